@@ -1,0 +1,71 @@
+//! The queries behind reports. The rules use none of them.
+
+use hansa_protocol::{NodeId, SignedEntry, TaskId};
+use hansa_store::StoreError;
+
+use crate::{
+    Deal, Tables,
+    tables::{DEALS, ENTRIES, deal, entry},
+};
+
+impl Tables<'_> {
+    /// The newest entries of all logs, or of the account with one peer, newest first.
+    pub fn newest_entries(
+        &self,
+        peer: Option<NodeId>,
+        limit: u32,
+    ) -> Result<Vec<SignedEntry>, StoreError> {
+        let sql = format!(
+            "{ENTRIES} NOT INDEXED WHERE ?1 IS NULL OR ?1 IN (author, counterparty)
+             ORDER BY rowid DESC LIMIT ?2"
+        );
+        self.rows(&sql, (peer.map(|peer| peer.0), limit), entry)
+    }
+
+    /// The entries about a task and about the later orders that were part of it, oldest first.
+    pub fn entries_of(&self, task: TaskId) -> Result<Vec<SignedEntry>, StoreError> {
+        let sql = format!(
+            "{ENTRIES} WHERE task IN (SELECT ?1 UNION SELECT task FROM deals WHERE parent = ?1)
+             ORDER BY rowid"
+        );
+        self.rows(&sql, [task.0], entry)
+    }
+
+    /// The deals that were part of a task, oldest first.
+    pub fn deals_of(&self, task: TaskId) -> Result<Vec<Deal>, StoreError> {
+        self.rows(&format!("{DEALS} WHERE task = ?1 OR parent = ?1 ORDER BY rowid"), [task.0], deal)
+    }
+
+    /// The newest deals that this host served, newest first.
+    pub fn newest_served(&self, limit: u32) -> Result<Vec<Deal>, StoreError> {
+        self.rows(&format!("{DEALS} WHERE serving ORDER BY rowid DESC LIMIT ?"), [limit], deal)
+    }
+
+    /// Up to two ids between `first` and `last`: enough to tell whether a prefix is unique.
+    pub fn tasks_between(&self, first: TaskId, last: TaskId) -> Result<Vec<TaskId>, StoreError> {
+        let sql = "SELECT task FROM deals WHERE task BETWEEN ?1 AND ?2
+                   UNION SELECT task FROM entries WHERE task BETWEEN ?1 AND ?2 LIMIT 2";
+        self.rows(sql, (first.0, last.0), |row| row.get(0).map(TaskId))
+    }
+
+    /// The author and counterparty of every log that has an entry.
+    pub(crate) fn logs(&self) -> Result<Vec<(NodeId, NodeId)>, StoreError> {
+        let sql = "SELECT DISTINCT author, counterparty FROM entries";
+        self.rows(sql, [], |row| Ok((NodeId(row.get(0)?), NodeId(row.get(1)?))))
+    }
+
+    /// How many payments `client` made to `provider` for a task, up to position `seq`.
+    pub(crate) fn payments(
+        &self,
+        client: NodeId,
+        provider: NodeId,
+        task: TaskId,
+        seq: u64,
+    ) -> Result<u64, StoreError> {
+        let sql = "SELECT count(*) FROM entries INDEXED BY entries_by_task WHERE task = ?
+                   AND author = ? AND counterparty = ? AND kind = 'payment' AND seq <= ?";
+        let count: Vec<u64> =
+            self.rows(sql, (task.0, client.0, provider.0, seq), |row| row.get(0))?;
+        Ok(count.into_iter().sum())
+    }
+}

@@ -1,0 +1,106 @@
+//! An order, as the task that placed it follows it.
+
+use std::time::Duration;
+
+use hansa_protocol::{NodeId, Refusal, TaskId};
+use tokio::sync::watch;
+
+use crate::{
+    Outcome,
+    desk::{DeskHandle, Request},
+    exchange::{Input, Update},
+};
+
+/// All that has happened so far. It is state and not a queue, so a slow reader costs no memory
+/// beyond the result and holds nobody up.
+#[derive(Default)]
+pub(crate) struct Progress {
+    text: String,
+    notice: Option<String>,
+    silence: Duration,
+    outcome: Option<Outcome>,
+}
+
+impl Progress {
+    pub(crate) fn apply(&mut self, update: Update) {
+        match update {
+            Update::Text(text) => self.text.push_str(&text),
+            Update::Notice(notice) => self.notice = Some(notice),
+            Update::Silent(silence) => self.silence = silence,
+            Update::Closed(outcome) => self.outcome = Some(outcome),
+        }
+    }
+}
+
+/// The next thing to know about an order.
+#[derive(Debug)]
+pub enum News {
+    /// More of the result.
+    Text(String),
+    /// The provider explains a wait.
+    Notice(String),
+    /// The provider has said nothing for this long.
+    Silent(Duration),
+    /// The order is closed, and any payment is on disk.
+    Closed(Outcome),
+}
+
+/// An order in progress. Dropping it does not cancel the order, which is still collected and paid.
+pub struct Delegation {
+    provider: NodeId,
+    task: TaskId,
+    desk: DeskHandle,
+    progress: watch::Receiver<Progress>,
+    read: usize,
+    notice: Option<String>,
+    silence: Duration,
+}
+
+impl Delegation {
+    pub(crate) async fn follow(
+        desk: DeskHandle,
+        provider: NodeId,
+        task: TaskId,
+        input: Input,
+    ) -> Self {
+        let (sender, progress) = watch::channel(Progress::default());
+        desk.send(Request::Follow(task, sender, input)).await;
+        Self { provider, task, desk, progress, read: 0, notice: None, silence: Duration::ZERO }
+    }
+
+    /// Waits for news. It is safe to cancel.
+    pub async fn next(&mut self) -> News {
+        loop {
+            if let Some(news) = self.unread() {
+                return news;
+            }
+            if self.progress.changed().await.is_err() {
+                let stopping = || News::Closed(Err(Refusal::failed("this host is stopping")));
+                return self.unread().unwrap_or_else(stopping);
+            }
+        }
+    }
+
+    /// Asks the provider to stop, now or when it is next met. What it wrote is still paid for.
+    pub async fn cancel(&self) {
+        self.desk.send(Request::Input(Input::Cancel(self.provider, self.task))).await;
+    }
+
+    fn unread(&mut self) -> Option<News> {
+        let progress = self.progress.borrow_and_update();
+        if progress.notice != self.notice {
+            self.notice.clone_from(&progress.notice);
+            self.notice.clone().map(News::Notice)
+        } else if let Some(text) = progress.text.get(self.read..).filter(|text| !text.is_empty()) {
+            self.read = progress.text.len();
+            Some(News::Text(text.to_owned()))
+        } else if let Some(outcome) = &progress.outcome {
+            Some(News::Closed(outcome.clone()))
+        } else if progress.silence != self.silence {
+            self.silence = progress.silence;
+            Some(News::Silent(self.silence))
+        } else {
+            None
+        }
+    }
+}

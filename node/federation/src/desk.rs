@@ -1,0 +1,247 @@
+//! Drives the [`Exchange`]: gathers inputs, commits them as one transaction, and only then acts.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use hansa_ledger::Tables;
+use hansa_protocol::{Charter, HostKey, NodeId, Refusal, Sealer, TaskId, Verified, wire::Message};
+use hansa_store::{Database, StoreError};
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc, oneshot, watch},
+    time::{self, MissedTickBehavior},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Terms, Worker,
+    delegation::Progress,
+    exchange::{Effect, Exchange, Input, Statement, TICK, Update},
+    jobs::Jobs,
+    now,
+    outbox::Outbox,
+};
+
+const QUEUE: usize = 1024;
+const BATCH: usize = 256;
+const RETRY_STORE: Duration = Duration::from_secs(1);
+
+pub(crate) enum Request {
+    Input(Input),
+    LinkUp(NodeId, Outbox),
+    /// Names the link, since the peer may have a newer one.
+    LinkDown(NodeId, u64),
+    /// The permit bounds the bytes that one link has waiting here.
+    Message(NodeId, u64, Message, OwnedSemaphorePermit),
+    /// Handles the input, and reports on the task from then on.
+    Follow(TaskId, watch::Sender<Progress>, Input),
+    Statement(oneshot::Sender<Statement>),
+}
+
+#[derive(Clone)]
+pub(crate) struct DeskHandle {
+    requests: mpsc::Sender<Request>,
+    /// How many tasks are running or queued for peers.
+    pub(crate) load: watch::Receiver<u32>,
+}
+
+impl DeskHandle {
+    /// After shutdown the request is dropped, and so is any channel inside it.
+    pub(crate) async fn send(&self, request: Request) {
+        drop(self.requests.send(request).await);
+    }
+}
+
+/// All that is needed to open the ledger's tables.
+#[derive(Clone)]
+pub(crate) struct Books {
+    pub(crate) db: Database,
+    pub(crate) key: HostKey,
+    pub(crate) charter: Verified<Charter>,
+    pub(crate) sealer: Sealer,
+}
+
+impl Books {
+    async fn load(&self, terms: Arc<Terms>) -> Result<Exchange, StoreError> {
+        let Self { db, key, charter, sealer } = self.clone();
+        db.write(move |db| {
+            let mut tables = Tables::new(db, key.id(), &sealer);
+            Exchange::load(key, &charter, terms, &mut tables)
+        })
+        .await
+    }
+
+    /// The exchange comes back only with a commit, so no effect can run ahead of the disk.
+    async fn commit(
+        &self,
+        mut exchange: Exchange,
+        inputs: Vec<Input>,
+    ) -> Result<(Exchange, Vec<Effect>), StoreError> {
+        let (me, sealer) = (self.key.id(), self.sealer.clone());
+        self.db
+            .write(move |db| {
+                let (mut tables, mut effects) = (Tables::new(db, me, &sealer), Vec::new());
+                for input in inputs {
+                    effects.extend(exchange.handle(now(), input, &mut tables)?);
+                }
+                Ok((exchange, effects))
+            })
+            .await
+    }
+}
+
+pub(crate) struct Desk {
+    books: Books,
+    terms: Arc<Terms>,
+    /// The exchange, or the failure that cost it.
+    exchange: Result<Exchange, StoreError>,
+    pending: Vec<Input>,
+    links: HashMap<NodeId, Outbox>,
+    followers: HashMap<TaskId, watch::Sender<Progress>>,
+    jobs: Jobs,
+    load: watch::Sender<u32>,
+    requests: mpsc::Receiver<Request>,
+}
+
+impl Desk {
+    pub(crate) async fn open(
+        books: Books,
+        terms: Arc<Terms>,
+        worker: Arc<dyn Worker>,
+    ) -> Result<(Self, DeskHandle), StoreError> {
+        let exchange = Ok(books.load(terms.clone()).await?);
+        let (sender, requests) = mpsc::channel(QUEUE);
+        let load = watch::Sender::new(0);
+        let handle = DeskHandle { requests: sender, load: load.subscribe() };
+        let (pending, links, followers) = Default::default();
+        let jobs = Jobs::new(worker);
+        Ok((
+            Self { books, terms, exchange, pending, links, followers, jobs, load, requests },
+            handle,
+        ))
+    }
+
+    pub(crate) async fn run(mut self, stop: CancellationToken) {
+        let mut ticks = time::interval(TICK);
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut batch = Vec::new();
+        while !stop.is_cancelled() {
+            let needs_ticks = self.exchange.as_ref().is_ok_and(Exchange::needs_ticks);
+            tokio::select! {
+                _ = self.requests.recv_many(&mut batch, BATCH) => {}
+                () = self.jobs.reports(&mut self.pending) => {}
+                _ = ticks.tick(), if needs_ticks => self.pending.push(Input::Tick),
+                () = time::sleep(RETRY_STORE), if self.exchange.is_err() => {}
+                () = stop.cancelled() => self.pending.push(Input::Tick),
+            }
+            if self.exchange.is_err() {
+                self.exchange = self.books.load(self.terms.clone()).await;
+            }
+            for request in batch.drain(..) {
+                self.take(request).await;
+            }
+            self.flush().await;
+        }
+    }
+
+    async fn take(&mut self, request: Request) {
+        let is_current = |peer, link| self.links.get(&peer).is_some_and(|now| now.link == link);
+        match request {
+            Request::Input(input) => {
+                if let Input::Terms(terms) = &input {
+                    self.terms = terms.clone();
+                }
+                self.pending.push(input);
+            }
+            Request::LinkUp(peer, outbox) => {
+                // What is due to the old link must not go out on the new one.
+                self.flush().await;
+                if let Some(old) = self.links.insert(peer, outbox) {
+                    old.close("a newer link replaces this one".into());
+                }
+                self.pending.push(Input::LinkUp(peer));
+            }
+            Request::LinkDown(peer, link) if is_current(peer, link) => {
+                self.links.remove(&peer);
+                self.pending.push(Input::LinkDown(peer));
+            }
+            Request::Message(peer, link, message, _permit) if is_current(peer, link) => {
+                self.pending.push(Input::Message(peer, message));
+            }
+            Request::LinkDown(..) | Request::Message(..) => {}
+            Request::Follow(task, progress, input) => {
+                // Watching repeats the text so far, which earlier inputs must not also report.
+                if let Input::Watch(..) = input {
+                    self.flush().await;
+                }
+                self.followers.insert(task, progress);
+                self.pending.push(input);
+            }
+            Request::Statement(reply) => {
+                self.flush().await;
+                if let Ok(exchange) = &self.exchange {
+                    drop(reply.send(exchange.statement()));
+                }
+            }
+        }
+    }
+
+    async fn flush(&mut self) {
+        let inputs = std::mem::take(&mut self.pending);
+        if inputs.is_empty() {
+            return;
+        }
+        let committed = match std::mem::replace(&mut self.exchange, Err(StoreError::Closed)) {
+            Ok(exchange) => self.books.commit(exchange, inputs).await,
+            Err(error) => Err(error),
+        };
+        match committed {
+            Ok((exchange, effects)) => {
+                let load = u32::try_from(exchange.tasks_in_hand()).unwrap_or(u32::MAX);
+                self.load.send_if_modified(|old| std::mem::replace(old, load) != load);
+                self.exchange = Ok(exchange);
+                effects.into_iter().for_each(|effect| self.act(effect));
+            }
+            Err(error) => self.give_up(error),
+        }
+    }
+
+    fn act(&mut self, effect: Effect) {
+        match effect {
+            Effect::Send(peer, message) => {
+                if let Some(link) = self.links.get(&peer) {
+                    link.send(&message);
+                }
+            }
+            Effect::Close(peer, reason) => {
+                if let Some(link) = self.links.remove(&peer) {
+                    tracing::warn!(%peer, reason, "closing the link");
+                    link.close(reason);
+                }
+            }
+            Effect::Update(task, update) => {
+                let last = matches!(update, Update::Closed(_));
+                if let Some(follower) = self.followers.get(&task) {
+                    follower.send_modify(|progress| progress.apply(update));
+                }
+                if last {
+                    self.followers.remove(&task);
+                }
+            }
+            Effect::Run(job) => self.jobs.start(job),
+            Effect::Stop(client, task) => self.jobs.stop(client, task),
+        }
+    }
+
+    /// Forgets all that the failed commit may have lost, as a crash would.
+    fn give_up(&mut self, error: StoreError) {
+        tracing::error!(%error, "the ledger cannot be written; refusing work until it can");
+        for (_, link) in self.links.drain() {
+            link.close("its ledger cannot be written".into());
+        }
+        let refusal = Refusal::failed(format!("this host's ledger cannot be written: {error}"));
+        for (_, follower) in self.followers.drain() {
+            follower.send_modify(|progress| progress.apply(Update::Closed(Err(refusal.clone()))));
+        }
+        self.jobs.stop_all();
+        self.exchange = Err(error);
+    }
+}

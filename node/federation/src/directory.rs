@@ -1,0 +1,148 @@
+//! What this host knows of the other members: the roster, their cards, and who answers.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use hansa_discovery::Source;
+use hansa_protocol::{Card, NodeId, Role, Roster, Signed, Timestamp, Verified};
+use libp2p::Multiaddr;
+
+const ATTEMPTS_KEPT: usize = 8;
+
+/// How a member is connected.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// The address at the other end.
+    pub address: Multiaddr,
+    /// Whether another member relays the connection.
+    pub relayed: bool,
+    /// How the address became known.
+    pub found_by: Source,
+}
+
+impl Route {
+    /// The address, if it is one that this host could dial again.
+    pub(crate) fn dialled(&self) -> Option<&Multiaddr> {
+        let reusable = !self.relayed && !matches!(self.found_by, Source::Inbound | Source::Punch);
+        reusable.then_some(&self.address)
+    }
+}
+
+/// A dial or a link that failed.
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    /// Where.
+    pub address: Multiaddr,
+    /// How the address became known.
+    pub source: Source,
+    /// Why it failed.
+    pub error: String,
+    /// When.
+    pub at: Timestamp,
+}
+
+/// What this host has seen of a member for itself. No relayed message changes it.
+#[derive(Clone, Debug, Default)]
+pub struct Presence {
+    /// The live link; a member is online exactly while it has one.
+    pub route: Option<Route>,
+    /// When it last spoke.
+    pub last_seen: Option<Timestamp>,
+    /// The latest round trip.
+    pub round_trip: Option<Duration>,
+    /// How many milliseconds its clock is ahead of this host's.
+    pub clock_ahead: Option<i64>,
+    /// How many tasks it is running or has queued.
+    pub load: u32,
+    /// The latest failure at each address, since it was last online.
+    pub attempts: VecDeque<Attempt>,
+    /// Which link `route` describes.
+    pub(crate) link: u64,
+}
+
+impl Presence {
+    pub(crate) fn failed(&mut self, attempt: Attempt) {
+        self.attempts.retain(|earlier| earlier.address != attempt.address);
+        self.attempts.push_front(attempt);
+        self.attempts.truncate(ATTEMPTS_KEPT);
+    }
+}
+
+/// A host that is or was a member.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    /// Its key.
+    pub id: NodeId,
+    /// Its name, made unique: see [`Directory::label`].
+    pub name: String,
+    /// What it is.
+    pub role: Role,
+    /// Its newest card.
+    pub card: Option<Card>,
+    /// Whether and how it answers.
+    pub presence: Presence,
+}
+
+/// How a discovery source is doing.
+#[derive(Clone, Debug, Default)]
+pub struct SourceState {
+    /// How many addresses it last reported.
+    pub candidates: usize,
+    /// What went wrong when it last looked.
+    pub problem: Option<String>,
+}
+
+pub(crate) struct Directory {
+    pub(crate) roster: Roster,
+    pub(crate) cards: BTreeMap<NodeId, Verified<Card>>,
+    pub(crate) presence: BTreeMap<NodeId, Presence>,
+    pub(crate) sources: BTreeMap<Source, SourceState>,
+    /// Failures at addresses whose owner is not known.
+    pub(crate) unclaimed: Presence,
+}
+
+impl Directory {
+    pub(crate) fn new(roster: Roster) -> Self {
+        let (cards, presence, sources, unclaimed) = Default::default();
+        Self { roster, cards, presence, sources, unclaimed }
+    }
+
+    /// Checks a card, unless it is stale or from outside the roster.
+    pub(crate) fn check_card(&self, card: Signed<Card>) -> Option<Verified<Card>> {
+        let Card { federation, host, version, .. } = card.peek().ok()?;
+        let wanted = card.size() <= Card::MAX_BYTES
+            && federation == self.roster.id()
+            && self.roster.is_member(host)
+            && self.cards.get(&host).is_none_or(|held| held.version < version);
+        wanted.then(|| card.verify().ok())?
+    }
+
+    /// A member's name, with the end of its node id added when another member has the same.
+    pub(crate) fn label(&self, id: NodeId) -> String {
+        let members = self.roster.members();
+        let Some(member) = members.get(&id) else { return id.to_string() };
+        let name = member.name.as_str();
+        let mut rivals = members.iter().filter(|(other, m)| **other != id && m.role.is_member());
+        if !rivals.any(|(_, rival)| rival.name.as_str().eq_ignore_ascii_case(name)) {
+            return name.to_owned();
+        }
+        let text = id.to_string();
+        format!("{name}~{}", text.get(text.len().saturating_sub(6)..).unwrap_or_default())
+    }
+
+    pub(crate) fn peer(&self, id: NodeId) -> Option<Peer> {
+        let role = self.roster.role(id)?;
+        let mut presence = self.presence.get(&id).cloned().unwrap_or_default();
+        if presence.route.is_none() {
+            presence.attempts.extend(self.unclaimed.attempts.iter().cloned());
+        }
+        let card = self.cards.get(&id).filter(|_| role.is_member()).map(|card| (**card).clone());
+        Some(Peer { id, name: self.label(id), role, card, presence })
+    }
+
+    pub(crate) fn is_online(&self, id: NodeId) -> bool {
+        self.presence.get(&id).is_some_and(|presence| presence.route.is_some())
+    }
+}

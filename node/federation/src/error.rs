@@ -1,0 +1,51 @@
+//! What can go wrong in a federation, in words that say what to do.
+
+use hansa_protocol::{Role, RosterError};
+use hansa_store::StoreError;
+use libp2p::Multiaddr;
+
+/// A command about the federation failed.
+#[derive(Debug, thiserror::Error)]
+pub enum FederationError {
+    /// The database failed.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// The peer book cannot be opened or rebuilt.
+    #[error("the peer book cannot be opened: {0}")]
+    PeerBook(String),
+    /// A peer port cannot be opened.
+    #[error("cannot listen on {address}: {cause}; choose another port in federation.listen")]
+    Listen {
+        /// The address.
+        address: Multiaddr,
+        /// Why not.
+        cause: String,
+    },
+    /// The transports cannot be set up.
+    #[error("the peer network cannot start: {0}")]
+    Transport(String),
+    /// No address of the inviter answered with its key.
+    #[error(
+        "the inviter cannot be reached; check that it is running and that its peer port is \
+         open. Tried:\n{0}"
+    )]
+    Unreachable(String),
+    /// The inviter said no.
+    #[error("the invite was refused: {0}")]
+    InviteRefused(String),
+    /// An invite needs somewhere to be redeemed.
+    #[error("this host has no address to put in an invite; check federation.enabled and listen")]
+    NoAddress,
+    /// This host's role does not allow it.
+    #[error("{0}")]
+    NotAllowed(&'static str),
+    /// This host is no longer a member.
+    #[error(
+        "this host {}; to take part again, join with a new home (--home)",
+        if *.0 == Role::Left { "has left the federation" } else { "was revoked by an admin" }
+    )]
+    Removed(Role),
+    /// The roster refused a record.
+    #[error(transparent)]
+    Roster(#[from] RosterError),
+}

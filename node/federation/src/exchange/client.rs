@@ -1,0 +1,298 @@
+//! The client's side: place an order, gather its result, and pay or dispute the receipt.
+
+use std::collections::BTreeMap;
+
+use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Work};
+use hansa_protocol::{
+    Body, Credits, Hash, NodeId, Receipt, Refusal, TaskId, billing, codec,
+    wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
+};
+use hansa_store::StoreError;
+
+use super::{Effect, Handled, Outcome, Placement, Step, TICK, Update, intake, violation};
+
+#[derive(Default)]
+pub(super) struct Client {
+    open: BTreeMap<(NodeId, TaskId), Awaited>,
+    ticks: u32,
+    /// The tick at which each peer last spoke.
+    heard: BTreeMap<NodeId, u32>,
+}
+
+/// An order that is not yet closed.
+struct Awaited {
+    deal: Deal,
+    /// Kept until the provider accepts, in case the order must be sent again.
+    request: Option<Vec<u8>>,
+    result: String,
+    /// How much of the result the provider has been told of.
+    confirmed: u64,
+    since: u32,
+}
+
+fn key(peer: NodeId, task: TaskId) -> DealKey {
+    DealKey { peer, side: Side::Client, task }
+}
+
+impl Awaited {
+    /// Tells the provider where this order stands. Safe to repeat on each new link.
+    fn announce(&mut self, step: &mut Step) {
+        let DealKey { peer, task, .. } = self.deal.key;
+        self.confirmed = self.result.len() as u64;
+        let message = match self.request.clone() {
+            Some(request) => FromClient::Order { order: self.deal.signed.clone(), request },
+            None => FromClient::Collect(self.confirmed),
+        };
+        step.send(peer, Message::Client(task, message));
+        if self.deal.stage == Stage::Cancelled {
+            step.send(peer, Message::Client(task, FromClient::Cancel));
+        }
+    }
+}
+
+impl Client {
+    pub(super) fn restore(&mut self, deal: Deal) {
+        let name = (deal.key.peer, deal.key.task);
+        let (result, since) = (String::new(), self.ticks);
+        self.open.insert(name, Awaited { deal, request: None, result, confirmed: 0, since });
+    }
+
+    pub(super) fn is_waiting(&self) -> bool {
+        self.open.values().any(|order| order.deal.stage == Stage::Open)
+    }
+
+    pub(super) fn held(&self) -> Credits {
+        self.open.values().map(|order| order.deal.order.cap).sum()
+    }
+
+    fn tasks_with(&self, peer: NodeId) -> Vec<TaskId> {
+        self.open.keys().filter(|(with, _)| *with == peer).map(|(_, task)| *task).collect()
+    }
+
+    pub(super) fn place(&mut self, placement: Placement, step: &mut Step) -> Handled {
+        let Placement { task, parent, provider: peer, .. } = placement;
+        let (now, today) = (step.now, step.store.day(step.now.day(), peer)?);
+        let standing = Standing { now, today, held: self.held(), held_with_peer: Credits::ZERO };
+        let order = if step.accounts.is_frozen(peer) {
+            Err(frozen())
+        } else if self.tasks_with(peer).len() >= intake::MAX_OPEN_PER_PEER {
+            Err(intake::too_many_open())
+        } else {
+            intake::make(&placement, standing, step)
+        };
+        let order = match order {
+            Ok(order) => order,
+            Err(refusal) => {
+                step.effects.push(Effect::Update(task, Update::Closed(Err(refusal))));
+                return Ok(());
+            }
+        };
+        let (signed, order) = (order.signed().clone(), (*order).clone());
+        let deal =
+            Deal { key: key(peer, task), parent, at: now, order, signed, stage: Stage::Open };
+        step.store.put_deal(&deal)?;
+        self.restore(deal);
+        if let Some(awaited) = self.open.get_mut(&(peer, task)) {
+            awaited.request = Some(placement.request);
+            awaited.announce(step);
+        }
+        Ok(())
+    }
+
+    pub(super) fn watch(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let mut update = |update| step.effects.push(Effect::Update(task, update));
+        if let Some(awaited) = self.open.get(&(peer, task)) {
+            update(Update::Text(awaited.result.clone()));
+        } else {
+            let stage = step.store.deal(key(peer, task))?.map(|deal| deal.stage);
+            update(Update::Text(step.store.result(key(peer, task))?.unwrap_or_default()));
+            update(Update::Closed(outcome(stage.unwrap_or(Stage::Open))));
+        }
+        Ok(())
+    }
+
+    pub(super) fn cancel(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let Some(awaited) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
+        awaited.deal.stage = Stage::Cancelled;
+        awaited.request = None;
+        step.store.put_deal(&awaited.deal)?;
+        step.send(peer, Message::Client(task, FromClient::Cancel));
+        Ok(())
+    }
+
+    pub(super) fn heard(&mut self, peer: NodeId) {
+        self.heard.insert(peer, self.ticks);
+    }
+
+    pub(super) fn tick(&mut self, step: &mut Step) {
+        self.ticks = self.ticks.saturating_add(1);
+        for ((peer, task), awaited) in &self.open {
+            let last = self.heard.get(peer).map_or(awaited.since, |at| awaited.since.max(*at));
+            // The first tick may come at once, so it does not count.
+            let silence = TICK * (self.ticks - last).saturating_sub(1);
+            if awaited.deal.stage == Stage::Open {
+                step.effects.push(Effect::Update(*task, Update::Silent(silence)));
+            }
+        }
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        peer: NodeId,
+        task: TaskId,
+        message: FromProvider,
+        step: &mut Step,
+    ) -> Handled {
+        let Some(awaited) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
+        awaited.request = None;
+        match message {
+            FromProvider::Accepted => {}
+            FromProvider::Notice(text) => {
+                step.effects.push(Effect::Update(task, Update::Notice(text)));
+            }
+            FromProvider::Output(text) => {
+                if awaited.result.len() + text.len() > MAX_RESULT_BYTES {
+                    return self.end(peer, task, Refusal::failed("the result is too long"), step);
+                }
+                awaited.result.push_str(&text);
+                step.effects.push(Effect::Update(task, Update::Text(text)));
+                let received = awaited.result.len() as u64;
+                if received - awaited.confirmed >= WINDOW_BYTES / 2 {
+                    awaited.confirmed = received;
+                    step.send(peer, Message::Client(task, FromClient::Collect(received)));
+                }
+            }
+            FromProvider::Finished => return self.settle(peer, task, step),
+            FromProvider::Ended(refusal) => return self.end(peer, task, refusal, step),
+        }
+        Ok(())
+    }
+
+    /// Pays the receipt if it holds, and disputes it if not. The entry and the result are written
+    /// in one step, and so in one transaction.
+    fn settle(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let Some(Awaited { deal, result, .. }) = self.open.get(&(peer, task)) else {
+            return Ok(());
+        };
+        let billed = find_receipt(peer, task, step)?;
+        let (hash, receipt) = billed.ok_or_else(|| violation("a task finished with no receipt"))?;
+        let checked = if receipt.order == deal.signed {
+            billing::check(&deal.order, &receipt, result).map_err(|error| error.to_string())
+        } else {
+            Err("it is for another order".to_owned())
+        };
+        let work = Work::from(&receipt);
+        let stage = match checked {
+            Ok(()) => {
+                step.append(peer, Body::Payment { task, receipt: hash, amount: work.amount })?;
+                step.store.put_result(deal.key, Some(result))?;
+                Stage::Paid(work)
+            }
+            Err(reason) => {
+                step.append(peer, Body::Dispute { task, receipt: hash, reason: reason.clone() })?;
+                Stage::Disputed(work, reason)
+            }
+        };
+        self.close(peer, task, stage, step)
+    }
+
+    fn end(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
+        self.close(peer, task, Stage::Ended(refusal), step)?;
+        self.billed(peer, task, step)
+    }
+
+    fn close(&mut self, peer: NodeId, task: TaskId, stage: Stage, step: &mut Step) -> Handled {
+        let Some(Awaited { mut deal, .. }) = self.open.remove(&(peer, task)) else { return Ok(()) };
+        deal.stage = stage;
+        step.store.put_deal(&deal)?;
+        step.effects.push(Effect::Update(task, Update::Closed(outcome(deal.stage))));
+        Ok(())
+    }
+
+    /// Answers a receipt that no open order is waiting for.
+    pub(super) fn billed(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let me = step.accounts.me;
+        if self.open.contains_key(&(peer, task)) || step.store.answer(me, peer, task)?.is_some() {
+            return Ok(());
+        }
+        let Some((hash, receipt)) = find_receipt(peer, task, step)? else { return Ok(()) };
+        let reason = match intake::authenticate(receipt.order, (me, peer, task), step) {
+            Err(refusal) => refusal.reason,
+            Ok(_) if step.store.deal(key(peer, task))?.is_some() => "no result came".to_owned(),
+            // This host's own order, lost with a restore: collect the result, then pay as usual.
+            Ok(order) => {
+                let (signed, order, at) = (order.signed().clone(), (*order).clone(), step.now);
+                let key = key(peer, task);
+                let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
+                step.store.put_deal(&deal)?;
+                self.restore(deal);
+                step.send(peer, Message::Client(task, FromClient::Collect(0)));
+                return Ok(());
+            }
+        };
+        step.append(peer, Body::Dispute { task, receipt: hash, reason })
+    }
+
+    pub(super) fn account_opened(&mut self, peer: NodeId, step: &mut Step) -> Handled {
+        for task in self.tasks_with(peer) {
+            // After a restore, this host's own log may show that it has already answered.
+            if let Some(stage) = answered_stage(peer, task, step)? {
+                self.close(peer, task, stage, step)?;
+            } else if let Some(awaited) = self.open.get_mut(&(peer, task)) {
+                awaited.announce(step);
+            }
+        }
+        let unanswered = step.store.unanswered(peer, step.accounts.me)?;
+        unanswered.into_iter().try_for_each(|task| self.billed(peer, task, step))
+    }
+
+    pub(super) fn removed(&mut self, peer: NodeId, step: &mut Step) -> Handled {
+        self.close_all(peer, &Refusal::failed("it is no longer a member"), step)
+    }
+
+    pub(super) fn frozen(&mut self, peer: NodeId, step: &mut Step) -> Handled {
+        self.close_all(peer, &frozen(), step)
+    }
+
+    fn close_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
+        let mut tasks = self.tasks_with(peer).into_iter();
+        tasks.try_for_each(|task| self.close(peer, task, Stage::Ended(refusal.clone()), step))
+    }
+}
+
+fn frozen() -> Refusal {
+    Refusal::declined("the account with it is frozen: the two copies of a log differ")
+}
+
+fn outcome(stage: Stage) -> Outcome {
+    match stage {
+        Stage::Paid(work) => Ok(work),
+        Stage::Disputed(_, reason) => {
+            Err(Refusal::failed(format!("its receipt was disputed and not paid: {reason}")))
+        }
+        Stage::Ended(refusal) => Err(refusal),
+        _ => Err(Refusal::failed("the order is not on record")),
+    }
+}
+
+/// The peer's receipt for a task, with the digest of its header.
+fn find_receipt(
+    peer: NodeId,
+    task: TaskId,
+    step: &Step,
+) -> Result<Option<(Hash, Receipt)>, StoreError> {
+    let Some(entry) = step.store.receipt(peer, step.accounts.me, task)? else { return Ok(None) };
+    match codec::decode(&entry.body).map_err(StoreError::damaged)? {
+        Body::Receipt(receipt) => Ok(Some((entry.header.hash(), receipt))),
+        _ => Err(StoreError::damaged("an entry is filed as a receipt, and is not one")),
+    }
+}
+
+fn answered_stage(peer: NodeId, task: TaskId, step: &Step) -> Result<Option<Stage>, StoreError> {
+    let answer = step.store.answer(step.accounts.me, peer, task)?;
+    let Some((answer, (_, receipt))) = answer.zip(find_receipt(peer, task, step)?) else {
+        return Ok(None);
+    };
+    let answer = codec::decode(&answer.body).map_err(StoreError::damaged)?;
+    Ok(Stage::after(Work::from(&receipt), &answer))
+}

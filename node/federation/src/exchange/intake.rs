@@ -1,0 +1,111 @@
+//! The making of an order by a client, and its checking by a provider.
+
+use hansa_ledger::Standing;
+use hansa_protocol::{
+    Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing, wire::MAX_REQUEST_BYTES,
+};
+
+use super::{Placement, Step};
+
+/// The most unsettled tasks between one client and one provider.
+pub(super) const MAX_OPEN_PER_PEER: usize = 256;
+
+/// Sizes the cap, checks the client's own limits, and signs.
+pub(super) fn make(
+    placement: &Placement,
+    standing: Standing,
+    step: &Step,
+) -> Result<Verified<Order>, Refusal> {
+    let Placement { task, provider, offer, request, max_tokens, max_cost, .. } = placement;
+    check_size(request)?;
+    let request_bytes = request.len() as u64;
+    let mut max_tokens = offer.max_tokens.min(*max_tokens);
+    let mut cap = billing::cap(&offer.target, offer.price, request_bytes, max_tokens);
+    if let Some(max_cost) = max_cost.filter(|max_cost| *max_cost < cap) {
+        cap = max_cost;
+        max_tokens = max_tokens.min(billing::affordable_tokens(offer.price, cap, request_bytes));
+        if max_tokens == 0 {
+            let reason = format!("--max-credits {} does not cover the input alone", cap.decimal());
+            return Err(Refusal::declined(reason));
+        }
+    }
+    step.terms.limits.allow_spending(cap, step.accounts.balance(), standing)?;
+    let order = Order {
+        federation: step.accounts.federation,
+        client: step.accounts.me,
+        provider: *provider,
+        task: *task,
+        target: offer.target.clone(),
+        request_hash: Hash::of(request),
+        request_bytes,
+        max_tokens,
+        price: offer.price,
+        cap,
+        placed_at: step.now,
+        expires_at: step.now.plus(Order::MAX_SKEW),
+    };
+    Ok(Verified::sign(order, &step.accounts.key))
+}
+
+/// Checks that an order is signed by `client`, for this task and this pair.
+pub(super) fn authenticate(
+    order: Signed<Order>,
+    (client, provider, task): (NodeId, NodeId, TaskId),
+    step: &Step,
+) -> Result<Verified<Order>, Refusal> {
+    let order = order.verify().map_err(|error| Refusal::declined(format!("the order: {error}")))?;
+    let expected = (step.accounts.federation, client, provider, task);
+    if (order.federation, order.client, order.provider, order.task) != expected {
+        return Err(Refusal::declined("the order is for other hosts or another task"));
+    }
+    Ok(order)
+}
+
+/// Decides whether to serve an authentic order, and returns how many tokens it pays for.
+pub(super) fn accept(
+    order: &Order,
+    request: &[u8],
+    standing: Standing,
+    step: &Step,
+) -> Result<u32, Refusal> {
+    check_size(request)?;
+    if order.request_hash != Hash::of(request) || order.request_bytes != request.len() as u64 {
+        return Err(Refusal::declined("the request is not the one that was signed for"));
+    }
+    let skew = order.placed_at.since(step.now).max(step.now.since(order.placed_at));
+    if step.now > order.expires_at || skew > Order::MAX_SKEW {
+        return Err(Refusal::declined(format!(
+            "the order has expired or the two clocks differ, by {} s; {} s is the limit",
+            skew.as_secs(),
+            Order::MAX_SKEW.as_secs()
+        )));
+    }
+    let mut offers = step.terms.offers.iter();
+    let offer = offers.find(|offer| offer.target == order.target && offer.is_open_to(order.client));
+    let offer = offer.ok_or_else(|| Refusal::declined("that is not shared with you"))?;
+    if !order.price.covers(offer.price) {
+        return Err(Refusal::declined(format!("the price is now {}", offer.price)));
+    }
+    let affordable = billing::affordable_tokens(order.price, order.cap, order.request_bytes);
+    let max_tokens = order.max_tokens.min(offer.max_tokens).min(affordable);
+    if max_tokens == 0 {
+        return Err(Refusal::declined(format!("a cap of {} leaves no answer", order.cap)));
+    }
+    step.terms.limits.allow_earning(order.cap, standing)?;
+    Ok(max_tokens)
+}
+
+fn check_size(request: &[u8]) -> Result<(), Refusal> {
+    if request.len() <= MAX_REQUEST_BYTES {
+        return Ok(());
+    }
+    let (size, limit) = (request.len(), MAX_REQUEST_BYTES);
+    Err(Refusal::declined(format!("the request is {size} bytes; the limit is {limit}")))
+}
+
+pub(super) fn too_many_open() -> Refusal {
+    Refusal::declined(format!(
+        "{MAX_OPEN_PER_PEER} tasks between these two hosts are unsettled, which is the limit; \
+         try again when some have finished"
+    ))
+}

@@ -1,0 +1,57 @@
+//! The jobs that wait for a slot. Peers take turns, so one peer's burst cannot starve another.
+
+use std::collections::VecDeque;
+
+use hansa_protocol::{NodeId, Refusal, TaskId};
+
+use super::Job;
+
+const MAX_JOBS: usize = 1024;
+const MAX_BYTES: usize = 64 << 20;
+
+#[derive(Default)]
+pub(super) struct Queue {
+    /// One line for each peer that is waiting, in the order of their turns. None is empty.
+    lines: VecDeque<VecDeque<Job>>,
+}
+
+impl Queue {
+    pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.lines.iter().flatten()
+    }
+
+    pub(super) fn has_room(&self, request: &[u8]) -> Result<(), Refusal> {
+        let bytes = request.len() + self.jobs().map(|job| job.request.len()).sum::<usize>();
+        if self.jobs().count() < MAX_JOBS && bytes <= MAX_BYTES {
+            return Ok(());
+        }
+        Err(Refusal::declined(format!(
+            "its queue is full ({MAX_JOBS} tasks or {} MiB); try again when some have finished",
+            MAX_BYTES >> 20
+        )))
+    }
+
+    pub(super) fn push(&mut self, job: Job) {
+        let is_theirs = |line: &&mut VecDeque<Job>| line.iter().any(|j| j.client == job.client);
+        match self.lines.iter_mut().find(is_theirs) {
+            Some(line) => line.push_back(job),
+            None => self.lines.push_back([job].into()),
+        }
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Job> {
+        let mut line = self.lines.pop_front()?;
+        let job = line.pop_front();
+        if !line.is_empty() {
+            self.lines.push_back(line);
+        }
+        job
+    }
+
+    pub(super) fn remove(&mut self, client: NodeId, task: TaskId) {
+        self.lines.retain_mut(|line| {
+            line.retain(|job| (job.client, job.task) != (client, task));
+            !line.is_empty()
+        });
+    }
+}

@@ -1,0 +1,110 @@
+//! What goes into the exchange and what comes out.
+
+use std::{sync::Arc, time::Duration};
+
+use hansa_ledger::{Limits, Work};
+use hansa_protocol::{
+    Credits, Finish, NodeId, Offer, Refusal, Target, TaskId, Usage, wire::Message,
+};
+
+/// The owner's settings for trade.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    /// What this host shares.
+    pub offers: Vec<Offer>,
+    /// How many of its peers' tasks it runs at once.
+    pub slots: u32,
+    /// The limits on earning and spending.
+    pub limits: Limits,
+}
+
+/// Work that this host wants from a peer.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    /// The order's id.
+    pub task: TaskId,
+    /// The local task that it is part of.
+    pub parent: TaskId,
+    /// The peer.
+    pub provider: NodeId,
+    /// The offer on its card.
+    pub offer: Offer,
+    /// The request, as JSON.
+    pub request: Vec<u8>,
+    /// The most tokens wanted.
+    pub max_tokens: u32,
+    /// The most to pay, if that is less than the request could cost.
+    pub max_cost: Option<Credits>,
+}
+
+/// Work that a peer wants from this host.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Job {
+    /// The peer.
+    pub client: NodeId,
+    /// The order's id.
+    pub task: TaskId,
+    /// The model or agent.
+    pub target: Target,
+    /// The request, as JSON. It is untrusted.
+    pub request: Vec<u8>,
+    /// The most tokens that the order pays for.
+    pub max_tokens: u32,
+}
+
+/// A job's end, as its model reported it.
+#[derive(Clone, Debug)]
+pub struct Served {
+    /// The model that ran.
+    pub model: String,
+    /// Its tokens.
+    pub usage: Usage,
+    /// Why it stopped.
+    pub finish: Finish,
+}
+
+/// An order's end: the work that was paid for, or why nothing was paid.
+pub type Outcome = Result<Work, Refusal>;
+
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    /// A link replaces whatever link the peer had.
+    LinkUp(NodeId),
+    LinkDown(NodeId),
+    Message(NodeId, Message),
+    /// The peer is no longer a member.
+    Removed(NodeId),
+    Terms(Arc<Terms>),
+    Tick,
+
+    Place(Box<Placement>),
+    /// Repeats the updates so far of an order placed before a restart.
+    Watch(NodeId, TaskId),
+    Cancel(NodeId, TaskId),
+
+    Output(NodeId, TaskId, String),
+    Notice(NodeId, TaskId, String),
+    Done(NodeId, TaskId, Result<Served, Refusal>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Effect {
+    Send(NodeId, Message),
+    /// Close the link, and tell the peer why.
+    Close(NodeId, String),
+    /// For whoever placed the order.
+    Update(TaskId, Update),
+    Run(Job),
+    /// Stop a job. It still reports [`Input::Done`].
+    Stop(NodeId, TaskId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Update {
+    Text(String),
+    Notice(String),
+    /// How long the provider has said nothing.
+    Silent(Duration),
+    /// Always last.
+    Closed(Outcome),
+}

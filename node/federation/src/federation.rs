@@ -1,0 +1,183 @@
+//! The handle through which a host uses its federation.
+
+use std::{collections::BTreeMap, path::Path, sync::Arc};
+
+use hansa_discovery::Source;
+use hansa_ledger::Tables;
+use hansa_protocol::{Charter, Hash, HostKey, NodeId, Role, Sealer, TaskId};
+use hansa_store::{Database, StoreError};
+use rusqlite::Connection;
+use tokio::sync::{Mutex, oneshot, watch};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Delegation, FederationError, NetworkSettings, Peer, Placement, SourceState, Statement, Terms,
+    Worker,
+    desk::{Books, Desk, DeskHandle, Request},
+    exchange::Input,
+    net::Network,
+    node::Node,
+    peer_book::PeerBook,
+    tables,
+};
+
+/// What a federation needs from its host.
+pub struct Setup<'a> {
+    /// The host's key.
+    pub key: HostKey,
+    /// Its database, with this crate's and the ledger's tables.
+    pub db: Database,
+    /// The folder for the peer book.
+    pub peer_book: &'a Path,
+    /// What it shares, and its limits.
+    pub terms: Terms,
+    /// Who does the work that peers order.
+    pub worker: Arc<dyn Worker>,
+}
+
+/// A host's membership. Its tasks run until [`shutdown`](Self::shutdown) or drop.
+pub struct Federation {
+    pub(crate) node: Arc<Node>,
+    books: Books,
+    desk: DeskHandle,
+    network: Mutex<Option<Network>>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Federation {
+    /// Opens the books of the federation that this home belongs to, if any. No port opens until
+    /// [`connect`](Self::connect).
+    pub async fn open(setup: Setup<'_>) -> Result<Option<Self>, FederationError> {
+        let Setup { key, db, peer_book, terms, worker } = setup;
+        let Some(membership) = db.write(tables::load).await? else { return Ok(None) };
+        let (charter, sealer) =
+            (membership.0.charter().clone(), Sealer::new(&key, "hansa/results"));
+        let books = Books { db: db.clone(), key: key.clone(), charter, sealer };
+        let node = Arc::new(Node::new(key, db, PeerBook::open(peer_book)?, membership));
+        node.publish_terms(&terms);
+        let (desk, handle) = Desk::open(books.clone(), Arc::new(terms), worker).await?;
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        tasks.spawn(desk.run(stop.clone()));
+        Ok(Some(Self { node, books, desk: handle, network: Mutex::new(None), tasks, stop }))
+    }
+
+    /// Starts the network, restarts it if its settings differ, or stops it for `None`. Tasks in
+    /// progress resume on the new links.
+    pub async fn connect(&self, settings: Option<NetworkSettings>) -> Result<(), FederationError> {
+        let mut network = self.network.lock().await;
+        if network.as_ref().map(Network::settings) == settings.as_ref() {
+            return Ok(());
+        }
+        if let Some(old) = network.take() {
+            old.stop().await;
+        }
+        if let Some(settings) = settings {
+            *network = Some(Network::start(self.node.clone(), self.desk.clone(), settings).await?);
+        }
+        Ok(())
+    }
+
+    /// Changes what is shared and the limits.
+    pub async fn set_terms(&self, terms: Terms) {
+        // The desk hears first, so that no order from the new card finds the old terms.
+        self.desk.send(Request::Input(Input::Terms(Arc::new(terms.clone())))).await;
+        self.node.publish_terms(&terms);
+    }
+
+    /// Says goodbye to the peers and closes the books.
+    pub async fn shutdown(&self) {
+        drop(self.connect(None).await);
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// The federation's id.
+    pub fn id(&self) -> Hash {
+        self.books.charter.hash()
+    }
+
+    /// Its charter.
+    pub fn charter(&self) -> &Charter {
+        &self.books.charter
+    }
+
+    /// This host's role.
+    pub fn role(&self) -> Role {
+        self.node.directory.lock().roster.role(self.node.me).unwrap_or(Role::Revoked)
+    }
+
+    /// This host's role, or an error that says why it has none.
+    pub fn require_membership(&self) -> Result<Role, FederationError> {
+        let role = self.role();
+        role.is_member().then_some(role).ok_or(FederationError::Removed(role))
+    }
+
+    /// The addresses on this host's card.
+    pub fn addresses(&self) -> Vec<String> {
+        self.node.addresses().iter().map(|address| address.0.to_string()).collect()
+    }
+
+    /// Every other host that is or was a member.
+    pub fn peers(&self) -> Vec<Peer> {
+        let directory = self.node.directory.lock();
+        let others = directory.roster.members().keys().filter(|id| **id != self.node.me);
+        others.filter_map(|id| directory.peer(*id)).collect()
+    }
+
+    /// What to call a host: its name, made unique, or else its node id.
+    pub fn name_of(&self, host: NodeId) -> String {
+        self.node.directory.lock().label(host)
+    }
+
+    /// How each discovery source that is turned on is doing.
+    pub fn sources(&self) -> BTreeMap<Source, SourceState> {
+        self.node.directory.lock().sources.clone()
+    }
+
+    /// Fires whenever [`peers`](Self::peers) may give something new.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.node.changed.subscribe()
+    }
+
+    /// Dials a member now, whatever its back-off.
+    pub async fn reach(&self, member: NodeId) {
+        if let Some(network) = &*self.network.lock().await {
+            network.reach(member);
+        }
+    }
+
+    /// Signs an order and sends it.
+    pub async fn place(&self, placement: Placement) -> Delegation {
+        let Placement { provider, task, .. } = placement;
+        Delegation::follow(self.desk.clone(), provider, task, Input::Place(placement.into())).await
+    }
+
+    /// Follows an order that was placed before a restart, from the start of its result.
+    pub async fn resume(&self, provider: NodeId, task: TaskId) -> Delegation {
+        Delegation::follow(self.desk.clone(), provider, task, Input::Watch(provider, task)).await
+    }
+
+    /// The balance and the state of each account.
+    pub async fn statement(&self) -> Result<Statement, FederationError> {
+        let (reply, statement) = oneshot::channel();
+        self.desk.send(Request::Statement(reply)).await;
+        Ok(statement.await.map_err(|_| StoreError::Closed)?)
+    }
+
+    /// Reads a snapshot of the ledger's tables.
+    pub async fn read_books<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&Tables<'_>) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (me, sealer) = (self.node.me, self.books.sealer.clone());
+        self.books.db.read(move |db: &Connection| read(&Tables::new(db, me, &sealer))).await
+    }
+}
+
+impl Drop for Federation {
+    fn drop(&mut self) {
+        self.stop.cancel();
+    }
+}

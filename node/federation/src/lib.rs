@@ -1,0 +1,33 @@
+//! A host's part in its federation: membership, the libp2p swarm, and the task exchange.
+//!
+//! It knows no model and no agent. Work that peers order goes to the [`Worker`] that the host
+//! supplies.
+
+mod admin;
+mod delegation;
+mod desk;
+mod directory;
+mod error;
+mod exchange;
+mod federation;
+mod jobs;
+mod net;
+mod node;
+mod outbox;
+mod peer_book;
+mod tables;
+
+pub use admin::found;
+pub use delegation::{Delegation, News};
+pub use directory::{Attempt, Peer, Presence, Route, SourceState};
+pub use error::FederationError;
+pub use exchange::{AccountLine, Job, Outcome, Placement, Served, Statement, Terms};
+pub use federation::{Federation, Setup};
+pub use jobs::Worker;
+pub use net::{NetworkSettings, check_ports, join};
+pub use tables::{Issued, SCHEMA};
+
+/// The wall clock. The rules never call this: they are handed its value.
+pub fn now() -> hansa_protocol::Timestamp {
+    std::time::SystemTime::now().into()
+}

@@ -1,0 +1,271 @@
+//! One link: the ordered stream that carries everything between two members.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use futures::SinkExt;
+use hansa_protocol::{
+    Address, Hash, NodeId, Timestamp,
+    wire::{MAX_FRAME_BYTES, Message},
+};
+use libp2p::{Multiaddr, Stream};
+use parking_lot::Mutex;
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    sync::{Notify, Semaphore, broadcast, mpsc},
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::{bytes::Bytes, compat::FuturesAsyncReadCompatExt, io::InspectReader};
+
+use super::frame::{self, Reader, Writer};
+use crate::{
+    Route,
+    desk::{DeskHandle, Request},
+    node::{Gossip, Node, RECORDS_PER_MESSAGE},
+    now,
+    outbox::{Frame, Outbox},
+    peer_book::Sighting,
+};
+
+/// Short enough to keep a NAT's mapping open.
+const PING_EVERY: Duration = Duration::from_secs(10);
+const DEAD_AFTER: Duration = Duration::from_secs(25);
+/// The wait for a pong when there is cause to doubt the path.
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+const LOAD_EVERY: Duration = Duration::from_millis(250);
+const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What a link tells the network.
+pub(super) struct Greeted {
+    pub(super) peer: NodeId,
+    pub(super) link: u64,
+    /// Where the peer sees this host.
+    pub(super) observed: Multiaddr,
+}
+
+pub(super) struct Link {
+    pub(super) node: Arc<Node>,
+    pub(super) desk: DeskHandle,
+    pub(super) peer: NodeId,
+    pub(super) route: Route,
+    pub(super) outbox: Outbox,
+    pub(super) greeted: mpsc::Sender<Greeted>,
+    pub(super) probe: Notify,
+    pub(super) clocks: Mutex<Clocks>,
+}
+
+pub(super) struct Clocks {
+    heard: Instant,
+    pinged: Option<Instant>,
+    /// When a task last crossed the link.
+    pub(super) used: Instant,
+}
+
+impl Default for Clocks {
+    fn default() -> Self {
+        Self { heard: Instant::now(), pinged: None, used: Instant::now() }
+    }
+}
+
+impl Link {
+    /// Runs until the link ends, and returns why it did.
+    pub(super) async fn run(&self, stream: Stream, mut frames: mpsc::Receiver<Frame>) -> String {
+        let (input, output) = tokio::io::split(stream.compat());
+        // Any byte is a sign of life, since one large frame can take minutes on a slow line.
+        let input = InspectReader::new(input, |_: &[u8]| self.clocks.lock().heard = Instant::now());
+        let (mut reader, mut writer) = (Reader::new(input, MAX_FRAME_BYTES), frame::writer(output));
+
+        let gossip = self.greet();
+        self.desk.send(Request::LinkUp(self.peer, self.outbox.clone())).await;
+        let reason = tokio::select! {
+            reason = self.read(&mut reader) => reason,
+            Err(error) = write(&mut writer, &mut frames) => format!("the connection broke: {error}"),
+            reason = self.pass_on(gossip) => reason,
+            reason = self.watch_pulse() => reason,
+            () = self.report_load() => "the host is stopping".into(),
+            reason = self.outbox.closed() => reason,
+        };
+        self.outbox.close(reason.clone());
+        self.go_offline();
+        self.desk.send(Request::LinkDown(self.peer, self.outbox.link)).await;
+
+        // Closing the connection drops what is in flight, so wait for the peer to have read it.
+        let goodbye = async {
+            frames.close();
+            write(&mut writer, &mut frames).await?;
+            frame::finish(&mut writer, &Message::Goodbye(reason.clone())).await?;
+            while reader.next::<Message>().await.is_ok() {}
+            std::io::Result::Ok(())
+        };
+        drop(timeout(GOODBYE_PATIENCE, goodbye).await);
+        reason
+    }
+
+    /// Says what this host holds. Whatever it learns later comes through the receiver.
+    fn greet(&self) -> broadcast::Receiver<Gossip> {
+        let directory = self.node.directory.lock();
+        self.outbox.send(&Message::Hello {
+            roster: directory.roster.digest(),
+            cards: directory.cards.values().map(|card| (card.host, card.version)).collect(),
+            observed: Address(self.route.address.clone()),
+        });
+        self.ping();
+        self.node.gossip.subscribe()
+    }
+
+    async fn read(&self, reader: &mut Reader<impl AsyncRead + Unpin>) -> String {
+        let room = Arc::new(Semaphore::new(MAX_FRAME_BYTES));
+        let (mut greeted, mut online) = (false, false);
+        loop {
+            let (message, size) = match reader.next().await {
+                Ok(frame) => frame,
+                Err(reason) => return reason,
+            };
+            match message {
+                Message::Goodbye(reason) => return format!("it closed the link: {reason:.300}"),
+                Message::Hello { roster, cards, observed } if !greeted => {
+                    greeted = true;
+                    self.catch_up(roster, cards);
+                    let (peer, link) = (self.peer, self.outbox.link);
+                    drop(self.greeted.try_send(Greeted { peer, link, observed: observed.0 }));
+                }
+                Message::Hello { .. } => return "it said hello twice".into(),
+                Message::Ping => self.outbox.send(&Message::Pong { clock: now().0 }),
+                Message::Pong { clock } => self.ponged(Timestamp(clock), &mut online),
+                Message::Records(records) => match self.node.check_records(records) {
+                    Ok(new) => drop(self.node.add_records(new, self.peer).await),
+                    Err(error) => return format!("a roster record was refused: {error}"),
+                },
+                Message::Card(card) => self.node.add_card(card, self.peer),
+                Message::Load(load) => {
+                    self.node.directory.lock().presence.entry(self.peer).or_default().load = load;
+                }
+                Message::Books(_)
+                | Message::Client(..)
+                | Message::Provider(..)
+                | Message::Working => {
+                    self.clocks.lock().used = Instant::now();
+                    let size = u32::try_from(size).unwrap_or(u32::MAX);
+                    if let Ok(room) = room.clone().acquire_many_owned(size).await {
+                        let request = Request::Message(self.peer, self.outbox.link, message, room);
+                        self.desk.send(request).await;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Sends the records and cards that the peer lacks; records first, since cards depend on them.
+    fn catch_up(&self, their_roster: Hash, their_cards: Vec<(NodeId, u64)>) {
+        let directory = self.node.directory.lock();
+        if their_roster != directory.roster.digest() {
+            let records: Vec<_> = directory.roster.records().map(|r| r.signed().clone()).collect();
+            for batch in records.chunks(RECORDS_PER_MESSAGE) {
+                self.outbox.send(&Message::Records(batch.to_vec()));
+            }
+        }
+        let versions: HashMap<_, _> = their_cards.into_iter().collect();
+        for card in directory.cards.values() {
+            if versions.get(&card.host).is_none_or(|theirs| *theirs < card.version) {
+                self.outbox.send(&Message::Card(card.signed().clone()));
+            }
+        }
+    }
+
+    async fn pass_on(&self, mut gossip: broadcast::Receiver<Gossip>) -> String {
+        loop {
+            // A removed host is sent the record first, so that it learns why.
+            if gossip.is_empty() {
+                if !self.node.is_member(self.peer) {
+                    return "you are no longer a member".into();
+                } else if !self.node.is_member(self.node.me) {
+                    return "this host is no longer a member".into();
+                }
+            }
+            match gossip.recv().await {
+                Ok(Gossip { from, message }) if from != self.peer => self.outbox.send(&message),
+                Ok(_) => {}
+                Err(_) => return "the link fell behind the news".into(),
+            }
+        }
+    }
+
+    async fn report_load(&self) {
+        let mut load = self.desk.load.clone();
+        loop {
+            self.outbox.send(&Message::Load(*load.borrow_and_update()));
+            sleep(LOAD_EVERY).await;
+            if load.changed().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    async fn watch_pulse(&self) -> String {
+        loop {
+            let probed = timeout(PING_EVERY, self.probe.notified()).await.is_ok();
+            let asked = Instant::now();
+            self.ping();
+            if probed {
+                sleep(PROBE_PATIENCE).await;
+            }
+            let heard = self.clocks.lock().heard;
+            if heard.elapsed() > DEAD_AFTER || (probed && heard < asked) {
+                return "it stopped answering".into();
+            }
+        }
+    }
+
+    fn ping(&self) {
+        self.clocks.lock().pinged.get_or_insert_with(Instant::now);
+        self.outbox.send(&Message::Ping);
+    }
+
+    /// The first pong follows the peer's cards, so it is the moment when the peer is online.
+    fn ponged(&self, their_clock: Timestamp, online: &mut bool) {
+        let Some(round_trip) = self.clocks.lock().pinged.take().map(|at| at.elapsed()) else {
+            return;
+        };
+        let millis = |time: Timestamp| i64::try_from(time.0).unwrap_or(i64::MAX);
+        let mut directory = self.node.directory.lock();
+        let presence = directory.presence.entry(self.peer).or_default();
+        presence.round_trip = Some(round_trip);
+        presence.clock_ahead = Some(millis(their_clock.plus(round_trip / 2)) - millis(now()));
+        presence.last_seen = Some(now());
+        if presence.link <= self.outbox.link && !std::mem::replace(online, true) {
+            tracing::info!(peer = %self.peer, address = %self.route.address, "linked");
+            (presence.link, presence.route) = (self.outbox.link, Some(self.route.clone()));
+            presence.attempts.clear();
+            self.remember();
+            self.node.changed.send_replace(());
+        }
+    }
+
+    fn go_offline(&self) {
+        self.node.update(|directory| {
+            let presence = directory.presence.entry(self.peer).or_default();
+            if presence.link == self.outbox.link && presence.route.take().is_some() {
+                self.remember();
+            }
+        });
+    }
+
+    fn remember(&self) {
+        let earlier = self.node.book.sighting(self.peer).and_then(|sighting| sighting.address);
+        let address = self.route.dialled().cloned().map(Address).or(earlier);
+        self.node.book.put_sighting(&Sighting { host: self.peer, at: now(), address });
+    }
+}
+
+/// Writes frames until their queue closes, with one flush for all that are waiting.
+async fn write(
+    writer: &mut Writer<impl AsyncWrite + Unpin>,
+    frames: &mut mpsc::Receiver<Frame>,
+) -> std::io::Result<()> {
+    while let Some((bytes, _room)) = frames.recv().await {
+        writer.feed(Bytes::from(bytes)).await?;
+        if frames.is_empty() {
+            SinkExt::<Bytes>::flush(writer).await?;
+        }
+    }
+    Ok(())
+}

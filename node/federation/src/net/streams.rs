@@ -1,0 +1,195 @@
+//! The least libp2p behaviour that opens and accepts streams on a chosen connection.
+//!
+//! `libp2p-stream` picks a connection at random and drops inbound streams in a burst.
+
+use std::{
+    collections::VecDeque,
+    convert::Infallible,
+    future::{Ready, ready},
+    task::{Context, Poll},
+};
+
+use hansa_protocol::wire::{DOOR, LINK};
+use libp2p::{
+    Multiaddr, PeerId, Stream, StreamProtocol,
+    core::{
+        Endpoint, UpgradeInfo,
+        transport::PortUse,
+        upgrade::{InboundUpgrade, ReadyUpgrade},
+    },
+    swarm::{
+        ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
+        NetworkBehaviour, NotifyHandler, SubstreamProtocol, ToSwarm, handler::ConnectionEvent,
+    },
+};
+use tokio::sync::oneshot;
+
+use crate::node::Members;
+
+/// Inbound streams that one connection may have waiting. An honest peer opens two in all.
+const MAX_WAITING: usize = 4;
+
+#[derive(Debug)]
+pub(super) struct Inbound {
+    pub(super) connection: ConnectionId,
+    pub(super) protocol: &'static str,
+    pub(super) stream: Stream,
+}
+
+pub(super) type Opening = oneshot::Receiver<Stream>;
+type Open = (&'static str, oneshot::Sender<Stream>);
+
+pub(super) struct Streams {
+    members: Members,
+    events: VecDeque<ToSwarm<Inbound, Open>>,
+}
+
+impl Streams {
+    pub(super) fn new(members: Members) -> Self {
+        Self { members, events: VecDeque::new() }
+    }
+
+    /// The receiver fails if the stream cannot be opened.
+    pub(super) fn open(
+        &mut self,
+        peer_id: PeerId,
+        connection: ConnectionId,
+        protocol: &'static str,
+    ) -> Opening {
+        let (sender, stream) = oneshot::channel();
+        let handler = NotifyHandler::One(connection);
+        self.events.push_back(ToSwarm::NotifyHandler {
+            peer_id,
+            handler,
+            event: (protocol, sender),
+        });
+        stream
+    }
+
+    fn handler(&self, peer: PeerId) -> Handler {
+        let (to_open, accepted) = Default::default();
+        Handler { peer, members: self.members.clone(), to_open, accepted }
+    }
+}
+
+impl NetworkBehaviour for Streams {
+    type ConnectionHandler = Handler;
+    type ToSwarm = Inbound;
+
+    fn handle_established_inbound_connection(
+        &mut self,
+        _: ConnectionId,
+        peer: PeerId,
+        _: &Multiaddr,
+        _: &Multiaddr,
+    ) -> Result<Handler, ConnectionDenied> {
+        Ok(self.handler(peer))
+    }
+
+    fn handle_established_outbound_connection(
+        &mut self,
+        _: ConnectionId,
+        peer: PeerId,
+        _: &Multiaddr,
+        _: Endpoint,
+        _: PortUse,
+    ) -> Result<Handler, ConnectionDenied> {
+        Ok(self.handler(peer))
+    }
+
+    fn on_swarm_event(&mut self, _: FromSwarm) {}
+
+    fn on_connection_handler_event(
+        &mut self,
+        _: PeerId,
+        connection: ConnectionId,
+        (protocol, stream): (&'static str, Stream),
+    ) {
+        self.events.push_back(ToSwarm::GenerateEvent(Inbound { connection, protocol, stream }));
+    }
+
+    // The swarm's owner polls it again after each call above, so no waker is needed.
+    fn poll(&mut self, _: &mut Context<'_>) -> Poll<ToSwarm<Inbound, Open>> {
+        self.events.pop_front().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+pub(super) struct Handler {
+    peer: PeerId,
+    members: Members,
+    to_open: VecDeque<Open>,
+    accepted: VecDeque<(&'static str, Stream)>,
+}
+
+impl ConnectionHandler for Handler {
+    type FromBehaviour = Open;
+    type ToBehaviour = (&'static str, Stream);
+    type InboundProtocol = OneOf;
+    type OutboundProtocol = ReadyUpgrade<StreamProtocol>;
+    type InboundOpenInfo = ();
+    type OutboundOpenInfo = oneshot::Sender<Stream>;
+
+    /// The gate: a stranger is not even told of the link protocol.
+    fn listen_protocol(&self) -> SubstreamProtocol<OneOf> {
+        let offered: &[_] = if self.members.contains(&self.peer) { &[DOOR, LINK] } else { &[DOOR] };
+        SubstreamProtocol::new(OneOf(offered), ())
+    }
+
+    /// The network decides when a connection has had its time.
+    fn connection_keep_alive(&self) -> bool {
+        true
+    }
+
+    fn poll(
+        &mut self,
+        _: &mut Context<'_>,
+    ) -> Poll<
+        ConnectionHandlerEvent<Self::OutboundProtocol, Self::OutboundOpenInfo, Self::ToBehaviour>,
+    > {
+        if let Some(accepted) = self.accepted.pop_front() {
+            return Poll::Ready(ConnectionHandlerEvent::NotifyBehaviour(accepted));
+        }
+        let Some((name, reply)) = self.to_open.pop_front() else { return Poll::Pending };
+        let protocol = SubstreamProtocol::new(ReadyUpgrade::new(StreamProtocol::new(name)), reply);
+        Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
+    }
+
+    fn on_behaviour_event(&mut self, open: Open) {
+        self.to_open.push_back(open);
+    }
+
+    fn on_connection_event(
+        &mut self,
+        event: ConnectionEvent<OneOf, Self::OutboundProtocol, (), Self::OutboundOpenInfo>,
+    ) {
+        match event {
+            ConnectionEvent::FullyNegotiatedInbound(new) if self.accepted.len() < MAX_WAITING => {
+                self.accepted.push_back(new.protocol);
+            }
+            ConnectionEvent::FullyNegotiatedOutbound(new) => drop(new.info.send(new.protocol)),
+            _ => {}
+        }
+    }
+}
+
+/// Accepts any of several protocols, and says which.
+pub(super) struct OneOf(&'static [&'static str]);
+
+impl UpgradeInfo for OneOf {
+    type Info = &'static str;
+    type InfoIter = Vec<&'static str>;
+
+    fn protocol_info(&self) -> Self::InfoIter {
+        self.0.to_vec()
+    }
+}
+
+impl InboundUpgrade<Stream> for OneOf {
+    type Output = (&'static str, Stream);
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Output, Infallible>>;
+
+    fn upgrade_inbound(self, stream: Stream, protocol: &'static str) -> Self::Future {
+        ready(Ok((protocol, stream)))
+    }
+}

@@ -1,0 +1,192 @@
+//! The state that the network's tasks share, and the only ways to change it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use hansa_protocol::{
+    Address, Card, HostKey, NodeId, Record, Roster, RosterError, Signed, Verified, wire::Message,
+};
+use hansa_store::{Database, StoreError};
+use libp2p::{Multiaddr, PeerId};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{broadcast, watch};
+
+use crate::{
+    Terms,
+    directory::Directory,
+    now,
+    peer_book::PeerBook,
+    tables::{self, Inviter},
+};
+
+const GOSSIP_QUEUE: usize = 1024;
+pub(crate) const RECORDS_PER_MESSAGE: usize = 256;
+
+/// The present members, for checks that libp2p makes from its own tasks.
+#[derive(Clone, Default)]
+pub(crate) struct Members(Arc<RwLock<HashSet<PeerId>>>);
+
+impl Members {
+    pub(crate) fn contains(&self, peer: &PeerId) -> bool {
+        self.0.read().contains(peer)
+    }
+
+    fn copy_from(&self, roster: &Roster) {
+        let members = roster.members().iter().filter(|(_, member)| member.role.is_member());
+        *self.0.write() = members.map(|(id, _)| id.peer_id()).collect();
+    }
+}
+
+/// News for every link but the one that it came from.
+#[derive(Clone)]
+pub(crate) struct Gossip {
+    pub(crate) from: NodeId,
+    pub(crate) message: Message,
+}
+
+pub(crate) struct Node {
+    pub(crate) key: HostKey,
+    pub(crate) me: NodeId,
+    pub(crate) db: Database,
+    pub(crate) book: PeerBook,
+    pub(crate) inviter: Option<Inviter>,
+    pub(crate) members: Members,
+    pub(crate) directory: Mutex<Directory>,
+    /// Fires when the roster, a card or a member's presence changes.
+    pub(crate) changed: watch::Sender<()>,
+    pub(crate) gossip: broadcast::Sender<Gossip>,
+    /// What this host's card should say. The directory holds the last one signed.
+    card: Mutex<Card>,
+}
+
+impl Node {
+    pub(crate) fn new(
+        key: HostKey,
+        db: Database,
+        book: PeerBook,
+        (roster, inviter): (Roster, Option<Inviter>),
+    ) -> Self {
+        let members = Members::default();
+        members.copy_from(&roster);
+        let card = Card {
+            federation: roster.id(),
+            host: key.id(),
+            version: 0,
+            software: env!("CARGO_PKG_VERSION").into(),
+            slots: 0,
+            offers: Vec::new(),
+            addresses: Vec::new(),
+        };
+        let mut directory = Directory::new(roster);
+        for card in book.cards() {
+            let card = directory.check_card(card);
+            directory.cards.extend(card.map(|card| (card.host, card)));
+        }
+        for sighting in book.sightings() {
+            directory.presence.entry(sighting.host).or_default().last_seen = Some(sighting.at);
+        }
+        Self {
+            me: key.id(),
+            key,
+            db,
+            book,
+            inviter,
+            members,
+            directory: Mutex::new(directory),
+            changed: watch::Sender::new(()),
+            gossip: broadcast::Sender::new(GOSSIP_QUEUE),
+            card: Mutex::new(card),
+        }
+    }
+
+    /// Changes the directory, and wakes whoever waits on it.
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut Directory) -> T) -> T {
+        let changed = change(&mut self.directory.lock());
+        self.changed.send_replace(());
+        changed
+    }
+
+    pub(crate) fn is_member(&self, host: NodeId) -> bool {
+        self.directory.lock().roster.is_member(host)
+    }
+
+    /// Checks records, and returns those that are new.
+    pub(crate) fn check_records(
+        &self,
+        records: Vec<Signed<Record>>,
+    ) -> Result<Vec<Verified<Record>>, RosterError> {
+        let checked = records.into_iter().map(|record| self.directory.lock().roster.check(record));
+        checked.filter_map(Result::transpose).collect()
+    }
+
+    /// Stores checked records, and only then acts on them and passes them on.
+    pub(crate) async fn add_records(
+        &self,
+        records: Vec<Verified<Record>>,
+        from: NodeId,
+    ) -> Result<(), StoreError> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let store = move |db: &_| tables::put_records(db, &records).map(|()| records);
+        let records = self.db.write(store).await?;
+        self.update(|directory| {
+            directory.roster.extend(records.iter().cloned());
+            self.members.copy_from(&directory.roster);
+            for batch in records.chunks(RECORDS_PER_MESSAGE) {
+                let batch = batch.iter().map(|record| record.signed().clone()).collect();
+                self.spread(from, Message::Records(batch));
+            }
+        });
+        Ok(())
+    }
+
+    /// Keeps a card and passes it on, if it is new.
+    pub(crate) fn add_card(&self, card: Signed<Card>, from: NodeId) {
+        let mut directory = self.directory.lock();
+        let Some(card) = directory.check_card(card) else { return };
+        let mine = card.host == self.me;
+        self.keep_card(&mut directory, card, from);
+        drop(directory);
+        if mine {
+            // A later card from before a restore: outbid it.
+            self.publish(|_| ());
+        }
+    }
+
+    pub(crate) fn publish_terms(&self, terms: &Terms) {
+        self.publish(|card| (card.offers, card.slots) = (terms.offers.clone(), terms.slots));
+    }
+
+    pub(crate) fn publish_addresses(&self, addresses: Vec<Multiaddr>) {
+        self.publish(|card| card.addresses = addresses.into_iter().map(Address).collect());
+    }
+
+    pub(crate) fn addresses(&self) -> Vec<Address> {
+        self.card.lock().addresses.clone()
+    }
+
+    /// Signs a new card, unless the last one says the same.
+    fn publish(&self, change: impl FnOnce(&mut Card)) {
+        let mut card = self.card.lock();
+        change(&mut card);
+        let mut directory = self.directory.lock();
+        let last = directory.cards.get(&self.me);
+        card.version = last.map_or(0, |last| last.version);
+        if last.is_none_or(|last| **last != *card) {
+            card.version = now().0.max(card.version.saturating_add(1));
+            self.keep_card(&mut directory, Verified::sign(card.clone(), &self.key), self.me);
+        }
+    }
+
+    fn keep_card(&self, directory: &mut Directory, card: Verified<Card>, from: NodeId) {
+        self.book.put_card(card.host, card.signed());
+        self.spread(from, Message::Card(card.signed().clone()));
+        directory.cards.insert(card.host, card);
+        self.changed.send_replace(());
+    }
+
+    fn spread(&self, from: NodeId, message: Message) {
+        // It fails only when no link is up, and each new link catches up anyway.
+        drop(self.gossip.send(Gossip { from, message }));
+    }
+}

@@ -1,0 +1,112 @@
+//! The charter, the roster and the open invites, in SQLite.
+
+use hansa_protocol::{
+    Address, Charter, Hash, NodeId, Record, Roster, Signed, Timestamp, Verified, codec,
+};
+use hansa_store::{Schema, StoreError};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+/// The membership tables.
+pub const SCHEMA: Schema = Schema {
+    name: "membership",
+    steps: &["
+        -- `inviter` holds the invite's key and addresses, for when the peer book is lost.
+        CREATE TABLE charter (
+            one INTEGER PRIMARY KEY CHECK (one = 1), signed BLOB NOT NULL, inviter BLOB
+        ) STRICT;
+        CREATE TABLE roster (hash BLOB PRIMARY KEY, signed BLOB NOT NULL) STRICT;
+        CREATE TABLE invites (
+            secret_hash BLOB PRIMARY KEY, created_at INTEGER NOT NULL,
+            expires_at INTEGER NOT NULL, only_for BLOB, used_by BLOB
+        ) STRICT;
+    "],
+};
+
+/// The member that let this host in, and where it was.
+pub(crate) type Inviter = (NodeId, Vec<Address>);
+
+/// An invite, as its inviter remembers it.
+#[derive(Clone, Debug)]
+pub struct Issued {
+    /// The digest of its secret.
+    pub secret_hash: Hash,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// When it stops working.
+    pub expires_at: Timestamp,
+    /// The one key that may use it, if it is bound to one.
+    pub only_for: Option<NodeId>,
+    pub(crate) used_by: Option<NodeId>,
+}
+
+pub(crate) fn put_charter(
+    db: &Connection,
+    charter: &Verified<Charter>,
+    inviter: Option<&Inviter>,
+) -> Result<(), StoreError> {
+    let row = (codec::encode(charter.signed()), inviter.map(codec::encode));
+    db.execute("INSERT INTO charter VALUES (1, ?, ?)", row)?;
+    Ok(())
+}
+
+pub(crate) fn put_records(db: &Connection, records: &[Verified<Record>]) -> Result<(), StoreError> {
+    let mut insert = db.prepare_cached("INSERT OR IGNORE INTO roster VALUES (?, ?)")?;
+    for record in records {
+        insert.execute((record.hash().0, codec::encode(record.signed())))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn load(db: &Connection) -> Result<Option<(Roster, Option<Inviter>)>, StoreError> {
+    let row = |row: &Row<'_>| Ok((row.get::<_, Vec<u8>>(0)?, row.get::<_, Option<Vec<u8>>>(1)?));
+    let stored = db.query_row("SELECT signed, inviter FROM charter", [], row).optional()?;
+    let Some((charter, inviter)) = stored else { return Ok(None) };
+    let charter: Signed<Charter> = codec::decode(&charter).map_err(StoreError::damaged)?;
+    let inviter = inviter.map(|bytes| codec::decode(&bytes)).transpose();
+    let mut roster = Roster::new(charter.verify().map_err(StoreError::damaged)?);
+    let mut records = Vec::new();
+    for bytes in db.prepare("SELECT signed FROM roster")?.query_map([], |row| row.get(0))? {
+        let bytes: Vec<u8> = bytes?;
+        let record = codec::decode(&bytes).map_err(StoreError::damaged)?;
+        records.extend(roster.check(record).map_err(StoreError::damaged)?);
+    }
+    roster.extend(records);
+    Ok(Some((roster, inviter.map_err(StoreError::damaged)?)))
+}
+
+const INVITES: &str = "SELECT secret_hash, created_at, expires_at, only_for, used_by FROM invites";
+
+fn issued(row: &Row<'_>) -> rusqlite::Result<Issued> {
+    Ok(Issued {
+        secret_hash: Hash(row.get(0)?),
+        created_at: Timestamp(row.get(1)?),
+        expires_at: Timestamp(row.get(2)?),
+        only_for: row.get::<_, Option<_>>(3)?.map(NodeId),
+        used_by: row.get::<_, Option<_>>(4)?.map(NodeId),
+    })
+}
+
+pub(crate) fn put_invite(db: &Connection, invite: &Issued) -> Result<(), StoreError> {
+    let Issued { secret_hash, created_at, expires_at, only_for, used_by } = invite;
+    let (only_for, used_by) = (only_for.map(|id| id.0), used_by.map(|id| id.0));
+    db.execute(
+        "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?, ?)",
+        (secret_hash.0, created_at.0, expires_at.0, only_for, used_by),
+    )?;
+    Ok(())
+}
+
+pub(crate) fn invite(db: &Connection, secret_hash: Hash) -> Result<Option<Issued>, StoreError> {
+    let sql = format!("{INVITES} WHERE secret_hash = ?");
+    Ok(db.query_row(&sql, [secret_hash.0], issued).optional()?)
+}
+
+pub(crate) fn open_invites(db: &Connection, now: Timestamp) -> Result<Vec<Issued>, StoreError> {
+    let sql = format!("{INVITES} WHERE used_by IS NULL AND expires_at >= ? ORDER BY created_at");
+    Ok(db.prepare(&sql)?.query_map([now.0], issued)?.collect::<Result<_, _>>()?)
+}
+
+pub(crate) fn delete_invite(db: &Connection, secret_hash: Hash) -> Result<(), StoreError> {
+    db.execute("DELETE FROM invites WHERE secret_hash = ?", [secret_hash.0])?;
+    Ok(())
+}

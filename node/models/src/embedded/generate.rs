@@ -1,0 +1,164 @@
+//! The loop that writes an answer, one token at a time.
+
+use std::{fmt::Display, fs, path::Path};
+
+use candle_core::Tensor;
+use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
+use serde::{Deserialize, de::DeserializeOwned};
+use tokenizers::Tokenizer;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS},
+    llama::{Llama, Shape},
+    prompt::Template,
+    weights::Weights,
+};
+use crate::{ChatRequest, Reply};
+
+/// The prompt is read in pieces, so that a cancel is noticed and attention's memory stays small.
+const PIECE_TOKENS: usize = 64;
+/// No token is this long, so a longer request is refused without tokenising it.
+const MAX_BYTES_PER_TOKEN: usize = 32;
+/// Small models repeat themselves; recent tokens are made this much less likely.
+const REPEAT_PENALTY: f32 = 1.1;
+const REPEAT_WINDOW: usize = 64;
+
+#[derive(Deserialize)]
+struct Config {
+    #[serde(flatten)]
+    shape: Shape,
+    /// One id or a list.
+    eos_token_id: serde_json::Value,
+}
+
+pub(super) struct Engine {
+    llama: Llama,
+    tokenizer: Tokenizer,
+    template: Template,
+    end_tokens: Vec<u64>,
+    context: usize,
+    /// The tokens whose keys and values are in the cache.
+    cached: Vec<u32>,
+}
+
+/// candle appends a backtrace to its errors when `RUST_BACKTRACE` is set.
+fn broken(file: &str, error: impl Display) -> Refusal {
+    let cause = error.to_string();
+    Refusal::failed(format!("the model's {file}: {}", cause.lines().next().unwrap_or_default()))
+}
+
+fn read_json<T: DeserializeOwned>(folder: &Path, file: &str) -> Result<T, Refusal> {
+    let bytes = fs::read(folder.join(file)).map_err(|error| broken(file, error))?;
+    serde_json::from_slice(&bytes).map_err(|error| broken(file, error))
+}
+
+impl Engine {
+    pub(super) fn load(folder: &Path, context: u32) -> Result<Self, Refusal> {
+        let Config { shape, eos_token_id } = read_json(folder, CONFIG)?;
+        let context = context.min(shape.max_position_embeddings) as usize;
+        let ends =
+            eos_token_id.as_array().map_or(std::slice::from_ref(&eos_token_id), Vec::as_slice);
+        let end_tokens = ends.iter().filter_map(serde_json::Value::as_u64).collect();
+        let template = read_json(folder, TEMPLATE)?;
+        let llama = Weights::open(&folder.join(WEIGHTS))
+            .and_then(|mut weights| Llama::load(shape, &mut weights))
+            .map_err(|error| broken(WEIGHTS, error))?;
+        let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER));
+        let tokenizer = tokenizer.map_err(|error| broken(TOKENIZER, error))?;
+        Ok(Self { llama, tokenizer, template, end_tokens, context, cached: Vec::new() })
+    }
+
+    pub(super) fn answer(
+        &mut self,
+        request: &ChatRequest,
+        cancel: &CancellationToken,
+        mut tell: impl FnMut(Event),
+    ) -> Result<Reply, Refusal> {
+        if let Some(setting) = request.settings.keys().next() {
+            return Err(Refusal::declined(format!(
+                "the embedded model has no setting {setting:?}"
+            )));
+        }
+        let prompt = self.prompt(request)?;
+        let limit = (request.max_tokens as usize).min(self.context - prompt.len());
+        let Some(mut logits) = self.read_prompt(&prompt, cancel)? else {
+            return Ok(Reply::cancelled());
+        };
+        let (mut written, mut text) = (Vec::new(), String::new());
+        let Self { llama, tokenizer, cached, end_tokens, .. } = self;
+        let mut decoder = tokenizer.decode_stream(true);
+        let finish = loop {
+            let token = likeliest(&logits, &written).map_err(|error| broken(WEIGHTS, error))?;
+            written.push(token);
+            if end_tokens.contains(&token.into()) {
+                break Finish::Complete;
+            }
+            if let Some(piece) = decoder.step(token).map_err(|error| broken(TOKENIZER, error))? {
+                text.push_str(&piece);
+                tell(Event::Text { text: piece });
+            }
+            if written.len() >= limit {
+                break Finish::Length;
+            } else if cancel.is_cancelled() {
+                break Finish::Cancelled;
+            }
+            logits = read(llama, cached, &[token])?;
+        };
+        Ok(Reply { text, usage: Usage::counted(prompt.len() as u64, written.len() as u64), finish })
+    }
+
+    /// The request's tokens, if they leave room for an answer.
+    fn prompt(&self, request: &ChatRequest) -> Result<Vec<u32>, Refusal> {
+        let room =
+            self.context - (request.max_tokens as usize).min(self.context / 4).min(self.context);
+        if request.text_bytes() <= room * MAX_BYTES_PER_TOKEN {
+            let tokens = self.template.tokens(&request.messages, &self.tokenizer)?;
+            if tokens.len() < room {
+                return Ok(tokens);
+            }
+        }
+        let reason =
+            format!("the request does not fit the model's context of {} tokens", self.context);
+        Err(Refusal::new(RefusalKind::ContextFull, reason))
+    }
+
+    /// Reads the part of the prompt that is not already cached. `None` means cancelled.
+    fn read_prompt(
+        &mut self,
+        prompt: &[u32],
+        cancel: &CancellationToken,
+    ) -> Result<Option<Tensor>, Refusal> {
+        let shared = self.cached.iter().zip(prompt).take_while(|(old, new)| old == new).count();
+        // The last token is always read again, for its logits.
+        self.cached.truncate(shared.min(prompt.len().saturating_sub(1)));
+        let mut logits = None;
+        for piece in prompt.get(self.cached.len()..).unwrap_or_default().chunks(PIECE_TOKENS) {
+            if cancel.is_cancelled() {
+                return Ok(None);
+            }
+            logits = Some(read(&mut self.llama, &mut self.cached, piece)?);
+        }
+        Ok(logits)
+    }
+}
+
+fn read(llama: &mut Llama, cached: &mut Vec<u32>, tokens: &[u32]) -> Result<Tensor, Refusal> {
+    // A pass that fails may leave some layers without their cache.
+    let mut before = std::mem::take(cached);
+    let logits = llama.forward(tokens, before.len()).map_err(|error| broken(WEIGHTS, error))?;
+    before.extend(tokens);
+    *cached = before;
+    Ok(logits)
+}
+
+fn likeliest(logits: &Tensor, written: &[u32]) -> candle_core::Result<u32> {
+    let mut scores = logits.to_vec1::<f32>()?;
+    let recent: std::collections::BTreeSet<_> = written.iter().rev().take(REPEAT_WINDOW).collect();
+    for token in recent {
+        if let Some(score) = scores.get_mut(*token as usize) {
+            *score = if *score > 0.0 { *score / REPEAT_PENALTY } else { *score * REPEAT_PENALTY };
+        }
+    }
+    Tensor::new(scores, logits.device())?.argmax(0)?.to_scalar()
+}

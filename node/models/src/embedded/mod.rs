@@ -1,0 +1,87 @@
+//! A small Llama-family model, run inside the process with candle.
+
+mod download;
+mod generate;
+mod llama;
+mod prompt;
+mod weights;
+
+use std::{path::PathBuf, sync::Arc};
+
+use async_trait::async_trait;
+use generate::Engine;
+use hansa_protocol::Refusal;
+use tokio::{runtime::Handle, sync::Mutex};
+
+use crate::{Caller, Capacity, ChatRequest, Model, Reply};
+
+/// It loads on first use, and answers one call at a time on a thread of its own.
+pub struct Embedded {
+    source: String,
+    capacity: Capacity,
+    engine: Arc<Mutex<Option<Engine>>>,
+}
+
+impl Embedded {
+    /// `source` is the absolute path of a folder, or a Hugging Face repository.
+    pub fn new(source: String, capacity: Capacity) -> Self {
+        Self { source, capacity, engine: Arc::default() }
+    }
+
+    /// The folder that holds the model's files, downloaded if they are not yet there.
+    pub async fn fetch(&self, caller: &Caller) -> Result<PathBuf, Refusal> {
+        self.check().await?;
+        match self.folder() {
+            Some(folder) => Ok(folder),
+            None => download::fetch(&self.source, caller).await,
+        }
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        Some(PathBuf::from(&self.source)).filter(|path| path.is_absolute())
+    }
+}
+
+#[async_trait]
+impl Model for Embedded {
+    fn capacity(&self) -> Capacity {
+        self.capacity
+    }
+
+    async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+        let ready = async {
+            let engine = self.engine.clone().lock_owned().await;
+            let folder = if engine.is_none() { self.fetch(caller).await? } else { PathBuf::new() };
+            Ok((engine, folder))
+        };
+        let Some((mut engine, folder)) =
+            caller.cancel.run_until_cancelled(ready).await.transpose()?
+        else {
+            return Ok(Reply::cancelled());
+        };
+        request.max_tokens = request.max_tokens.min(self.capacity.max_tokens);
+        // If this future is dropped, the thread must stop too.
+        let caller = Caller { events: caller.events.clone(), cancel: caller.cancel.child_token() };
+        let _stop = caller.cancel.clone().drop_guard();
+        let (runtime, context) = (Handle::current(), self.capacity.context_window);
+        let thread = tokio::task::spawn_blocking(move || {
+            let engine = match &mut *engine {
+                Some(engine) => engine,
+                empty => {
+                    runtime.block_on(caller.notice("loading the model"));
+                    empty.insert(Engine::load(&folder, context)?)
+                }
+            };
+            engine.answer(&request, &caller.cancel, |event| runtime.block_on(caller.tell(event)))
+        });
+        thread.await.map_err(|_| Refusal::failed("the embedded model crashed"))?
+    }
+
+    async fn check(&self) -> Result<(), Refusal> {
+        let files = self.folder().into_iter().flat_map(|at| download::FILES.map(|f| at.join(f)));
+        match files.into_iter().find(|file| !file.is_file()) {
+            Some(file) => Err(Refusal::failed(format!("{} is missing", file.display()))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What every front door sees of a task: a stream of events that ends in a report.
+
+use std::ops::Add;
+
+use bincode::{Decode, Encode};
+use serde::{Deserialize, Serialize};
+
+use crate::{Credits, TaskId, Timestamp};
+
+/// Tokens read and written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// Tokens that the model read.
+    pub input_tokens: u64,
+    /// Tokens that it wrote, reasoning included.
+    pub output_tokens: u64,
+    /// The part of the output that was hidden reasoning.
+    pub reasoning_tokens: u64,
+    /// Whether the counts come from the length of the text, because the model gave none.
+    pub estimated: bool,
+}
+
+impl Usage {
+    /// Counts that a model reported.
+    pub fn counted(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens, ..Self::default() }
+    }
+
+    /// Counts guessed at four bytes a token.
+    pub fn estimated(input_bytes: usize, output_bytes: usize) -> Self {
+        let tokens = |bytes: usize| (bytes as u64).div_ceil(4);
+        Self { estimated: true, ..Self::counted(tokens(input_bytes), tokens(output_bytes)) }
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+            reasoning_tokens: self.reasoning_tokens.saturating_add(other.reasoning_tokens),
+            estimated: self.estimated || other.estimated,
+        }
+    }
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub enum Finish {
+    /// The answer is whole.
+    Complete,
+    /// It reached the limit on output.
+    Length,
+    /// The caller cancelled.
+    Cancelled,
+}
+
+/// How a task stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TaskStatus {
+    /// Waiting for its answer.
+    Running,
+    /// Answered.
+    Done,
+    /// Stopped by its caller.
+    Cancelled,
+    /// Refused or broken; the report says why.
+    Failed,
+    /// The host stopped while it ran.
+    Interrupted,
+}
+
+/// All that is known of a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TaskReport {
+    /// The task's id. Its first order, and so its receipt, has the same id.
+    pub task_id: TaskId,
+    /// How it stands.
+    pub status: TaskStatus,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// The agent that took it.
+    pub agent: String,
+    /// The session that it belongs to.
+    pub session: String,
+    /// What was asked.
+    pub prompt: String,
+    /// The answer, or as much of it as was written.
+    pub text: String,
+    /// The name of the host that did the work.
+    pub ran_on: Option<String>,
+    /// The model that wrote the answer.
+    pub model: Option<String>,
+    /// The name of the peer that ordered it, if this host served it.
+    pub client: Option<String>,
+    /// The tokens of all its calls.
+    pub usage: Usage,
+    /// What its client paid.
+    pub cost_micro: Credits,
+    /// Why it failed.
+    pub error: Option<String>,
+}
+
+impl TaskReport {
+    /// The report of a task that has just been made.
+    pub fn new(task_id: TaskId, created_at: Timestamp) -> Self {
+        Self {
+            task_id,
+            status: TaskStatus::Running,
+            created_at,
+            agent: String::new(),
+            session: String::new(),
+            prompt: String::new(),
+            text: String::new(),
+            ran_on: None,
+            model: None,
+            client: None,
+            usage: Usage::default(),
+            cost_micro: Credits::ZERO,
+            error: None,
+        }
+    }
+}
+
+/// One step in the life of a task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Event {
+    /// The task is on disk. Always first.
+    Started {
+        /// Its id.
+        task_id: TaskId,
+    },
+    /// More of the answer.
+    Text {
+        /// The next piece.
+        text: String,
+    },
+    /// Something that explains a wait or a change of plan.
+    Notice {
+        /// A sentence for the user.
+        text: String,
+    },
+    /// The text so far is void: the answer starts again elsewhere.
+    Restart,
+    /// A model is being downloaded.
+    Download {
+        /// The file's name.
+        file: String,
+        /// Bytes so far.
+        done: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// The outcome. Always last.
+    Finished(Box<TaskReport>),
+}

@@ -1,0 +1,39 @@
+//! What hosts say, sign and seal. No I/O: time and randomness come in as arguments.
+//!
+//! The byte layouts here are the wire protocol and the stored format. Enum variants are numbered
+//! by position, so new ones go last; `tests/golden.rs` holds the bytes.
+
+pub mod billing;
+mod card;
+pub mod codec;
+mod credits;
+mod entry;
+mod event;
+mod id;
+mod invite;
+mod key;
+mod name;
+mod order;
+mod record;
+mod refusal;
+mod roster;
+mod seal;
+mod signed;
+mod time;
+pub mod wire;
+
+pub use card::{Address, Card, Offer, Target};
+pub use credits::{Credits, CreditsError, Price};
+pub use entry::{Body, Entry, EntryError, Header, Receipt, SignedEntry};
+pub use event::{Event, Finish, TaskReport, TaskStatus, Usage};
+pub use id::{Hash, IdError, NodeId, TaskId};
+pub use invite::{Invite, InviteError};
+pub use key::HostKey;
+pub use name::{Name, NameError};
+pub use order::Order;
+pub use record::{Act, Appointment, Charter, Record};
+pub use refusal::{Refusal, RefusalKind};
+pub use roster::{Member, Role, Roster, RosterError};
+pub use seal::{SealError, Sealer};
+pub use signed::{Signable, SignatureError, Signed, Verified};
+pub use time::Timestamp;

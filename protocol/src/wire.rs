@@ -1,0 +1,159 @@
+//! The frames of the two stream protocols: a 4-byte big-endian length, then one encoded value.
+
+use bincode::{Decode, Encode};
+
+use crate::{
+    Address, Card, Charter, Hash, Header, Name, NodeId, Order, Record, Refusal, Signed,
+    SignedEntry, TaskId,
+};
+
+/// All that a stranger may speak: one [`Knock`], one [`Answer`].
+pub const DOOR: &str = "/hansa/door/1";
+/// Between members: one long-lived, ordered stream of [`Message`]s each way.
+pub const LINK: &str = "/hansa/link/1";
+
+/// The longest [`Knock`].
+pub const MAX_KNOCK_BYTES: usize = 4 << 10;
+/// The longest [`Answer`] or [`Message`].
+pub const MAX_FRAME_BYTES: usize = 9 << 20;
+/// The longest request in an order.
+pub const MAX_REQUEST_BYTES: usize = 8 << 20;
+/// The longest result.
+pub const MAX_RESULT_BYTES: usize = 8 << 20;
+/// How much of a result a provider sends beyond what its client has confirmed.
+pub const WINDOW_BYTES: u64 = 256 << 10;
+/// The most entries in one [`Books::Entries`].
+pub const PAGE_ENTRIES: u64 = 256;
+
+/// What a host says at the door.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Knock {
+    /// Redeems an invite.
+    Join {
+        /// The federation that the invite is for.
+        federation: Hash,
+        /// The invite's secret.
+        secret: [u8; 16],
+        /// The name that the joiner wants.
+        name: Name,
+    },
+    /// Shows that the knocker is a member, in case this host has not heard.
+    Introduce {
+        /// The federation that the knocker belongs to.
+        federation: Hash,
+        /// Its admission; the founder has none.
+        record: Option<Signed<Record>>,
+    },
+}
+
+/// The answer to a [`Knock`].
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Answer {
+    /// The joiner is a member.
+    Welcome {
+        /// The charter, whose digest the invite holds.
+        charter: Signed<Charter>,
+        /// The roster.
+        records: Vec<Signed<Record>>,
+    },
+    /// The knocker is a member, and may open a link.
+    Known,
+    /// The knocker was a member; these records say why it no longer is.
+    Removed(Vec<Signed<Record>>),
+    /// No, for this reason.
+    Refused(String),
+}
+
+/// What members say on a link.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Message {
+    /// Always first: what the sender holds, so that the other can send what it lacks.
+    Hello {
+        /// The digest of its roster.
+        roster: Hash,
+        /// The version of each card that it holds.
+        cards: Vec<(NodeId, u64)>,
+        /// Where it sees the connection come from.
+        observed: Address,
+    },
+    /// Always last: why the sender is closing the link.
+    Goodbye(String),
+    /// Asks for a [`Pong`](Self::Pong).
+    Ping,
+    /// Answers a [`Ping`](Self::Ping).
+    Pong {
+        /// The sender's clock, in milliseconds since the Unix epoch.
+        clock: u64,
+    },
+    /// Roster records.
+    Records(Vec<Signed<Record>>),
+    /// A card, the sender's or passed on.
+    Card(Signed<Card>),
+    /// How many tasks the sender is running or has queued.
+    Load(u32),
+    /// About the pair's account.
+    Books(Books),
+    /// From a client to its provider.
+    Client(TaskId, FromClient),
+    /// From a provider to its client.
+    Provider(TaskId, FromProvider),
+    /// The sender is still at work on the receiver's tasks.
+    Working,
+}
+
+/// Keeps both copies of an account equal.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Books {
+    /// Once per link: the newest header that the sender holds of each log.
+    Heads {
+        /// Of the sender's log.
+        mine: Option<Signed<Header>>,
+        /// Of the receiver's log.
+        yours: Option<Signed<Header>>,
+    },
+    /// Asks for the next page of a log.
+    Fetch {
+        /// The log's author.
+        author: NodeId,
+        /// The last position held.
+        after: u64,
+    },
+    /// Entries of one log, in order: a page that was fetched, or new ones.
+    Entries(Vec<SignedEntry>),
+    /// The sender has all that the receiver's heads showed.
+    Ready,
+    /// The receiver's log is on the sender's disk up to this position.
+    Stored(u64),
+}
+
+/// What a client says about a task.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum FromClient {
+    /// Places the order. Sending it again is harmless.
+    Order {
+        /// The promise to pay.
+        order: Signed<Order>,
+        /// The request, as JSON.
+        request: Vec<u8>,
+    },
+    /// The client has this many bytes of the result. It opens the window, and on a new link it
+    /// says where to resume.
+    Collect(u64),
+    /// Stop, and bill what was written.
+    Cancel,
+}
+
+/// What a provider says about a task.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum FromProvider {
+    /// The order is on the provider's disk.
+    Accepted,
+    /// The next piece of the result.
+    Output(String),
+    /// A sentence that explains a wait.
+    Notice(String),
+    /// The whole result has been sent, and its receipt is in the provider's log.
+    Finished,
+    /// There will be no receipt.
+    Ended(Refusal),
+}

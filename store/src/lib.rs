@@ -1,0 +1,111 @@
+//! The host's one SQLite database: durable commits, shared between concurrent writers.
+//!
+//! Each crate owns its tables and their migrations. This one only promises that when
+//! [`Database::write`] returns, what it wrote has been through `fsync`.
+
+mod migrate;
+mod writer;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use migrate::Schema;
+use rusqlite::{Connection, OpenFlags};
+use tokio::sync::Semaphore;
+use writer::Writer;
+
+/// How many reports may scan the database at once.
+const READERS: usize = 4;
+
+/// The database cannot be read or written.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    /// SQLite refused.
+    #[error("the database failed: {0}")]
+    Sqlite(Arc<rusqlite::Error>),
+    /// A row holds what no release wrote.
+    #[error("the database is damaged: {0}")]
+    Damaged(String),
+    /// A later release migrated it.
+    #[error("the database is from a newer Hansa (its {0} tables are at version {1}): upgrade")]
+    TooNew(&'static str, usize),
+    /// The host is stopping.
+    #[error("the database is closed")]
+    Closed,
+}
+
+impl StoreError {
+    /// See [`StoreError::Damaged`].
+    pub fn damaged(cause: impl ToString) -> Self {
+        Self::Damaged(cause.to_string())
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(Arc::new(error))
+    }
+}
+
+/// A handle to the database. It closes when the last handle is dropped.
+#[derive(Clone)]
+pub struct Database(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    writer: Writer,
+    readers: Semaphore,
+}
+
+impl Database {
+    /// Opens or makes the file, and brings each schema up to date.
+    pub fn open(path: &Path, schemas: &[Schema]) -> Result<Self, StoreError> {
+        let mut connection = Connection::open(path)?;
+        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.set_prepared_statement_cache_capacity(64);
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        connection.pragma_update(None, "synchronous", "FULL")?;
+        // On macOS a plain fsync stops at the drive's cache.
+        connection.pragma_update(None, "fullfsync", true)?;
+        // Each job's savepoint would otherwise spill its journal to a temporary file.
+        connection.pragma_update(None, "temp_store", "MEMORY")?;
+        migrate::apply(&mut connection, schemas)?;
+        let writer = Writer::spawn(connection)?;
+        Ok(Self(Arc::new(Inner { path: path.into(), writer, readers: Semaphore::new(READERS) })))
+    }
+
+    /// Runs `job` atomically and returns once it is on disk. Jobs run one at a time, so this also
+    /// suits short reads. A job that was queued runs even if its caller stops waiting.
+    pub async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.0.writer.run(job).await
+    }
+
+    /// Runs a long read on a snapshot, without holding up writers.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let _turn = self.0.readers.acquire().await.map_err(|_| StoreError::Closed)?;
+        let path = self.0.path.clone();
+        let read = tokio::task::spawn_blocking(move || {
+            let mut connection =
+                Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+            let snapshot = connection.transaction()?;
+            job(&snapshot)
+        });
+        read.await.map_err(|_| StoreError::Closed)?
+    }
+}
+
+/// A database in memory with the same tables, for tests that drive the rules directly.
+pub fn in_memory(schemas: &[Schema]) -> Result<Connection, StoreError> {
+    let mut connection = Connection::open_in_memory()?;
+    migrate::apply(&mut connection, schemas)?;
+    Ok(connection)
+}
