@@ -89,6 +89,9 @@ async fn run(
                         continue;
                     }
                     Event::Notice { text } => text,
+                    Event::Download { done, total, .. } => {
+                        format!("downloading its model: {}%", done * 10 / total.max(1) * 10)
+                    }
                     _ => continue,
                 };
                 drop(reports.send(Input::Notice(client, task, notice)).await);

@@ -1,1 +1,10 @@
-//! The HTTP face of a host.
+//! The HTTP face of a host: `/health`, and the token-guarded `/api` that the CLI talks to.
+
+mod guard;
+mod reply;
+mod routes;
+mod server;
+mod tasks;
+
+pub use routes::{Founded, Founding, GatewayStatus, Inviting, Joining, MemberChange, Reloaded};
+pub use server::{Contact, Gateway};

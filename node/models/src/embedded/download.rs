@@ -2,16 +2,13 @@
 
 use std::{
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 use hansa_protocol::{Event, Refusal};
 use hf_hub::{
-    Cache,
-    api::tokio::{ApiBuilder, Progress},
+    HFClient,
+    progress::{DownloadEvent, ProgressEvent, ProgressHandler},
 };
 use tokio::sync::mpsc;
 
@@ -24,51 +21,57 @@ pub(super) const WEIGHTS: &str = "model.safetensors";
 pub(super) const FILES: [&str; 4] = [CONFIG, TOKENIZER, TEMPLATE, WEIGHTS];
 
 /// Returns the folder that holds all the files. With a full cache it uses no network.
-pub(super) async fn fetch(repository: &str, caller: &Caller) -> Result<PathBuf, Refusal> {
-    let cache = Cache::from_env().model(repository.into());
-    let missing: Vec<_> = FILES.into_iter().filter(|file| cache.get(file).is_none()).collect();
-    if !missing.is_empty() {
-        caller.notice(format!("downloading {repository}; this happens once")).await;
-        // hf-hub's HTTP client takes its cryptography from the process's default.
-        drop(rustls::crypto::aws_lc_rs::default_provider().install_default());
+pub(super) async fn fetch(id: &str, caller: &Caller) -> Result<PathBuf, Refusal> {
+    let failed = |error| {
+        Refusal::failed(format!(
+            "{id} cannot be downloaded from Hugging Face: {}; check the name and the network, or \
+             set the model's id to a folder that holds it",
+            root_cause(&error)
+        ))
+    };
+    let (owner, name) = hf_hub::split_id(id);
+    let repository = HFClient::new().map_err(failed)?.model(owner, name);
+    let mut paths = Vec::new();
+    for file in FILES {
+        let cached = repository.download_file().filename(file).local_files_only(true).send().await;
+        paths.extend(cached);
     }
-    for file in missing {
-        let failed = |error| {
-            let cause = root_cause(&error);
-            Refusal::failed(format!(
-                "{file} of {repository} cannot be downloaded from Hugging Face: {cause}; check \
-                 the name and the network, or set the model's id to a folder that holds it"
-            ))
-        };
-        let api = ApiBuilder::from_env().with_progress(false).build().map_err(failed)?;
-        let report = Report { events: caller.events.clone(), file, total: 0, done: Arc::default() };
-        api.model(repository.into()).download_with_progress(file, report).await.map_err(failed)?;
+    if paths.len() < FILES.len() {
+        caller.notice(format!("downloading {id}; this happens once")).await;
+        for file in FILES {
+            let report = Report { events: caller.events.clone(), file, told: AtomicU64::new(0) };
+            let download = repository.download_file().filename(file).progress(report);
+            paths.push(download.send().await.map_err(failed)?);
+        }
     }
-    let folder = cache.get(WEIGHTS).and_then(|weights| Some(weights.parent()?.to_owned()));
-    folder.ok_or_else(|| Refusal::failed(format!("{repository} is not in the cache")))
+    let folder = paths.last().and_then(|weights| weights.parent());
+    Ok(folder.map(PathBuf::from).unwrap_or_default())
 }
 
-#[derive(Clone)]
 struct Report {
     events: mpsc::Sender<Event>,
     file: &'static str,
-    total: u64,
-    done: Arc<AtomicU64>,
+    /// The mebibytes last reported.
+    told: AtomicU64,
 }
 
-impl Progress for Report {
-    async fn init(&mut self, size: usize, _: &str) {
-        self.total = size as u64;
-    }
-
-    /// Reports once a mebibyte, and never waits: a later report says all that a lost one did.
-    async fn update(&mut self, size: usize) {
-        let before = self.done.fetch_add(size as u64, Ordering::Relaxed);
-        let (done, total) = (before + size as u64, self.total);
-        if done >> 20 != before >> 20 {
+impl ProgressHandler for Report {
+    /// Never waits: a later report says all that a lost one did.
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        let progress = match event {
+            DownloadEvent::Progress { files } => {
+                files.last().map(|file| (file.bytes_completed, file.total_bytes))
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. } => {
+                Some((*bytes_completed, *total_bytes))
+            }
+            _ => None,
+        };
+        if let Some((done, total)) = progress
+            && self.told.fetch_max(done >> 20, Ordering::Relaxed) < done >> 20
+        {
             drop(self.events.try_send(Event::Download { file: self.file.into(), done, total }));
         }
     }
-
-    async fn finish(&mut self) {}
 }

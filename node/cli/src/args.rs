@@ -1,0 +1,286 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use hansa_host::{Credits, NodeId, Price};
+
+/// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
+#[derive(Parser)]
+#[command(name = "hansa", version, after_help = "New here? Run `hansa demo`, then `hansa chat`.")]
+pub(crate) struct Cli {
+    /// The host's folder [default: ~/.hansa]
+    #[arg(long, global = true, env = "HANSA_HOME", value_name = "DIR", hide_env_values = true)]
+    pub(crate) home: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Watch two temporary hosts form a federation, answer a question and settle it
+    Demo {
+        /// Your own question
+        question: Vec<String>,
+        /// The model: a Hugging Face repository, or a folder
+        #[arg(long, default_value = crate::setup::EMBEDDED_MODEL)]
+        model: String,
+    },
+    /// Make the host's key and config, and print its node id
+    Init {
+        /// What other members call this host [default: the machine's name]
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Run the host
+    Start(Start),
+    /// Stop the host
+    Stop,
+    /// Show whether the host is running, and who it is
+    Status,
+    /// Look for problems, and say what to do about each
+    Doctor,
+    /// Print the running host's token for /api
+    Token,
+    /// Talk with an agent
+    Chat(Destination),
+    /// Give an agent one task
+    Ask {
+        /// The task; `-` reads it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+        #[command(flatten)]
+        to: Destination,
+    },
+    /// List, show or cancel tasks
+    #[command(subcommand)]
+    Tasks(Tasks),
+    /// Found a federation
+    #[command(subcommand)]
+    Federation(Federation),
+    /// Print an invite that lets one host join
+    Invite(Invite),
+    /// Join a federation
+    Join {
+        /// The invite; `-` reads it from standard input
+        #[arg(required = true)]
+        code: Vec<String>,
+    },
+    /// Leave the federation for good
+    Leave,
+    /// Put a member out for good
+    Revoke(Member),
+    /// Make a member an admin, who can invite and revoke
+    Promote(Member),
+    /// Make an admin a plain member
+    Demote(Member),
+    /// Offer a model or an agent to the federation, or list what is offered
+    Share(Share),
+    /// Stop offering a model or an agent
+    Unshare {
+        kind: Shared,
+        /// GROUP/NAME for a model, the id for an agent
+        name: String,
+    },
+    /// List the other members, and what they offer
+    Peers {
+        /// Include those who left or were revoked
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show the balance, and the account with each peer
+    Credits,
+    /// List, show or verify the signed entries
+    #[command(subcommand)]
+    Ledger(Ledger),
+    /// Show, change or check hansa.json5
+    #[command(subcommand)]
+    Config(Config),
+}
+
+#[derive(Args, Default)]
+pub(crate) struct Start {
+    /// The gateway's port, in place of gateway.port
+    #[arg(long)]
+    pub(crate) port: Option<u16>,
+    /// Where the gateway listens; only loopback is available yet
+    #[arg(long, ignore_case = true)]
+    pub(crate) bind: Option<Bind>,
+    /// Run in the background, and log to hansa.log in the home
+    #[arg(long)]
+    pub(crate) detach: bool,
+    /// Stop when standard input closes, so that the host cannot outlive its parent
+    #[arg(long, hide = true, conflicts_with = "detach")]
+    pub(crate) tethered: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Bind {
+    Loopback,
+    Local,
+    Tailscale,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct Destination {
+    /// The agent, here or on a peer
+    #[arg(long)]
+    pub(crate) agent: Option<String>,
+    /// The model, as GROUP/NAME, here or on a peer
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// The member that must do the work: its name, its node id, or a unique prefix
+    #[arg(long)]
+    pub(crate) peer: Option<String>,
+    /// The conversation to continue
+    #[arg(long)]
+    pub(crate) session: Option<String>,
+    /// The most that a task may cost, in FC
+    #[arg(long, value_name = "FC")]
+    pub(crate) max_credits: Option<Credits>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Tasks {
+    /// The newest tasks, both this host's and those that it served
+    List {
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// One task, with its answer
+    Show {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+    /// Stop a running task
+    Cancel {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Federation {
+    /// Found a federation, with this host as its first member
+    Create {
+        name: String,
+        /// What each member starts with, in FC. It can never change [default: 1000]
+        #[arg(long, value_name = "FC")]
+        allowance: Option<Credits>,
+    },
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Invite {
+    /// How long it works, such as 30m, 1h or 7d
+    #[arg(long, default_value = "1h", value_parser = duration)]
+    pub(crate) expires: Duration,
+    /// The one node id that may use it
+    #[arg(long = "for", value_name = "NODE_ID")]
+    pub(crate) only_for: Option<NodeId>,
+    #[command(subcommand)]
+    pub(crate) open: Option<OpenInvites>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum OpenInvites {
+    /// The invites that could still be used
+    List,
+    /// Void an invite
+    Cancel {
+        /// Its id, or the invite itself
+        id: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Member {
+    /// The member's name, its node id, or a unique prefix
+    pub(crate) peer: String,
+    /// Act with the founder's powers, from any member
+    #[arg(long, value_name = "FILE")]
+    pub(crate) recovery_key: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Share {
+    #[arg(requires = "name")]
+    pub(crate) kind: Option<Shared>,
+    /// GROUP/NAME for a model, the id for an agent
+    pub(crate) name: Option<String>,
+    /// FC per million input and output tokens [default: 1,4]
+    #[arg(long, value_name = "IN,OUT", requires = "kind")]
+    pub(crate) price: Option<Price>,
+    /// Charge nothing
+    #[arg(long, conflicts_with = "price", requires = "kind")]
+    pub(crate) free: bool,
+    /// Offer it only to this member; may be repeated
+    #[arg(long, value_name = "PEER", requires = "kind")]
+    pub(crate) with: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Shared {
+    Model,
+    Agent,
+}
+
+impl Shared {
+    pub(crate) fn offer(self, name: &str) -> String {
+        match self {
+            Self::Model => format!("model:{name}"),
+            Self::Agent => format!("agent:{name}"),
+        }
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Ledger {
+    /// The newest entries
+    List {
+        /// Only the account with this member
+        #[arg(long)]
+        peer: Option<String>,
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// The receipt and the payment of one task
+    Show {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+    /// Check every signature, chain and payment; exits 1 on any bad entry
+    Verify,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Config {
+    /// Print the settings in force, with secrets hidden
+    Show {
+        /// Only this dotted key
+        key: Option<String>,
+    },
+    /// Set one key, and keep the file's comments
+    Set {
+        /// A dotted key, such as gateway.port or agents.0.model
+        key: String,
+        /// A JSON5 value, or plain text
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Open the file in $VISUAL or $EDITOR, then check it
+    Edit,
+    /// Report errors and warnings; exits 1 on an error
+    Check,
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
+    let days = jiff::SpanRelativeTo::days_are_24_hours();
+    let duration = span.and_then(|span| span.to_duration(days).ok()?.try_into().ok());
+    duration.ok_or_else(|| "write a length of time with its unit, such as 30m, 1h or 7d".into())
+}

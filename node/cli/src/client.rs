@@ -1,0 +1,95 @@
+//! Requests to the host that is running on a home.
+
+use anyhow::{Context, Result, anyhow};
+use eventsource_stream::Eventsource;
+use futures::{Stream, StreamExt};
+use hansa_gateway::Contact;
+use hansa_host::{Event, Home, api::Ask};
+use reqwest::{Method, RequestBuilder, Response, Url, header};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+pub(crate) struct Client {
+    http: reqwest::Client,
+    contact: Contact,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    error: hansa_host::Error,
+}
+
+impl Client {
+    pub(crate) fn connect(home: &Home) -> Result<Self> {
+        let contact = Contact::of(home).with_context(|| {
+            let home = home.path().display();
+            format!("no host is running on {home}; start one with `hansa start --detach`")
+        })?;
+        // The token must not travel through a proxy, and loopback needs no certificates.
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
+        Ok(Self { http, contact })
+    }
+
+    pub(crate) fn token(&self) -> &str {
+        &self.contact.token
+    }
+
+    /// `path` is the segments after `/api`, each escaped, so that typed text stays one segment.
+    pub(crate) fn request(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {
+        let mut url = Url::parse(&self.contact.url)?;
+        url.path_segments_mut()
+            .map_err(|()| anyhow!("host.json is damaged"))?
+            .push("api")
+            .extend(path);
+        Ok(self.http.request(method, url).bearer_auth(&self.contact.token))
+    }
+
+    pub(crate) async fn get<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        reply(self.request(Method::GET, path)?).await
+    }
+
+    pub(crate) async fn query<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &impl Serialize,
+    ) -> Result<T> {
+        reply(self.request(Method::GET, path)?.query(query)).await
+    }
+
+    pub(crate) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        reply(self.request(Method::POST, path)?.json(body)).await
+    }
+
+    pub(crate) async fn delete<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
+        reply(self.request(Method::DELETE, path)?).await
+    }
+
+    /// Starts a task. Dropping the stream cancels it.
+    pub(crate) async fn ask(&self, ask: &Ask) -> Result<impl Stream<Item = Result<Event>> + use<>> {
+        let request = self.request(Method::POST, &["tasks"])?;
+        let response = send(request.header(header::ACCEPT, "text/event-stream").json(ask)).await?;
+        let events = response.bytes_stream().eventsource();
+        // A broken connection ends the stream early, which its reader reports.
+        let events = events.filter_map(|event| std::future::ready(event.ok()));
+        Ok(events.map(|event| Ok(serde_json::from_str(&event.data)?)))
+    }
+}
+
+async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    send(request).await?.json().await.context("the host's reply cannot be read")
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    let response =
+        request.send().await.map_err(|_| anyhow!("the host does not answer; see its log"))?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let failure = response.json::<Failure>().await;
+    Err(failure
+        .map_or_else(|_| anyhow!("the host answered {status}"), |failure| failure.error.into()))
+}

@@ -1,0 +1,64 @@
+//! `config show|set|edit|check`. None needs a running host, and a running one hears at once.
+
+use anyhow::{Context as _, Result, ensure};
+use hansa_gateway::Reloaded;
+use serde_json::json;
+
+use crate::{Context, Reported, args::Config, term};
+
+pub(crate) async fn run(cx: &Context, command: Config) -> Result<()> {
+    match command {
+        Config::Show { key } => term::print_json(&cx.home.show_config(&key.unwrap_or_default())?),
+        Config::Check => check(cx),
+        Config::Set { key, value } => {
+            cx.home.set_config(&key, &value)?;
+            match cx.home.check_config()? {
+                Ok(warnings) => {
+                    warnings.iter().for_each(|warning| term::warn(&warning.to_string()))
+                }
+                Err(errors) => {
+                    errors.iter().for_each(|error| term::warn(&format!("still wrong: {error}")))
+                }
+            }
+            reload(cx).await?;
+            cx.report(&json!({ "key": key }), |_| String::new())
+        }
+        Config::Edit => {
+            cx.home.init(None)?;
+            let editor = ["VISUAL", "EDITOR"].iter().filter_map(|name| std::env::var(name).ok());
+            let editor =
+                editor.into_iter().find(|editor| !editor.is_empty()).unwrap_or("vi".into());
+            // The variable may hold flags, so a shell reads it. The path goes as an argument.
+            let mut shell = std::process::Command::new("sh");
+            shell.args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(cx.home.config_path());
+            ensure!(shell.status()?.success(), "the editor {editor:?} failed; set $EDITOR");
+            check(cx)?;
+            reload(cx).await
+        }
+    }
+}
+
+fn check(cx: &Context) -> Result<()> {
+    let (warnings, errors) = match cx.home.check_config()? {
+        Ok(warnings) => (warnings, Vec::new()),
+        Err(errors) => (Vec::new(), errors),
+    };
+    let (ok, path) = (errors.is_empty(), cx.home.config_path());
+    warnings.iter().for_each(|warning| term::warn(&warning.to_string()));
+    errors.iter().for_each(|error| term::error(&error.to_string()));
+    cx.report(&json!({ "ok": ok, "errors": errors, "warnings": warnings }), |_| match ok {
+        true if path.exists() => format!("{} is valid", path.display()),
+        true => format!("{} does not exist, so the defaults apply", path.display()),
+        false => format!("{} cannot be used; mend it with `hansa config edit`", path.display()),
+    })?;
+    Ok(ok.then_some(()).ok_or(Reported)?)
+}
+
+pub(crate) async fn reload(cx: &Context) -> Result<()> {
+    let Ok(client) = cx.client() else { return Ok(()) };
+    let reloaded = client.post::<Reloaded>(&["reload"], &()).await;
+    if reloaded.context("the file is saved, but the running host cannot use it")?.needs_restart {
+        term::hint("gateway.port takes effect when the host next starts");
+    }
+    Ok(())
+}

@@ -1,0 +1,156 @@
+//! `init`, `start` and `stop`.
+
+use std::{
+    fs::{self, File},
+    io::{self, IsTerminal, Read, Seek},
+    process::Stdio,
+    time::Duration,
+};
+
+use anyhow::{Result, bail, ensure};
+use hansa_gateway::{Contact, Gateway, GatewayStatus};
+use hansa_host::{Home, Host};
+use serde_json::{Value, json};
+use tokio::{
+    process::{Child, Command},
+    signal::unix::{SignalKind, signal},
+    time::{Instant, sleep},
+};
+use tracing_subscriber::EnvFilter;
+
+use crate::{
+    Context,
+    args::{Bind, Start},
+    client::Client,
+    inspect, term,
+};
+
+const LOG: &str = "hansa.log";
+const MAX_LOG_BYTES: u64 = 16 << 20;
+const PATIENCE: Duration = Duration::from_secs(30);
+const POLL: Duration = Duration::from_millis(10);
+
+pub(crate) fn init(cx: &Context, name: Option<&str>) -> Result<()> {
+    let (made, node_id) = cx.home.init(name)?;
+    if name.is_some() && cx.home.has_joined() {
+        term::warn("this host is in a federation, which keeps the name that it joined with");
+    }
+    let home = cx.home.path().display().to_string();
+    cx.report(&json!({ "name": made, "node_id": node_id, "home": home }), |_| {
+        term::fields([
+            ("name", made.clone()),
+            ("node id", node_id.to_string()),
+            ("home", home.clone()),
+        ])
+    })
+}
+
+pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
+    let elsewhere = start.bind.is_some_and(|bind| bind != Bind::Loopback);
+    ensure!(!elsewhere, "only `--bind loopback` is available yet");
+    if start.detach {
+        let status: GatewayStatus = detach(&cx.home, start.port).await?.get(&["status"]).await?;
+        return cx.report(&status, inspect::describe);
+    }
+    let filter = EnvFilter::try_from_env("HANSA_LOG").unwrap_or_else(|_| "warn,hansa=info".into());
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    logs.with_ansi(colour).with_target(false).log_internal_errors(false).init();
+
+    let stopped = stop_signal()?;
+    Contact::forget(&cx.home);
+    let host = Host::start(cx.home.clone()).await?;
+    let gateway = match Gateway::bind(host.clone(), start.port).await {
+        Ok(gateway) => gateway,
+        Err(error) => {
+            host.shutdown().await;
+            return Err(error.into());
+        }
+    };
+    let status = host.status();
+    tracing::info!(name = status.name, node_id = %status.node_id, url = gateway.url(), "running");
+    let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+    let stop = async {
+        tokio::select! {
+            () = stopped => {}
+            _ = orphaned, if start.tethered => {}
+        }
+    };
+    gateway.serve(stop).await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Resolves on Ctrl-C or a request to terminate, from the moment that it is made.
+pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+/// The running host; in a terminal, one that is started for the purpose.
+pub(crate) async fn host_for(cx: &Context) -> Result<Client> {
+    if cx.home.is_in_use() || !io::stderr().is_terminal() {
+        return cx.client();
+    }
+    let client = detach(&cx.home, None).await?;
+    term::hint("started the host in the background; `hansa stop` stops it");
+    Ok(client)
+}
+
+async fn detach(home: &Home, port: Option<u16>) -> Result<Client> {
+    let port = port.map(|port| format!("--port={port}"));
+    Ok(spawn(home, port.as_deref(), Stdio::null()).await?.1)
+}
+
+/// Starts a host in a process of its own, and waits until it is ready.
+pub(crate) async fn spawn(
+    home: &Home,
+    flag: Option<&str>,
+    stdin: Stdio,
+) -> Result<(Child, Client)> {
+    let path = home.path().display();
+    ensure!(!home.is_in_use(), "a host is already running on {path}; stop it with `hansa stop`");
+    home.init(None)?;
+    Contact::forget(home);
+    let log = home.path().join(LOG);
+    if fs::metadata(&log).is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
+        fs::rename(&log, log.with_extension("log.old"))?;
+    }
+    let mut log = File::options().create(true).append(true).read(true).open(log)?;
+    let start = log.seek(io::SeekFrom::End(0))?;
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("--home").arg(home.path()).arg("start").args(flag);
+    // In a group of its own, it does not hear the Ctrl-C that cancels a turn.
+    command.stdin(stdin).stdout(Stdio::null()).stderr(log.try_clone()?).process_group(0);
+    let mut child = command.spawn()?;
+
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Ok(client) = Client::connect(home) {
+            return Ok((child, client));
+        }
+        if child.try_wait()?.is_some() {
+            let mut said = String::new();
+            log.seek(io::SeekFrom::Start(start)).and_then(|_| log.read_to_string(&mut said))?;
+            bail!("{}", said.split_once("error: ").map_or(said.as_str(), |(_, why)| why).trim());
+        }
+        sleep(POLL).await;
+    }
+    bail!("the host is not ready after {} s; see {LOG} in {path}", PATIENCE.as_secs())
+}
+
+pub(crate) async fn stop(cx: &Context) -> Result<()> {
+    cx.client()?.post::<Value>(&["stop"], &()).await?;
+    let deadline = Instant::now() + PATIENCE;
+    while cx.home.is_in_use() {
+        ensure!(Instant::now() < deadline, "the host is still stopping; see its log");
+        sleep(POLL).await;
+    }
+    cx.report(&json!({ "stopped": true }), |_| "stopped".into())
+}

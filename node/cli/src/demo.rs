@@ -1,0 +1,141 @@
+//! `demo`: the main job between two real hosts, in a temporary folder and on loopback.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use hansa_gateway::{Founded, Founding, Inviting, Joining};
+use hansa_host::{
+    AccountState, Audit, Home,
+    api::{Ask, Balance, EntryReport, Invitation, PeerReport, Share, Status},
+};
+use serde_json::json;
+use tokio::{process::Child, time::timeout};
+
+use crate::{Context, ask, books, client::Client, daemon, peers, term};
+
+const QUESTION: &str = "In one sentence, why is the sky blue?";
+const MODEL: &str = "local/smollm2";
+const MAX_TOKENS: u32 = 160;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub(crate) async fn run(cx: &Context, question: &str, model: &str) -> Result<()> {
+    let stopped = daemon::stop_signal()?;
+    let folder = tempfile::Builder::new().prefix("hansa-demo-").tempdir()?;
+    let question = if question.trim().is_empty() { QUESTION } else { question };
+    let mut hosts = Vec::new();
+    let done = tokio::select! {
+        done = play(cx, folder.path(), &mut hosts, question, model) => done,
+        () = stopped => Err(anyhow::anyhow!("the demo was interrupted")),
+    };
+    for mut host in hosts {
+        // Waiting closes its standard input, which is its signal to stop.
+        if timeout(PATIENCE, host.wait()).await.is_err() {
+            host.kill().await?;
+        }
+    }
+    folder.close()?;
+    done?;
+    term::hint("\nBoth hosts have stopped, and their folder is gone. Next: `hansa chat`.");
+    Ok(())
+}
+
+async fn start(folder: &Path, name: &str, models: &str, hosts: &mut Vec<Child>) -> Result<Client> {
+    let home = Home::new(folder.join(name))?;
+    home.init(Some(name))?;
+    let listen = ["/ip4/127.0.0.1/udp/0/quic-v1", "/ip4/127.0.0.1/tcp/0"];
+    let federation = json!({ "listen": listen, "discovery": { "mdns": false } });
+    home.set_config("federation", &federation.to_string())?;
+    home.set_config("models", models)?;
+    home.set_config("gateway.port", "0")?;
+    let (process, client) = daemon::spawn(&home, Some("--tethered"), Stdio::piped()).await?;
+    hosts.push(process);
+    Ok(client)
+}
+
+async fn play(
+    cx: &Context,
+    folder: &Path,
+    hosts: &mut Vec<Child>,
+    question: &str,
+    model: &str,
+) -> Result<()> {
+    let say = |text: &str| if cx.json { Ok(()) } else { term::print(text) };
+    let id = fetch(model).await?;
+    let models = json!({ "smollm2": { "id": id, "maxTokens": MAX_TOKENS } });
+    let models = json!({ "local": { "provider": "embedded", "models": models } });
+
+    say(&format!("1. Two hosts start: gpu-box has {model}, and laptop has no model."))?;
+    let provider = start(folder, "gpu-box", &models.to_string(), hosts).await?;
+    let laptop = start(folder, "laptop", "{}", hosts).await?;
+
+    let founding = Founding { name: "demo".into(), allowance_micro: None };
+    provider.post::<Founded>(&["federation"], &founding).await?;
+    provider.post::<Vec<Share>>(&["shares"], &Share::new(format!("model:{MODEL}"))).await?;
+    let inviting = Inviting { seconds: 600, only_for: None };
+    let code = provider.post::<Invitation>(&["invites"], &inviting).await?.code.unwrap_or_default();
+    say("\n2. gpu-box founds a federation, shares its model and makes an invite:\n")?;
+    say(&format!("{code:.64}…"))?;
+
+    laptop.post::<Status>(&["federation", "join"], &Joining { code }).await?;
+    say("\n3. laptop joins with it, and sees:\n")?;
+    say(&peers::describe(&laptop.get::<Vec<PeerReport>>(&["peers"]).await?))?;
+
+    say(&format!("\n4. laptop asks: {question}\n"))?;
+    let report = ask::follow(&laptop, &mut Ask::new(question), !cx.json).await?;
+    if let Some(error) = &report.error {
+        bail!("{error}");
+    }
+    ask::conclude(&report, !cx.json);
+
+    let entries: Vec<EntryReport> = laptop.get(&["ledger", &report.task_id.to_string()]).await?;
+    say("\n5. gpu-box signs a receipt; laptop checks it against the answer, and pays:\n")?;
+    say(&books::show(&entries))?;
+
+    // The laptop is in sync once gpu-box has confirmed that the payment is on its disk.
+    let spent = timeout(PATIENCE, settled(&laptop)).await.context("the books did not agree")??;
+    let earned =
+        timeout(PATIENCE, settled(&provider)).await.context("the books did not agree")??;
+    say("\n6. Each has verified its copy of the books, and the two agree.")?;
+    say(&format!("\nOn laptop:\n{}", books::statement(&spent)))?;
+    say(&format!("\nOn gpu-box:\n{}", books::statement(&earned)))?;
+    let outcome =
+        json!({ "task": report, "entries": entries, "client": spent, "provider": earned });
+    cx.report(&outcome, |_| String::new())
+}
+
+async fn settled(host: &Client) -> Result<Balance> {
+    loop {
+        let credits: Balance = host.get(&["credits"]).await?;
+        if credits.accounts.iter().all(|account| account.state == AccountState::InSync) {
+            let audit: Audit = host.get(&["ledger", "verify"]).await?;
+            ensure!(audit.ok, "the ledger does not verify: {}", audit.faults.join("; "));
+            return Ok(credits);
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Downloads the model here, where its progress can be shown, and returns its folder.
+#[cfg(feature = "embedded")]
+async fn fetch(model: &str) -> Result<std::path::PathBuf> {
+    use hansa_models::{Caller, Capacity, Embedded};
+
+    let folder = std::fs::canonicalize(model).map(|folder| folder.display().to_string());
+    let capacity = Capacity { max_tokens: MAX_TOKENS, context_window: 0 };
+    let model = Embedded::new(folder.unwrap_or(model.into()), capacity);
+    let (events, mut progress) = tokio::sync::mpsc::channel(64);
+    let caller = Caller { events, cancel: tokio_util::sync::CancellationToken::new() };
+    let (mut screen, mut fetching) =
+        (ask::Screen::new(false), std::pin::pin!(model.fetch(&caller)));
+    loop {
+        tokio::select! {
+            folder = &mut fetching => return screen.clear().and(Ok(std::path::absolute(folder?)?)),
+            Some(event) = progress.recv() => screen.show(event)?,
+        }
+    }
+}
+
+#[cfg(not(feature = "embedded"))]
+async fn fetch(_: &str) -> Result<std::path::PathBuf> {
+    bail!("the demo needs the embedded model, which this build leaves out")
+}

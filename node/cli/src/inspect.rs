@@ -1,0 +1,102 @@
+//! `status`, `doctor`, `token` and `tasks`.
+
+use anyhow::Result;
+use hansa_gateway::GatewayStatus;
+use hansa_host::{
+    TaskReport,
+    api::{Check, Health},
+};
+use serde_json::{Value, json};
+
+use crate::{Context, Reported, args::Tasks, term};
+
+pub(crate) async fn status(cx: &Context) -> Result<()> {
+    cx.report(&cx.client()?.get(&["status"]).await?, describe)
+}
+
+pub(crate) fn describe(GatewayStatus { host, gateway_url, pid }: &GatewayStatus) -> String {
+    let federation = host.federation.as_ref().map_or("none".into(), |federation| {
+        let (name, role) = (&federation.name, term::word(federation.role));
+        format!("{name} ({role}), {} of {} peers online", federation.online, federation.peers)
+    });
+    let addresses = host.federation.iter().flat_map(|federation| federation.addresses.clone());
+    term::fields([
+        ("name", host.name.clone()),
+        ("node id", host.node_id.to_string()),
+        ("gateway", format!("{gateway_url} (process {pid})")),
+        ("models", if host.models.is_empty() { "none".into() } else { host.models.join(", ") }),
+        ("federation", federation),
+        ("addresses", addresses.collect::<Vec<_>>().join(", ")),
+    ])
+}
+
+pub(crate) fn token(cx: &Context) -> Result<()> {
+    let client = cx.client()?;
+    cx.report(&json!({ "token": client.token() }), |_| client.token().into())
+}
+
+pub(crate) async fn doctor(cx: &Context) -> Result<()> {
+    let checks: Vec<Check> = match cx.client() {
+        Ok(client) => client.get(&["doctor"]).await?,
+        Err(_) => cx.home.doctor().await,
+    };
+    cx.report(&checks, |checks| {
+        let lines = checks.iter().map(|Check { subject, health, finding, next_step, .. }| {
+            let line = term::one_line(&format!("{:8}{subject}: {finding}", term::word(health)));
+            next_step.as_ref().map_or(line.clone(), |next| format!("{line}\n{:8}next: {next}", ""))
+        });
+        lines.collect::<Vec<_>>().join("\n")
+    })?;
+    Ok(checks.iter().all(|check| check.health != Health::Fault).then_some(()).ok_or(Reported)?)
+}
+
+pub(crate) async fn tasks(cx: &Context, command: Tasks) -> Result<()> {
+    let client = cx.client()?;
+    match command {
+        Tasks::List { limit } => {
+            let tasks: Vec<_> = client.query(&["tasks"], &[("limit", limit)]).await?;
+            cx.report(&tasks, |tasks| list(tasks))
+        }
+        Tasks::Show { id } => cx.report(&client.get(&["tasks", &id]).await?, show),
+        Tasks::Cancel { id } => {
+            let reply: Value = client.post(&["tasks", &id, "cancel"], &()).await?;
+            cx.report(&reply, |_| "cancelled".into())
+        }
+    }
+}
+
+fn list(tasks: &[TaskReport]) -> String {
+    if tasks.is_empty() {
+        return "no tasks yet".into();
+    }
+    let rows = tasks.iter().map(|task| {
+        let served = task.client.as_ref().map(|client| format!("(served for {client})"));
+        [
+            format!("{:.8}", task.task_id.to_string()),
+            term::time(task.created_at),
+            term::word(task.status),
+            task.ran_on.clone().unwrap_or_default(),
+            task.cost_micro.to_string(),
+            served.unwrap_or_else(|| format!("{:.48}", task.prompt)),
+        ]
+    });
+    term::table(["TASK", "STARTED", "STATUS", "RAN ON", "COST", "PROMPT"], rows)
+}
+
+fn show(task: &TaskReport) -> String {
+    let facts = term::fields([
+        ("task", task.task_id.to_string()),
+        ("status", term::word(task.status)),
+        ("error", task.error.clone().unwrap_or_default()),
+        ("started", term::time(task.created_at)),
+        ("agent", task.agent.clone()),
+        ("session", task.session.clone()),
+        ("served for", task.client.clone().unwrap_or_default()),
+        ("ran on", task.ran_on.clone().unwrap_or_default()),
+        ("model", task.model.clone().unwrap_or_default()),
+        ("usage", term::tokens(task.usage)),
+        ("cost", task.cost_micro.to_string()),
+        ("prompt", task.prompt.clone()),
+    ]);
+    format!("{facts}\n\n{}", task.text).trim_end().to_owned()
+}

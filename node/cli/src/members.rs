@@ -1,0 +1,88 @@
+//! `federation create`, `invite`, `join`, `leave`, `revoke`, `promote` and `demote`.
+
+use std::{fs::File, io::Read};
+
+use anyhow::{Context as _, Result};
+use hansa_gateway::{Founded, Founding, Inviting, Joining, MemberChange};
+use hansa_host::{
+    Credits, RosterChange,
+    api::{Invitation, Status},
+};
+use serde_json::Value;
+
+use crate::{
+    Context,
+    args::{Invite, Member, OpenInvites},
+    daemon, term,
+};
+
+pub(crate) async fn create(cx: &Context, name: String, allowance: Option<Credits>) -> Result<()> {
+    let founding = Founding { name, allowance_micro: allowance };
+    let founded: Founded = daemon::host_for(cx).await?.post(&["federation"], &founding).await?;
+    cx.report(&founded, |Founded { host, .. }| format!("{} founded {}", host.name, founding.name))?;
+    let file = founded.recovery_key_file.display();
+    term::hint(&format!("{file} has the founder's powers: move it off this machine, and keep it"));
+    term::hint("next: `hansa share model GROUP/NAME`, and `hansa invite` for each friend");
+    Ok(())
+}
+
+pub(crate) async fn invite(cx: &Context, invite: Invite) -> Result<()> {
+    let client = cx.client()?;
+    match invite.open {
+        None => {
+            let inviting =
+                Inviting { seconds: invite.expires.as_secs(), only_for: invite.only_for };
+            let made: Invitation = client.post(&["invites"], &inviting).await?;
+            cx.report(&made, |made| made.code.clone().unwrap_or_default())?;
+            let until = term::time(made.expires_at);
+            term::hint(&format!(
+                "on the other host: `hansa join CODE`. It works once, until {until}"
+            ));
+            Ok(())
+        }
+        Some(OpenInvites::List) => {
+            let open: Vec<Invitation> = client.get(&["invites"]).await?;
+            let rows = open.iter().map(|invite| {
+                let only_for = invite.only_for.map_or("anyone".into(), |id| id.to_string());
+                [invite.id.clone(), term::time(invite.expires_at), only_for]
+            });
+            let table = term::table(["INVITE", "EXPIRES", "FOR"], rows);
+            cx.report(&open, |open| if open.is_empty() { "no open invites".into() } else { table })
+        }
+        Some(OpenInvites::Cancel { id }) => {
+            cx.report(&client.delete::<Value>(&["invites", &id]).await?, |_| "cancelled".into())
+        }
+    }
+}
+
+pub(crate) async fn join(cx: &Context, code: &[String]) -> Result<()> {
+    let joining = Joining { code: term::text_or_stdin(code)? };
+    let status: Status =
+        daemon::host_for(cx).await?.post(&["federation", "join"], &joining).await?;
+    cx.report(&status, |status| {
+        let federation = status.federation.iter().map(|joined| joined.name.as_str());
+        format!("{} joined {}", status.name, federation.collect::<String>())
+    })?;
+    term::hint("next: `hansa peers` shows what the members offer, and `hansa chat` uses it");
+    Ok(())
+}
+
+pub(crate) async fn leave(cx: &Context) -> Result<()> {
+    let reply: Value = cx.client()?.post(&["federation", "leave"], &()).await?;
+    cx.report(&reply, |_| "left the federation".into())?;
+    term::hint("if no member is online, keep this host running until one is, so that they hear");
+    Ok(())
+}
+
+pub(crate) async fn change(cx: &Context, change: RosterChange, member: Member) -> Result<()> {
+    let read = |path: std::path::PathBuf| {
+        let mut key = String::new();
+        let read = File::open(&path).and_then(|file| file.take(1024).read_to_string(&mut key));
+        read.map(|_| key).with_context(|| path.display().to_string())
+    };
+    let recovery_key = member.recovery_key.map(read).transpose()?;
+    let body = MemberChange { change, peer: member.peer, recovery_key };
+    let reply: Value = cx.client()?.post(&["roster"], &body).await?;
+    let name = reply.get("peer").and_then(Value::as_str).unwrap_or_default();
+    cx.report(&reply, |_| format!("{}d {name}", term::word(change)))
+}

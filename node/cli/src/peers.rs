@@ -1,0 +1,87 @@
+//! `peers`, `share` and `unshare`: what the members offer, and what this host does.
+
+use anyhow::Result;
+use hansa_host::{
+    Price,
+    api::{PeerReport, Share},
+};
+
+use crate::{Context, args, term};
+
+pub(crate) async fn list(cx: &Context, all: bool) -> Result<()> {
+    let peers: Vec<PeerReport> = cx.client()?.query(&["peers"], &[("all", all)]).await?;
+    cx.report(&peers, |peers| describe(peers))
+}
+
+pub(crate) fn describe(peers: &[PeerReport]) -> String {
+    if peers.is_empty() {
+        return "no other members yet; `hansa invite` makes an invite".into();
+    }
+    let header = ["NAME", "ROLE", "STATE", "FOUND BY", "ROUND TRIP", "SLOTS", "VERSION", "OFFERS"];
+    let mut text = term::table(header, peers.iter().map(row));
+    for peer in peers.iter().filter(|peer| !peer.tried.is_empty()) {
+        text += &format!("\n\n{} was tried at:", peer.name);
+        for tried in &peer.tried {
+            let (address, found_by, error) = (&tried.address, tried.found_by, &tried.error);
+            text += &format!("\n  {}", term::one_line(&format!("{address} ({found_by}): {error}")));
+        }
+    }
+    text
+}
+
+fn row(peer: &PeerReport) -> [String; 8] {
+    let state = match (&peer.link, peer.last_seen) {
+        (Some(link), _) if link.relayed => "online, relayed".into(),
+        (Some(_), _) => "online, direct".into(),
+        (None, Some(at)) => format!("last seen {}", term::time(at)),
+        (None, None) => "never seen".into(),
+    };
+    let offers = peer.prices.iter().map(|(offer, price)| match *price {
+        Price::FREE => format!("{offer} (free)"),
+        Price { input, output } => format!("{offer} ({},{})", input.decimal(), output.decimal()),
+    });
+    let link = peer.link.as_ref();
+    [
+        peer.name.clone(),
+        term::word(peer.role),
+        state,
+        link.map(|link| link.found_by.to_string()).unwrap_or_default(),
+        link.map(|link| format!("{:.1} ms", link.round_trip_ms)).unwrap_or_default(),
+        link.map(|link| format!("{} free", link.free_slots)).unwrap_or_default(),
+        format!("{:.20}", peer.version.as_deref().unwrap_or_default()),
+        offers.collect::<Vec<_>>().join(", "),
+    ]
+}
+
+pub(crate) async fn share(cx: &Context, args: args::Share) -> Result<()> {
+    let client = cx.client()?;
+    let Some((kind, name)) = args.kind.zip(args.name) else {
+        return report(cx, client.get(&["shares"]).await?);
+    };
+    let mut share = Share::new(kind.offer(&name));
+    share.price = if args.free { Price::FREE } else { args.price.unwrap_or(share.price) };
+    share.with = args.with;
+    report(cx, client.post(&["shares"], &share).await?)
+}
+
+pub(crate) async fn unshare(cx: &Context, offer: &str) -> Result<()> {
+    report(cx, cx.client()?.delete(&["shares", offer]).await?)
+}
+
+fn report(cx: &Context, shares: Vec<Share>) -> Result<()> {
+    cx.report(&shares, |shares| {
+        let rows = shares.iter().map(|share| {
+            let with =
+                if share.with.is_empty() { "all members".into() } else { share.with.join(", ") };
+            [share.offer.clone(), share.price.to_string(), with]
+        });
+        let table = term::table(["OFFER", "PRICE", "WITH"], rows);
+        if shares.is_empty() { "nothing is shared".into() } else { table }
+    })?;
+    for Share { offer, problem, .. } in &shares {
+        problem
+            .iter()
+            .for_each(|problem| term::warn(&format!("{offer} is not on offer: {problem}")));
+    }
+    Ok(())
+}

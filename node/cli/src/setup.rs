@@ -1,0 +1,141 @@
+//! The first `chat` on a host that has no model: offer what this machine already has.
+
+use std::env;
+
+use anyhow::{Context as _, Result, bail};
+use hansa_gateway::GatewayStatus;
+use hansa_host::api::PeerReport;
+use hansa_models::Server;
+use serde_json::json;
+
+use crate::{Context, client::Client, config, term};
+
+pub(crate) const EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const MODELS_SHOWN: usize = 30;
+
+/// Services with an OpenAI-compatible API: the group's name, the key's variable, and the URL.
+const SERVICES: [(&str, &str, &str); 5] = [
+    ("openai", "OPENAI_API_KEY", "https://api.openai.com/v1"),
+    ("gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
+    ("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
+    ("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+    ("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1"),
+];
+
+enum Source {
+    Ollama { url: String, models: Vec<String> },
+    Key { group: &'static str, variable: &'static str, url: String },
+    Embedded,
+}
+
+impl Source {
+    fn describe(&self) -> String {
+        match self {
+            Self::Ollama { url, .. } => format!("Ollama, which is running at {url}"),
+            Self::Key { group, variable, .. } => format!("{group}, with the key in {variable}"),
+            Self::Embedded => "SmolLM2, run inside Hansa: a 724 MB download, and only a toy".into(),
+        }
+    }
+}
+
+/// Whether neither this host nor any peer has anything to talk to.
+pub(crate) async fn is_needed(client: &Client) -> Result<bool> {
+    let status = client.get::<GatewayStatus>(&["status"]).await?.host;
+    let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
+    Ok(status.models.is_empty() && peers.iter().all(|peer| peer.offers.is_empty()))
+}
+
+pub(crate) async fn offer(cx: &Context) -> Result<()> {
+    let mut sources = find_sources().await;
+    let choices: Vec<_> = sources.iter().map(Source::describe).collect();
+    if !term::is_interactive() {
+        let choices = choices.join("\n  ");
+        bail!(
+            "this host has no model; run `hansa chat` in a terminal to choose one of:\n  {choices}"
+        );
+    }
+    term::hint("This host has no model yet. It can use:");
+    let chosen = number(&choose(&choices, "Which one? [1]")?, choices.len());
+    let (name, mut group, id) = match sources
+        .swap_remove(chosen.context("that is not on the list")?)
+    {
+        Source::Ollama { url, models } => {
+            ("ollama", json!({ "provider": "openai-compat", "apiBaseUrl": url }), pick(models)?)
+        }
+        Source::Key { group, variable, url } => {
+            let server = Server::new(&url, env::var(variable).ok()).map_err(anyhow::Error::msg)?;
+            // Without the list, the user can still type a model's id.
+            let models = server.models().await.inspect_err(|why| term::warn(&why.reason));
+            let key = format!("${{{variable}}}");
+            let settings = json!({ "provider": "openai-compat", "apiBaseUrl": url, "apiKey": key });
+            (group, settings, pick(models.unwrap_or_default())?)
+        }
+        Source::Embedded => ("local", json!({ "provider": "embedded" }), EMBEDDED_MODEL.into()),
+    };
+    let short = id.rsplit('/').next().unwrap_or(&id).replace('@', "-").to_lowercase();
+    if let Some(group) = group.as_object_mut() {
+        group.insert("models".into(), json!({ &short: { "id": id } }));
+    }
+    cx.home.set_config(&format!("models.{name}"), &group.to_string())?;
+    cx.home.set_config("defaults.model", &format!("{name}/{short}"))?;
+    term::hint(&format!("saved {name}/{short} in {}", cx.home.config_path().display()));
+    config::reload(cx).await
+}
+
+/// The best first. No key is sent anywhere until its service is chosen.
+async fn find_sources() -> Vec<Source> {
+    let mut sources = Vec::new();
+    let url = ollama_url(&env::var("OLLAMA_HOST").unwrap_or_default());
+    if let Ok(server) = Server::new(&url, None)
+        && let Ok(models) = server.models().await
+        && !models.is_empty()
+    {
+        sources.push(Source::Ollama { url, models });
+    }
+    for (group, variable, url) in SERVICES {
+        let elsewhere = env::var(variable.replace("API_KEY", "BASE_URL")).ok();
+        let url = elsewhere.filter(|_| group == "openai").unwrap_or(url.into());
+        let has_key = env::var(variable).is_ok_and(|key| !key.is_empty());
+        sources.extend(has_key.then_some(Source::Key { group, variable, url }));
+    }
+    sources.extend(cfg!(feature = "embedded").then_some(Source::Embedded));
+    sources
+}
+
+/// `OLLAMA_HOST` is a URL, a host, or a host and port.
+fn ollama_url(host: &str) -> String {
+    match host.trim().trim_end_matches('/') {
+        "" => "http://127.0.0.1:11434/v1".into(),
+        url if url.contains("://") => format!("{url}/v1"),
+        host if host.contains(':') => format!("http://{host}/v1"),
+        host => format!("http://{host}:11434/v1"),
+    }
+}
+
+fn choose(choices: &[String], question: &str) -> Result<String> {
+    for (number, choice) in (1..).zip(choices) {
+        term::hint(&term::one_line(&format!("  {number}. {choice}")));
+    }
+    term::prompt(question)
+}
+
+/// The position that an answer means; no answer means the first.
+fn number(answer: &str, choices: usize) -> Option<usize> {
+    let number = if answer.is_empty() { Some(1) } else { answer.parse::<usize>().ok() };
+    number?.checked_sub(1).filter(|position| *position < choices)
+}
+
+fn pick(mut models: Vec<String>) -> Result<String> {
+    if let [only] = models.as_slice() {
+        return Ok(only.clone());
+    }
+    models.truncate(MODELS_SHOWN);
+    let answer = choose(&models, "Which model? Give its number, or any model's id:")?;
+    match number(&answer, models.len()) {
+        Some(position) => Ok(models.swap_remove(position)),
+        None if answer.is_empty() || answer.parse::<usize>().is_ok() => {
+            bail!("no model was chosen")
+        }
+        None => Ok(answer),
+    }
+}

@@ -1,0 +1,272 @@
+//! What callers send to a host and get back. These are also the JSON of `/api` and of `--json`.
+
+use hansa_discovery::Source;
+use hansa_ledger::AccountState;
+use hansa_protocol::{Credits, Hash, NodeId, Price, Role, TaskId, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+/// A task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Ask {
+    /// The question or instruction.
+    pub text: String,
+    /// The agent, here or on a peer; `ID@PEER` also names the peer.
+    pub agent: Option<String>,
+    /// The model, as `group/name` or `group/name@PEER`.
+    pub model: Option<String>,
+    /// The member that must do the work.
+    pub peer: Option<String>,
+    /// The session to continue. Without one, the task starts its own.
+    pub session: Option<String>,
+    /// The most that it may cost.
+    pub max_cost_micro: Option<Credits>,
+    /// Consent for the task to leave this host, when `federation.routing` is `ask`.
+    #[serde(default)]
+    pub may_leave: bool,
+}
+
+impl Ask {
+    /// A task for the default agent, wherever it can be served.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// A model or agent that this host offers to its federation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Share {
+    /// `model:GROUP/NAME` or `agent:ID`.
+    pub offer: String,
+    /// What it costs.
+    #[serde(default = "default_price")]
+    pub price: Price,
+    /// The members who may use it; empty means all.
+    #[serde(default)]
+    pub with: Vec<String>,
+    /// In a reply: why it is not on offer now.
+    #[serde(default)]
+    pub problem: Option<String>,
+}
+
+fn default_price() -> Price {
+    Price::DEFAULT
+}
+
+impl Share {
+    /// `offer` at the default price, for all members.
+    pub fn new(offer: impl Into<String>) -> Self {
+        Self { offer: offer.into(), price: Price::DEFAULT, with: Vec::new(), problem: None }
+    }
+}
+
+/// Who a host is.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Status {
+    /// Its name.
+    pub name: String,
+    /// Its node id.
+    pub node_id: NodeId,
+    /// The release that it runs.
+    pub version: String,
+    /// The models in its config.
+    pub models: Vec<String>,
+    /// The federation that it belongs to.
+    pub federation: Option<Membership>,
+}
+
+/// A host's place in its federation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Membership {
+    /// The federation's name.
+    pub name: String,
+    /// Its id.
+    pub id: Hash,
+    /// The host's role.
+    pub role: Role,
+    /// How many other members there are.
+    pub peers: usize,
+    /// How many of them are online.
+    pub online: usize,
+    /// Where they can reach this host.
+    pub addresses: Vec<String>,
+}
+
+/// An invite that has not been used.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Invitation {
+    /// Names it, to cancel it.
+    pub id: String,
+    /// The text to pass on. It is shown once, and not stored.
+    pub code: Option<String>,
+    /// When it stops working.
+    pub expires_at: Timestamp,
+    /// The one node id that may use it.
+    pub only_for: Option<NodeId>,
+}
+
+/// Another host of the federation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PeerReport {
+    /// Its name, with `~` and the end of its node id if another member has the same.
+    pub name: String,
+    /// Its node id.
+    pub node_id: NodeId,
+    /// Its role.
+    pub role: Role,
+    /// Whether this host has a link with it now.
+    pub online: bool,
+    /// When it last spoke.
+    pub last_seen: Option<Timestamp>,
+    /// What this host may order from it, as `model:NAME` and `agent:ID`.
+    pub offers: Vec<String>,
+    /// The price of each offer.
+    pub prices: std::collections::BTreeMap<String, Price>,
+    /// The release that it runs.
+    pub version: Option<String>,
+    /// The link, while it is online.
+    pub link: Option<LinkReport>,
+    /// While it is offline: what was tried, newest first.
+    pub tried: Vec<Tried>,
+}
+
+/// A live link with a peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LinkReport {
+    /// The address at the other end.
+    pub address: String,
+    /// Whether another member relays it.
+    pub relayed: bool,
+    /// How the address was found.
+    pub found_by: Source,
+    /// The latest round trip.
+    pub round_trip_ms: f64,
+    /// How many more tasks the peer can start at once.
+    pub free_slots: u32,
+}
+
+/// A failed try at reaching a peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tried {
+    /// Where.
+    pub address: String,
+    /// How the address was found.
+    pub found_by: Source,
+    /// Why it failed.
+    pub error: String,
+    /// When.
+    pub at: Timestamp,
+}
+
+/// A host's balance and accounts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Balance {
+    /// The allowance, plus all received, less all paid.
+    pub balance_micro: i64,
+    /// What each member starts with.
+    pub allowance_micro: Credits,
+    /// The most that open orders may still cost.
+    pub held_micro: Credits,
+    /// One account for each peer that this host has traded with.
+    pub accounts: Vec<AccountReport>,
+}
+
+/// The account with one peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AccountReport {
+    /// The peer's name.
+    pub peer: String,
+    /// Its node id.
+    pub node_id: NodeId,
+    /// All paid to it.
+    pub paid_micro: Credits,
+    /// All received from it.
+    pub received_micro: Credits,
+    /// Whether the two copies agree.
+    pub state: AccountState,
+}
+
+/// One entry of the ledger.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EntryReport {
+    /// The task that it is about.
+    pub task_id: TaskId,
+    /// `receipt`, `payment` or `dispute`.
+    pub kind: String,
+    /// The name of the host that signed it.
+    pub author: String,
+    /// The name of the other side.
+    pub counterparty: String,
+    /// Its position in the author's log.
+    pub seq: u64,
+    /// When it was signed, by the author's clock.
+    pub at: Timestamp,
+    /// What it bills or pays.
+    pub amount_micro: Credits,
+    /// All that the author had paid the counterparty by then.
+    pub total_paid_micro: Credits,
+    /// The digest of its header.
+    pub hash: Hash,
+    /// The digest of the header before it.
+    pub previous: Hash,
+    /// What a receipt claims.
+    pub receipt: Option<ReceiptReport>,
+    /// Why a dispute was made.
+    pub reason: Option<String>,
+}
+
+/// What a receipt claims.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptReport {
+    /// What was ordered.
+    pub offer: String,
+    /// The model that ran.
+    pub model: String,
+    /// Its tokens.
+    pub usage: Usage,
+    /// The price in the order.
+    pub price: Price,
+    /// The cap in the order.
+    pub cap_micro: Credits,
+    /// The SHA-256 of the answer's text.
+    pub result_hash: Hash,
+}
+
+/// One finding of `doctor`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// What was checked.
+    pub subject: String,
+    /// How it stands.
+    pub health: Health,
+    /// What was found.
+    pub finding: String,
+    /// What to do about it.
+    pub next_step: Option<String>,
+}
+
+/// How a [`Check`] came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Health {
+    /// Nothing to do.
+    Ok,
+    /// Hansa works, but not all of it.
+    Warning,
+    /// Something that is set up does not work.
+    Fault,
+}

@@ -1,0 +1,132 @@
+//! `hansa.json5`: checked against a schema, merged over the defaults, and edited in place.
+
+mod edit;
+mod read;
+mod schema;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::HashSet;
+
+pub use read::Problem;
+use read::{Env, Reading, read};
+use serde_json::Value;
+pub(crate) use values::{Group, ModelEntry, Routing, Values};
+
+const DEFAULTS: &str = include_str!("defaults.json5");
+const FIRST: &str = include_str!("first.json5");
+
+/// A config that can be run.
+pub(crate) struct Config {
+    pub(crate) values: Values,
+    pub(crate) warnings: Vec<Problem>,
+    /// Keys under `models` that name a variable that is not set. Only those models are lost.
+    pub(crate) unset: Vec<Problem>,
+}
+
+/// The config that `init` writes.
+pub(crate) fn first(token: &str) -> String {
+    FIRST.replace("TOKEN", token)
+}
+
+pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
+    let Reading { value, mut errors, warnings, unset } = read(text, Some(env));
+    let (unset, fatal): (Vec<_>, _) = unset.into_iter().partition(|p| p.key.starts_with("models."));
+    errors.extend(fatal);
+    let merged = over_defaults(value, Some(env));
+    match serde_json::from_value(merged) {
+        Ok(values) => {
+            errors.extend(check_names(&values));
+            if errors.is_empty() { Ok(Config { values, warnings, unset }) } else { Err(errors) }
+        }
+        Err(_) if !errors.is_empty() => Err(errors),
+        Err(error) => Err(vec![Problem::new("", error)]),
+    }
+}
+
+/// The settings in force, or the one under `key`, with secrets hidden.
+pub(crate) fn show(text: &str, key: &str) -> Result<Value, Vec<Problem>> {
+    let Reading { value, errors, .. } = read(text, None);
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    let (mut value, mut kind) = (over_defaults(value, None), &schema::CONFIG);
+    for part in edit::parts(key) {
+        let unknown = || vec![Problem::new(key, format!("{part}: {}", kind.unknown(&part)))];
+        let (name, inner) = kind.child(&part).ok_or_else(unknown)?;
+        let item = name.parse().ok().and_then(|position: usize| value.get(position));
+        (value, kind) = (item.or(value.get(name)).cloned().unwrap_or_default(), inner);
+    }
+    Ok(value)
+}
+
+/// The text with one key set. Errors that the file already had do not stop it, so that they can
+/// be mended one at a time.
+pub(crate) fn set(text: &str, key: &str, typed: &str) -> Result<String, Vec<Problem>> {
+    let edited = edit::set(text, key, typed).map_err(|problem| vec![problem])?;
+    let errors = |text: &str| {
+        let Reading { value, mut errors, .. } = read(text, Some(&|_| None));
+        let values = serde_json::from_value(over_defaults(value, Some(&|_| None)));
+        errors.extend(values.iter().flat_map(check_names));
+        errors.into_iter().map(|error| Problem { line: None, ..error }).collect::<Vec<_>>()
+    };
+    let before = errors(text);
+    let new: Vec<_> = errors(&edited).into_iter().filter(|e| !before.contains(e)).collect();
+    if new.is_empty() { Ok(edited) } else { Err(new) }
+}
+
+fn over_defaults(value: Value, env: Option<Env<'_>>) -> Value {
+    fn merge(base: &mut Value, over: Value) {
+        match (base, over) {
+            (Value::Object(base), Value::Object(over)) => {
+                for (key, value) in over {
+                    merge(base.entry(key).or_insert(Value::Null), value);
+                }
+            }
+            (base, over) => *base = over,
+        }
+    }
+    let mut value = value;
+    if let Some(fields) = value.as_object_mut() {
+        // A host always has an agent.
+        fields.retain(|key, value| key != "agents" || value.get(0).is_some());
+    }
+    let mut merged = read(DEFAULTS, env).value;
+    merge(&mut merged, value);
+    merged
+}
+
+/// Names travel on cards and are typed in commands, where `/` and `@` have meanings.
+fn check_names(values: &Values) -> Vec<Problem> {
+    let is_bad = |name: &str, refused: &[char]| {
+        name.is_empty()
+            || name.len() > 128
+            || name.contains(refused)
+            || name.contains(char::is_control)
+    };
+    let mut problems = Vec::new();
+    for (group, Group { models, .. }) in &values.models {
+        if is_bad(group, &['/', '@']) || models.keys().any(|name| is_bad(name, &['@'])) {
+            let rule = "names are 1 to 128 bytes without \"@\", and a group's has no \"/\"";
+            problems.push(Problem::new(format!("models.{group}"), rule));
+        }
+    }
+    let mut ids = HashSet::new();
+    for (position, agent) in values.agents.iter().enumerate() {
+        let key = format!("agents.{position}.id");
+        if is_bad(&agent.id, &['@']) {
+            problems
+                .push(Problem::new(key, "each agent needs an id of 1 to 128 bytes without \"@\""));
+        } else if !ids.insert(&agent.id) {
+            problems.push(Problem::new(key, format!("two agents have the id {:?}", agent.id)));
+        }
+    }
+    if let Some(token) = &values.gateway.auth.token
+        && (token.trim() != token || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
+    {
+        let rule = "a token is printable ASCII with no space at either end";
+        problems.push(Problem::new("gateway.auth.token", rule));
+    }
+    problems
+}

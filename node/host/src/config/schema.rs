@@ -1,0 +1,203 @@
+//! Every key of `hansa.json5`, and what it may hold.
+
+use Kind::{
+    Amount, Choice, Count, Flag, Id, Later, List, Listen, Map, Number, Object, Peer, Secret, Text,
+};
+
+pub(super) enum Kind {
+    Flag,
+    /// A whole number in this range.
+    Count(u64, u64),
+    Number,
+    /// FC, read exactly.
+    Amount,
+    Text,
+    /// Text that `config show` hides.
+    Secret,
+    /// A name or a number, as chat services use for ids.
+    Id,
+    /// The choices that work, and those that are not available yet.
+    Choice(&'static [&'static str], &'static [&'static str]),
+    /// A multiaddr to listen on.
+    Listen,
+    /// `host`, `host:port`, a multiaddr, or `{ host, port }`.
+    Peer,
+    List(&'static Kind),
+    Object(&'static [(&'static str, Kind)]),
+    /// An object whose keys the user chooses.
+    Map(&'static Kind),
+    /// Checked, but its feature is not available yet.
+    Later(&'static Kind),
+}
+
+const TEXTS: Kind = List(&Text);
+const IDS: Kind = List(&Id);
+const POSITIVE: Kind = Count(1, u32::MAX as u64);
+const PORT: Kind = Count(0, u16::MAX as u64);
+pub(super) const HOST_AND_PORT: Kind = Object(&[("host", Text), ("port", PORT)]);
+
+pub(super) const CONFIG: Kind = Object(&[
+    ("version", Count(2, 2)),
+    ("gateway", GATEWAY),
+    ("models", Map(&GROUP)),
+    ("defaults", DEFAULTS),
+    ("agents", List(&AGENT)),
+    ("skills", Later(&Object(&[("dirs", TEXTS), ("compact", Flag), ("summaryLength", POSITIVE)]))),
+    ("memory", Later(&MEMORY)),
+    ("channels", Later(&CHANNELS)),
+    ("federation", FEDERATION),
+]);
+
+const GATEWAY: Kind = Object(&[
+    ("bind", Choice(&["loopback"], &["local", "tailscale"])),
+    ("port", PORT),
+    ("auth", Object(&[("mode", Choice(&["token"], &[])), ("token", Secret)])),
+]);
+
+const GROUP: Kind = Object(&[
+    (
+        "provider",
+        Choice(&["openai-compat", "embedded"], &["openai", "anthropic", "google", "ollama"]),
+    ),
+    ("apiBaseUrl", Text),
+    ("apiKey", Secret),
+    ("models", Map(&Object(&[("id", Text), ("maxTokens", POSITIVE), ("contextWindow", POSITIVE)]))),
+]);
+
+const DEFAULTS: Kind = Object(&[
+    ("model", Text),
+    ("maxTokens", POSITIVE),
+    ("fallback", Later(&TEXTS)),
+    ("workspace", Later(&Text)),
+]);
+
+const AGENT: Kind = Object(&[
+    ("id", Text),
+    ("name", Text),
+    ("model", Text),
+    ("workspace", Later(&Text)),
+    ("skills", Later(&TEXTS)),
+    ("mesh", Later(&MESH)),
+    ("tools", Later(&Object(&[("deny", TEXTS), ("approval", TEXTS)]))),
+    ("persona", Later(&Object(&[("language", Text), ("outputDir", Text)]))),
+]);
+
+const MESH: Kind = Object(&[
+    ("role", Choice(&["coordinator", "worker", "specialist", "observer"], &[])),
+    ("capabilities", TEXTS),
+    ("accepts", TEXTS),
+    ("visibility", Text),
+]);
+
+const MEMORY: Kind = Object(&[
+    ("enabled", Flag),
+    ("maxEntries", POSITIVE),
+    ("decay", Object(&[("enabled", Flag), ("halfLifeDays", Number)])),
+    ("embed", Object(&[("provider", Text), ("model", Text)])),
+]);
+
+const CHANNELS: Kind = Object(&[
+    ("defaults", Object(&[("output", Text), ("schedulerOutput", Text)])),
+    ("cli", Object(&[("enabled", Flag)])),
+    ("web", Object(&[("enabled", Flag)])),
+    ("telegram", TELEGRAM),
+    ("discord", DISCORD),
+    ("feishu", FEISHU),
+    ("qq", QQ),
+]);
+
+const TELEGRAM: Kind = Object(&[
+    ("enabled", Flag),
+    ("botToken", Secret),
+    ("defaultAgentId", Text),
+    ("allowedChatIds", IDS),
+    ("pollIntervalMs", POSITIVE),
+]);
+
+const DISCORD: Kind = Object(&[
+    ("enabled", Flag),
+    ("botToken", Secret),
+    ("defaultAgentId", Text),
+    ("allowedChannelIds", IDS),
+    ("commandPrefix", Text),
+]);
+
+const FEISHU: Kind = Object(&[
+    ("enabled", Flag),
+    ("appId", Id),
+    ("appSecret", Secret),
+    ("verificationToken", Secret),
+    ("encryptKey", Secret),
+    ("defaultAgentId", Text),
+    ("allowedChatIds", IDS),
+    ("agentMappings", Map(&Text)),
+]);
+
+const QQ: Kind = Object(&[
+    ("enabled", Flag),
+    ("appId", Id),
+    ("clientSecret", Secret),
+    ("defaultAgentId", Text),
+    ("allowedGroupIds", IDS),
+]);
+
+const FEDERATION: Kind = Object(&[
+    ("enabled", Flag),
+    ("listen", List(&Listen)),
+    ("externalAddresses", List(&Peer)),
+    ("peers", List(&Peer)),
+    ("discovery", Object(&[("mdns", Flag), ("tailscale", Flag), ("static", Flag)])),
+    ("routing", Choice(&["auto", "ask", "explicit"], &[])),
+    ("maxConcurrentTasks", Count(1, 4096)),
+    ("economy", ECONOMY),
+]);
+
+const ECONOMY: Kind = Object(&[
+    ("mode", Choice(&["invite-only", "isolated"], &[])),
+    ("peerToolPolicy", Later(&Choice(&["none", "read-only", "safe", "full"], &[]))),
+    ("earn", Object(&[("maxDaily", Amount), ("maxDailyPerPeer", Amount), ("maxPerTask", Amount)])),
+    ("spend", Object(&[("maxDaily", Amount), ("minBalance", Amount)])),
+]);
+
+/// Letter case, hyphens and underscores do not tell keys or choices apart.
+pub(super) fn fold(word: &str) -> String {
+    word.trim().replace(['-', '_'], "").to_lowercase()
+}
+
+impl Kind {
+    /// The proper spelling of `key` within this kind, and what it holds.
+    pub(super) fn child<'a>(&self, key: &'a str) -> Option<(&'a str, &'static Kind)> {
+        match self {
+            Object(fields) => {
+                let field = fields.iter().find(|(name, _)| fold(name) == fold(key));
+                field.map(|(name, kind)| (*name, kind))
+            }
+            Map(kind) => Some((key, kind)),
+            List(kind) => key.parse::<usize>().ok().map(|_| (key, *kind)),
+            Later(kind) => kind.child(key),
+            _ => None,
+        }
+    }
+
+    /// Why `key` is not within this kind.
+    pub(super) fn unknown(&self, key: &str) -> String {
+        let fields = match self {
+            Object(fields) => *fields,
+            Later(kind) => return kind.unknown(key),
+            List(_) => return "this is a list, so a position such as 0 comes next".into(),
+            _ => return "the key before it holds one value, not more keys".into(),
+        };
+        let names = fields.iter().map(|(name, _)| *name);
+        let key = format!("{:.40}", fold(key));
+        let nearest = names.min_by_key(|name| strsim::damerau_levenshtein(&fold(name), &key));
+        format!("unknown key; did you mean \"{}\"?", nearest.unwrap_or_default())
+    }
+
+    /// Whether a value typed without quotes is meant as text.
+    pub(super) fn is_text(&self) -> bool {
+        match self {
+            Later(kind) => kind.is_text(),
+            other => matches!(other, Text | Secret | Choice(..) | Listen),
+        }
+    }
+}

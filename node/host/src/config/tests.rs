@@ -1,0 +1,79 @@
+use hansa_protocol::Credits;
+use serde_json::json;
+
+use super::*;
+
+fn errors(text: &str) -> Vec<String> {
+    parse(text, &|_| None).err().unwrap_or_default().iter().map(Problem::to_string).collect()
+}
+
+#[test]
+fn a_file_as_people_type_it_reads_like_a_clean_one() {
+    let clean = show("{ defaults: { maxTokens: 5 }, federation: { routing: 'ask' } }", "").unwrap();
+    let typed = "\r\n{\r\n\t\"Defaults\": { max_tokens: ' 5 ', model: null, },\r\n\r\n  \
+                 federation: { ROUTING: \"Ask\" } // why\r\n}\r\n";
+    assert_eq!(show(typed, "").unwrap(), clean);
+    for empty in ["", "// nothing yet", "{ agents: [] }"] {
+        assert_eq!(parse(empty, &|_| None).ok().unwrap().values.agents[0].id, "main");
+    }
+}
+
+#[test]
+fn each_mistake_is_named_with_its_line_and_path() {
+    for (text, expected) in [
+        (
+            "{\n gateway: {\n port: 70000 } }",
+            "line 3: gateway.port: expected a whole number from 0",
+        ),
+        ("{ gateway: { port: 1, Port: 2 } }", "line 1: gateway.port: set twice"),
+        (
+            "{ agents: [{ id: 'a', modle: 'x' }] }",
+            "agents.0.modle: unknown key; did you mean \"model\"",
+        ),
+        ("{ agents: [{ id: 'a' }, { id: 'a' }] }", "agents.1.id: two agents"),
+        ("{ memory: { enabled: 'maybe' } }", "memory.enabled: expected true or false"),
+        (
+            "{ federation: { listen: ['/dns/x/tcp/1'] } }",
+            "federation.listen.0: expected an address",
+        ),
+        ("{ federation: { economy: { earn: { maxDaily: -1 } } } }", "maxDaily: expected an amount"),
+        ("{ gateway: { auth: { token: '${NOPE}' } } }", "the environment variable NOPE is not set"),
+        ("{ gateway: ", "line 1: "),
+        (&"[".repeat(100_000), "nesting depth"),
+    ] {
+        let errors = errors(text);
+        assert!(errors.len() == 1 && errors[0].contains(expected), "{text:.60}: {errors:?}");
+    }
+}
+
+#[test]
+fn variables_are_filled_in_and_a_missing_key_costs_only_its_models() {
+    let text = "{ gateway: { port: '${PORT}', auth: { token: '$x-${PORT}' } },
+                  models: { lab: { apiKey: '${NOPE}' } } }";
+    let config = parse(text, &|name| (name == "PORT").then(|| "7".into())).ok().unwrap();
+    assert_eq!(config.values.gateway.port, 7);
+    assert_eq!(config.values.gateway.auth.token.as_deref(), Some("$x-7"));
+    assert_eq!(config.unset[0].key, "models.lab.apiKey");
+}
+
+#[test]
+fn set_finds_a_key_in_any_spelling_and_keeps_text_as_text() {
+    let mut text = "{ Gateway: { port: 1 } }".to_owned();
+    for (key, value) in [
+        ("gateway.port", "2"),
+        ("gateway.auth.token", "1234"),
+        ("agents[0].id", "true"),
+        ("agents.1", "{ id: 'b' }"),
+        ("agents.1.name", "Two words"),
+        ("federation.economy.spend.minBalance", "0.000001"),
+    ] {
+        text = set(&text, key, value).unwrap();
+    }
+    let values = parse(&text, &|_| None).ok().unwrap().values;
+    assert_eq!((values.gateway.port, values.gateway.auth.token.as_deref()), (2, Some("1234")));
+    assert_eq!(values.federation.limits().min_balance, Credits(1));
+    let agents = json!([{ "id": "true" }, { "id": "b", "name": "Two words" }]);
+    assert_eq!(show(&text, "agents").unwrap(), agents);
+    assert!(set(&text, "agents.5.id", "x").is_err());
+    assert!(parse(&first("token"), &|_| None).ok().unwrap().warnings.is_empty());
+}

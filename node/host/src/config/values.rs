@@ -1,0 +1,143 @@
+//! The keys that take effect, as types. The schema has checked them, and the defaults are merged.
+
+use std::collections::BTreeMap;
+
+use hansa_federation::NetworkSettings;
+use hansa_ledger::Limits;
+use hansa_protocol::Credits;
+use multiaddr::Multiaddr;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+pub(crate) struct Values {
+    pub(crate) gateway: Gateway,
+    pub(crate) models: BTreeMap<String, Group>,
+    pub(crate) defaults: Defaults,
+    pub(crate) agents: Vec<AgentEntry>,
+    pub(crate) federation: Federation,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Gateway {
+    pub(crate) port: u16,
+    pub(crate) auth: Auth,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Auth {
+    pub(crate) token: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Group {
+    pub(crate) provider: Option<String>,
+    pub(crate) api_base_url: Option<String>,
+    pub(crate) api_key: Option<String>,
+    #[serde(default)]
+    pub(crate) models: BTreeMap<String, ModelEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ModelEntry {
+    pub(crate) id: Option<String>,
+    pub(crate) max_tokens: Option<u32>,
+    pub(crate) context_window: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Defaults {
+    pub(crate) model: Option<String>,
+    pub(crate) max_tokens: u32,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct AgentEntry {
+    #[serde(default)]
+    pub(crate) id: String,
+    pub(crate) name: Option<String>,
+    pub(crate) model: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Federation {
+    enabled: bool,
+    listen: Vec<Multiaddr>,
+    external_addresses: Vec<Vec<Multiaddr>>,
+    peers: Vec<Vec<Multiaddr>>,
+    discovery: Discovery,
+    pub(crate) routing: Routing,
+    pub(crate) max_concurrent_tasks: u32,
+    economy: Economy,
+}
+
+#[derive(Deserialize)]
+struct Discovery {
+    mdns: bool,
+    tailscale: bool,
+    #[serde(rename = "static")]
+    listed: bool,
+}
+
+/// Whether a task that names no peer may leave this host.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Routing {
+    Auto,
+    Ask,
+    Explicit,
+}
+
+#[derive(Deserialize)]
+struct Economy {
+    mode: String,
+    earn: Earn,
+    spend: Spend,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Earn {
+    max_daily: Credits,
+    max_daily_per_peer: Credits,
+    max_per_task: Credits,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spend {
+    max_daily: Credits,
+    min_balance: Credits,
+}
+
+impl Federation {
+    /// `None` when the host is to stay off the network.
+    pub(crate) fn network(&self) -> Option<NetworkSettings> {
+        let Discovery { mdns, tailscale, listed } = self.discovery;
+        self.enabled.then(|| NetworkSettings {
+            listen: self.listen.clone(),
+            external: self.external_addresses.concat(),
+            peers: if listed { self.peers.concat() } else { Vec::new() },
+            mdns,
+            tailscale: tailscale.then(hansa_discovery::tailscale_program),
+        })
+    }
+
+    pub(crate) fn is_isolated(&self) -> bool {
+        self.economy.mode == "isolated"
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        let Economy { earn, spend, .. } = &self.economy;
+        Limits {
+            earn_daily: earn.max_daily,
+            earn_daily_per_peer: earn.max_daily_per_peer,
+            earn_per_task: earn.max_per_task,
+            spend_daily: spend.max_daily,
+            min_balance: spend.min_balance,
+        }
+    }
+}

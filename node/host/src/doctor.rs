@@ -1,0 +1,181 @@
+//! Looks for what is wrong with a host, and says what to do about each thing.
+
+use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
+
+use futures::future::join_all;
+use hansa_discovery::Source;
+use hansa_federation::{Federation, Peer, SourceState};
+use hansa_ledger::AccountState;
+use hansa_protocol::Order;
+
+use crate::{
+    Home, Host,
+    api::{Check, Health},
+    home::{KEY, RECOVERY_KEY},
+    local::Local,
+};
+
+const NOTICEABLE_SKEW: Duration = Duration::from_secs(60);
+
+fn ok(subject: impl ToString, finding: impl ToString) -> Check {
+    let (subject, finding) = (subject.to_string(), finding.to_string());
+    Check { subject, health: Health::Ok, finding, next_step: None }
+}
+
+fn warning(subject: impl ToString, finding: impl ToString, next_step: impl ToString) -> Check {
+    Check {
+        health: Health::Warning,
+        next_step: Some(next_step.to_string()),
+        ..ok(subject, finding)
+    }
+}
+
+fn fault(subject: impl ToString, finding: impl ToString, next_step: impl ToString) -> Check {
+    Check { health: Health::Fault, ..warning(subject, finding, next_step) }
+}
+
+impl Home {
+    /// Checks all that can be checked while no host is running.
+    pub async fn doctor(&self) -> Vec<Check> {
+        let mut checks = self.check_files();
+        if let Ok(config) = self.config() {
+            let local = Local::new(config, self, None);
+            checks.extend(self.check_ports(&local));
+            checks.extend(check_models(&local).await);
+        }
+        let next = "run `hansa start --detach`, then `hansa doctor` again to check the peers";
+        checks.push(warning("host", "it is not running", next));
+        checks
+    }
+
+    fn check_files(&self) -> Vec<Check> {
+        let edit = "run `hansa config edit`";
+        let mut checks = match self.check_config() {
+            Ok(Ok(warnings)) if warnings.is_empty() => vec![ok("config", "it is valid")],
+            Ok(Ok(warnings)) => warnings.iter().map(|w| warning("config", w, edit)).collect(),
+            Ok(Err(errors)) => errors.iter().map(|error| fault("config", error, edit)).collect(),
+            Err(error) => vec![fault("config", error, edit)],
+        };
+        let is_open = |path| fs::metadata(path).map(|file| file.permissions().mode() & 0o077 != 0);
+        let init = "run `hansa init`";
+        checks.push(match (is_open(self.path().into()), is_open(self.path().join(KEY))) {
+            (Ok(false), Ok(false)) => ok("permissions", "only you can read the home"),
+            (Ok(_), Ok(_)) => {
+                fault("permissions", "other users can read the home or its key", init)
+            }
+            _ => fault("home", format!("{} has no key", self.path().display()), init),
+        });
+        if self.path().join(RECOVERY_KEY).exists() {
+            let next = format!("move {RECOVERY_KEY} off this machine");
+            checks.push(warning("recovery key", "it would be lost together with this host", next));
+        }
+        checks
+    }
+
+    fn check_ports(&self, local: &Local) -> Vec<Check> {
+        let port = local.values.gateway.port;
+        let mut checks = vec![match TcpListener::bind(("127.0.0.1", port)) {
+            Ok(_) => ok("gateway port", format!("{port} is free")),
+            Err(error) => fault("gateway port", format!("{port}: {error}"), "change gateway.port"),
+        }];
+        // A host opens no peer port, even to try it, until it is in a federation.
+        if let Some(network) = local.values.federation.network().filter(|_| self.has_joined()) {
+            checks.push(match hansa_federation::check_ports(&network.listen) {
+                Ok(_) => ok("peer ports", "they are free"),
+                Err(error) => fault("peer ports", error, "change federation.listen"),
+            });
+        }
+        checks
+    }
+}
+
+impl Host {
+    /// Checks the home, the models, discovery, and each peer's link, clock and account.
+    pub async fn doctor(&self) -> Vec<Check> {
+        let local = self.local();
+        let mut checks = self.0.home.check_files();
+        checks.extend(check_models(&local).await);
+        let Some(federation) = self.0.federation.get() else {
+            let next = "run `hansa federation create NAME` or `hansa join CODE`";
+            checks.push(warning("federation", "this host is in none", next));
+            return checks;
+        };
+        if let Err(error) = federation.require_membership() {
+            checks.push(fault("federation", error, "ask an admin for a new invite"));
+        } else if local.values.federation.network().is_none() {
+            checks.push(warning(
+                "federation",
+                "it is turned off",
+                "set federation.enabled to true",
+            ));
+        } else {
+            checks.extend(check_network(federation));
+        }
+        let accounts = self.credits().await.map(|credits| credits.accounts).unwrap_or_default();
+        for account in accounts.iter().filter(|account| account.state == AccountState::Frozen) {
+            let next = "keep both homes as they are, and run `hansa ledger verify` on each";
+            checks.push(fault(format!("account {}", account.peer), "it is frozen", next));
+        }
+        checks
+    }
+}
+
+async fn check_models(local: &Local) -> Vec<Check> {
+    let usable = local.models.iter().filter_map(|(name, model)| Some((name, model.as_ref().ok()?)));
+    let checks = usable.map(|(name, model)| async move {
+        let subject = format!("model {name}");
+        match model.check().await {
+            Ok(()) => ok(subject, "it is ready"),
+            Err(refusal) => {
+                fault(subject, refusal, "start its server, or mend its entry in the config")
+            }
+        }
+    });
+    join_all(checks).await
+}
+
+fn check_network(federation: &Federation) -> Vec<Check> {
+    let mut checks = vec![match federation.addresses().as_slice() {
+        [] => fault("peer ports", "no member can dial this host", "check federation.listen"),
+        addresses => ok("peer ports", addresses.join(", ")),
+    }];
+    checks.extend(
+        federation.sources().into_iter().map(|(source, state)| check_source(source, state)),
+    );
+    let peers = federation.peers();
+    checks.extend(peers.iter().filter(|peer| peer.role.is_member()).flat_map(check_peer));
+    checks
+}
+
+fn check_source(source: Source, SourceState { candidates, problem }: SourceState) -> Check {
+    let subject = format!("discovery {source}");
+    let next = match source {
+        Source::Tailscale => "run `tailscale up`, or set federation.discovery.tailscale to false",
+        Source::Mdns => "allow UDP port 5353, or set federation.discovery.mdns to false",
+        _ => "mend the name in federation.peers",
+    };
+    match problem {
+        Some(problem) => fault(subject, problem, next),
+        None => ok(subject, format!("it last gave {candidates} addresses")),
+    }
+}
+
+fn check_peer(Peer { name, presence, .. }: &Peer) -> Vec<Check> {
+    let subject = format!("peer {name}");
+    let Some(route) = &presence.route else {
+        let tried = presence.attempts.iter().map(|at| format!("; {}: {}", at.address, at.error));
+        let next =
+            "check that it is running and its peer port is open, or list it in federation.peers";
+        return vec![warning(subject, format!("it is offline{}", tried.collect::<String>()), next)];
+    };
+    let path = if route.relayed { "through a relay" } else { "directly" };
+    let skew = Duration::from_millis(presence.clock_ahead.unwrap_or(0).unsigned_abs());
+    let clock = format!("it differs from {name}'s by {} s", skew.as_secs());
+    let next = "turn on network time on both; orders are refused past ten minutes";
+    let clock = match skew {
+        skew if skew > Order::MAX_SKEW => fault("clock", clock, next),
+        skew if skew > NOTICEABLE_SKEW => warning("clock", clock, next),
+        _ => ok("clock", clock),
+    };
+    vec![ok(subject, format!("it is online, {path} at {}", route.address)), clock]
+}

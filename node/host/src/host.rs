@@ -1,0 +1,195 @@
+//! Starting, reloading and stopping a host.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use hansa_agent::Sessions;
+use hansa_federation::{Federation, Setup};
+use hansa_protocol::{Hash, HostKey, TaskId};
+use hansa_store::Database;
+use parking_lot::{Mutex, RwLock};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    Error, Home, Problem, Result,
+    api::{Membership, Status},
+    home::{DATABASE, PEER_BOOK},
+    local::Local,
+    rank::Records,
+    serve::Server,
+    shares, task_log,
+};
+
+/// A running host. Clones are handles to the same one.
+#[derive(Clone)]
+pub struct Host(pub(crate) Arc<Inner>);
+
+pub(crate) struct Inner {
+    pub(crate) home: Home,
+    pub(crate) key: HostKey,
+    pub(crate) db: Database,
+    pub(crate) server: Arc<Server>,
+    pub(crate) federation: OnceLock<Arc<Federation>>,
+    /// Held while the config, the shares or the membership change, so that they do so in turn.
+    pub(crate) changing: tokio::sync::Mutex<()>,
+    pub(crate) running: Mutex<HashMap<TaskId, CancellationToken>>,
+    pub(crate) records: Records,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) stopping: CancellationToken,
+    // Last, so that the stores have closed before another host may open them.
+    _lock: File,
+}
+
+impl Host {
+    /// Starts the host of `home`, making the home if need be. It rejoins its federation, if it has
+    /// one, and picks up the tasks that were waiting on peers.
+    pub async fn start(home: Home) -> Result<Self> {
+        home.init(None)?;
+        let lock = take_lock(&home).await?;
+        let local = Local::new(home.config()?, &home, None);
+        local.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
+        let schemas = [
+            hansa_ledger::SCHEMA,
+            hansa_federation::SCHEMA,
+            hansa_agent::SCHEMA,
+            shares::SCHEMA,
+            task_log::SCHEMA,
+        ];
+        let path = home.path().join(DATABASE);
+        let db = Database::open(&path, &schemas).map_err(|error| Error::at(&path, error))?;
+        let server =
+            Server { local: RwLock::new(local.into()), sessions: Sessions::new(db.clone()) };
+        let host = Self(Arc::new(Inner {
+            key: home.key()?,
+            home,
+            db,
+            server: server.into(),
+            federation: OnceLock::new(),
+            changing: Default::default(),
+            running: Default::default(),
+            records: Records::default(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+            _lock: lock,
+        }));
+        host.open_federation().await?;
+        host.resume_tasks().await?;
+        Ok(host)
+    }
+
+    /// Stops the tasks, says goodbye to the peers and closes the books. A task that was waiting
+    /// on a peer goes on at the next start.
+    pub async fn shutdown(&self) {
+        self.0.stopping.cancel();
+        self.0.tasks.close();
+        self.0.tasks.wait().await;
+        if let Some(federation) = self.0.federation.get() {
+            federation.shutdown().await;
+        }
+    }
+
+    /// Reads the config again, puts it into effect, and returns its warnings.
+    pub async fn reload(&self) -> Result<Vec<Problem>> {
+        let _changing = self.0.changing.lock().await;
+        let local = Arc::new(Local::new(self.0.home.config()?, &self.0.home, Some(&self.local())));
+        *self.0.server.local.write() = local.clone();
+        if let Some(federation) = self.0.federation.get() {
+            federation.set_terms(self.terms().await?).await;
+            federation.connect(local.values.federation.network()).await?;
+        }
+        Ok(local.warnings.clone())
+    }
+
+    /// Who this host is.
+    pub fn status(&self) -> Status {
+        let federation = self.0.federation.get().map(|federation| {
+            let mut peers = federation.peers();
+            peers.retain(|peer| peer.role.is_member());
+            Membership {
+                name: federation.charter().name.to_string(),
+                id: federation.id(),
+                role: federation.role(),
+                peers: peers.len(),
+                online: peers.iter().filter(|peer| peer.presence.route.is_some()).count(),
+                addresses: federation.addresses(),
+            }
+        });
+        Status {
+            name: self.name(),
+            node_id: self.0.key.id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            models: self.local().models.keys().cloned().collect(),
+            federation,
+        }
+    }
+
+    /// Its home.
+    pub fn home(&self) -> &Home {
+        &self.0.home
+    }
+
+    /// The port that the config gives the gateway.
+    pub fn gateway_port(&self) -> u16 {
+        self.local().values.gateway.port
+    }
+
+    /// The owner's token: the config's, or else one derived from the host's key.
+    pub fn gateway_token(&self) -> String {
+        let token = self.local().values.gateway.auth.token.clone().filter(|t| !t.is_empty());
+        token.unwrap_or_else(|| Hash(self.0.key.derive("hansa/gateway-token")).to_string())
+    }
+
+    /// In a federation, the name on the roster.
+    pub(crate) fn name(&self) -> String {
+        let me = self.0.key.id();
+        match self.0.federation.get() {
+            Some(federation) => federation.name_of(me),
+            None => self.0.home.name().map_or_else(|_| me.to_string(), |name| name.to_string()),
+        }
+    }
+
+    pub(crate) fn local(&self) -> Arc<Local> {
+        self.0.server.local.read().clone()
+    }
+
+    pub(crate) fn federation(&self) -> Result<&Arc<Federation>> {
+        self.0.federation.get().ok_or_else(|| {
+            Error::refused(
+                "this host is in no federation; run `hansa federation create NAME` or \
+                 `hansa join CODE`",
+            )
+        })
+    }
+
+    /// Does nothing on a home that has joined no federation.
+    pub(crate) async fn open_federation(&self) -> Result<()> {
+        let setup = Setup {
+            key: self.0.key.clone(),
+            db: self.0.db.clone(),
+            peer_book: &self.0.home.path().join(PEER_BOOK),
+            terms: self.terms().await?,
+            worker: self.0.server.clone(),
+        };
+        let Some(federation) = Federation::open(setup).await? else { return Ok(()) };
+        let federation = self.0.federation.get_or_init(|| federation.into());
+        Ok(federation.connect(self.local().values.federation.network()).await?)
+    }
+}
+
+/// A command that asks whether a host is running holds the lock for an instant, so try again.
+async fn take_lock(home: &Home) -> Result<File> {
+    for _ in 0..10 {
+        if let Some(lock) = home.lock()? {
+            return Ok(lock);
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Err(Error::refused(format!(
+        "a host is already running on {}; stop it with `hansa stop`, or use another --home",
+        home.path().display()
+    )))
+}

@@ -1,0 +1,198 @@
+//! The record of tasks: this host's own, and those that it served for peers.
+
+use std::collections::BTreeSet;
+
+use hansa_federation::Federation;
+use hansa_ledger::{Deal, Side, Stage, Storage, Tables};
+use hansa_protocol::{Finish, NodeId, RefusalKind, Target, TaskId, TaskReport, TaskStatus};
+use hansa_store::{Database, Schema, StoreError};
+use rusqlite::{Connection, OptionalExtension, Params};
+
+use crate::{Error, Host, Result, books::check_limit};
+
+pub(crate) const SCHEMA: Schema = Schema {
+    name: "tasks",
+    steps: &["
+        -- `report` is the task's JSON. `session` is null for a task in a session of its own.
+        CREATE TABLE tasks (
+            id BLOB NOT NULL UNIQUE, running INTEGER NOT NULL, session TEXT, provider BLOB,
+            report TEXT NOT NULL
+        ) STRICT;
+        CREATE INDEX tasks_running ON tasks (running) WHERE running;
+        CREATE INDEX tasks_by_session ON tasks (session)
+            WHERE session IS NOT NULL AND provider IS NOT NULL;
+    "],
+};
+
+/// A list shows this much of each prompt and answer, so that its size follows its length.
+const EXCERPT_BYTES: usize = 200;
+
+pub(crate) async fn put(
+    db: &Database,
+    report: &TaskReport,
+    provider: Option<NodeId>,
+) -> Result<(), StoreError> {
+    let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT DO UPDATE SET running = ?2, provider = ?4, report = ?5";
+    let json = serde_json::to_string(report).map_err(StoreError::damaged)?;
+    let session = Some(report.session.clone()).filter(|name| *name != report.task_id.to_string());
+    let running = report.status == TaskStatus::Running;
+    let row = (report.task_id.0, running, session, provider.map(|id| id.0), json);
+    db.write(move |db| Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)).await
+}
+
+pub(crate) async fn running(db: &Database) -> Result<Vec<TaskReport>, StoreError> {
+    db.write(|db| reports(db, "INDEXED BY tasks_running WHERE running", [], |report| report)).await
+}
+
+/// The peer that a conversation is with.
+pub(crate) async fn last_provider(db: &Database, session: String) -> Result<Option<NodeId>> {
+    let sql = "SELECT provider FROM tasks WHERE session = ? AND provider IS NOT NULL
+               ORDER BY rowid DESC LIMIT 1";
+    let find = move |db: &Connection| {
+        Ok(db.prepare_cached(sql)?.query_row([session], |row| row.get(0)).optional()?)
+    };
+    Ok(db.write(find).await?.map(NodeId))
+}
+
+fn reports(
+    db: &Connection,
+    filter: &str,
+    params: impl Params,
+    shape: fn(TaskReport) -> TaskReport,
+) -> Result<Vec<TaskReport>, StoreError> {
+    let mut query = db.prepare(&format!("SELECT report FROM tasks {filter}"))?;
+    let rows = query.query_map(params, |row| row.get::<_, String>(0))?;
+    rows.map(|json| serde_json::from_str(&json?).map(shape).map_err(StoreError::damaged)).collect()
+}
+
+fn excerpt(mut report: TaskReport) -> TaskReport {
+    for text in [&mut report.prompt, &mut report.text] {
+        text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
+        text.shrink_to_fit();
+    }
+    report
+}
+
+impl Host {
+    /// The newest tasks, newest first, with only the start of each prompt and answer.
+    pub async fn tasks(&self, limit: u32) -> Result<Vec<TaskReport>> {
+        let limit = check_limit(limit)?;
+        let own =
+            self.0.db.read(move |db| reports(db, "ORDER BY rowid DESC LIMIT ?", [limit], excerpt));
+        let mut tasks = own.await?;
+        if let Some(federation) = self.0.federation.get() {
+            let names = federation.clone();
+            let me = self.name();
+            let read = federation.read_books(move |books| {
+                let own =
+                    tasks.into_iter().map(|report| with_orders(report, books, &names).map(excerpt));
+                let served = books.newest_served(limit)?;
+                own.chain(served.iter().map(|deal| Ok(served_report(deal, &me, &names)))).collect()
+            });
+            tasks = read.await?;
+        }
+        tasks.sort_by_key(|report| std::cmp::Reverse(report.created_at));
+        tasks.truncate(limit as usize);
+        Ok(tasks)
+    }
+
+    /// One task, named by its id or a unique prefix of it.
+    pub async fn task(&self, id: &str) -> Result<TaskReport> {
+        let task = self.find_task(id).await?;
+        let own = self.0.db.read(move |db| reports(db, "WHERE id = ?", [task.0], |report| report));
+        let mut report = own.await?.pop();
+        if let Some(federation) = self.0.federation.get() {
+            let (names, me) = (federation.clone(), self.name());
+            let read = federation.read_books(move |books| match report {
+                Some(report) => with_orders(report, books, &names).map(Some),
+                None => {
+                    let mut deals = books.deals_of(task)?.into_iter();
+                    let served = deals.find(|deal| deal.key.side == Side::Provider);
+                    Ok(served.map(|deal| served_report(&deal, &me, &names)))
+                }
+            });
+            report = read.await?;
+        }
+        let only_entries =
+            format!("{task} is an order, not a task; try `hansa ledger show {task}`");
+        report.ok_or_else(|| Error::not_found(only_entries))
+    }
+
+    pub(crate) async fn find_task(&self, typed: &str) -> Result<TaskId> {
+        let typed = typed.trim();
+        let bound =
+            |filler: &str| format!("{typed}{}", filler.repeat(24usize.saturating_sub(typed.len())));
+        let range = bound("0").parse::<TaskId>().ok().zip(bound("f").parse::<TaskId>().ok());
+        let missing =
+            || Error::not_found(format!("no task has the id {typed:.40?}; see `hansa tasks list`"));
+        let (first, last) = range.filter(|_| !typed.is_empty()).ok_or_else(missing)?;
+        let own = self.0.db.read(move |db| {
+            let mut query = db.prepare("SELECT id FROM tasks WHERE id BETWEEN ? AND ? LIMIT 2")?;
+            let ids = query.query_map((first.0, last.0), |row| row.get(0).map(TaskId))?;
+            Ok(ids.collect::<Result<BTreeSet<_>, _>>()?)
+        });
+        let mut found = own.await?;
+        if let Some(federation) = self.0.federation.get() {
+            found.extend(
+                federation.read_books(move |books| books.tasks_between(first, last)).await?,
+            );
+        }
+        match (found.pop_first(), found.is_empty()) {
+            (Some(task), true) => Ok(task),
+            (Some(_), false) => {
+                Err(Error::invalid(format!("more than one id starts with {typed}")))
+            }
+            (None, _) => Err(missing()),
+        }
+    }
+}
+
+/// Adds what was settled after the task ended: an order that was given up on is still paid for
+/// if its provider did the work.
+fn with_orders(
+    mut report: TaskReport,
+    books: &Tables<'_>,
+    names: &Federation,
+) -> Result<TaskReport, StoreError> {
+    report.cost_micro = Default::default();
+    for deal in books.deals_of(report.task_id)? {
+        let (Side::Client, Stage::Paid(work)) = (deal.key.side, deal.stage) else { continue };
+        report.cost_micro = report.cost_micro + work.amount;
+        if report.ran_on.is_none() {
+            report.text = books.result(deal.key)?.unwrap_or_default();
+            (report.ran_on, report.model) = (Some(names.name_of(deal.key.peer)), Some(work.model));
+            report.usage = work.usage;
+            if work.finish != Finish::Cancelled {
+                (report.status, report.error) = (TaskStatus::Done, None);
+            }
+        }
+    }
+    Ok(report)
+}
+
+/// A provider keeps no copy of a peer's request, nor of the result once it is paid.
+fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
+    let mut report = TaskReport::new(deal.key.task, deal.at);
+    (report.ran_on, report.client) = (Some(me.into()), Some(names.name_of(deal.key.peer)));
+    match &deal.order.target {
+        Target::Agent(id) => report.agent.clone_from(id),
+        Target::Model(name) => report.model = Some(name.clone()),
+    }
+    if let Some(work) = deal.stage.work() {
+        let cancelled = work.finish == Finish::Cancelled;
+        report.status = if cancelled { TaskStatus::Cancelled } else { TaskStatus::Done };
+        (report.model, report.usage) = (Some(work.model.clone()), work.usage);
+    }
+    match &deal.stage {
+        Stage::Paid(work) => report.cost_micro = work.amount,
+        Stage::Disputed(_, reason) => report.error = Some(format!("disputed: {reason}")),
+        Stage::Ended(refusal) => {
+            let interrupted = refusal.kind == RefusalKind::Interrupted;
+            report.status = if interrupted { TaskStatus::Interrupted } else { TaskStatus::Failed };
+            report.error = Some(refusal.reason.clone());
+        }
+        _ => {}
+    }
+    report
+}

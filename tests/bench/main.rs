@@ -1,0 +1,31 @@
+//! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
+//! `cargo bench -- calls`, `failover`, `model` or `crowd`.
+#![cfg(test)]
+
+mod calls;
+mod crowd;
+#[allow(dead_code, reason = "the tests use the rest")]
+#[path = "../support/mod.rs"]
+mod support;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted = |name: &str| named.is_empty() || named.iter().any(|word| word == name);
+    if wanted("calls") {
+        calls::overhead().await;
+    }
+    if wanted("failover") {
+        calls::failover().await;
+    }
+    if wanted("model") {
+        calls::embedded().await;
+    }
+    if wanted("crowd") {
+        crowd::run().await;
+    }
+}
+
+fn megabytes(bytes: u64) -> String {
+    format!("{:.1} MB", bytes as f64 / 1e6)
+}

@@ -1,0 +1,67 @@
+//! A real model, run in the provider's process. The first run downloads 270 MB.
+
+use serde_json::{Value, json};
+
+use crate::support::{
+    books_agree,
+    node::{HANSA, Node, text},
+};
+
+const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+
+fn config(id: &str) -> Value {
+    let models = json!({ "smol": { "id": id, "maxTokens": 24 } });
+    json!({ "models": { "local": { "provider": "embedded", "models": models } } })
+}
+
+#[tokio::test]
+async fn a_peer_answers_with_the_embedded_model_which_loads_only_then() {
+    let provider = Node::start("gpu", config(MODEL)).await;
+    provider.ok(&["federation", "create", "friends"]).await;
+    provider.ok(&["share", "model", "local/smol"]).await;
+    let client = Node::start("laptop", json!({})).await;
+    client.join(&provider).await;
+    if cfg!(target_os = "linux") {
+        assert!(provider.memory("VmHWM") < 100 << 20);
+    }
+    let question = json!({ "text": "What is the capital of France?" });
+    let task = client.ask(question.clone()).await;
+    assert!(task["text"].as_str().unwrap().contains("Paris"), "{task}");
+    assert_eq!((&task["ran_on"], &task["usage"]["estimated"]), (&json!("gpu"), &json!(false)));
+    let tokens = |field: &str| task["usage"][field].as_u64().unwrap();
+    let cost = tokens("input_tokens") + 4 * tokens("output_tokens");
+    assert_eq!(books_agree(&client, &provider).await, (cost, 0));
+
+    // Each of these starts from the cache that the one before left.
+    let other = client.ask(json!({ "text": "What is the capital of Italy?" })).await;
+    assert!(other["text"].as_str().unwrap().contains("Rome"), "{other}");
+    assert!(client.ask(question).await["text"].as_str().unwrap().contains("Paris"));
+    client.fails(&["ask", &"word ".repeat(3000)], "does not fit the model's context").await;
+}
+
+#[tokio::test]
+async fn a_model_folder_that_is_missing_or_damaged_is_named() {
+    let node = Node::start("desk", config("./model")).await;
+    assert!(text(&node.run(&["config", "check"]).await.stderr).contains("does not exist"));
+    node.fails(&["ask", "hello"], "config.json is missing").await;
+    std::fs::create_dir(node.path("model")).unwrap();
+    for file in ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"] {
+        std::fs::write(node.path("model").join(file), "{}").unwrap();
+    }
+    node.fails(&["ask", "hello"], "the model's config.json: missing field").await;
+}
+
+#[tokio::test]
+async fn the_demo_answers_the_users_question_settles_it_and_cleans_up() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut demo = tokio::process::Command::new(HANSA);
+    demo.args(["demo", "--json", "--model", MODEL, "Name the capital of Japan in one word."]);
+    let output = demo.env("TMPDIR", folder.path()).output().await.unwrap();
+    assert!(output.status.success(), "{}", text(&output.stderr));
+    let shown: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(shown["task"]["text"].as_str().unwrap().contains("Tokyo"), "{shown}");
+    let cost = &shown["task"]["cost_micro"];
+    assert_eq!(shown["client"]["accounts"][0]["paid_micro"], *cost);
+    assert_eq!(shown["provider"]["accounts"][0]["received_micro"], *cost);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

@@ -1,0 +1,86 @@
+//! What model servers really do: break off, count nothing, count too much, and echo the key.
+
+use serde_json::json;
+
+use crate::support::{
+    books_agree, merged,
+    model::{COST, ModelServer},
+    node::{Node, text},
+    pair,
+};
+
+#[tokio::test]
+async fn a_stream_that_breaks_off_is_an_error_and_costs_nothing() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    for node in [&provider, &client] {
+        node.fails(&["ask", "cut", "--session", "s"], "closed before the answer was finished")
+            .await;
+        node.ok(&["ask", "next", "--session", "s"]).await;
+        assert_eq!(model.last_conversation(), ["next"], "half an answer is no part of the session");
+    }
+    assert_eq!(books_agree(&client, &provider).await, (COST, 0));
+}
+
+#[tokio::test]
+async fn usage_is_counted_when_it_comes_last_and_estimated_when_it_never_does() {
+    let model = ModelServer::start().await;
+    let (_provider, client) = pair(&model).await;
+    let counted = client.json(&["ask", "hello"]).await["usage"].clone();
+    let exact = json!({ "input_tokens": 10, "output_tokens": 5, "reasoning_tokens": 0, "estimated": false });
+    assert_eq!(counted, exact);
+    assert_eq!(model.seen.lock().requests[0]["stream_options"]["include_usage"], true);
+
+    let guessed = client.json(&["ask", "uncounted"]).await["usage"].clone();
+    assert_eq!(guessed["estimated"], true);
+    assert_eq!(guessed["output_tokens"], "echo: uncounted".len().div_ceil(4));
+    assert!(text(&client.run(&["ask", "uncounted"]).await.stderr).contains("(estimated)"));
+}
+
+#[tokio::test]
+async fn an_honest_provider_cuts_impossible_counts_down_and_is_paid() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    let task = client.json(&["ask", "boast"]).await;
+    assert!(task["usage"]["output_tokens"].as_u64().unwrap() < 30, "{task}");
+    assert_eq!(books_agree(&client, &provider).await.0, task["cost_micro"]);
+}
+
+#[tokio::test]
+async fn the_providers_key_never_reaches_a_peer() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    provider.ok(&["config", "set", "models.lab.apiKey", "sk-hush"]).await;
+    let said = text(&client.run(&["ask", "refuse"]).await.stderr);
+    assert!(said.contains("401") && said.contains("[key]") && !said.contains("hush"), "{said}");
+}
+
+#[tokio::test]
+async fn the_oldest_turns_that_do_not_fit_are_left_out() {
+    let model = ModelServer::start().await;
+    let small = json!({ "models": { "lab": { "models": { "m": { "contextWindow": 200, "maxTokens": 50 } } } } });
+    let node = Node::start("desk", merged(model.config(), small)).await;
+    for turn in 0..20 {
+        node.ask(json!({ "text": format!("turn {turn}"), "session": "s" })).await;
+    }
+    let sent = model.last_conversation();
+    assert!((5..30).contains(&sent.len()), "{sent:?}");
+    assert_eq!(sent[sent.len() - 3..], ["turn 18", "echo: turn 18", "turn 19"]);
+    assert!(sent[0].starts_with("turn"), "a turn is kept or left out whole: {sent:?}");
+
+    // This server's context is smaller than the config says.
+    assert_eq!(node.ok(&["ask", "cramped", "--session", "s"]).await, "echo: cramped\n");
+    assert_eq!(model.last_conversation(), ["turn 19", "echo: turn 19", "cramped"]);
+}
+
+#[tokio::test]
+async fn a_models_text_cannot_control_the_terminal() {
+    let model = ModelServer::start().await;
+    let (_provider, client) = pair(&model).await;
+    let hostile = "\u{1b}[2J\u{9b}1m\u{202e}\u{7}";
+    assert_eq!(client.json(&["ask", hostile]).await["text"], format!("echo: {hostile}"));
+    for args in [&["ask", hostile][..], &["ask", hostile, "--json"], &["tasks", "list"]] {
+        let shown = client.ok(args).await;
+        assert!(!shown.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\u{7}']), "{shown:?}");
+    }
+}

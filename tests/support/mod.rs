@@ -1,0 +1,73 @@
+//! Real `hansa` processes and a scripted model server, for the tests and the benchmarks.
+
+pub(crate) mod model;
+pub(crate) mod node;
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use self::{model::ModelServer, node::Node};
+
+/// Only a test that is failing waits this long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `condition` holds.
+pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) {
+    let polling = async {
+        while !condition().await {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let waited = tokio::time::timeout(PATIENCE, polling).await;
+    assert!(waited.is_ok(), "timed out waiting until {what}");
+}
+
+/// A founder that shares `lab/m`, and a member with no model.
+pub(crate) async fn pair(model: &ModelServer) -> (Node, Node) {
+    let provider = Node::start("gpu", model.config()).await;
+    provider.ok(&["federation", "create", "friends"]).await;
+    provider.ok(&["share", "model", "lab/m"]).await;
+    let client = Node::start("laptop", json!({})).await;
+    client.join(&provider).await;
+    client.sees("gpu", "model:lab/m").await;
+    (provider, client)
+}
+
+/// Waits until nothing is held and the two accounts are in sync, then checks that they are equal
+/// and opposite and that both ledgers verify. Returns what `a` has paid `b`, and `b` has paid `a`.
+pub(crate) async fn books_agree(a: &Node, b: &Node) -> (u64, u64) {
+    let mut totals = (0, 0);
+    until("the books agree", async || {
+        let (Some(ours), Some(theirs)) = (a.settled_with(b).await, b.settled_with(a).await) else {
+            return false;
+        };
+        totals = ours;
+        ours == (theirs.1, theirs.0)
+    })
+    .await;
+    for node in [a, b] {
+        assert_eq!(node.json(&["ledger", "verify"]).await["faults"], json!([]));
+    }
+    totals
+}
+
+/// Writes `over` into `base`, object by object.
+pub(crate) fn merged(mut base: Value, over: Value) -> Value {
+    let (Some(fields), Value::Object(changes)) = (base.as_object_mut(), over.clone()) else {
+        return over;
+    };
+    for (key, change) in changes {
+        let old = fields.remove(&key).unwrap_or_default();
+        fields.insert(key, merged(old, change));
+    }
+    base
+}
+
+/// For a test that cannot run on this machine: it says why, and in CI it fails.
+pub(crate) fn lacks(what: &str) {
+    assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
+    // Straight to the stream, past the harness that hides what a passing test prints.
+    let note = format!("SKIPPED: this test needs {what}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+}

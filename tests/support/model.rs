@@ -1,0 +1,155 @@
+//! An OpenAI-compatible server that follows a script, for faults and exact counts.
+//!
+//! The last message picks the script by its first word. Any other gets `echo: TEXT`. A whole
+//! answer counts 10 tokens in and 5 out, which costs [`COST`] at the default price.
+
+use std::{convert::Infallible, sync::Arc, time::Duration};
+
+use axum::{
+    Json, Router,
+    body::Body,
+    extract::{DefaultBodyLimit, State},
+    http::{HeaderMap, StatusCode},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+    serve::ListenerExt,
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    net::TcpListener,
+    sync::{mpsc, watch},
+};
+
+pub(crate) const COST: u64 = 10 + 4 * 5;
+
+#[derive(Default)]
+pub(crate) struct Seen {
+    /// Each request's body, with its `authorization` header added.
+    pub(crate) requests: Vec<Value>,
+    /// How many `hold` answers are waiting.
+    pub(crate) holding: usize,
+    /// How many were hung up on.
+    pub(crate) dropped: usize,
+}
+
+#[derive(Clone)]
+pub(crate) struct ModelServer {
+    pub(crate) url: String,
+    pub(crate) seen: Arc<Mutex<Seen>>,
+    released: watch::Sender<bool>,
+}
+
+impl ModelServer {
+    pub(crate) async fn start() -> Self {
+        Self::start_on("127.0.0.1").await
+    }
+
+    pub(crate) async fn start_on(ip: &str) -> Self {
+        let listener = TcpListener::bind((ip, 0)).await.unwrap();
+        let url = format!("http://{}/v1", listener.local_addr().unwrap());
+        let server = Self { url, seen: Arc::default(), released: watch::Sender::new(false) };
+        let routes = Router::new()
+            .route("/v1/chat/completions", post(chat))
+            .route("/v1/models", get(async || Json(json!({ "data": [{ "id": "scripted" }] }))))
+            .layer(DefaultBodyLimit::disable())
+            .with_state(server.clone());
+        let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        server
+    }
+
+    /// The config of a host that has this server's model as `lab/m`.
+    pub(crate) fn config(&self) -> Value {
+        let models = json!({ "m": { "id": "scripted" } });
+        let lab = json!({ "provider": "openai-compat", "apiBaseUrl": self.url, "models": models });
+        json!({ "models": { "lab": lab } })
+    }
+
+    pub(crate) fn calls(&self) -> usize {
+        self.seen.lock().requests.len()
+    }
+
+    /// The text of each message in the latest request, without the system prompt.
+    pub(crate) fn last_conversation(&self) -> Vec<String> {
+        let request = self.seen.lock().requests.last().cloned().unwrap();
+        let messages = request["messages"].as_array().unwrap().iter().skip(1);
+        messages.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
+    }
+
+    pub(crate) async fn holds(&self, count: usize) {
+        super::until("the model is holding", async || self.seen.lock().holding == count).await;
+    }
+
+    /// Lets every `hold` answer finish, now and from now on.
+    pub(crate) fn release(&self) {
+        self.released.send_replace(true);
+    }
+
+    async fn play(self, prompt: String, out: mpsc::Sender<String>) {
+        let send = async |chunk: Value| drop(out.send(format!("data: {chunk}\n\n")).await);
+        let say =
+            async |text: &str| send(json!({ "choices": [{ "delta": { "content": text } }] })).await;
+        let words: Vec<_> = prompt.split(' ').take(3).collect();
+        match words[..] {
+            ["cut", ..] => return say("The sum is").await,
+            ["hold", ..] => {
+                say("first half, ").await;
+                self.seen.lock().holding += 1;
+                let mut released = self.released.subscribe();
+                tokio::select! {
+                    _ = released.wait_for(|released| *released) => {}
+                    () = out.closed() => self.seen.lock().dropped += 1,
+                }
+                self.seen.lock().holding -= 1;
+                say("second half").await;
+            }
+            // So many kilobytes, over so many milliseconds.
+            ["long", kilobytes, millis] => {
+                let (kilobytes, millis) = (kilobytes.parse().unwrap(), millis.parse().unwrap());
+                let start = tokio::time::Instant::now();
+                for sent in 1..=kilobytes {
+                    say(&"aé€😀".repeat(100)).await;
+                    if millis > 0 {
+                        let due = Duration::from_millis(millis) * sent / kilobytes;
+                        tokio::time::sleep_until(start + due).await;
+                    }
+                }
+            }
+            _ => say(&format!("echo: {prompt:.60}")).await,
+        }
+        send(json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] })).await;
+        let written = if words[0] == "boast" { 50_000 } else { 5 };
+        if words[0] != "uncounted" {
+            let usage = json!({ "prompt_tokens": 10, "completion_tokens": written });
+            send(json!({ "choices": [], "usage": usage })).await;
+        }
+        drop(out.send("data: [DONE]\n\n".into()).await);
+    }
+}
+
+async fn chat(
+    State(server): State<ModelServer>,
+    headers: HeaderMap,
+    Json(mut request): Json<Value>,
+) -> Response {
+    let key = headers.get("authorization").map(|key| key.to_str().unwrap());
+    request["authorization"] = json!(key);
+    let messages = request["messages"].as_array().unwrap();
+    let (prompt, turns) = (messages.last().unwrap()["content"].as_str().unwrap(), messages.len());
+    let prompt = prompt.to_owned();
+    server.seen.lock().requests.push(request);
+    let error =
+        |status, message: String| (status, Json(json!({ "error": { "message": message } })));
+    if prompt == "refuse" {
+        return error(StatusCode::UNAUTHORIZED, format!("bad key: {key:?}")).into_response();
+    } else if prompt == "cramped" && turns > 4 {
+        return error(StatusCode::BAD_REQUEST, "exceeds the context size".into()).into_response();
+    }
+    let (out, mut chunks) = mpsc::channel(8);
+    tokio::spawn(server.play(prompt, out));
+    let chunks = futures::stream::poll_fn(move |cx| {
+        chunks.poll_recv(cx).map(|chunk| chunk.map(Ok::<_, Infallible>))
+    });
+    ([("content-type", "text/event-stream")], Body::from_stream(chunks)).into_response()
+}
