@@ -59,7 +59,7 @@ impl Remote<'_> {
     ) -> Result<Reply, Refusal> {
         let upload = Duration::from_secs(request.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
         let mut left = self.candidates.clone();
-        let mut failures = Vec::new();
+        let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
         while !left.is_empty() {
             let Candidate { peer, name, offer } = left.remove(0);
             let is_model = matches!(offer.target, Target::Model(_));
@@ -95,6 +95,7 @@ impl Remote<'_> {
                 }
             };
             self.records.note(peer, Some(Instant::now()));
+            kind = refusal.kind;
             failures.push(format!("{name}: {:.1000}", refusal.reason));
             let Some(next) = left.first().filter(|_| try_next) else { break };
             if !text.is_empty() {
@@ -102,7 +103,7 @@ impl Remote<'_> {
             }
             caller.notice(format!("{name}: {:.300}; trying {}", refusal.reason, next.name)).await;
         }
-        Err(Refusal::failed(failures.join("\n")))
+        Err(Refusal::new(kind, failures.join("\n")))
     }
 
     /// The first order has the task's own id, so that one id finds both the task and its receipt.

@@ -16,7 +16,7 @@ use hansa_protocol::{
     NodeId,
     wire::{DOOR, LINK},
 };
-use libp2p::{Stream, swarm::ConnectionId};
+use libp2p::{Stream, multiaddr::Protocol, swarm::ConnectionId};
 use tokio::{
     sync::{Notify, mpsc},
     task::JoinSet,
@@ -32,6 +32,7 @@ use crate::{Attempt, Route, desk::DeskHandle, node::Node, now, outbox::Outbox};
 
 /// How long a connection may go without a link. It is all the time that a stranger gets.
 const PROBATION: Duration = Duration::from_secs(12);
+const ONE_ROUND: Duration = Duration::from_secs(1);
 const MAX_STRANGERS: usize = 32;
 const MAX_STRANGERS_PER_SECOND: usize = 20;
 const MAX_KNOCKS: u8 = 3;
@@ -61,9 +62,10 @@ struct Connection {
 
 impl Connection {
     /// Direct beats relayed. Then newer beats older, since a peer that dials again has usually
-    /// restarted or moved.
+    /// restarted or moved; but of two from one round of dials, QUIC wins.
     fn rank(&self) -> (bool, Instant) {
-        (!self.route.relayed, self.since)
+        let quic = self.route.address.iter().any(|part| part == Protocol::QuicV1);
+        (!self.route.relayed, self.since + if quic { ONE_ROUND } else { Duration::ZERO })
     }
 }
 

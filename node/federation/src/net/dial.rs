@@ -8,7 +8,7 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use hansa_discovery::{Candidate, Report, Source, ip_of, is_relayed, resolve};
-use hansa_protocol::NodeId;
+use hansa_protocol::{Address, NodeId};
 use libp2p::{Multiaddr, multiaddr::Protocol, swarm::ConnectionId};
 
 use super::{
@@ -212,14 +212,20 @@ impl Dialer {
 /// Where `member` may be, best first.
 fn leads(node: &Node, member: NodeId, discovered: &[Lead]) -> Vec<Lead> {
     let remembered = node.book.sighting(member).and_then(|sighting| sighting.address);
-    let invite = node.inviter.iter().filter(|(inviter, _)| *inviter == member);
     let directory = node.directory.lock();
     let card = directory.cards.get(&member).into_iter().flat_map(|card| &card.addresses);
+    // An inviter behind NAT is reached through a member whose card has not come yet.
+    let invite = node.inviter.iter().flat_map(|(inviter, addresses)| {
+        addresses.iter().filter_map(move |Address(address)| match relay_of(address) {
+            Some((relay, at)) if relay == member => Some(at),
+            _ => (*inviter == member).then(|| address.clone()),
+        })
+    });
 
     let mut all = discovered.to_vec();
     all.extend(remembered.map(|address| (address.0, Source::Remembered)));
     all.extend(card.map(|address| (address.0.clone(), Source::Card)));
-    all.extend(invite.flat_map(|(_, all)| all).map(|address| (address.0.clone(), Source::Invite)));
+    all.extend(invite.map(|address| (address, Source::Invite)));
     let mut seen = BTreeSet::new();
     all.retain(|(address, _)| seen.insert(address.clone()) && relay_is_ready(address, &directory));
     // A relay comes last, and QUIC before TCP.
@@ -230,9 +236,15 @@ fn leads(node: &Node, member: NodeId, discovered: &[Lead]) -> Vec<Lead> {
 
 /// A circuit waits for the link with its relay, which tells this host what address to punch from.
 fn relay_is_ready(address: &Multiaddr, directory: &Directory) -> bool {
-    let relay = address.iter().find_map(|part| match part {
+    let relay = relay_of(address).map(|(relay, _)| relay);
+    relay.is_none_or(|relay| directory.is_online(relay) || !directory.roster.is_member(relay))
+}
+
+/// The relay of a circuit, and the relay's own address.
+fn relay_of(circuit: &Multiaddr) -> Option<(NodeId, Multiaddr)> {
+    let relay = circuit.iter().find_map(|part| match part {
         Protocol::P2p(relay) => NodeId::from_peer_id(&relay),
         _ => None,
     });
-    relay.is_none_or(|relay| directory.is_online(relay) || !directory.roster.is_member(relay))
+    Some((relay?, circuit.iter().take_while(|part| !matches!(part, Protocol::P2p(_))).collect()))
 }

@@ -20,6 +20,7 @@ use crate::{FederationError, node::Members, tables};
 
 const PATIENCE: Duration = Duration::from_secs(12);
 const MAX_ADDRESSES: usize = 32;
+const MAX_EVENTS: usize = 512;
 
 /// Redeems an invite, and stores the charter and the roster that come back.
 pub async fn join(
@@ -34,10 +35,13 @@ pub async fn join(
     let inviter = invite.inviter.peer_id();
     let opening = swarm.behaviour_mut().streams.open(inviter, connection, DOOR);
     let knock = Knock::Join { federation: invite.federation, secret: invite.secret, name };
+    // An inviter that knows this key knocks too, and would hang up if its stream were dropped.
+    let held = swarm.by_ref().take(MAX_EVENTS).collect::<Vec<_>>();
     let answer = tokio::select! {
-        answer = door::knock(opening, knock) => answer.map_err(FederationError::Unreachable)?,
-        _ = swarm.by_ref().count() => return Err(FederationError::Unreachable(String::new())),
+        answer = door::knock(opening, knock) => answer,
+        _ = held => Err("it says too much".into()),
     };
+    let answer = answer.map_err(FederationError::Unreachable)?;
     let refused = |reason: &str| FederationError::InviteRefused(reason.to_owned());
     let roster = match answer {
         Answer::Welcome { charter, records } => {
