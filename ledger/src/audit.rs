@@ -22,6 +22,14 @@ pub struct Audit {
     pub faults: Vec<String>,
 }
 
+impl Audit {
+    /// Adds a fault.
+    pub fn fault(&mut self, fault: String) {
+        self.ok = false;
+        self.faults.extend((self.faults.len() < MAX_FAULTS).then_some(fault));
+    }
+}
+
 /// Checks each signature, chain and running total, and that each payment settles, once, a
 /// receipt for an order that its payer signed. `name` says how to call a host in a fault.
 pub fn audit(
@@ -29,14 +37,11 @@ pub fn audit(
     federation: Hash,
     name: impl Fn(NodeId) -> String,
 ) -> Result<Audit, StoreError> {
-    let mut audit = Audit::default();
+    let mut audit = Audit { ok: true, ..Audit::default() };
     for (author, to) in tables.logs()? {
         let mut log = Log::empty(federation, author, to);
-        let mut fault = |seq: u64, cause: String| {
-            let (author, to) = (name(author), name(to));
-            if audit.faults.len() < MAX_FAULTS {
-                audit.faults.push(format!("entry {seq} from {author} to {to}: {cause}"));
-            }
+        let at = |seq: u64, cause: String| {
+            format!("entry {seq} from {} to {}: {cause}", name(author), name(to))
         };
         'log: loop {
             let page = tables.page(author, to, log.len(), PAGE_ENTRIES)?;
@@ -47,27 +52,27 @@ pub fn audit(
                 audit.entries += 1;
                 match chain(&mut log, entry) {
                     Ok(entry) => {
-                        check_payment(tables, &entry)?.unwrap_or_else(|why| fault(log.len(), why));
+                        let checked = check_payment(tables, &entry)?;
+                        checked.unwrap_or_else(|cause| audit.fault(at(log.len(), cause)));
                     }
                     // Nothing after a break in the chain can be trusted.
                     Err(cause) => {
-                        fault(log.len() + 1, cause);
+                        audit.fault(at(log.len() + 1, cause));
                         break 'log;
                     }
                 }
             }
         }
     }
-    for (peer, note) in tables.accounts()? {
+    for (peer, confirmed) in tables.accounts()? {
         let held = tables.head(tables.me, peer)?.and_then(|head| head.peek().ok());
         let held = held.map_or(0, |head| head.seq);
-        if note.fork.is_some() {
-            audit.faults.push(format!("the account with {} is frozen by a fork", name(peer)));
-        } else if held < note.confirmed {
-            audit.faults.push(format!("entries to {} after {held} are missing", name(peer)));
+        if tables.forks_with(peer)?.iter().any(|(_, resolved)| !resolved) {
+            audit.fault(format!("the account with {} is frozen by a fork", name(peer)));
+        } else if held < confirmed {
+            audit.fault(format!("entries to {} after {held} are missing", name(peer)));
         }
     }
-    audit.ok = audit.faults.is_empty();
     Ok(audit)
 }
 
@@ -85,11 +90,11 @@ fn check_payment(tables: &Tables<'_>, entry: &Entry) -> Result<Result<(), String
         return Ok(Err(format!("task {task} is paid twice")));
     }
     // The receipt's own signature is checked with its log.
-    let billed = tables.receipt(provider, client, task)?;
-    let billed = billed.filter(|billed| billed.header.hash() == receipt);
-    Ok(match billed.map(|billed| hansa_protocol::codec::decode(&billed.body)) {
-        Some(Ok(Body::Receipt(receipt))) => check_receipt(entry, receipt, amount),
-        _ => Err(format!("the receipt that it pays for task {task} is missing")),
+    Ok(match tables.bill(provider, client, task)?.filter(|bill| bill.hash == receipt) {
+        Some(bill) => check_receipt(entry, bill.receipt, amount),
+        // It may be on a branch that the checkpoint replaced.
+        None if tables.checkpoint(provider, client)?.is_some() => Ok(()),
+        None => Err(format!("the receipt that it pays for task {task} is missing")),
     })
 }
 

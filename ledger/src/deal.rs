@@ -1,9 +1,15 @@
 //! One order, as this host has followed it.
 
+use std::time::Duration;
+
 use hansa_protocol::{
-    Body, Credits, Finish, NodeId, Order, Receipt, Refusal, Signed, TaskId, Timestamp, Usage,
+    Credits, Finish, NodeId, Order, Receipt, Refusal, Signed, TaskId, Timestamp, Usage,
     codec::{Decode, Encode},
 };
+
+use hansa_store::StoreError;
+
+use crate::{BillState, Storage};
 
 /// This host's part in a deal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +48,11 @@ pub struct Deal {
     pub stage: Stage,
 }
 
+impl Deal {
+    /// How long a provider keeps an unpaid result, and a receipt stands.
+    pub const LAPSES_AFTER: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+}
+
 /// The stages of a deal. They are stored by position, so new ones go last.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Stage {
@@ -59,28 +70,39 @@ pub enum Stage {
     Disputed(Work, String),
     /// Refused or failed, at no charge.
     Ended(Refusal),
+    /// The provider gave up its receipt.
+    Waived(Work),
 }
 
 impl Stage {
-    /// The stage after a client's `answer` to the receipt for `work`, if the answer closes it.
-    pub fn after(work: Work, answer: &Body) -> Option<Self> {
-        match answer {
-            Body::Payment { amount, .. } if *amount >= work.amount => Some(Self::Paid(work)),
-            Body::Dispute { reason, .. } => Some(Self::Disputed(work, reason.clone())),
-            Body::Payment { .. } | Body::Receipt(_) => None,
-        }
+    /// The stage that the logs give a task, once its receipt has an answer.
+    pub fn in_logs(
+        (provider, client, task): (NodeId, NodeId, TaskId),
+        store: &dyn Storage,
+    ) -> Result<Option<Self>, StoreError> {
+        let Some(bill) = store.bill(provider, client, task)? else { return Ok(None) };
+        let work = Work::from(&bill.receipt);
+        Ok(match bill.state {
+            BillState::Unanswered => None,
+            BillState::Disputed => Some(Self::Disputed(
+                work,
+                store.dispute(client, provider, task)?.unwrap_or_default(),
+            )),
+            BillState::Waived => Some(Self::Waived(work)),
+            BillState::Paid => Some(Self::Paid(work)),
+        })
     }
 
     /// Whether more is expected.
     pub fn is_live(&self) -> bool {
-        !matches!(self, Self::Paid(_) | Self::Disputed(..) | Self::Ended(_))
+        !matches!(self, Self::Paid(_) | Self::Disputed(..) | Self::Ended(_) | Self::Waived(_))
     }
 
     /// The work, once it is done.
     pub fn work(&self) -> Option<&Work> {
         match self {
             Self::Finished(work) | Self::Billed(work) | Self::Paid(work) => Some(work),
-            Self::Disputed(work, _) => Some(work),
+            Self::Disputed(work, _) | Self::Waived(work) => Some(work),
             Self::Open | Self::Cancelled | Self::Ended(_) => None,
         }
     }

@@ -39,7 +39,7 @@ impl Limits {
         if cap > self.earn_per_task {
             let limit = self.earn_per_task;
             return Err(Refusal::declined(format!(
-                "the task may cost {cap}, and earn.maxPerTask is {limit}; lower --max-credits"
+                "it may cost {cap}, and earn.maxPerTask is {limit}; lower --max-credits"
             )));
         }
         let from_peer = today.earned_from_peer + held_with_peer;
@@ -47,7 +47,7 @@ impl Limits {
         within("earn.maxDaily", self.earn_daily, today.earned + held, cap, now)
     }
 
-    /// Whether a client with this balance may place an order with this cap.
+    /// Whether a client with this balance may place an order with this cap, or give as much.
     pub fn allow_spending(
         &self,
         cap: Credits,
@@ -60,7 +60,7 @@ impl Limits {
         if cap > free.less(self.min_balance) {
             let floor = self.min_balance;
             return Err(Refusal::declined(format!(
-                "the task may cost {cap}, {free} is free to spend, and spend.minBalance is \
+                "it may cost {cap}, {free} is free to spend, and spend.minBalance is \
                  {floor}; earn credits by sharing, or lower the limit"
             )));
         }
@@ -79,7 +79,7 @@ fn within(
         return Ok(());
     }
     Err(Refusal::declined(format!(
-        "the task may cost {cap}, and {name} is {limit}, of which {used} is used or held; it \
+        "it may cost {cap}, and {name} is {limit}, of which {used} is used or held; it \
          resets at {}",
         now.next_day()
     )))

@@ -1,25 +1,67 @@
 //! The queries behind reports. The rules use none of them.
 
-use hansa_protocol::{NodeId, SignedEntry, TaskId};
+use hansa_protocol::{NodeId, SignedEntry, TaskId, Timestamp};
 use hansa_store::StoreError;
 
 use crate::{
-    Deal, Tables,
-    tables::{DEALS, ENTRIES, deal, entry},
+    Deal, Fork, Tables,
+    tables::{DEALS, ENTRIES, deal, entry, fork},
 };
 
+/// Which entries to list. Times are by each author's clock.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Filter {
+    /// Only the account with this peer.
+    pub peer: Option<NodeId>,
+    /// Only those signed at this time or later.
+    pub since: Option<Timestamp>,
+    /// Only those signed before this time.
+    pub before: Option<Timestamp>,
+}
+
+const WITH_PEER: &str = "(?1 IS NULL OR ?1 IN (author, counterparty))";
+
 impl Tables<'_> {
-    /// The newest entries of all logs, or of the account with one peer, newest first.
+    /// The newest entries that pass `filter`, newest first.
     pub fn newest_entries(
         &self,
-        peer: Option<NodeId>,
+        filter: Filter,
         limit: u32,
     ) -> Result<Vec<SignedEntry>, StoreError> {
         let sql = format!(
-            "{ENTRIES} NOT INDEXED WHERE ?1 IS NULL OR ?1 IN (author, counterparty)
-             ORDER BY rowid DESC LIMIT ?2"
+            "{ENTRIES} NOT INDEXED WHERE {WITH_PEER} AND (?2 IS NULL OR at >= ?2)
+             AND (?3 IS NULL OR at < ?3) ORDER BY rowid DESC LIMIT ?4"
         );
-        self.rows(&sql, (peer.map(|peer| peer.0), limit), entry)
+        let (since, before) = (filter.since.map(|at| at.0), filter.before.map(|at| at.0));
+        self.rows(&sql, (filter.peer.map(|peer| peer.0), since, before, limit), entry)
+    }
+
+    /// How many entries there are, in all accounts or in the one with `peer`.
+    pub fn count_entries(&self, peer: Option<NodeId>) -> Result<u64, StoreError> {
+        let sql = format!("SELECT count(*) FROM entries WHERE {WITH_PEER}");
+        let count: Vec<u64> = self.rows(&sql, [peer.map(|peer| peer.0)], |row| row.get(0))?;
+        Ok(count.into_iter().sum())
+    }
+
+    /// Entries in the order in which they were stored, each with the cursor that follows it.
+    pub fn entries_after(
+        &self,
+        peer: Option<NodeId>,
+        cursor: u64,
+        limit: u64,
+    ) -> Result<Vec<(SignedEntry, u64)>, StoreError> {
+        let sql = format!(
+            "SELECT header, body, rowid FROM entries NOT INDEXED
+             WHERE {WITH_PEER} AND rowid > ?2 ORDER BY rowid LIMIT ?3"
+        );
+        let params = (peer.map(|peer| peer.0), cursor, limit);
+        self.rows(&sql, params, |row| Ok((entry(row)?, row.get(2)?)))
+    }
+
+    /// The evidence of each fork in the account with `peer`, and whether it is resolved.
+    pub fn forks_with(&self, peer: NodeId) -> Result<Vec<(Fork, bool)>, StoreError> {
+        let sql = format!("SELECT held, shown, resolved FROM forks WHERE {WITH_PEER}");
+        self.rows(&sql, [peer.0], |row| Ok((fork(row)?, row.get(2)?)))
     }
 
     /// The entries about a task and about the later orders that were part of it, oldest first.

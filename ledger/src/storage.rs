@@ -1,18 +1,9 @@
 //! What the rules need from a store.
 
-use hansa_protocol::{Credits, Entry, Header, NodeId, Signed, SignedEntry, TaskId};
+use hansa_protocol::{Credits, Entry, Header, NodeId, Signed, SignedEntry, TaskId, Verified};
 use hansa_store::StoreError;
 
-use crate::{Deal, DealKey, Fork};
-
-/// What an account knows beyond its logs.
-#[derive(Clone, Debug, Default)]
-pub struct AccountNote {
-    /// The peer is known to hold this host's log up to here.
-    pub confirmed: u64,
-    /// The evidence, if the account is frozen.
-    pub fork: Option<Fork>,
-}
+use crate::{Bill, Deal, DealKey, Fork, OpenBill};
 
 /// What this host billed and paid on one UTC day, by its own clock.
 #[derive(Clone, Copy, Debug, Default)]
@@ -27,11 +18,11 @@ pub struct Day {
 
 /// One open transaction. A log is named by its author and its counterparty.
 pub trait Storage {
-    /// Every peer that has an account, with its note.
-    fn accounts(&self) -> Result<Vec<(NodeId, AccountNote)>, StoreError>;
+    /// Every peer that has an account, and how far it has confirmed this host's log.
+    fn accounts(&self) -> Result<Vec<(NodeId, u64)>, StoreError>;
 
-    /// Opens an account or updates its note.
-    fn put_account(&mut self, peer: NodeId, note: &AccountNote) -> Result<(), StoreError>;
+    /// Opens an account, or updates what its peer has confirmed.
+    fn put_account(&mut self, peer: NodeId, confirmed: u64) -> Result<(), StoreError>;
 
     /// The newest header of a log.
     fn head(&self, author: NodeId, to: NodeId) -> Result<Option<Signed<Header>>, StoreError>;
@@ -48,24 +39,39 @@ pub trait Storage {
     /// Appends an entry that fits its log.
     fn put_entry(&mut self, entry: &Entry) -> Result<(), StoreError>;
 
+    /// The header of a log's newest checkpoint.
+    fn checkpoint(&self, author: NodeId, to: NodeId) -> Result<Option<Header>, StoreError>;
+
+    /// The evidence against a log, unless a checkpoint has come since.
+    fn fork(&self, author: NodeId, to: NodeId) -> Result<Option<Fork>, StoreError>;
+
+    /// Keeps the evidence against a log, for good.
+    fn put_fork(&mut self, author: NodeId, to: NodeId, fork: &Fork) -> Result<(), StoreError>;
+
+    /// The gossiped header of each log in the federation.
+    fn heads(&self) -> Result<Vec<Signed<Header>>, StoreError>;
+
+    /// Replaces the gossiped header of a log.
+    fn put_head(&mut self, header: &Verified<Header>) -> Result<(), StoreError>;
+
     /// The first receipt that `provider` wrote to `client` for a task.
-    fn receipt(
+    fn bill(
         &self,
         provider: NodeId,
         client: NodeId,
         task: TaskId,
-    ) -> Result<Option<SignedEntry>, StoreError>;
+    ) -> Result<Option<Bill>, StoreError>;
 
-    /// The newest payment or dispute that `client` wrote to `provider` for a task.
-    fn answer(
+    /// The reason that `client` gave for disputing a task.
+    fn dispute(
         &self,
         client: NodeId,
         provider: NodeId,
         task: TaskId,
-    ) -> Result<Option<SignedEntry>, StoreError>;
+    ) -> Result<Option<String>, StoreError>;
 
-    /// The tasks that `provider` has billed and `client` has neither paid nor disputed.
-    fn unanswered(&self, provider: NodeId, client: NodeId) -> Result<Vec<TaskId>, StoreError>;
+    /// The receipts from `provider` to `client` that are neither paid nor waived.
+    fn open_bills(&self, provider: NodeId, client: NodeId) -> Result<Vec<OpenBill>, StoreError>;
 
     /// The totals of one day.
     fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError>;

@@ -1,49 +1,13 @@
 //! [`Storage`] in SQLite.
 
 use hansa_protocol::{
-    Body, Credits, Entry, Header, NodeId, Sealer, Signed, SignedEntry, TaskId, Timestamp,
+    Body, Credits, Entry, Header, NodeId, Sealer, Signed, SignedEntry, TaskId, Timestamp, Verified,
     codec::{self, Decode},
 };
-use hansa_store::{Schema, StoreError};
+use hansa_store::StoreError;
 use rusqlite::{Connection, Params, Row, types::Type};
 
-use crate::{AccountNote, Day, Deal, DealKey, Side, Storage};
-
-/// The ledger's tables.
-pub const SCHEMA: Schema = Schema {
-    name: "ledger",
-    steps: &["
-        CREATE TABLE accounts (
-            peer BLOB PRIMARY KEY, confirmed INTEGER NOT NULL, fork BLOB
-        ) STRICT;
-
-        -- `header` and `body` are the signed bytes; the other columns only index them.
-        CREATE TABLE entries (
-            author BLOB NOT NULL, counterparty BLOB NOT NULL, seq INTEGER NOT NULL,
-            task BLOB NOT NULL, kind TEXT NOT NULL, unanswered INTEGER NOT NULL,
-            header BLOB NOT NULL, body BLOB NOT NULL,
-            UNIQUE (author, counterparty, seq)
-        ) STRICT;
-        CREATE INDEX entries_by_task ON entries (task);
-        CREATE INDEX entries_unanswered ON entries (author) WHERE unanswered;
-
-        CREATE TABLE days (
-            day INTEGER NOT NULL, peer BLOB NOT NULL,
-            earned INTEGER NOT NULL, spent INTEGER NOT NULL,
-            PRIMARY KEY (day, peer)
-        ) STRICT, WITHOUT ROWID;
-
-        -- `parent` is null when it is the task itself, and `result` is sealed.
-        CREATE TABLE deals (
-            task BLOB NOT NULL, peer BLOB NOT NULL, serving INTEGER NOT NULL, parent BLOB,
-            at INTEGER NOT NULL, signed_order BLOB NOT NULL, stage BLOB NOT NULL,
-            live INTEGER NOT NULL, result BLOB,
-            UNIQUE (task, peer, serving)
-        ) STRICT;
-        CREATE INDEX deals_live ON deals (live) WHERE live;
-        CREATE INDEX deals_by_parent ON deals (parent) WHERE parent IS NOT NULL;
-    "],
-};
+use crate::{Bill, BillState, Day, Deal, DealKey, Fork, OpenBill, Side, Storage};
 
 /// The ledger's tables, within one transaction.
 pub struct Tables<'a> {
@@ -55,9 +19,8 @@ pub struct Tables<'a> {
 pub(crate) const ENTRIES: &str = "SELECT header, body FROM entries";
 pub(crate) const DEALS: &str =
     "SELECT task, peer, serving, parent, at, signed_order, stage FROM deals";
-/// Without the hint, SQLite prefers to walk the whole of a log.
-const OF_TASK: &str =
-    "INDEXED BY entries_by_task WHERE task = ?1 AND author = ?2 AND counterparty = ?3";
+/// Use it with `INDEXED BY entries_by_task`, or SQLite prefers to walk the whole of a log.
+pub(crate) const OF_TASK: &str = "task = ?1 AND author = ?2 AND counterparty = ?3";
 
 impl<'a> Tables<'a> {
     /// The tables of the host `me`, whose results `sealer` seals.
@@ -74,7 +37,7 @@ impl<'a> Tables<'a> {
         Ok(self.db.prepare_cached(sql)?.query_map(params, read)?.collect::<Result<_, _>>()?)
     }
 
-    fn execute(&self, sql: &str, params: impl Params) -> Result<(), StoreError> {
+    pub(crate) fn execute(&self, sql: &str, params: impl Params) -> Result<(), StoreError> {
         self.db.prepare_cached(sql)?.execute(params)?;
         Ok(())
     }
@@ -106,22 +69,33 @@ pub(crate) fn deal(row: &Row<'_>) -> rusqlite::Result<Deal> {
     })
 }
 
+pub(crate) fn fork(row: &Row<'_>) -> rusqlite::Result<Fork> {
+    let held = row.get_ref(0)?.as_blob_or_null()?.map(|_| decoded(row, 0)).transpose()?;
+    Ok(Fork { held, shown: decoded(row, 1)? })
+}
+
+fn bill(row: &Row<'_>) -> rusqlite::Result<Bill> {
+    use BillState::{Disputed, Paid, Unanswered, Waived};
+    let (header, stored): (Signed<Header>, u8) = (decoded(row, 0)?, row.get(2)?);
+    let state = [Unanswered, Disputed, Waived, Paid].into_iter().find(|s| *s as u8 == stored);
+    match (decoded(row, 1)?, state) {
+        (Body::Receipt(receipt), Some(state)) => Ok(Bill { hash: header.hash(), receipt, state }),
+        _ => Err(undecodable(1, codec::DecodeError::Garbled)),
+    }
+}
+
 fn columns(key: DealKey) -> ([u8; 12], [u8; 32], bool) {
     (key.task.0, key.peer.0, key.side == Side::Provider)
 }
 
 impl Storage for Tables<'_> {
-    fn accounts(&self) -> Result<Vec<(NodeId, AccountNote)>, StoreError> {
-        self.rows("SELECT peer, confirmed, fork FROM accounts", [], |row| {
-            let fork = row.get_ref(2)?.as_blob_or_null()?.map(|_| decoded(row, 2)).transpose()?;
-            Ok((NodeId(row.get(0)?), AccountNote { confirmed: row.get(1)?, fork }))
-        })
+    fn accounts(&self) -> Result<Vec<(NodeId, u64)>, StoreError> {
+        let sql = "SELECT peer, confirmed FROM accounts";
+        self.rows(sql, [], |row| Ok((NodeId(row.get(0)?), row.get(1)?)))
     }
 
-    fn put_account(&mut self, peer: NodeId, note: &AccountNote) -> Result<(), StoreError> {
-        let confirmed = i64::try_from(note.confirmed).unwrap_or(0);
-        let fork = note.fork.as_ref().map(codec::encode);
-        self.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", (peer.0, confirmed, fork))
+    fn put_account(&mut self, peer: NodeId, confirmed: u64) -> Result<(), StoreError> {
+        self.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?)", (peer.0, confirmed))
     }
 
     fn head(&self, author: NodeId, to: NodeId) -> Result<Option<Signed<Header>>, StoreError> {
@@ -144,62 +118,78 @@ impl Storage for Tables<'_> {
     }
 
     fn put_entry(&mut self, entry: &Entry) -> Result<(), StoreError> {
-        let (header, task) = (entry.header(), entry.task());
-        let (author, to) = (header.author, header.counterparty);
-        // During a restore the two logs arrive in either order.
-        let (unanswered, billed) = match entry.body() {
-            Body::Receipt(receipt) => (self.answer(to, author, task)?.is_none(), receipt.amount),
-            Body::Payment { .. } | Body::Dispute { .. } => {
-                self.execute(
-                    "UPDATE entries INDEXED BY entries_by_task SET unanswered = 0
-                     WHERE task = ? AND author = ? AND counterparty = ? AND unanswered",
-                    (task.0, to.0, author.0),
-                )?;
-                (false, Credits::ZERO)
-            }
-        };
-        let SignedEntry { header: signed, body } = entry.signed();
-        let (kind, signed) = (entry.body().kind(), codec::encode(&signed));
-        self.execute(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (author.0, to.0, header.seq, task.0, kind, unanswered, signed, body),
-        )?;
-        if author != self.me {
-            return Ok(());
-        }
-        self.execute(
-            "INSERT INTO days VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT DO UPDATE SET earned = earned + ?3, spent = spent + ?4",
-            (header.at.day(), to.0, billed.0, entry.body().paid().0),
-        )
+        let (header, body) = (entry.header(), entry.body());
+        self.file(header, body, entry.signed())?;
+        if header.author == self.me { self.count_in_day(header, body) } else { Ok(()) }
     }
 
-    fn receipt(
+    fn checkpoint(&self, author: NodeId, to: NodeId) -> Result<Option<Header>, StoreError> {
+        let sql = "SELECT header FROM entries INDEXED BY entries_checkpoints
+                   WHERE kind = 'checkpoint' AND author = ? AND counterparty = ?
+                   ORDER BY seq DESC LIMIT 1";
+        let newest = self.rows(sql, (author.0, to.0), |row| decoded(row, 0))?.pop();
+        newest.map(|header: Signed<_>| header.peek().map_err(StoreError::damaged)).transpose()
+    }
+
+    fn fork(&self, author: NodeId, to: NodeId) -> Result<Option<Fork>, StoreError> {
+        let sql = "SELECT held, shown FROM forks
+                   WHERE author = ? AND counterparty = ? AND NOT resolved";
+        Ok(self.rows(sql, (author.0, to.0), fork)?.pop())
+    }
+
+    fn put_fork(&mut self, author: NodeId, to: NodeId, fork: &Fork) -> Result<(), StoreError> {
+        let (held, shown) = (fork.held.as_ref().map(codec::encode), codec::encode(&fork.shown));
+        self.execute("INSERT INTO forks VALUES (?, ?, 0, ?, ?)", (author.0, to.0, held, shown))
+    }
+
+    fn heads(&self) -> Result<Vec<Signed<Header>>, StoreError> {
+        self.rows("SELECT header FROM heads", [], |row| decoded(row, 0))
+    }
+
+    fn put_head(&mut self, header: &Verified<Header>) -> Result<(), StoreError> {
+        let row = (header.author.0, header.counterparty.0, codec::encode(header.signed()));
+        self.execute("INSERT OR REPLACE INTO heads VALUES (?, ?, ?)", row)
+    }
+
+    fn bill(
         &self,
         provider: NodeId,
         client: NodeId,
         task: TaskId,
-    ) -> Result<Option<SignedEntry>, StoreError> {
-        let sql = format!("{ENTRIES} {OF_TASK} AND kind = 'receipt' ORDER BY rowid LIMIT 1");
-        Ok(self.rows(&sql, (task.0, provider.0, client.0), entry)?.pop())
-    }
-
-    fn answer(
-        &self,
-        client: NodeId,
-        provider: NodeId,
-        task: TaskId,
-    ) -> Result<Option<SignedEntry>, StoreError> {
+    ) -> Result<Option<Bill>, StoreError> {
         let sql = format!(
-            "{ENTRIES} {OF_TASK} AND kind IN ('payment', 'dispute') ORDER BY rowid DESC LIMIT 1"
+            "SELECT header, body, state FROM entries INDEXED BY entries_by_task
+             WHERE {OF_TASK} AND kind = 'receipt' ORDER BY rowid LIMIT 1"
         );
-        Ok(self.rows(&sql, (task.0, client.0, provider.0), entry)?.pop())
+        Ok(self.rows(&sql, (task.0, provider.0, client.0), bill)?.pop())
     }
 
-    fn unanswered(&self, provider: NodeId, client: NodeId) -> Result<Vec<TaskId>, StoreError> {
-        let sql = "SELECT DISTINCT task FROM entries INDEXED BY entries_unanswered
-                   WHERE unanswered AND author = ? AND counterparty = ?";
-        self.rows(sql, (provider.0, client.0), |row| row.get(0).map(TaskId))
+    fn dispute(
+        &self,
+        client: NodeId,
+        provider: NodeId,
+        task: TaskId,
+    ) -> Result<Option<String>, StoreError> {
+        let sql = format!(
+            "SELECT body FROM entries INDEXED BY entries_by_task
+             WHERE {OF_TASK} AND kind = 'dispute' LIMIT 1"
+        );
+        let body = self.rows(&sql, (task.0, client.0, provider.0), |row| decoded(row, 0))?.pop();
+        Ok(if let Some(Body::Dispute { reason, .. }) = body { Some(reason) } else { None })
+    }
+
+    fn open_bills(&self, provider: NodeId, client: NodeId) -> Result<Vec<OpenBill>, StoreError> {
+        let sql = "SELECT task, amount, at, state = 2 FROM entries INDEXED BY entries_open
+                   WHERE state IN (1, 2) AND author = ? AND counterparty = ?";
+        self.rows(sql, (provider.0, client.0), |row| {
+            let (task, amount, at, disputed) = row.try_into()?;
+            Ok(OpenBill {
+                task: TaskId(task),
+                amount: Credits(amount),
+                at: Timestamp(at),
+                disputed,
+            })
+        })
     }
 
     fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError> {

@@ -21,6 +21,11 @@ pub struct Card {
     pub host: NodeId,
     /// Rises with each change.
     pub version: u64,
+    /// Drawn at random each time the host starts.
+    pub run: u64,
+    /// The run of a card under this key that this run did not sign, and has replaced. A host that
+    /// finds its own run here knows that its key is running elsewhere.
+    pub replaces: Option<u64>,
     /// The release of Hansa that the host runs.
     pub software: String,
     /// How many tasks it runs at once.

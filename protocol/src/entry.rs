@@ -16,7 +16,9 @@ pub struct Header {
     pub author: NodeId,
     /// The other side of the account.
     pub counterparty: NodeId,
-    /// The position, from 1.
+    /// Rises with each checkpoint, from 0. An account is open only while both logs are at the same.
+    pub epoch: u32,
+    /// The position, from 1. Only a checkpoint may skip positions.
     pub seq: u64,
     /// The digest of the header before; zeros for the first.
     pub previous: Hash,
@@ -76,15 +78,40 @@ pub enum Body {
         /// Why.
         reason: String,
     },
+    /// The provider gives up its claim to a receipt.
+    Waiver {
+        /// The task.
+        task: TaskId,
+        /// The digest of the receipt's header.
+        receipt: Hash,
+    },
+    /// The author pays for nothing in return.
+    Gift {
+        /// Names it, as a task's id names other entries.
+        id: TaskId,
+        /// The amount.
+        amount: Credits,
+    },
+    /// Starts a log afresh after a fork, at the highest total that its author is known to have
+    /// signed. It waives the author's earlier receipts.
+    Checkpoint {
+        /// Names it.
+        id: TaskId,
+    },
 }
 
 impl Body {
     /// What the entry adds to its author's total.
     pub fn paid(&self) -> Credits {
         match self {
-            Self::Payment { amount, .. } => *amount,
-            Self::Receipt(_) | Self::Dispute { .. } => Credits::ZERO,
+            Self::Payment { amount, .. } | Self::Gift { amount, .. } => *amount,
+            _ => Credits::ZERO,
         }
+    }
+
+    /// What it bills or pays.
+    pub fn amount(&self) -> Credits {
+        if let Self::Receipt(receipt) = self { receipt.amount } else { self.paid() }
     }
 
     /// The task that it is about.
@@ -92,6 +119,8 @@ impl Body {
         match self {
             Self::Receipt(receipt) => Ok(receipt.order.peek()?.task),
             Self::Payment { task, .. } | Self::Dispute { task, .. } => Ok(*task),
+            Self::Waiver { task, .. } => Ok(*task),
+            Self::Gift { id, .. } | Self::Checkpoint { id } => Ok(*id),
         }
     }
 
@@ -101,6 +130,9 @@ impl Body {
             Self::Receipt(_) => "receipt",
             Self::Payment { .. } => "payment",
             Self::Dispute { .. } => "dispute",
+            Self::Waiver { .. } => "waiver",
+            Self::Gift { .. } => "gift",
+            Self::Checkpoint { .. } => "checkpoint",
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What hosts say, sign and seal. No I/O: time and randomness come in as arguments.
 //!
 //! The byte layouts here are the wire protocol and the stored format. Enum variants are numbered
-//! by position, so new ones go last; `tests/golden.rs` holds the bytes.
+//! by position, so new ones go last; `tests/protocol/golden.txt` holds the bytes.
 
 pub mod billing;
 mod card;
@@ -12,6 +12,7 @@ mod event;
 mod id;
 mod invite;
 mod key;
+mod manifest;
 mod name;
 mod order;
 mod record;
@@ -29,6 +30,7 @@ pub use event::{Event, Finish, TaskReport, TaskStatus, Usage};
 pub use id::{Hash, IdError, NodeId, TaskId};
 pub use invite::{Invite, InviteError};
 pub use key::HostKey;
+pub use manifest::Manifest;
 pub use name::{Name, NameError};
 pub use order::Order;
 pub use record::{Act, Appointment, Charter, Record};

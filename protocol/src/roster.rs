@@ -88,6 +88,17 @@ impl Roster {
         roster
     }
 
+    /// The roster of a charter with these records, each of which must pass [`check`](Self::check).
+    pub fn from_records(
+        charter: Verified<Charter>,
+        records: impl IntoIterator<Item = Signed<Record>>,
+    ) -> Result<Self, RosterError> {
+        let mut roster = Self::new(charter);
+        let checked = records.into_iter().filter_map(|record| roster.check(record).transpose());
+        roster.extend(checked.collect::<Result<Vec<_>, _>>()?);
+        Ok(roster)
+    }
+
     /// The federation's id.
     pub fn id(&self) -> Hash {
         self.id
@@ -111,6 +122,18 @@ impl Roster {
     /// Whether `host` is a member now.
     pub fn is_member(&self, host: NodeId) -> bool {
         self.role(host).is_some_and(Role::is_member)
+    }
+
+    /// A host's name, with the end of its node id added when a member has the same.
+    pub fn label(&self, host: NodeId) -> String {
+        let Some(member) = self.members.get(&host) else { return host.to_string() };
+        let name = member.name.as_str();
+        let mut rivals = self.members.iter().filter(|(id, m)| **id != host && m.role.is_member());
+        if !rivals.any(|(_, rival)| rival.name.as_str().eq_ignore_ascii_case(name)) {
+            return name.to_owned();
+        }
+        let id = host.to_string();
+        format!("{name}~{}", id.get(id.len().saturating_sub(6)..).unwrap_or_default())
     }
 
     /// Every record held, whether or not it still counts.

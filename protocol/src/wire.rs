@@ -24,6 +24,8 @@ pub const MAX_RESULT_BYTES: usize = 8 << 20;
 pub const WINDOW_BYTES: u64 = 256 << 10;
 /// The most entries in one [`Books::Entries`].
 pub const PAGE_ENTRIES: u64 = 256;
+/// How many buckets the logs fall into for [`Gossip::Checksums`].
+pub const BUCKETS: usize = 64;
 
 /// What a host says at the door.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -44,6 +46,8 @@ pub enum Knock {
         /// Its admission; the founder has none.
         record: Option<Signed<Record>>,
     },
+    /// Asks for the charter and the roster, for a member that has only its key.
+    Rejoin,
 }
 
 /// The answer to a [`Knock`].
@@ -99,6 +103,8 @@ pub enum Message {
     Provider(TaskId, FromProvider),
     /// The sender is still at work on the receiver's tasks.
     Working,
+    /// About the logs of the whole federation.
+    Gossip(Gossip),
 }
 
 /// Keeps both copies of an account equal.
@@ -124,6 +130,22 @@ pub enum Books {
     Ready,
     /// The receiver's log is on the sender's disk up to this position.
     Stored(u64),
+    /// In place of [`Ready`](Self::Ready): the sender's copy of the account is frozen.
+    Frozen,
+}
+
+/// Spreads the newest header of each log, from which every balance follows.
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Gossip {
+    /// Headers that the receiver may lack.
+    Heads(Vec<Signed<Header>>),
+    /// Asks for the headers in each bucket whose checksum differs from the sender's.
+    Checksums {
+        /// One for each bucket.
+        buckets: Box<[u64; BUCKETS]>,
+        /// Whether the receiver should ask in return.
+        ask_back: bool,
+    },
 }
 
 /// What a client says about a task.

@@ -13,12 +13,13 @@ use std::{
 };
 
 pub use migrate::Schema;
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::Semaphore;
 use writer::Writer;
 
 /// How many reports may scan the database at once.
 const READERS: usize = 4;
+const BUSY_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The database cannot be read or written.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -26,8 +27,11 @@ pub enum StoreError {
     /// SQLite refused.
     #[error("the database failed: {0}")]
     Sqlite(Arc<rusqlite::Error>),
-    /// A row holds what no release wrote.
-    #[error("the database is damaged: {0}")]
+    /// A page or a row holds what no release wrote.
+    #[error(
+        "the database is damaged ({0}), and has been left as it is; run `hansa restore FILE`, or \
+         stop the host, move hansa.db away and run `hansa rejoin ADDRESS`"
+    )]
     Damaged(String),
     /// A later release migrated it.
     #[error("the database is from a newer Hansa (its {0} tables are at version {1}): upgrade")]
@@ -46,7 +50,10 @@ impl StoreError {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Sqlite(Arc::new(error))
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::damaged(error),
+            _ => Self::Sqlite(Arc::new(error)),
+        }
     }
 }
 
@@ -64,7 +71,7 @@ impl Database {
     /// Opens or makes the file, and brings each schema up to date.
     pub fn open(path: &Path, schemas: &[Schema]) -> Result<Self, StoreError> {
         let mut connection = Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.busy_timeout(BUSY_PATIENCE)?;
         connection.set_prepared_statement_cache_capacity(64);
         connection.pragma_update(None, "journal_mode", "WAL")?;
         connection.pragma_update(None, "synchronous", "FULL")?;
@@ -86,6 +93,11 @@ impl Database {
         self.0.writer.run(job).await
     }
 
+    /// Why the last write failed, until a later one has succeeded.
+    pub fn failure(&self) -> Option<StoreError> {
+        self.0.writer.failure.borrow().clone()
+    }
+
     /// Runs a long read on a snapshot, without holding up writers.
     pub async fn read<T: Send + 'static>(
         &self,
@@ -103,9 +115,22 @@ impl Database {
     }
 }
 
-/// A database in memory with the same tables, for tests that drive the rules directly.
-pub fn in_memory(schemas: &[Schema]) -> Result<Connection, StoreError> {
-    let mut connection = Connection::open_in_memory()?;
+/// Writes a consistent copy of the database at `path`, which may be in use, to a new file.
+pub fn snapshot(path: &Path, copy: &Path) -> Result<(), StoreError> {
+    let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.busy_timeout(BUSY_PATIENCE)?;
+    Ok(connection.execute("VACUUM INTO ?", [copy.to_string_lossy()]).map(drop)?)
+}
+
+/// Has SQLite read every page, and returns what is wrong with the first that is damaged.
+pub fn check(db: &Connection) -> Result<(), StoreError> {
+    let verdict: String = db.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict)) }
+}
+
+/// A database that goes when it is closed. It stays in memory until it outgrows SQLite's cache.
+pub fn scratch(schemas: &[Schema]) -> Result<Connection, StoreError> {
+    let mut connection = Connection::open("")?;
     migrate::apply(&mut connection, schemas)?;
     Ok(connection)
 }

@@ -3,20 +3,21 @@
 use std::thread::{self, JoinHandle};
 
 use rusqlite::Connection;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::StoreError;
 
 const QUEUE: usize = 512;
 
-/// Does its work, and returns what tells its caller once the commit is decided.
-type Job = Box<dyn FnOnce(&Connection) -> Reply + Send>;
+/// Does its work. Returns its failure, and what tells its caller once the commit is decided.
+type Job = Box<dyn FnOnce(&Connection) -> (Option<StoreError>, Reply) + Send>;
 type Reply = Box<dyn FnOnce(Result<(), StoreError>)>;
 
 pub(crate) struct Writer {
     // Dropped in this order: closing the queue ends the thread, which is then joined.
     jobs: mpsc::Sender<Job>,
     _thread: Joined,
+    pub(crate) failure: watch::Receiver<Option<StoreError>>,
 }
 
 struct Joined(Option<JoinHandle<()>>);
@@ -32,13 +33,14 @@ impl Drop for Joined {
 impl Writer {
     pub(crate) fn spawn(connection: Connection) -> Result<Self, StoreError> {
         let (jobs, mut queue) = mpsc::channel(QUEUE);
+        let (report, failure) = watch::channel(None);
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
             let mut batch = Vec::new();
             while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
-                commit(&connection, batch.drain(..));
+                commit(&connection, batch.drain(..), &report);
             }
         });
-        Ok(Self { jobs, _thread: Joined(Some(thread.map_err(|_| StoreError::Closed)?)) })
+        Ok(Self { jobs, failure, _thread: Joined(Some(thread.map_err(|_| StoreError::Closed)?)) })
     }
 
     pub(crate) async fn run<T: Send + 'static>(
@@ -48,20 +50,28 @@ impl Writer {
         let (reply, outcome) = oneshot::channel();
         let job: Job = Box::new(|connection| {
             let done = in_savepoint(connection, job);
-            Box::new(|committed| drop(reply.send(done.and_then(|done| committed.map(|()| done)))))
+            let failure = done.as_ref().err().cloned();
+            let tell = |committed: Result<(), _>| done.and_then(|done| committed.map(|()| done));
+            (failure, Box::new(|committed| drop(reply.send(tell(committed)))))
         });
         self.jobs.send(job).await.map_err(|_| StoreError::Closed)?;
         outcome.await.map_err(|_| StoreError::Closed)?
     }
 }
 
-fn commit(connection: &Connection, mut jobs: impl ExactSizeIterator<Item = Job>) {
+fn commit(
+    connection: &Connection,
+    mut jobs: impl ExactSizeIterator<Item = Job>,
+    report: &watch::Sender<Option<StoreError>>,
+) {
     while jobs.len() > 0 {
         // If this fails, each savepoint is a transaction of its own and the commit reports it.
         let begun = execute(connection, "BEGIN");
-        let mut replies = Vec::new();
+        let (mut replies, mut failure, changes) = (Vec::new(), None, connection.total_changes());
         for job in jobs.by_ref() {
-            replies.push(job(connection));
+            let (failed, reply) = job(connection);
+            failure = failure.or(failed);
+            replies.push(reply);
             // A full disk can make SQLite roll back the whole transaction by itself.
             if connection.is_autocommit() {
                 break;
@@ -70,6 +80,10 @@ fn commit(connection: &Connection, mut jobs: impl ExactSizeIterator<Item = Job>)
         let committed = begun.and_then(|()| execute(connection, "COMMIT"));
         if !connection.is_autocommit() {
             drop(execute(connection, "ROLLBACK"));
+        }
+        let failure = failure.or(committed.clone().err());
+        if failure.is_some() || connection.total_changes() != changes {
+            report.send_replace(failure);
         }
         for reply in replies {
             reply(committed.clone());

@@ -121,6 +121,8 @@ impl Rogue {
             federation: self.invite.federation,
             host: self.key.id(),
             version: 1,
+            run: 1,
+            replaces: None,
             software: "rogue".into(),
             slots: 1,
             offers: vec![offer],
@@ -153,13 +155,16 @@ impl Rogue {
 
     /// The next entry of its log, signed with `key`.
     pub(crate) fn entry(&mut self, body: Body, key: &HostKey) -> SignedEntry {
+        let total_paid =
+            self.head.as_ref().map_or(Credits::ZERO, |head| head.total_paid) + body.paid();
         let header = |body_hash| Header {
             federation: self.invite.federation,
             author: self.key.id(),
             counterparty: self.invite.inviter,
+            epoch: 0,
             seq: self.head.as_ref().map_or(1, |head| head.seq + 1),
             previous: self.head.as_ref().map(Verified::hash).unwrap_or_default(),
-            total_paid: Credits::ZERO,
+            total_paid,
             at: now(),
             body_hash,
         };

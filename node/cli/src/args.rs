@@ -3,7 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hansa_host::{Credits, NodeId, Price};
+use hansa_host::{Credits, NodeId, Price, Timestamp};
+
+use crate::when;
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
 #[derive(Parser)]
@@ -54,8 +56,11 @@ pub(crate) enum Command {
         text: Vec<String>,
         #[command(flatten)]
         to: Destination,
+        /// Print the task's id and return; `tasks wait` collects the answer later
+        #[arg(long)]
+        detach: bool,
     },
-    /// List, show or cancel tasks
+    /// List, show, wait for or cancel tasks
     #[command(subcommand)]
     Tasks(Tasks),
     /// Found a federation
@@ -68,6 +73,11 @@ pub(crate) enum Command {
         /// The invite; `-` reads it from standard input
         #[arg(required = true)]
         code: Vec<String>,
+    },
+    /// Get the roster and the books back, for a home that has only its key
+    Rejoin {
+        /// Any member's host, host:port or multiaddr [default: federation.peers]
+        address: Option<String>,
     },
     /// Leave the federation for good
     Leave,
@@ -91,11 +101,27 @@ pub(crate) enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Show the balance, and the account with each peer
-    Credits,
-    /// List, show or verify the signed entries
+    /// Show the balance, today's limits and each account; or change an account
+    #[command(args_conflicts_with_subcommands = true)]
+    Credits {
+        /// Show every member's balance too
+        #[arg(long)]
+        all: bool,
+        #[command(subcommand)]
+        change: Option<Change>,
+    },
+    /// List, show, export or verify the signed entries
     #[command(subcommand)]
     Ledger(Ledger),
+    /// Write the whole home to one file, sealed with a passphrase (or $HANSA_PASSPHRASE)
+    Backup { file: PathBuf },
+    /// Fill the home from a backup
+    Restore {
+        file: PathBuf,
+        /// Set aside the host that is in the home now
+        #[arg(long)]
+        force: bool,
+    },
     /// Show, change or check hansa.json5
     #[command(subcommand)]
     Config(Config),
@@ -155,6 +181,11 @@ pub(crate) enum Tasks {
         /// The task's id, or a unique prefix
         id: String,
     },
+    /// Wait for a task to end, and print what `ask` would have
+    Wait {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
     /// Stop a running task
     Cancel {
         /// The task's id, or a unique prefix
@@ -177,7 +208,7 @@ pub(crate) enum Federation {
 #[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct Invite {
     /// How long it works, such as 30m, 1h or 7d
-    #[arg(long, default_value = "1h", value_parser = duration)]
+    #[arg(long, default_value = "1h", value_parser = when::duration)]
     pub(crate) expires: Duration,
     /// The one node id that may use it
     #[arg(long = "for", value_name = "NODE_ID")]
@@ -239,12 +270,43 @@ impl Shared {
 }
 
 #[derive(Subcommand)]
+pub(crate) enum Change {
+    /// Give credits to a member
+    Give {
+        peer: String,
+        #[arg(value_name = "FC")]
+        amount: Credits,
+    },
+    /// Give up what a member has left unpaid or disputed here
+    Waive { peer: String },
+    /// Pay a receipt that this host disputed
+    Pay {
+        /// The task's id, or a unique prefix
+        task: String,
+    },
+    /// Reopen a frozen account at each side's highest signed total; both sides must run it
+    Resolve { peer: String },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Format {
+    Jsonl,
+    Csv,
+}
+
+#[derive(Subcommand)]
 pub(crate) enum Ledger {
     /// The newest entries
     List {
         /// Only the account with this member
         #[arg(long)]
         peer: Option<String>,
+        /// From the start of this day (2027-01-31), or from this time (2027-01-31T09:00Z)
+        #[arg(long, value_name = "DATE", value_parser = when::start)]
+        since: Option<Timestamp>,
+        /// To the end of this day, or to this time
+        #[arg(long, value_name = "DATE", value_parser = when::end)]
+        until: Option<Timestamp>,
         #[arg(long, default_value_t = 20)]
         limit: u32,
     },
@@ -253,8 +315,22 @@ pub(crate) enum Ledger {
         /// The task's id, or a unique prefix
         id: String,
     },
+    /// Write every entry, as JSON Lines that `verify` can check or as CSV
+    Export {
+        /// A new file [default: standard output]
+        file: Option<PathBuf>,
+        /// [default: csv for a FILE that ends in .csv, and otherwise jsonl]
+        #[arg(long, ignore_case = true)]
+        format: Option<Format>,
+        /// Only the account with this member
+        #[arg(long)]
+        peer: Option<String>,
+    },
     /// Check every signature, chain and payment; exits 1 on any bad entry
-    Verify,
+    Verify {
+        /// Check this export, with no home and no network
+        file: Option<PathBuf>,
+    },
 }
 
 #[derive(Subcommand)]
@@ -276,11 +352,4 @@ pub(crate) enum Config {
     Edit,
     /// Report errors and warnings; exits 1 on an error
     Check,
-}
-
-fn duration(text: &str) -> Result<Duration, String> {
-    let span = text.trim().to_lowercase().parse::<jiff::Span>().ok();
-    let days = jiff::SpanRelativeTo::days_are_24_hours();
-    let duration = span.and_then(|span| span.to_duration(days).ok()?.try_into().ok());
-    duration.ok_or_else(|| "write a length of time with its unit, such as 30m, 1h or 7d".into())
 }

@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use futures::StreamExt;
 use hansa_host::{ErrorKind, Event, TaskReport, TaskStatus, api::Ask};
 use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::{Value, json};
+use reqwest::Method;
+use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{Context, Reported, args::Destination, client::Client, daemon, term};
@@ -21,9 +22,20 @@ impl Destination {
     }
 }
 
-pub(crate) async fn run(cx: &Context, text: &[String], to: Destination) -> Result<()> {
+pub(crate) async fn run(
+    cx: &Context,
+    text: &[String],
+    to: Destination,
+    detach: bool,
+) -> Result<()> {
     let mut ask = to.ask(term::text_or_stdin(text)?);
-    let asked = async { follow(&daemon::host_for(cx).await?, &mut ask, !cx.json).await };
+    let asked = async {
+        let client = daemon::host_for(cx).await?;
+        if !detach {
+            return follow(&client, &mut ask, !cx.json).await;
+        }
+        with_consent(&mut ask, async |ask| client.post(&["tasks", "detach"], ask).await).await
+    };
     let report = match asked.await {
         Err(error) if cx.json => {
             term::print_json(&json!({ "status": "failed", "error": format!("{error:#}") }))?;
@@ -31,9 +43,34 @@ pub(crate) async fn run(cx: &Context, text: &[String], to: Destination) -> Resul
         }
         report => report?,
     };
-    cx.report(&report, |_| String::new())?;
-    conclude(&report, !cx.json);
+    if !detach || report.error.is_some() {
+        return finish(cx, &report, "");
+    }
+    cx.report(&report, |report| report.task_id.to_string())?;
+    term::hint(&format!("`hansa tasks wait {:.8}` gives the answer", report.task_id.to_string()));
+    Ok(())
+}
+
+/// Prints the end of a task, with whatever of its `text` has not been shown, and fails if it did.
+pub(crate) fn finish(cx: &Context, report: &TaskReport, text: &str) -> Result<()> {
+    cx.report(report, |_| text.into())?;
+    conclude(report, !cx.json);
     Ok((report.status == TaskStatus::Done).then_some(()).ok_or(Reported)?)
+}
+
+/// Sends a task, and again if it needs consent to leave this host and the user gives it.
+async fn with_consent<T>(ask: &mut Ask, send: impl AsyncFn(&Ask) -> Result<T>) -> Result<T> {
+    match send(ask).await {
+        Err(error) if needs_consent(&error) && term::is_interactive() => {
+            term::hint(&error.to_string());
+            if !matches!(term::prompt("Send it? [y/N]")?.to_lowercase().as_str(), "y" | "yes") {
+                bail!("the task was not sent");
+            }
+            ask.may_leave = true;
+            send(ask).await
+        }
+        sent => sent,
+    }
 }
 
 /// Says where a task ran and what it cost, or why it failed.
@@ -55,17 +92,7 @@ pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
 
 /// Runs a task to its report. Ctrl-C cancels it, and a second one stops waiting for that.
 pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> Result<TaskReport> {
-    let events = match client.ask(ask).await {
-        Err(error) if needs_consent(&error) && term::is_interactive() => {
-            term::hint(&error.to_string());
-            if !matches!(term::prompt("Send it? [y/N]")?.to_lowercase().as_str(), "y" | "yes") {
-                bail!("the task was not sent");
-            }
-            ask.may_leave = true;
-            client.ask(ask).await?
-        }
-        events => events?,
-    };
+    let events = with_consent(ask, async |ask| client.ask(ask).await).await?;
     let (mut events, mut interrupts) = (pin!(events), signal(SignalKind::interrupt())?);
     let (mut screen, mut task, mut cancelled) = (Screen::new(show_text), None, false);
     loop {
@@ -74,8 +101,8 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> R
             _ = interrupts.recv() => {
                 let Some(task) = task.as_deref().filter(|_| !cancelled) else { bail!("cancelled") };
                 cancelled = true;
-                // It may have just finished, and then there is nothing to cancel.
-                drop(client.post::<Value>(&["tasks", task, "cancel"], &()).await);
+                // Its reply waits for the task's end, which needs this loop to go on reading.
+                tokio::spawn(client.request(Method::POST, &["tasks", task, "cancel"])?.send());
                 continue;
             }
         };
@@ -87,7 +114,7 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> R
                 screen.clear()?;
                 let task = task.unwrap_or_default();
                 bail!(
-                    "the host stopped; once it is back, `hansa tasks show {task}` gives the outcome"
+                    "the host stopped; once it is back, `hansa tasks wait {task}` gives the outcome"
                 );
             }
         }

@@ -82,7 +82,7 @@ async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     send(request).await?.json().await.context("the host's reply cannot be read")
 }
 
-async fn send(request: RequestBuilder) -> Result<Response> {
+pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
     let response =
         request.send().await.map_err(|_| anyhow!("the host does not answer; see its log"))?;
     let status = response.status();

@@ -11,7 +11,7 @@ use hansa_host::{
 use serde_json::json;
 use tokio::{process::Child, time::timeout};
 
-use crate::{Context, ask, books, client::Client, daemon, peers, term};
+use crate::{Context, ask, client::Client, credits, daemon, ledger, peers, term};
 
 const QUESTION: &str = "In one sentence, why is the sky blue?";
 const MODEL: &str = "local/smollm2";
@@ -89,15 +89,15 @@ async fn play(
 
     let entries: Vec<EntryReport> = laptop.get(&["ledger", &report.task_id.to_string()]).await?;
     say("\n5. gpu-box signs a receipt; laptop checks it against the answer, and pays:\n")?;
-    say(&books::show(&entries))?;
+    say(&ledger::show(&entries))?;
 
     // The laptop is in sync once gpu-box has confirmed that the payment is on its disk.
     let spent = timeout(PATIENCE, settled(&laptop)).await.context("the books did not agree")??;
     let earned =
         timeout(PATIENCE, settled(&provider)).await.context("the books did not agree")??;
     say("\n6. Each has verified its copy of the books, and the two agree.")?;
-    say(&format!("\nOn laptop:\n{}", books::statement(&spent)))?;
-    say(&format!("\nOn gpu-box:\n{}", books::statement(&earned)))?;
+    say(&format!("\nOn laptop:\n{}", credits::statement(&spent)))?;
+    say(&format!("\nOn gpu-box:\n{}", credits::statement(&earned)))?;
     let outcome =
         json!({ "task": report, "entries": entries, "client": spent, "provider": earned });
     cx.report(&outcome, |_| String::new())

@@ -6,9 +6,9 @@ use hansa_host::{
     TaskReport,
     api::{Check, Health},
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Context, Reported, args::Tasks, term};
+use crate::{Context, Reported, args::Tasks, ask, term};
 
 pub(crate) async fn status(cx: &Context) -> Result<()> {
     cx.report(&cx.client()?.get(&["status"]).await?, describe)
@@ -27,6 +27,7 @@ pub(crate) fn describe(GatewayStatus { host, gateway_url, pid }: &GatewayStatus)
         ("models", if host.models.is_empty() { "none".into() } else { host.models.join(", ") }),
         ("federation", federation),
         ("addresses", addresses.collect::<Vec<_>>().join(", ")),
+        ("problem", host.problems.join("; ")),
     ])
 }
 
@@ -58,9 +59,15 @@ pub(crate) async fn tasks(cx: &Context, command: Tasks) -> Result<()> {
             cx.report(&tasks, |tasks| list(tasks))
         }
         Tasks::Show { id } => cx.report(&client.get(&["tasks", &id]).await?, show),
+        Tasks::Wait { id } => {
+            let task: TaskReport = client.get(&["tasks", &id, "wait"]).await?;
+            ask::finish(cx, &task, task.text.trim_end_matches('\n'))
+        }
         Tasks::Cancel { id } => {
-            let reply: Value = client.post(&["tasks", &id, "cancel"], &()).await?;
-            cx.report(&reply, |_| "cancelled".into())
+            let task: TaskReport = client.post(&["tasks", &id, "cancel"], &()).await?;
+            cx.report(&task, |task| {
+                format!("{}, at a cost of {}", term::word(task.status), task.cost_micro)
+            })
         }
     }
 }

@@ -1,18 +1,22 @@
-//! The `hansa` command: a client of the gateway, plus `init`, `start`, `config` and `demo`.
+//! The `hansa` command: a client of the gateway, plus what needs no running host.
 
 mod args;
 mod ask;
-mod books;
+mod backup;
 mod chat;
 mod client;
 mod config;
+mod credits;
 mod daemon;
 mod demo;
+mod export;
 mod inspect;
+mod ledger;
 mod members;
 mod peers;
 mod setup;
 mod term;
+mod when;
 
 use std::{io, process::ExitCode};
 
@@ -89,13 +93,14 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Doctor => inspect::doctor(cx).await,
         Command::Token => inspect::token(cx),
         Command::Chat(to) => chat::run(cx, to).await,
-        Command::Ask { text, to } => ask::run(cx, &text, to).await,
+        Command::Ask { text, to, detach } => ask::run(cx, &text, to, detach).await,
         Command::Tasks(tasks) => inspect::tasks(cx, tasks).await,
         Command::Federation(Federation::Create { name, allowance }) => {
             members::create(cx, name, allowance).await
         }
         Command::Invite(invite) => members::invite(cx, invite).await,
         Command::Join { code } => members::join(cx, &code).await,
+        Command::Rejoin { address } => members::rejoin(cx, address).await,
         Command::Leave => members::leave(cx).await,
         Command::Revoke(member) => members::change(cx, RosterChange::Revoke, member).await,
         Command::Promote(member) => members::change(cx, RosterChange::Promote, member).await,
@@ -103,8 +108,11 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Share(share) => peers::share(cx, share).await,
         Command::Unshare { kind, name } => peers::unshare(cx, &kind.offer(&name)).await,
         Command::Peers { all } => peers::list(cx, all).await,
-        Command::Credits => books::credits(cx).await,
-        Command::Ledger(ledger) => books::ledger(cx, ledger).await,
+        Command::Credits { all, change: None } => credits::show(cx, all).await,
+        Command::Credits { change: Some(change), .. } => credits::change(cx, change).await,
+        Command::Ledger(command) => ledger::run(cx, command).await,
+        Command::Backup { file } => backup::backup(cx, &file),
+        Command::Restore { file, force } => backup::restore(cx, &file, force).await,
         Command::Config(config) => config::run(cx, config).await,
     }
 }

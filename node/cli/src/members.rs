@@ -1,9 +1,9 @@
-//! `federation create`, `invite`, `join`, `leave`, `revoke`, `promote` and `demote`.
+//! `federation create`, `invite`, `join`, `rejoin`, `leave`, `revoke`, `promote` and `demote`.
 
 use std::{fs::File, io::Read};
 
 use anyhow::{Context as _, Result};
-use hansa_gateway::{Founded, Founding, Inviting, Joining, MemberChange};
+use hansa_gateway::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
 use hansa_host::{
     Credits, RosterChange,
     api::{Invitation, Status},
@@ -59,12 +59,23 @@ pub(crate) async fn join(cx: &Context, code: &[String]) -> Result<()> {
     let joining = Joining { code: term::text_or_stdin(code)? };
     let status: Status =
         daemon::host_for(cx).await?.post(&["federation", "join"], &joining).await?;
-    cx.report(&status, |status| {
-        let federation = status.federation.iter().map(|joined| joined.name.as_str());
-        format!("{} joined {}", status.name, federation.collect::<String>())
-    })?;
+    cx.report(&status, joined)?;
     term::hint("next: `hansa peers` shows what the members offer, and `hansa chat` uses it");
     Ok(())
+}
+
+pub(crate) async fn rejoin(cx: &Context, address: Option<String>) -> Result<()> {
+    let client = daemon::host_for(cx).await?;
+    cx.report(&client.post(&["federation", "rejoin"], &Rejoining { address }).await?, joined)?;
+    term::hint(
+        "each account comes back when its peer is online: see `hansa credits`. Share again what you shared",
+    );
+    Ok(())
+}
+
+fn joined(status: &Status) -> String {
+    let federation = status.federation.iter().map(|joined| joined.name.as_str());
+    format!("{} joined {}", status.name, federation.collect::<String>())
 }
 
 pub(crate) async fn leave(cx: &Context) -> Result<()> {

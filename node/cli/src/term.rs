@@ -1,10 +1,7 @@
 //! All that reaches the terminal passes through here, so no text from a model or a peer can move
 //! the cursor, change colours or reorder a line.
 
-use std::{
-    fmt::Write as _,
-    io::{self, IsTerminal, Read, Write},
-};
+use std::io::{self, IsTerminal, Read, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
@@ -19,7 +16,7 @@ fn is_unsafe(c: char) -> bool {
     reorders || (c.is_control() && c != '\n' && c != '\t')
 }
 
-fn safe(text: &str) -> String {
+pub(crate) fn safe(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars().filter(|c| *c != '\r') {
         if is_unsafe(c) { safe.extend(c.escape_unicode()) } else { safe.push(c) }
@@ -42,13 +39,17 @@ pub(crate) fn print(text: &str) -> Result<()> {
     if text.is_empty() { Ok(()) } else { stream(&format!("{text}\n")) }
 }
 
-pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
-    // JSON leaves some control characters bare, and its own escape keeps their value.
-    let mut json = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
-        if is_unsafe(c) { write!(json, "\\u{:04x}", u32::from(c))? } else { json.push(c) }
+/// JSON leaves some control characters bare, and its own escape keeps their value.
+pub(crate) fn safe_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if is_unsafe(c) { safe += &format!("\\u{:04x}", u32::from(c)) } else { safe.push(c) }
     }
-    print(&json)
+    safe
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&safe_json(&serde_json::to_string_pretty(value)?))
 }
 
 fn to_stderr(style: Style, label: &str, text: &str) {

@@ -15,6 +15,7 @@ use crate::{
 /// beyond the result and holds nobody up.
 #[derive(Default)]
 pub(crate) struct Progress {
+    accepted: bool,
     text: String,
     notice: Option<String>,
     silence: Duration,
@@ -24,6 +25,7 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn apply(&mut self, update: Update) {
         match update {
+            Update::Accepted => self.accepted = true,
             Update::Text(text) => self.text.push_str(&text),
             Update::Notice(notice) => self.notice = Some(notice),
             Update::Silent(silence) => self.silence = silence,
@@ -35,6 +37,8 @@ impl Progress {
 /// The next thing to know about an order.
 #[derive(Debug)]
 pub enum News {
+    /// The order is on the provider's disk.
+    Accepted,
     /// More of the result.
     Text(String),
     /// The provider explains a wait.
@@ -51,6 +55,7 @@ pub struct Delegation {
     task: TaskId,
     desk: DeskHandle,
     progress: watch::Receiver<Progress>,
+    accepted: bool,
     read: usize,
     notice: Option<String>,
     silence: Duration,
@@ -65,7 +70,8 @@ impl Delegation {
     ) -> Self {
         let (sender, progress) = watch::channel(Progress::default());
         desk.send(Request::Follow(task, sender, input)).await;
-        Self { provider, task, desk, progress, read: 0, notice: None, silence: Duration::ZERO }
+        let (accepted, read, notice, silence) = Default::default();
+        Self { provider, task, desk, progress, accepted, read, notice, silence }
     }
 
     /// Waits for news. It is safe to cancel.
@@ -88,7 +94,9 @@ impl Delegation {
 
     fn unread(&mut self) -> Option<News> {
         let progress = self.progress.borrow_and_update();
-        if progress.notice != self.notice {
+        if progress.accepted && !std::mem::replace(&mut self.accepted, true) {
+            Some(News::Accepted)
+        } else if progress.notice != self.notice {
             self.notice.clone_from(&progress.notice);
             self.notice.clone().map(News::Notice)
         } else if let Some(text) = progress.text.get(self.read..).filter(|text| !text.is_empty()) {

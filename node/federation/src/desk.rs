@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use hansa_ledger::Tables;
-use hansa_protocol::{Charter, HostKey, NodeId, Refusal, Sealer, TaskId, Verified, wire::Message};
+use hansa_protocol::{
+    Charter, Credits, HostKey, NodeId, Refusal, RefusalKind, Sealer, TaskId, Verified,
+    wire::{FromClient, FromProvider, Message},
+};
 use hansa_store::{Database, StoreError};
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc, oneshot, watch},
@@ -12,7 +15,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Terms, Worker,
+    Command, Terms, Worker,
     delegation::Progress,
     exchange::{Effect, Exchange, Input, Statement, TICK, Update},
     jobs::Jobs,
@@ -22,6 +25,7 @@ use crate::{
 
 const QUEUE: usize = 1024;
 const BATCH: usize = 256;
+const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
 const RETRY_STORE: Duration = Duration::from_secs(1);
 
 pub(crate) enum Request {
@@ -33,7 +37,8 @@ pub(crate) enum Request {
     Message(NodeId, u64, Message, OwnedSemaphorePermit),
     /// Handles the input, and reports on the task from then on.
     Follow(TaskId, watch::Sender<Progress>, Input),
-    Statement(oneshot::Sender<Statement>),
+    Command(NodeId, Command, oneshot::Sender<Result<Credits, Refusal>>),
+    Statement(oneshot::Sender<Result<Statement, StoreError>>),
 }
 
 #[derive(Clone)]
@@ -96,6 +101,7 @@ pub(crate) struct Desk {
     pending: Vec<Input>,
     links: HashMap<NodeId, Outbox>,
     followers: HashMap<TaskId, watch::Sender<Progress>>,
+    commands: HashMap<TaskId, oneshot::Sender<Result<Credits, Refusal>>>,
     jobs: Jobs,
     load: watch::Sender<u32>,
     requests: mpsc::Receiver<Request>,
@@ -111,17 +117,27 @@ impl Desk {
         let (sender, requests) = mpsc::channel(QUEUE);
         let load = watch::Sender::new(0);
         let handle = DeskHandle { requests: sender, load: load.subscribe() };
-        let (pending, links, followers) = Default::default();
+        let (pending, links, followers, commands) = Default::default();
         let jobs = Jobs::new(worker);
-        Ok((
-            Self { books, terms, exchange, pending, links, followers, jobs, load, requests },
-            handle,
-        ))
+        let desk = Self {
+            books,
+            terms,
+            exchange,
+            pending,
+            links,
+            followers,
+            commands,
+            jobs,
+            load,
+            requests,
+        };
+        Ok((desk, handle))
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {
-        let mut ticks = time::interval(TICK);
+        let (mut ticks, mut sweeps) = (time::interval(TICK), time::interval(SWEEP_EVERY));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut batch = Vec::new();
         while !stop.is_cancelled() {
             let needs_ticks = self.exchange.as_ref().is_ok_and(Exchange::needs_ticks);
@@ -129,6 +145,7 @@ impl Desk {
                 _ = self.requests.recv_many(&mut batch, BATCH) => {}
                 () = self.jobs.reports(&mut self.pending) => {}
                 _ = ticks.tick(), if needs_ticks => self.pending.push(Input::Tick),
+                _ = sweeps.tick() => self.pending.push(Input::Sweep),
                 () = time::sleep(RETRY_STORE), if self.exchange.is_err() => {}
                 () = stop.cancelled() => self.pending.push(Input::Tick),
             }
@@ -175,11 +192,18 @@ impl Desk {
                 self.followers.insert(task, progress);
                 self.pending.push(input);
             }
+            Request::Command(peer, command, reply) => {
+                let id = TaskId(rand::random());
+                self.commands.insert(id, reply);
+                self.pending.push(Input::Command(id, peer, command));
+            }
             Request::Statement(reply) => {
                 self.flush().await;
-                if let Ok(exchange) = &self.exchange {
-                    drop(reply.send(exchange.statement()));
-                }
+                drop(
+                    reply.send(
+                        self.exchange.as_ref().map(Exchange::statement).map_err(Clone::clone),
+                    ),
+                );
             }
         }
     }
@@ -189,6 +213,14 @@ impl Desk {
         if inputs.is_empty() {
             return;
         }
+        let orders = inputs.iter().filter_map(|input| match input {
+            Input::Message(peer, Message::Client(task, FromClient::Order { .. })) => {
+                Some((*peer, *task))
+            }
+            Input::Done(peer, task, _) => Some((*peer, *task)),
+            _ => None,
+        });
+        let orders = orders.collect();
         let committed = match std::mem::replace(&mut self.exchange, Err(StoreError::Closed)) {
             Ok(exchange) => self.books.commit(exchange, inputs).await,
             Err(error) => Err(error),
@@ -200,7 +232,7 @@ impl Desk {
                 self.exchange = Ok(exchange);
                 effects.into_iter().for_each(|effect| self.act(effect));
             }
-            Err(error) => self.give_up(error),
+            Err(error) => self.give_up(error, orders),
         }
     }
 
@@ -226,22 +258,27 @@ impl Desk {
                     self.followers.remove(&task);
                 }
             }
+            Effect::Obeyed(id, obeyed) => drop(self.commands.remove(&id).map(|to| to.send(obeyed))),
             Effect::Run(job) => self.jobs.start(job),
             Effect::Stop(client, task) => self.jobs.stop(client, task),
         }
     }
 
-    /// Forgets all that the failed commit may have lost, as a crash would.
-    fn give_up(&mut self, error: StoreError) {
+    /// Forgets all that the failed commit may have lost, as a crash would. Each client hears why,
+    /// for its running tasks and for the `orders` that started or ended in that commit.
+    fn give_up(&mut self, error: StoreError, orders: Vec<(NodeId, TaskId)>) {
         tracing::error!(%error, "the ledger cannot be written; refusing work until it can");
-        for (_, link) in self.links.drain() {
-            link.close("its ledger cannot be written".into());
+        let reason = format!("its ledger cannot be written: {error}");
+        for (client, task) in orders.into_iter().chain(self.jobs.stop_all()) {
+            let ended = FromProvider::Ended(Refusal::new(RefusalKind::Interrupted, &reason));
+            self.act(Effect::Send(client, Message::Provider(task, ended)));
         }
+        self.links.drain().for_each(|(_, link)| link.close(reason.clone()));
         let refusal = Refusal::failed(format!("this host's ledger cannot be written: {error}"));
         for (_, follower) in self.followers.drain() {
             follower.send_modify(|progress| progress.apply(Update::Closed(Err(refusal.clone()))));
         }
-        self.jobs.stop_all();
+        self.commands.drain().for_each(|(_, reply)| drop(reply.send(Err(refusal.clone()))));
         self.exchange = Err(error);
     }
 }

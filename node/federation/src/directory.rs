@@ -75,7 +75,7 @@ impl Presence {
 pub struct Peer {
     /// Its key.
     pub id: NodeId,
-    /// Its name, made unique: see [`Directory::label`].
+    /// Its name, made unique: see [`Roster::label`].
     pub name: String,
     /// What it is.
     pub role: Role,
@@ -119,19 +119,6 @@ impl Directory {
         wanted.then(|| card.verify().ok())?
     }
 
-    /// A member's name, with the end of its node id added when another member has the same.
-    pub(crate) fn label(&self, id: NodeId) -> String {
-        let members = self.roster.members();
-        let Some(member) = members.get(&id) else { return id.to_string() };
-        let name = member.name.as_str();
-        let mut rivals = members.iter().filter(|(other, m)| **other != id && m.role.is_member());
-        if !rivals.any(|(_, rival)| rival.name.as_str().eq_ignore_ascii_case(name)) {
-            return name.to_owned();
-        }
-        let text = id.to_string();
-        format!("{name}~{}", text.get(text.len().saturating_sub(6)..).unwrap_or_default())
-    }
-
     pub(crate) fn peer(&self, id: NodeId) -> Option<Peer> {
         let role = self.roster.role(id)?;
         let mut presence = self.presence.get(&id).cloned().unwrap_or_default();
@@ -139,7 +126,7 @@ impl Directory {
             presence.attempts.extend(self.unclaimed.attempts.iter().cloned());
         }
         let card = self.cards.get(&id).filter(|_| role.is_member()).map(|card| (**card).clone());
-        Some(Peer { id, name: self.label(id), role, card, presence })
+        Some(Peer { id, name: self.roster.label(id), role, card, presence })
     }
 
     pub(crate) fn is_online(&self, id: NodeId) -> bool {

@@ -1,6 +1,6 @@
 //! What can go wrong in a federation, in words that say what to do.
 
-use hansa_protocol::{Role, RosterError};
+use hansa_protocol::{Refusal, Role, RosterError};
 use hansa_store::StoreError;
 use libp2p::Multiaddr;
 
@@ -30,6 +30,18 @@ pub enum FederationError {
          open. Tried:\n{0}"
     )]
     Unreachable(String),
+    /// No member gave this key its roster back.
+    #[error("no member there knows this host's key. Tried:\n{0}")]
+    NotKnown(String),
+    /// The exchange would not carry out an owner's command.
+    #[error("{0}: {1}")]
+    Declined(String, Refusal),
+    /// Two hosts with one key would sign different entries at one position.
+    #[error(
+        "this host's key is running elsewhere too, so this host has gone offline and signs \
+         nothing; stop one of the two, and if that is the other, restart this one"
+    )]
+    KeyElsewhere,
     /// The inviter said no.
     #[error("the invite was refused: {0}")]
     InviteRefused(String),

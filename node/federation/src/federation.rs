@@ -1,18 +1,18 @@
 //! The handle through which a host uses its federation.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use hansa_discovery::Source;
 use hansa_ledger::Tables;
-use hansa_protocol::{Charter, Hash, HostKey, NodeId, Role, Sealer, TaskId};
+use hansa_protocol::{Charter, Credits, Hash, HostKey, NodeId, Role, Roster, Sealer, TaskId};
 use hansa_store::{Database, StoreError};
 use rusqlite::Connection;
 use tokio::sync::{Mutex, oneshot, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Delegation, FederationError, NetworkSettings, Peer, Placement, SourceState, Statement, Terms,
-    Worker,
+    Command, Delegation, FederationError, NetworkSettings, Peer, Placement, SourceState, Statement,
+    Terms, Worker,
     desk::{Books, Desk, DeskHandle, Request},
     exchange::Input,
     net::Network,
@@ -72,7 +72,7 @@ impl Federation {
         if let Some(old) = network.take() {
             old.stop().await;
         }
-        if let Some(settings) = settings {
+        if let Some(settings) = settings.filter(|_| !self.node.key_elsewhere.is_cancelled()) {
             *network = Some(Network::start(self.node.clone(), self.desk.clone(), settings).await?);
         }
         Ok(())
@@ -108,8 +108,16 @@ impl Federation {
         self.node.directory.lock().roster.role(self.node.me).unwrap_or(Role::Revoked)
     }
 
-    /// This host's role, or an error that says why it has none.
+    /// A copy of the roster.
+    pub fn roster(&self) -> Roster {
+        self.node.directory.lock().roster.clone()
+    }
+
+    /// This host's role, or an error that says why it cannot act in one.
     pub fn require_membership(&self) -> Result<Role, FederationError> {
+        if self.node.key_elsewhere.is_cancelled() {
+            return Err(FederationError::KeyElsewhere);
+        }
         let role = self.role();
         role.is_member().then_some(role).ok_or(FederationError::Removed(role))
     }
@@ -128,7 +136,7 @@ impl Federation {
 
     /// What to call a host: its name, made unique, or else its node id.
     pub fn name_of(&self, host: NodeId) -> String {
-        self.node.directory.lock().label(host)
+        self.node.directory.lock().roster.label(host)
     }
 
     /// How each discovery source that is turned on is doing.
@@ -148,6 +156,17 @@ impl Federation {
         }
     }
 
+    /// Dials a member, and waits until the two have compared their books or `patience` runs out.
+    pub async fn compare_with(&self, member: NodeId, patience: Duration) {
+        let comparing = async {
+            self.reach(member).await;
+            while self.statement().await.is_ok_and(|now| !now.compared.contains(&member)) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        drop(tokio::time::timeout(patience, comparing).await);
+    }
+
     /// Signs an order and sends it.
     pub async fn place(&self, placement: Placement) -> Delegation {
         let Placement { provider, task, .. } = placement;
@@ -163,7 +182,20 @@ impl Federation {
     pub async fn statement(&self) -> Result<Statement, FederationError> {
         let (reply, statement) = oneshot::channel();
         self.desk.send(Request::Statement(reply)).await;
-        Ok(statement.await.map_err(|_| StoreError::Closed)?)
+        Ok(statement.await.unwrap_or(Err(StoreError::Closed))?)
+    }
+
+    /// Carries out a command on the account with `peer`, and returns its amount.
+    pub async fn command(
+        &self,
+        peer: NodeId,
+        command: Command,
+    ) -> Result<Credits, FederationError> {
+        self.require_membership()?;
+        let (reply, obeyed) = oneshot::channel();
+        self.desk.send(Request::Command(peer, command, reply)).await;
+        let obeyed = obeyed.await.map_err(|_| StoreError::Closed)?;
+        obeyed.map_err(|refusal| FederationError::Declined(self.name_of(peer), refusal))
     }
 
     /// Reads a snapshot of the ledger's tables.

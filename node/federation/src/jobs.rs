@@ -52,8 +52,9 @@ impl Jobs {
         }
     }
 
-    pub(crate) fn stop_all(&mut self) {
-        *self = Self::new(self.worker.clone());
+    /// Drops every job unheard, and returns their names.
+    pub(crate) fn stop_all(&mut self) -> impl Iterator<Item = (NodeId, TaskId)> + use<> {
+        std::mem::replace(self, Self::new(self.worker.clone())).cancels.into_keys()
     }
 
     /// Waits for the jobs to say something, and adds all that they have said to `inputs`.

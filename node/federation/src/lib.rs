@@ -21,11 +21,11 @@ pub use admin::found;
 pub use delegation::{Delegation, News};
 pub use directory::{Attempt, Peer, Presence, Route, SourceState};
 pub use error::FederationError;
-pub use exchange::{AccountLine, Job, Outcome, Placement, Served, Statement, Terms};
+pub use exchange::{AccountLine, Command, Job, Outcome, Placement, Served, Statement, Terms};
 pub use federation::{Federation, Setup};
 pub use jobs::Worker;
-pub use net::{NetworkSettings, check_ports, join};
-pub use tables::{Issued, SCHEMA};
+pub use net::{NetworkSettings, check_ports, join, rejoin};
+pub use tables::{Issued, SCHEMA, void_invites};
 
 /// The wall clock. The rules never call this: they are handed its value.
 pub fn now() -> hansa_protocol::Timestamp {

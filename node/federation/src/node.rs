@@ -3,22 +3,24 @@
 use std::{collections::HashSet, sync::Arc};
 
 use hansa_protocol::{
-    Address, Card, HostKey, NodeId, Record, Roster, RosterError, Signed, Verified, wire::Message,
+    Address, Card, Header, HostKey, NodeId, Record, Roster, RosterError, Signed, Verified,
+    wire::Message,
 };
 use hansa_store::{Database, StoreError};
 use libp2p::{Multiaddr, PeerId};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Terms,
+    FederationError, Terms,
     directory::Directory,
     now,
     peer_book::PeerBook,
     tables::{self, Inviter},
 };
 
-const GOSSIP_QUEUE: usize = 1024;
+const BULLETIN_QUEUE: usize = 1024;
 pub(crate) const RECORDS_PER_MESSAGE: usize = 256;
 
 /// The present members, for checks that libp2p makes from its own tasks.
@@ -38,7 +40,7 @@ impl Members {
 
 /// News for every link but the one that it came from.
 #[derive(Clone)]
-pub(crate) struct Gossip {
+pub(crate) struct Bulletin {
     pub(crate) from: NodeId,
     pub(crate) message: Message,
 }
@@ -53,7 +55,9 @@ pub(crate) struct Node {
     pub(crate) directory: Mutex<Directory>,
     /// Fires when the roster, a card or a member's presence changes.
     pub(crate) changed: watch::Sender<()>,
-    pub(crate) gossip: broadcast::Sender<Gossip>,
+    pub(crate) bulletins: broadcast::Sender<Bulletin>,
+    /// Fires, for good, on proof that another running host has this key.
+    pub(crate) key_elsewhere: CancellationToken,
     /// What this host's card should say. The directory holds the last one signed.
     card: Mutex<Card>,
 }
@@ -71,6 +75,8 @@ impl Node {
             federation: roster.id(),
             host: key.id(),
             version: 0,
+            run: rand::random(),
+            replaces: None,
             software: env!("CARGO_PKG_VERSION").into(),
             slots: 0,
             offers: Vec::new(),
@@ -93,7 +99,8 @@ impl Node {
             members,
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
-            gossip: broadcast::Sender::new(GOSSIP_QUEUE),
+            bulletins: broadcast::Sender::new(BULLETIN_QUEUE),
+            key_elsewhere: CancellationToken::new(),
             card: Mutex::new(card),
         }
     }
@@ -103,6 +110,13 @@ impl Node {
         let changed = change(&mut self.directory.lock());
         self.changed.send_replace(());
         changed
+    }
+
+    /// Drops the headers that name a key from outside the roster: anyone could sign those.
+    pub(crate) fn keep_members_heads(&self, heads: &mut Vec<Signed<Header>>) {
+        let roster = &self.directory.lock().roster;
+        let known = |head: Header| roster.role(head.author).and(roster.role(head.counterparty));
+        heads.retain(|head| head.peek().ok().and_then(known).is_some());
     }
 
     pub(crate) fn is_member(&self, host: NodeId) -> bool {
@@ -144,12 +158,16 @@ impl Node {
     pub(crate) fn add_card(&self, card: Signed<Card>, from: NodeId) {
         let mut directory = self.directory.lock();
         let Some(card) = directory.check_card(card) else { return };
-        let mine = card.host == self.me;
+        let rival = (card.host == self.me).then_some((card.run, card.replaces));
         self.keep_card(&mut directory, card, from);
         drop(directory);
-        if mine {
-            // A later card from before a restore: outbid it.
-            self.publish(|_| ());
+        let Some((run, replaces)) = rival else { return };
+        if replaces == Some(self.card.lock().run) {
+            tracing::error!("{}", FederationError::KeyElsewhere);
+            self.key_elsewhere.cancel();
+        } else {
+            // It is from before a restore, or from a twin, which will stop when it reads this.
+            self.publish(|card| card.replaces = Some(run));
         }
     }
 
@@ -169,6 +187,9 @@ impl Node {
     fn publish(&self, change: impl FnOnce(&mut Card)) {
         let mut card = self.card.lock();
         change(&mut card);
+        if self.key_elsewhere.is_cancelled() {
+            return;
+        }
         let mut directory = self.directory.lock();
         let last = directory.cards.get(&self.me);
         card.version = last.map_or(0, |last| last.version);
@@ -187,6 +208,6 @@ impl Node {
 
     fn spread(&self, from: NodeId, message: Message) {
         // It fails only when no link is up, and each new link catches up anyway.
-        drop(self.gossip.send(Gossip { from, message }));
+        drop(self.bulletins.send(Bulletin { from, message }));
     }
 }

@@ -63,14 +63,13 @@ pub(crate) fn load(db: &Connection) -> Result<Option<(Roster, Option<Inviter>)>,
     let Some((charter, inviter)) = stored else { return Ok(None) };
     let charter: Signed<Charter> = codec::decode(&charter).map_err(StoreError::damaged)?;
     let inviter = inviter.map(|bytes| codec::decode(&bytes)).transpose();
-    let mut roster = Roster::new(charter.verify().map_err(StoreError::damaged)?);
+    let charter = charter.verify().map_err(StoreError::damaged)?;
     let mut records = Vec::new();
     for bytes in db.prepare("SELECT signed FROM roster")?.query_map([], |row| row.get(0))? {
         let bytes: Vec<u8> = bytes?;
-        let record = codec::decode(&bytes).map_err(StoreError::damaged)?;
-        records.extend(roster.check(record).map_err(StoreError::damaged)?);
+        records.push(codec::decode(&bytes).map_err(StoreError::damaged)?);
     }
-    roster.extend(records);
+    let roster = Roster::from_records(charter, records).map_err(StoreError::damaged)?;
     Ok(Some((roster, inviter.map_err(StoreError::damaged)?)))
 }
 
@@ -109,4 +108,9 @@ pub(crate) fn open_invites(db: &Connection, now: Timestamp) -> Result<Vec<Issued
 pub(crate) fn delete_invite(db: &Connection, secret_hash: Hash) -> Result<(), StoreError> {
     db.execute("DELETE FROM invites WHERE secret_hash = ?", [secret_hash.0])?;
     Ok(())
+}
+
+/// Voids every invite. A restored copy cannot know which were used since it was made.
+pub fn void_invites(db: &Connection) -> Result<(), StoreError> {
+    Ok(db.execute("DELETE FROM invites", []).map(drop)?)
 }

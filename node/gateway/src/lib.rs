@@ -1,10 +1,14 @@
 //! The HTTP face of a host: `/health`, and the token-guarded `/api` that the CLI talks to.
 
+mod books;
 mod guard;
 mod reply;
 mod routes;
 mod server;
 mod tasks;
 
-pub use routes::{Founded, Founding, GatewayStatus, Inviting, Joining, MemberChange, Reloaded};
+pub use books::{AccountChange, Changed};
+pub use routes::{
+    Founded, Founding, GatewayStatus, Inviting, Joining, MemberChange, Rejoining, Reloaded,
+};
 pub use server::{Contact, Gateway};

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use hansa_host::{Error, ErrorKind};
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 pub(crate) struct Failure(StatusCode, Error);
@@ -56,4 +56,12 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequestParts<S> for Options<T> {
         let query = Query::try_from_uri(&parts.uri).map(|Query(options)| Self(options));
         query.map_err(|why| Error::new(ErrorKind::Invalid, why.body_text()).into())
     }
+}
+
+/// The query of a list that leaves some out unless `all` is set.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Which {
+    #[serde(default)]
+    pub(crate) all: bool,
 }

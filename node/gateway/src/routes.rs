@@ -9,23 +9,20 @@ use axum::{
     routing::{delete, get, post},
 };
 use hansa_host::{
-    Audit, Credits, Error, ErrorKind, NodeId, Problem, RosterChange, TaskReport,
-    api::{Balance, Check, EntryReport, Invitation, PeerReport, Share, Status},
+    Credits, Error, ErrorKind, NodeId, Problem, RosterChange,
+    api::{Check, Invitation, PeerReport, Share, Status},
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    guard,
-    reply::{Body, Failure, Options, Reply},
-    server::Shared,
+    books, guard,
+    reply::{Body, Failure, Options, Reply, Which},
+    server::{App, Shared},
     tasks,
 };
 
 const MAX_BODY_BYTES: usize = 16 << 20;
-const DEFAULT_ROWS: u32 = 50;
-
-type App = State<Arc<Shared>>;
 
 pub(crate) fn all(shared: Arc<Shared>) -> Router {
     Router::new()
@@ -33,11 +30,11 @@ pub(crate) fn all(shared: Arc<Shared>) -> Router {
         .route("/api/stop", post(stop))
         .route("/api/reload", post(reload))
         .route("/api/doctor", get(doctor))
-        .route("/api/tasks", get(list_tasks).post(tasks::start))
-        .route("/api/tasks/{id}", get(task))
-        .route("/api/tasks/{id}/cancel", post(cancel))
+        .merge(tasks::routes())
+        .merge(books::routes())
         .route("/api/federation", post(create))
         .route("/api/federation/join", post(join))
+        .route("/api/federation/rejoin", post(rejoin))
         .route("/api/federation/leave", post(leave))
         .route("/api/invites", get(invites).post(invite))
         .route("/api/invites/{id}", delete(cancel_invite))
@@ -45,10 +42,6 @@ pub(crate) fn all(shared: Arc<Shared>) -> Router {
         .route("/api/peers", get(peers))
         .route("/api/shares", get(shares).post(share))
         .route("/api/shares/{*offer}", delete(unshare))
-        .route("/api/credits", get(credits))
-        .route("/api/ledger", get(entries))
-        .route("/api/ledger/verify", get(verify))
-        .route("/api/ledger/{id}", get(entries_of))
         .fallback(async || Failure::from(Error::new(ErrorKind::NotFound, "there is no such route")))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(middleware::from_fn_with_state(shared.clone(), guard::require_token))
@@ -99,25 +92,6 @@ async fn doctor(State(app): App) -> Json<Vec<Check>> {
     Json(app.host.doctor().await)
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rows {
-    limit: Option<u32>,
-}
-
-async fn list_tasks(State(app): App, Options(rows): Options<Rows>) -> Reply<Vec<TaskReport>> {
-    Ok(Json(app.host.tasks(rows.limit.unwrap_or(DEFAULT_ROWS)).await?))
-}
-
-async fn task(State(app): App, Path(id): Path<String>) -> Reply<TaskReport> {
-    Ok(Json(app.host.task(&id).await?))
-}
-
-async fn cancel(State(app): App, Path(id): Path<String>) -> Reply<Value> {
-    app.host.cancel(&id).await?;
-    Ok(Json(json!({})))
-}
-
 /// The body of `POST /api/federation`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -155,6 +129,18 @@ pub struct Joining {
 
 async fn join(State(app): App, Body(joining): Body<Joining>) -> Reply<Status> {
     Ok(Json(finish(async move { app.host.join(&joining.code).await }).await?))
+}
+
+/// The body of `POST /api/federation/rejoin`.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rejoining {
+    /// Any member's address.
+    pub address: Option<String>,
+}
+
+async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> Reply<Status> {
+    Ok(Json(finish(async move { app.host.rejoin(body.address.as_deref()).await }).await?))
 }
 
 /// Runs a change of several steps to its end, even if the client hangs up.
@@ -211,13 +197,6 @@ async fn change_member(State(app): App, Body(body): Body<MemberChange>) -> Reply
     Ok(Json(json!({ "peer": name.await?, "change": change })))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Which {
-    #[serde(default)]
-    all: bool,
-}
-
 async fn peers(State(app): App, Options(which): Options<Which>) -> Reply<Vec<PeerReport>> {
     Ok(Json(app.host.peers(which.all)?))
 }
@@ -232,30 +211,4 @@ async fn share(State(app): App, Body(share): Body<Share>) -> Reply<Vec<Share>> {
 
 async fn unshare(State(app): App, Path(offer): Path<String>) -> Reply<Vec<Share>> {
     Ok(Json(finish(async move { app.host.unshare(&offer).await }).await?))
-}
-
-async fn credits(State(app): App) -> Reply<Balance> {
-    Ok(Json(app.host.credits().await?))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct EntryFilter {
-    peer: Option<String>,
-    limit: Option<u32>,
-}
-
-async fn entries(
-    State(app): App,
-    Options(filter): Options<EntryFilter>,
-) -> Reply<Vec<EntryReport>> {
-    Ok(Json(app.host.entries(filter.peer.as_deref(), filter.limit.unwrap_or(DEFAULT_ROWS)).await?))
-}
-
-async fn entries_of(State(app): App, Path(id): Path<String>) -> Reply<Vec<EntryReport>> {
-    Ok(Json(app.host.entries_of(&id).await?))
-}
-
-async fn verify(State(app): App) -> Reply<Audit> {
-    Ok(Json(app.host.verify_ledger().await?))
 }

@@ -2,7 +2,7 @@
 
 use std::{fs, io, net::Ipv4Addr, sync::Arc, time::Duration};
 
-use axum::serve::ListenerExt;
+use axum::{extract::State, serve::ListenerExt};
 use hansa_host::{Error, ErrorKind, Home, Host, Result};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
@@ -37,6 +37,8 @@ impl Contact {
         }
     }
 }
+
+pub(crate) type App = State<Arc<Shared>>;
 
 /// What every route can reach.
 pub(crate) struct Shared {

@@ -4,7 +4,7 @@ use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 
 use futures::future::join_all;
 use hansa_discovery::Source;
-use hansa_federation::{Federation, Peer, SourceState};
+use hansa_federation::{Federation, FederationError, Peer, SourceState};
 use hansa_ledger::AccountState;
 use hansa_protocol::Order;
 
@@ -94,6 +94,11 @@ impl Host {
     pub async fn doctor(&self) -> Vec<Check> {
         let local = self.local();
         let mut checks = self.0.home.check_files();
+        let sound = self.0.db.read(hansa_store::check).await;
+        checks.push(match sound.and_then(|()| self.0.db.failure().map_or(Ok(()), Err)) {
+            Ok(()) => ok("database", "it is sound"),
+            Err(error) => fault("database", error, "check the disk, and its free space"),
+        });
         checks.extend(check_models(&local).await);
         let Some(federation) = self.0.federation.get() else {
             let next = "run `hansa federation create NAME` or `hansa join CODE`";
@@ -101,7 +106,11 @@ impl Host {
             return checks;
         };
         if let Err(error) = federation.require_membership() {
-            checks.push(fault("federation", error, "ask an admin for a new invite"));
+            let next = match error {
+                FederationError::KeyElsewhere => "find the other copy of this home",
+                _ => "ask an admin for a new invite",
+            };
+            checks.push(fault("federation", error, next));
         } else if local.values.federation.network().is_none() {
             checks.push(warning(
                 "federation",
@@ -111,9 +120,11 @@ impl Host {
         } else {
             checks.extend(check_network(federation));
         }
-        let accounts = self.credits().await.map(|credits| credits.accounts).unwrap_or_default();
+        let accounts =
+            self.credits(false).await.map(|credits| credits.accounts).unwrap_or_default();
         for account in accounts.iter().filter(|account| account.state == AccountState::Frozen) {
-            let next = "keep both homes as they are, and run `hansa ledger verify` on each";
+            let next =
+                "see the evidence in `hansa credits`, and run `hansa credits resolve` on both";
             checks.push(fault(format!("account {}", account.peer), "it is frozen", next));
         }
         checks

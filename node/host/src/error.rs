@@ -76,7 +76,9 @@ impl From<FederationError> for Error {
     fn from(error: FederationError) -> Self {
         let kind = match error {
             FederationError::Store(_) | FederationError::PeerBook(_) => ErrorKind::Internal,
-            FederationError::Unreachable(_) => ErrorKind::Unavailable,
+            FederationError::Unreachable(_) | FederationError::NotKnown(_) => {
+                ErrorKind::Unavailable
+            }
             _ => ErrorKind::Refused,
         };
         Self::new(kind, error)

@@ -21,7 +21,8 @@ pub(crate) const DATABASE: &str = "hansa.db";
 pub(crate) const KEY: &str = "host.key";
 pub(crate) const PEER_BOOK: &str = "peers";
 pub(crate) const RECOVERY_KEY: &str = "recovery.key";
-const NAME: &str = "name";
+pub(crate) const NAME: &str = "name";
+pub(crate) const FOLDERS: [&str; 2] = ["skills", "workspace"];
 const LOCK: &str = "host.lock";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -125,12 +126,17 @@ impl Home {
         }
     }
 
-    fn make_folder(&self) -> Result<()> {
+    pub(crate) fn make_private(&self) -> Result<()> {
         let made = fs::create_dir_all(&self.0)
-            .and_then(|()| fs::set_permissions(&self.0, Permissions::from_mode(0o700)))
-            .and_then(|()| fs::create_dir_all(self.0.join("skills")))
-            .and_then(|()| fs::create_dir_all(self.0.join("workspace")));
-        made.map_err(|error| Error::at(&self.0, error))?;
+            .and_then(|()| fs::set_permissions(&self.0, Permissions::from_mode(0o700)));
+        made.map_err(|error| Error::at(&self.0, error))
+    }
+
+    fn make_folder(&self) -> Result<()> {
+        self.make_private()?;
+        for folder in FOLDERS.map(|folder| self.0.join(folder)) {
+            fs::create_dir_all(&folder).map_err(|error| Error::at(&folder, error))?;
+        }
         for file in [KEY, CONFIG] {
             // The folder already hides a file that is missing or belongs to someone else.
             drop(fs::set_permissions(self.0.join(file), Permissions::from_mode(0o600)));
@@ -199,7 +205,7 @@ fn staged(path: &Path, text: &str) -> io::Result<tempfile::NamedTempFile> {
     file.as_file().sync_all().map(|()| file)
 }
 
-fn sync_folder(file: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder(file: &Path) -> io::Result<()> {
     File::open(file.parent().unwrap_or(file))?.sync_all()
 }
 

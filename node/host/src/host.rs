@@ -8,9 +8,9 @@ use std::{
 };
 
 use hansa_agent::Sessions;
-use hansa_federation::{Federation, Setup};
+use hansa_federation::{Federation, FederationError, Setup};
 use hansa_protocol::{Hash, HostKey, TaskId};
-use hansa_store::Database;
+use hansa_store::{Database, Schema, StoreError};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -21,8 +21,18 @@ use crate::{
     local::Local,
     rank::Records,
     serve::Server,
-    shares, task_log,
+    shares,
+    task::Running,
+    task_log,
 };
+
+pub(crate) const SCHEMAS: [Schema; 5] = [
+    hansa_ledger::SCHEMA,
+    hansa_federation::SCHEMA,
+    hansa_agent::SCHEMA,
+    shares::SCHEMA,
+    task_log::SCHEMA,
+];
 
 /// A running host. Clones are handles to the same one.
 #[derive(Clone)]
@@ -36,7 +46,7 @@ pub(crate) struct Inner {
     pub(crate) federation: OnceLock<Arc<Federation>>,
     /// Held while the config, the shares or the membership change, so that they do so in turn.
     pub(crate) changing: tokio::sync::Mutex<()>,
-    pub(crate) running: Mutex<HashMap<TaskId, CancellationToken>>,
+    pub(crate) running: Mutex<HashMap<TaskId, Running>>,
     pub(crate) records: Records,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
@@ -52,15 +62,7 @@ impl Host {
         let lock = take_lock(&home).await?;
         let local = Local::new(home.config()?, &home, None);
         local.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
-        let schemas = [
-            hansa_ledger::SCHEMA,
-            hansa_federation::SCHEMA,
-            hansa_agent::SCHEMA,
-            shares::SCHEMA,
-            task_log::SCHEMA,
-        ];
-        let path = home.path().join(DATABASE);
-        let db = Database::open(&path, &schemas).map_err(|error| Error::at(&path, error))?;
+        let db = open_database(&home)?;
         let server =
             Server { local: RwLock::new(local.into()), sessions: Sessions::new(db.clone()) };
         let host = Self(Arc::new(Inner {
@@ -124,7 +126,15 @@ impl Host {
             version: env!("CARGO_PKG_VERSION").into(),
             models: self.local().models.keys().cloned().collect(),
             federation,
+            problems: self.problems(),
         }
+    }
+
+    fn problems(&self) -> Vec<String> {
+        let store = self.0.db.failure().map(|error| format!("{error}; new work is refused"));
+        let twin = self.0.federation.get().and_then(|joined| joined.require_membership().err());
+        let twin = twin.filter(|error| matches!(error, FederationError::KeyElsewhere));
+        store.into_iter().chain(twin.map(|error| error.to_string())).collect()
     }
 
     /// Its home.
@@ -178,6 +188,22 @@ impl Host {
         let federation = self.0.federation.get_or_init(|| federation.into());
         Ok(federation.connect(self.local().values.federation.network()).await?)
     }
+}
+
+/// SQLite takes a missing or empty file for a new one, which would hide a loss.
+fn open_database(home: &Home) -> Result<Database> {
+    let path = home.path().join(DATABASE);
+    match path.metadata() {
+        Ok(file) if file.len() == 0 && home.has_joined() => {
+            return Err(Error::at(&path, StoreError::damaged("the file is empty")));
+        }
+        Err(_) if home.has_joined() => tracing::warn!(
+            "{DATABASE} is missing, so this host starts with none; `hansa rejoin ADDRESS` gets its \
+             books back"
+        ),
+        _ => {}
+    }
+    Database::open(&path, &SCHEMAS).map_err(|error| Error::at(&path, error))
 }
 
 /// A command that asks whether a host is running holds the lock for an instant, so try again.

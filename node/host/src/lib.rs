@@ -2,10 +2,13 @@
 //! its federation. Every front door goes through [`Host`].
 
 pub mod api;
+mod backup;
 mod books;
 mod config;
+mod credits;
 mod doctor;
 mod error;
+mod export;
 mod home;
 mod host;
 mod local;
@@ -21,6 +24,7 @@ mod task_log;
 
 pub use config::Problem;
 pub use error::{Error, ErrorKind, Result};
+pub use export::{Export, verify_export};
 pub use hansa_ledger::{AccountState, Audit};
 pub use hansa_protocol::{
     Credits, Event, NodeId, Price, Role, TaskId, TaskReport, TaskStatus, Timestamp, Usage,

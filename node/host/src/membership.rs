@@ -2,7 +2,8 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use hansa_federation::{Issued, Peer, now};
+use hansa_discovery::parse_peer;
+use hansa_federation::{Issued, NetworkSettings, Peer, now};
 use hansa_protocol::{Charter, Credits, Hash, HostKey, Invite, NodeId, Verified};
 use serde::{Deserialize, Serialize};
 
@@ -66,16 +67,34 @@ impl Host {
         hansa_federation::join(&self.0.db, &self.0.key, self.0.home.name()?, invite).await?;
         self.open_federation().await?;
         drop(changing);
+        Ok(self.meet(|peer| peer.id == inviter).await)
+    }
+
+    /// Gets the roster back, and then the books, for a home that has lost all but its key.
+    /// `address` is any member's; without one, `federation.peers` is tried.
+    pub async fn rejoin(&self, address: Option<&str>) -> Result<Status> {
+        let changing = self.0.changing.lock().await;
+        let listed = self.ready_to_join()?.peers;
+        let addresses = address.map_or(Ok(listed), parse_peer).map_err(Error::invalid)?;
+        if addresses.is_empty() {
+            return Err(Error::invalid("name a member's address, such as host:19790"));
+        }
+        hansa_federation::rejoin(&self.0.db, &self.0.key, addresses).await?;
+        self.open_federation().await?;
+        drop(changing);
+        Ok(self.meet(|_| true).await)
+    }
+
+    async fn meet(&self, is_first: impl Fn(&Peer) -> bool) -> Status {
         let online = |peer: &Peer| peer.presence.route.is_some();
-        self.wait_for(MEETING_TIME, |peers| peers.iter().any(|p| p.id == inviter && online(p)))
-            .await;
+        self.wait_for(MEETING_TIME, |all| all.iter().any(|p| is_first(p) && online(p))).await;
         self.wait_for(GREETING_TIME, |all| all.iter().all(|p| online(p) || !p.role.is_member()))
             .await;
-        Ok(self.status())
+        self.status()
     }
 
     /// Checked first, so that an invite is not used up by a host that cannot then take part.
-    fn ready_to_join(&self) -> Result<()> {
+    fn ready_to_join(&self) -> Result<NetworkSettings> {
         if let Some(federation) = self.0.federation.get() {
             federation.require_membership()?;
             return Err(Error::refused(format!(
@@ -85,7 +104,7 @@ impl Host {
         }
         let network = self.local().values.federation.network();
         let network = network.ok_or_else(|| Error::refused("federation.enabled is false"))?;
-        Ok(hansa_federation::check_ports(&network.listen).map(drop)?)
+        Ok(hansa_federation::check_ports(&network.listen).map(|_| network)?)
     }
 
     /// Waits until the peers are as `wanted`, or `patience` runs out.

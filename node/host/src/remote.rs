@@ -9,6 +9,7 @@ use hansa_ledger::Work;
 use hansa_models::{Caller, Capacity, ChatRequest, Model, Reply};
 use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target, TaskId};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use crate::rank::{Candidate, Records};
 
@@ -29,13 +30,28 @@ pub(crate) struct Bill {
     orders: u32,
 }
 
+/// What a task's caller asks of its orders.
+#[derive(Default)]
+pub(crate) struct Wishes {
+    pub(crate) max_cost: Option<Credits>,
+    /// For a detached task: fires once the task is safe with the host that will run it.
+    pub(crate) handed_over: Option<CancellationToken>,
+}
+
+impl Wishes {
+    /// Returns whether the task is detached.
+    pub(crate) fn hand_over(&self) -> bool {
+        self.handed_over.as_ref().map(CancellationToken::cancel).is_some()
+    }
+}
+
 pub(crate) struct Remote<'a> {
     pub(crate) federation: &'a Federation,
     pub(crate) records: &'a Records,
     pub(crate) task: TaskId,
     /// Best first.
     pub(crate) candidates: Vec<Candidate>,
-    pub(crate) max_cost: Option<Credits>,
+    pub(crate) wishes: &'a Wishes,
     pub(crate) bill: &'a Mutex<Bill>,
 }
 
@@ -64,17 +80,17 @@ impl Remote<'_> {
             let Candidate { peer, name, offer } = left.remove(0);
             let is_model = matches!(offer.target, Target::Model(_));
             // An order that went silent may still be billed, and two could pass the caller's limit.
-            let may_repeat = is_model && self.max_cost.is_none();
+            let may_repeat = is_model && self.wishes.max_cost.is_none();
             let has_next = may_repeat && left.iter().any(|next| next.peer != peer);
             let patience = upload + if has_next { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
 
             let _in_flight = self.records.start(peer);
-            let (task, parent, max_cost) = (self.next_id(), self.task, self.max_cost);
+            let (task, parent, max_cost) = (self.next_id(), self.task, self.wishes.max_cost);
             let request = request.clone();
             let placement =
                 Placement { task, parent, provider: peer, offer, request, max_tokens, max_cost };
             let order = self.federation.place(placement).await;
-            let (text, ending) = follow(order, &name, patience, caller).await;
+            let (text, ending) = follow(order, &name, patience, self.wishes, caller).await;
             let (refusal, try_next) = match ending {
                 Ending::Paid(work) => {
                     self.records.note(peer, None);
@@ -91,7 +107,7 @@ impl Remote<'_> {
                 }
                 Ending::Silent => {
                     left.retain(|next| next.peer != peer);
-                    (went_silent(), may_repeat)
+                    (went_silent(self.federation, peer), may_repeat)
                 }
             };
             self.records.note(peer, Some(Instant::now()));
@@ -122,11 +138,14 @@ impl Bill {
     }
 }
 
-fn went_silent() -> Refusal {
-    Refusal::failed(
-        "it stopped answering; if it finished the work, that is collected and paid for when it \
-         is back",
-    )
+fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {
+    let peer = federation.peers().into_iter().find(|peer| peer.id == provider);
+    let last = peer.and_then(|mut peer| peer.presence.attempts.pop_front());
+    let cause = last.map(|attempt| format!(" ({})", attempt.error)).unwrap_or_default();
+    Refusal::failed(format!(
+        "it stopped answering{cause}; if it finished the work, that is collected and paid for when \
+         it is back"
+    ))
 }
 
 /// Follows an order that was placed before this host restarted.
@@ -138,20 +157,21 @@ pub(crate) async fn resume(
 ) -> Result<Reply, Refusal> {
     let (name, order) = (federation.name_of(provider), federation.resume(provider, order).await);
     // Nobody is waiting at a terminal, so it can wait for as long as the provider is away.
-    match follow(order, &name, Duration::MAX, caller).await {
+    match follow(order, &name, Duration::MAX, &Wishes::default(), caller).await {
         (text, Ending::Paid(work)) => Ok(bill.lock().add(provider, work, text)),
         (text, Ending::Cancelled) => Ok(Reply { text, ..Reply::cancelled() }),
         (_, Ending::Unpaid(refusal)) => {
             Err(Refusal { reason: format!("{name}: {refusal}"), ..refusal })
         }
-        (_, Ending::Silent) => Err(went_silent()),
+        (_, Ending::Silent) => Err(went_silent(federation, provider)),
     }
 }
 
 async fn follow(
     mut order: Delegation,
     name: &str,
-    patience: Duration,
+    mut patience: Duration,
+    wishes: &Wishes,
     caller: &Caller,
 ) -> (String, Ending) {
     let (mut result, mut cancelled) = (String::new(), None);
@@ -167,6 +187,7 @@ async fn follow(
             Some(()) = deadline => break Ending::Cancelled,
         };
         match news {
+            News::Accepted if wishes.hand_over() => patience = Duration::MAX,
             News::Text(text) => {
                 result.push_str(&text);
                 caller.tell(Event::Text { text }).await;
@@ -177,7 +198,7 @@ async fn follow(
                 break Ending::Silent;
             }
             News::Silent(SILENCE_TO_MOVE_ON) => caller.notice(format!("waiting for {name}")).await,
-            News::Silent(_) => {}
+            News::Accepted | News::Silent(_) => {}
             News::Closed(Ok(work)) => break Ending::Paid(work),
             News::Closed(Err(_)) if cancelled.is_some() => break Ending::Cancelled,
             News::Closed(Err(refusal)) => break Ending::Unpaid(refusal),

@@ -16,7 +16,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use crate::{
     Error, ErrorKind, Host, Result,
     api::Ask,
-    remote::{self, Bill, Remote},
+    remote::{self, Bill, Remote, Wishes},
     route::Plan,
     serve::{AgentRequest, MAX_SESSION_BYTES},
     task_log,
@@ -44,13 +44,63 @@ impl Task {
                 return Ok(*report);
             }
         }
-        Err(Error::new(ErrorKind::Unavailable, "the host stopped before the task finished"))
+        Err(stopped())
     }
+}
+
+fn stopped() -> Error {
+    Error::new(ErrorKind::Unavailable, "the host stopped before the task finished")
+}
+
+/// A task that has not ended.
+pub(crate) struct Running {
+    cancel: CancellationToken,
+    ended: CancellationToken,
 }
 
 impl Host {
     /// Starts a task. An error means that it could not start; how it ends is in its report.
     pub async fn ask(&self, ask: Ask) -> Result<Task> {
+        let (events, cancel) = self.launch(ask, None).await?;
+        Ok(Task { events, _cancel: cancel.drop_guard() })
+    }
+
+    /// Starts a task that goes on without its caller, and waits for its provider however long
+    /// either host is away. It returns once the task is on the disk of the host that will run it.
+    pub async fn detach(&self, ask: Ask) -> Result<TaskReport> {
+        let handed_over = CancellationToken::new();
+        let (mut events, _) = self.launch(ask, Some(handed_over.clone())).await?;
+        let mut task = None;
+        loop {
+            tokio::select! {
+                event = events.recv() => match event.ok_or_else(stopped)? {
+                    Event::Started { task_id } => task = Some(task_id),
+                    Event::Finished(report) => return Ok(*report),
+                    _ => {}
+                },
+                () = handed_over.cancelled(), if task.is_some() => {
+                    drop(events);
+                    return self.task(&task.unwrap_or_default().to_string()).await;
+                }
+            }
+        }
+    }
+
+    /// Waits for a task to end, and returns its report.
+    pub async fn wait(&self, id: &str) -> Result<TaskReport> {
+        let task = self.find_task(id).await?;
+        let ended = self.0.running.lock().get(&task).map(|running| running.ended.clone());
+        if let Some(ended) = ended {
+            self.0.stopping.run_until_cancelled(ended.cancelled()).await.ok_or_else(stopped)?;
+        }
+        self.task(&task.to_string()).await
+    }
+
+    async fn launch(
+        &self,
+        ask: Ask,
+        handed_over: Option<CancellationToken>,
+    ) -> Result<(mpsc::Receiver<Event>, CancellationToken)> {
         check(&ask)?;
         let plan = self.plan(&ask).await?;
         let mut report = TaskReport::new(TaskId(rand::random()), now());
@@ -65,14 +115,14 @@ impl Host {
             return Err(Error::new(ErrorKind::Unavailable, busy));
         }
         let (caller, events) = self.register(report.task_id);
-        let task = Task { events, _cancel: caller.cancel.clone().drop_guard() };
-        let host = self.clone();
+        let (host, cancel) = (self.clone(), caller.cancel.clone());
+        let wishes = Wishes { max_cost: ask.max_cost_micro, handed_over };
         self.spawn(async move {
             let bill = Mutex::default();
-            let outcome = host.work(plan, &mut report, ask.max_cost_micro, &bill, &caller).await;
+            let outcome = host.work(plan, &mut report, &wishes, &bill, &caller).await;
             host.conclude(report, outcome, bill.into_inner(), caller).await;
         });
-        Ok(task)
+        Ok((events, cancel))
     }
 
     /// Cancels a running task. What was already written is kept, and paid for.
@@ -81,13 +131,16 @@ impl Host {
             Ok(task) => task,
             Err(_) => self.find_task(id).await?,
         };
-        let running = self.0.running.lock().get(&task).map(CancellationToken::cancel);
+        let running = self.0.running.lock().get(&task).map(|running| running.cancel.cancel());
         running.ok_or_else(|| Error::not_found(format!("this host is not waiting on task {task}")))
     }
 
     fn register(&self, task: TaskId) -> (Caller, mpsc::Receiver<Event>) {
         let ((sender, events), cancel) = (mpsc::channel(EVENT_QUEUE), CancellationToken::new());
-        self.0.running.lock().insert(task, cancel.clone());
+        self.0
+            .running
+            .lock()
+            .insert(task, Running { cancel: cancel.clone(), ended: CancellationToken::new() });
         (Caller { events: sender, cancel }, events)
     }
 
@@ -100,7 +153,7 @@ impl Host {
         &self,
         plan: Plan,
         report: &mut TaskReport,
-        max_cost: Option<hansa_protocol::Credits>,
+        wishes: &Wishes,
         bill: &Mutex<Bill>,
         caller: &Caller,
     ) -> Result<Reply, Refusal> {
@@ -112,11 +165,12 @@ impl Host {
         let sessions = &self.0.server.sessions;
         let remote = |candidates| {
             let federation = self.federation().map_err(Refusal::failed)?;
-            Ok(Remote { federation, records: &self.0.records, task, candidates, max_cost, bill })
+            Ok(Remote { federation, records: &self.0.records, task, candidates, wishes, bill })
         };
         match plan {
             Plan::Local { agent, name, model } => {
                 (report.ran_on, report.model) = (Some(self.name()), Some(name));
+                wishes.hand_over();
                 agent.take_turn(turn, sessions, &*model, caller).await
             }
             Plan::PeerModel { agent, candidates } => {
@@ -159,7 +213,7 @@ impl Host {
         if let Err(error) = task_log::put(&self.0.db, &report, bill.provider).await {
             tracing::error!(task = %report.task_id, %error, "the task's report cannot be stored");
         }
-        self.0.running.lock().remove(&report.task_id);
+        self.0.running.lock().remove(&report.task_id).inspect(|running| running.ended.cancel());
         drop(caller.events.send(Event::Finished(report.into())).await);
     }
 

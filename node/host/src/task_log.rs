@@ -186,6 +186,7 @@ fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
     }
     match &deal.stage {
         Stage::Paid(work) => report.cost_micro = work.amount,
+        Stage::Waived(_) => report.error = Some("its receipt was waived".into()),
         Stage::Disputed(_, reason) => report.error = Some(format!("disputed: {reason}")),
         Stage::Ended(refusal) => {
             let interrupted = refusal.kind == RefusalKind::Interrupted;

@@ -4,7 +4,7 @@
 use data_encoding::HEXLOWER;
 use hansa_protocol::{
     codec::{self, Decode, Encode},
-    wire::{Answer, Books, FromClient, FromProvider, Knock, Message},
+    wire::{Answer, Books, FromClient, FromProvider, Gossip, Knock, Message},
     *,
 };
 use proptest::{collection::vec, prelude::*};
@@ -56,8 +56,17 @@ fn entry(body: Body, author: u8, to: u8) -> SignedEntry {
     let sign = |body_hash| {
         let (key, seq, at) = (key(author), 1, AT);
         let author = key.id();
-        let header =
-            Header { federation, author, counterparty, seq, previous, total_paid, at, body_hash };
+        let header = Header {
+            federation,
+            author,
+            counterparty,
+            epoch: 0,
+            seq,
+            previous,
+            total_paid,
+            at,
+            body_hash,
+        };
         Verified::sign(header, &key)
     };
     Entry::new(body, sign).unwrap().signed()
@@ -108,7 +117,17 @@ fn signed_things() {
     let offers =
         vec![Offer { target, price, max_tokens: 300, context_window: 2048, with: vec![member] }];
     let (host, software, addresses) = (key(1).id(), "0.1.0".into(), vec![address()]);
-    let card = Card { federation, host, version: 2, software, slots: 16, offers, addresses };
+    let card = Card {
+        federation,
+        host,
+        version: 2,
+        run: 7,
+        replaces: Some(6),
+        software,
+        slots: 16,
+        offers,
+        addresses,
+    };
     golden("card", Message::Card(signed(card, 1)));
 
     golden("order", signed(order(), 3));
@@ -117,13 +136,18 @@ fn signed_things() {
     golden("receipt", billed);
     golden("payment", entry(Body::Payment { task, receipt, amount: Credits(30) }, 3, 1));
     golden("dispute", entry(Body::Dispute { task, receipt, reason: "no".into() }, 3, 1));
+    golden("waiver", entry(Body::Waiver { task, receipt }, 1, 3));
+    golden("gift", entry(Body::Gift { id: task, amount: Credits(30) }, 3, 1));
+    golden("checkpoint", entry(Body::Checkpoint { id: task }, 3, 1));
+    let manifest = Manifest { federation, host, roster: receipt, entries: 2, at: AT };
+    golden("manifest", signed(manifest, 1));
 }
 
 #[test]
 fn frames() {
     let (federation, host, text) = (Hash([1; 32]), NodeId([2; 32]), || "x".to_owned());
     let join = Knock::Join { federation, secret: [5; 16], name: "a".parse().unwrap() };
-    golden("knocks", vec![join, Knock::Introduce { federation, record: None }]);
+    golden("knocks", vec![join, Knock::Introduce { federation, record: None }, Knock::Rejoin]);
     let welcome = Answer::Welcome { charter: charter().signed().clone(), records: vec![] };
     golden(
         "answers",
@@ -145,8 +169,11 @@ fn frames() {
         (Books::Heads { mine: None, yours: None }, Books::Fetch { author: host, after: 4 });
     golden(
         "books",
-        [heads, fetch, Books::Entries(vec![]), Books::Ready, Books::Stored(4)].map(Message::Books),
+        [heads, fetch, Books::Entries(vec![]), Books::Ready, Books::Stored(4), Books::Frozen]
+            .map(Message::Books),
     );
+    let checksums = Gossip::Checksums { buckets: [3; wire::BUCKETS].into(), ask_back: true };
+    golden("gossip", [Gossip::Heads(vec![]), checksums].map(Message::Gossip));
     let place = FromClient::Order { order: signed(order(), 3), request: "{}".into() };
     golden(
         "client",
@@ -195,7 +222,7 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn whatever_decodes_from_noise_is_stable(kind in 0u8..12, noise in vec(any::<u8>(), 0..40)) {
+    fn whatever_decodes_from_noise_is_stable(kind in 0u8..13, noise in vec(any::<u8>(), 0..40)) {
         if let Ok(message) = codec::decode::<Message>(&[vec![kind], noise].concat()) {
             let bytes = codec::encode(&message);
             prop_assert_eq!(codec::encode(&codec::decode::<Message>(&bytes).unwrap()), bytes);

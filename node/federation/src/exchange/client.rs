@@ -1,15 +1,17 @@
 //! The client's side: place an order, gather its result, and pay or dispute the receipt.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Work};
+use hansa_ledger::{Bill, BillState, Deal, DealKey, Side, Stage, Standing, Work};
 use hansa_protocol::{
-    Body, Credits, Hash, NodeId, Receipt, Refusal, TaskId, billing, codec,
+    Body, Credits, NodeId, Refusal, Target, TaskId, billing,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
 };
-use hansa_store::StoreError;
 
-use super::{Effect, Handled, Outcome, Placement, Step, TICK, Update, intake, violation};
+use super::{Effect, Handled, Outcome, Placement, Step, TICK, Update, frozen, intake, violation};
+
+/// An order outlasts its provider's copy by this much, so that the provider's lapses first.
+const GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default)]
 pub(super) struct Client {
@@ -22,7 +24,7 @@ pub(super) struct Client {
 /// An order that is not yet closed.
 struct Awaited {
     deal: Deal,
-    /// Kept until the provider accepts, in case the order must be sent again.
+    /// Kept while the order may have to be sent.
     request: Option<Vec<u8>>,
     result: String,
     /// How much of the result the provider has been told of.
@@ -39,7 +41,15 @@ impl Awaited {
     fn announce(&mut self, step: &mut Step) {
         let DealKey { peer, task, .. } = self.deal.key;
         self.confirmed = self.result.len() as u64;
-        let message = match self.request.clone() {
+        if !step.accounts.is_open(peer) {
+            return;
+        }
+        // A provider that was restored would not know that it had run an agent's task already.
+        let request = match self.deal.order.target {
+            Target::Model(_) => self.request.clone(),
+            Target::Agent(_) => self.request.take(),
+        };
+        let message = match request {
             Some(request) => FromClient::Order { order: self.deal.signed.clone(), request },
             None => FromClient::Collect(self.confirmed),
         };
@@ -65,14 +75,18 @@ impl Client {
         self.open.values().map(|order| order.deal.order.cap).sum()
     }
 
+    pub(super) fn standing(&self, peer: NodeId, step: &Step) -> Handled<Standing> {
+        let (now, today) = (step.now, step.store.day(step.now.day(), peer)?);
+        Ok(Standing { now, today, held: self.held(), held_with_peer: Credits::ZERO })
+    }
+
     fn tasks_with(&self, peer: NodeId) -> Vec<TaskId> {
         self.open.keys().filter(|(with, _)| *with == peer).map(|(_, task)| *task).collect()
     }
 
     pub(super) fn place(&mut self, placement: Placement, step: &mut Step) -> Handled {
         let Placement { task, parent, provider: peer, .. } = placement;
-        let (now, today) = (step.now, step.store.day(step.now.day(), peer)?);
-        let standing = Standing { now, today, held: self.held(), held_with_peer: Credits::ZERO };
+        let (now, standing) = (step.now, self.standing(peer, step)?);
         let order = if step.accounts.is_frozen(peer) {
             Err(frozen())
         } else if self.tasks_with(peer).len() >= intake::MAX_OPEN_PER_PEER {
@@ -146,7 +160,7 @@ impl Client {
         let Some(awaited) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
         awaited.request = None;
         match message {
-            FromProvider::Accepted => {}
+            FromProvider::Accepted => step.effects.push(Effect::Update(task, Update::Accepted)),
             FromProvider::Notice(text) => {
                 step.effects.push(Effect::Update(task, Update::Notice(text)));
             }
@@ -174,8 +188,12 @@ impl Client {
         let Some(Awaited { deal, result, .. }) = self.open.get(&(peer, task)) else {
             return Ok(());
         };
-        let billed = find_receipt(peer, task, step)?;
-        let (hash, receipt) = billed.ok_or_else(|| violation("a task finished with no receipt"))?;
+        let bill = step.store.bill(peer, step.accounts.me, task)?;
+        let Bill { hash, receipt, state } =
+            bill.ok_or_else(|| violation("a task finished with no receipt"))?;
+        if state != BillState::Unanswered {
+            return self.follow_logs(peer, task, step);
+        }
         let checked = if receipt.order == deal.signed {
             billing::check(&deal.order, &receipt, result).map_err(|error| error.to_string())
         } else {
@@ -212,10 +230,13 @@ impl Client {
     /// Answers a receipt that no open order is waiting for.
     pub(super) fn billed(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
         let me = step.accounts.me;
-        if self.open.contains_key(&(peer, task)) || step.store.answer(me, peer, task)?.is_some() {
+        if self.open.contains_key(&(peer, task)) {
             return Ok(());
         }
-        let Some((hash, receipt)) = find_receipt(peer, task, step)? else { return Ok(()) };
+        let bill = step.store.bill(peer, me, task)?;
+        let Some(Bill { hash, receipt, state: BillState::Unanswered }) = bill else {
+            return Ok(());
+        };
         let reason = match intake::authenticate(receipt.order, (me, peer, task), step) {
             Err(refusal) => refusal.reason,
             Ok(_) if step.store.deal(key(peer, task))?.is_some() => "no result came".to_owned(),
@@ -233,35 +254,45 @@ impl Client {
         step.append(peer, Body::Dispute { task, receipt: hash, reason })
     }
 
+    /// Brings a deal up to what the logs say of its receipt.
+    pub(super) fn follow_logs(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let Some(stage) = Stage::in_logs((peer, step.accounts.me, task), step.store)? else {
+            return Ok(());
+        };
+        if self.open.contains_key(&(peer, task)) {
+            return self.close(peer, task, stage, step);
+        }
+        let deal = step.store.deal(key(peer, task))?.filter(|deal| deal.stage != stage);
+        Ok(deal.map_or(Ok(()), |deal| step.store.put_deal(&Deal { stage, ..deal }))?)
+    }
+
     pub(super) fn account_opened(&mut self, peer: NodeId, step: &mut Step) -> Handled {
         for task in self.tasks_with(peer) {
             // After a restore, this host's own log may show that it has already answered.
-            if let Some(stage) = answered_stage(peer, task, step)? {
-                self.close(peer, task, stage, step)?;
-            } else if let Some(awaited) = self.open.get_mut(&(peer, task)) {
+            self.follow_logs(peer, task, step)?;
+            if let Some(awaited) = self.open.get_mut(&(peer, task)) {
                 awaited.announce(step);
             }
         }
-        let unanswered = step.store.unanswered(peer, step.accounts.me)?;
-        unanswered.into_iter().try_for_each(|task| self.billed(peer, task, step))
+        let bills = step.store.open_bills(peer, step.accounts.me)?;
+        bills.iter().try_for_each(|bill| self.billed(peer, bill.task, step))
     }
 
-    pub(super) fn removed(&mut self, peer: NodeId, step: &mut Step) -> Handled {
-        self.close_all(peer, &Refusal::failed("it is no longer a member"), step)
+    /// Frees the holds of orders whose provider has stayed away too long to bill them.
+    pub(super) fn sweep(&mut self, step: &mut Step) -> Handled {
+        let is_old = |deal: &Deal| step.now.since(deal.at) > Deal::LAPSES_AFTER + GRACE;
+        let old = self.open.iter().filter(|(_, awaited)| is_old(&awaited.deal));
+        for (peer, task) in old.map(|(name, _)| *name).collect::<Vec<_>>() {
+            let lapsed = Refusal::failed("it stayed away until the order lapsed; nothing was paid");
+            self.close(peer, task, Stage::Ended(lapsed), step)?;
+        }
+        Ok(())
     }
 
-    pub(super) fn frozen(&mut self, peer: NodeId, step: &mut Step) -> Handled {
-        self.close_all(peer, &frozen(), step)
-    }
-
-    fn close_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
+    pub(super) fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
         let mut tasks = self.tasks_with(peer).into_iter();
         tasks.try_for_each(|task| self.close(peer, task, Stage::Ended(refusal.clone()), step))
     }
-}
-
-fn frozen() -> Refusal {
-    Refusal::declined("the account with it is frozen: the two copies of a log differ")
 }
 
 fn outcome(stage: Stage) -> Outcome {
@@ -270,29 +301,8 @@ fn outcome(stage: Stage) -> Outcome {
         Stage::Disputed(_, reason) => {
             Err(Refusal::failed(format!("its receipt was disputed and not paid: {reason}")))
         }
+        Stage::Waived(_) => Err(Refusal::failed("it waived its receipt, and the result is gone")),
         Stage::Ended(refusal) => Err(refusal),
         _ => Err(Refusal::failed("the order is not on record")),
     }
-}
-
-/// The peer's receipt for a task, with the digest of its header.
-fn find_receipt(
-    peer: NodeId,
-    task: TaskId,
-    step: &Step,
-) -> Result<Option<(Hash, Receipt)>, StoreError> {
-    let Some(entry) = step.store.receipt(peer, step.accounts.me, task)? else { return Ok(None) };
-    match codec::decode(&entry.body).map_err(StoreError::damaged)? {
-        Body::Receipt(receipt) => Ok(Some((entry.header.hash(), receipt))),
-        _ => Err(StoreError::damaged("an entry is filed as a receipt, and is not one")),
-    }
-}
-
-fn answered_stage(peer: NodeId, task: TaskId, step: &Step) -> Result<Option<Stage>, StoreError> {
-    let answer = step.store.answer(step.accounts.me, peer, task)?;
-    let Some((answer, (_, receipt))) = answer.zip(find_receipt(peer, task, step)?) else {
-        return Ok(None);
-    };
-    let answer = codec::decode(&answer.body).map_err(StoreError::damaged)?;
-    Ok(Stage::after(Work::from(&receipt), &answer))
 }

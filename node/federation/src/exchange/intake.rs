@@ -2,7 +2,8 @@
 
 use hansa_ledger::Standing;
 use hansa_protocol::{
-    Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing, wire::MAX_REQUEST_BYTES,
+    Credits, Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing,
+    wire::MAX_REQUEST_BYTES,
 };
 
 use super::{Placement, Step};
@@ -93,6 +94,19 @@ pub(super) fn accept(
     }
     step.terms.limits.allow_earning(order.cap, standing)?;
     Ok(max_tokens)
+}
+
+/// Whether a client's balance covers a cap, beyond what it `owes` here or may come to.
+pub(super) fn check_funds(cap: Credits, balance: i64, owes: Credits) -> Result<(), Refusal> {
+    let funds = Credits(balance.try_into().unwrap_or(0));
+    if cap <= funds.less(owes) {
+        return Ok(());
+    }
+    let balance = if balance < 0 { "overdrawn".into() } else { funds.to_string() };
+    Err(Refusal::declined(format!(
+        "it may cost {cap}, and your balance is {balance}, of which {owes} is unpaid, disputed or \
+         held here; earn credits by sharing, or lower --max-credits"
+    )))
 }
 
 fn check_size(request: &[u8]) -> Result<(), Refusal> {

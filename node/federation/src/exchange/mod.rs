@@ -6,70 +6,59 @@
 
 mod accounts;
 mod client;
+mod commands;
+mod gossip;
 mod intake;
 mod provider;
 mod queue;
-mod statement;
+mod serving;
 #[cfg(test)]
-mod tests;
+mod simulator;
+mod statement;
+mod step;
 mod vocabulary;
 
 use std::{sync::Arc, time::Duration};
 
 use accounts::Accounts;
 use client::Client;
+use gossip::Spreader;
 use hansa_ledger::{AccountError, Side, Storage};
 use hansa_protocol::{
-    Body, Charter, HostKey, NodeId, Timestamp, Verified,
+    Body, Charter, HostKey, NodeId, Refusal, Timestamp, Verified,
     wire::{Books, Message},
 };
 use hansa_store::StoreError;
 use provider::Provider;
 pub use statement::{AccountLine, Statement};
+use step::{Handled, Step, violation};
+pub use vocabulary::{Command, Job, Outcome, Placement, Served, Terms};
 pub(crate) use vocabulary::{Effect, Input, Update};
-pub use vocabulary::{Job, Outcome, Placement, Served, Terms};
 
 /// How often the driver sends [`Input::Tick`] while [`Exchange::needs_ticks`].
 pub(crate) const TICK: Duration = Duration::from_millis(500);
 
-/// A step fails because a peer broke the protocol, which closes its link, or the store failed.
-type Handled = Result<(), AccountError>;
-
-fn violation(what: &str) -> AccountError {
-    AccountError::Violation(what.to_owned())
+fn frozen() -> Refusal {
+    Refusal::declined("the account with it is frozen; `hansa credits` says what to do")
 }
 
 pub(crate) struct Exchange {
     accounts: Accounts,
     terms: Arc<Terms>,
+    parts: Parts,
+}
+
+struct Parts {
     client: Client,
     provider: Provider,
+    gossip: Spreader,
 }
 
-/// What the client's and the provider's rules share during one input.
-struct Step<'a> {
-    now: Timestamp,
-    terms: &'a Terms,
-    accounts: &'a mut Accounts,
-    store: &'a mut dyn Storage,
-    effects: &'a mut Vec<Effect>,
-}
-
-impl Step<'_> {
-    /// Sends a message about a task. On a closed account it is dropped: whatever matters is said
-    /// again when the account opens.
-    fn send(&mut self, peer: NodeId, message: Message) {
-        if self.accounts.is_open(peer) {
-            self.effects.push(Effect::Send(peer, message));
-        }
-    }
-
-    /// Appends an entry and sends it. Callers act only on open accounts.
-    fn append(&mut self, peer: NodeId, body: Body) -> Handled {
-        let entry = self.accounts.append(peer, body, self.now, self.store)?;
-        let entry = entry.ok_or_else(|| violation("the account is not open"))?;
-        self.effects.push(Effect::Send(peer, Message::Books(entry)));
-        Ok(())
+/// With no peer to blame, a broken rule means that the store is wrong.
+fn own_fault(error: AccountError) -> StoreError {
+    match error {
+        AccountError::Store(error) => error,
+        AccountError::Violation(reason) => StoreError::Damaged(reason),
     }
 }
 
@@ -81,7 +70,8 @@ impl Exchange {
         terms: Arc<Terms>,
         store: &mut dyn Storage,
     ) -> Result<Self, StoreError> {
-        let accounts = Accounts::load(key, charter, store)?;
+        let mut accounts = Accounts::load(key, charter, store)?;
+        let gossip = Spreader::load(&mut accounts, store).map_err(own_fault)?;
         let (mut client, mut provider) = (Client::default(), Provider::default());
         for deal in store.live_deals()? {
             match deal.key.side {
@@ -89,17 +79,19 @@ impl Exchange {
                 Side::Provider => provider.restore(deal, store)?,
             }
         }
-        Ok(Self { accounts, terms, client, provider })
+        Ok(Self { accounts, terms, parts: Parts { client, provider, gossip } })
     }
 
     /// Whether anything waits on time. An idle host is left asleep.
     pub(crate) fn needs_ticks(&self) -> bool {
-        self.client.is_waiting() || self.provider.load() > 0 || self.accounts.is_unsaved()
+        let Parts { client, provider, gossip } = &self.parts;
+        let has_news = !self.accounts.touched.is_empty() || gossip.needs_ticks();
+        has_news || client.is_waiting() || provider.load() > 0
     }
 
     /// How many tasks are running or queued for peers.
     pub(crate) fn tasks_in_hand(&self) -> usize {
-        self.provider.load()
+        self.parts.provider.load()
     }
 
     pub(crate) fn handle(
@@ -113,106 +105,121 @@ impl Exchange {
         }
         let sender = if let Input::Message(peer, _) = input { Some(peer) } else { None };
         let mut effects = Vec::new();
-        let Self { accounts, terms, client, provider } = self;
+        let Self { accounts, terms, parts } = self;
         let mut step = Step { now, terms, accounts, store, effects: &mut effects };
-        match (dispatch(client, provider, input, &mut step), sender) {
-            (Ok(()), _) => {}
-            (Err(AccountError::Store(error)), _) => return Err(error),
-            (Err(AccountError::Violation(reason)), None) => {
-                return Err(StoreError::Damaged(reason));
-            }
-            (Err(AccountError::Violation(reason)), Some(peer)) => {
-                step.accounts.link_down(peer, step.store)?;
-                provider.link_down(peer);
-                effects.push(Effect::Close(peer, reason));
+        match (parts.dispatch(input, &mut step), sender) {
+            (Err(AccountError::Violation(reason)), Some(peer)) => step.close(peer, reason),
+            (handled, _) => handled.map_err(own_fault)?,
+        }
+        for effect in &effects {
+            if let Effect::Close(peer, _) = effect {
+                parts.provider.link_down(*peer);
             }
         }
         Ok(effects)
     }
 }
 
-fn dispatch(
-    client: &mut Client,
-    provider: &mut Provider,
-    input: Input,
-    step: &mut Step,
-) -> Handled {
-    match input {
-        Input::LinkUp(peer) => {
-            provider.link_down(peer);
-            let heads = step.accounts.link_up(peer, step.store)?;
-            step.effects.push(Effect::Send(peer, Message::Books(heads)));
+impl Parts {
+    fn dispatch(&mut self, input: Input, step: &mut Step) -> Handled {
+        let Self { client, provider, gossip } = self;
+        match input {
+            Input::LinkUp(peer) => {
+                provider.link_down(peer);
+                step.accounts.link_down(peer);
+                gossip.link_up(peer, step)?;
+                let heads = step.accounts.touch(peer, step.store)?.0.link_up();
+                step.effects.push(Effect::Send(peer, Message::Books(heads)));
+            }
+            Input::LinkDown(peer) => {
+                provider.link_down(peer);
+                step.accounts.link_down(peer);
+            }
+            Input::Removed(peer) => {
+                step.accounts.link_down(peer);
+                self.end_all(peer, &Refusal::failed("one of the two is no longer a member"), step)?;
+            }
+            Input::Message(peer, message) => self.receive(peer, message, step)?,
+            Input::Place(placement) => {
+                gossip.show_earnings(placement.provider, step);
+                client.place(*placement, step)?;
+            }
+            Input::Watch(peer, task) => client.watch(peer, task, step)?,
+            Input::Cancel(peer, task) => client.cancel(peer, task, step)?,
+            Input::Command(id, peer, command) => {
+                let obeyed = self.obey(id, peer, command, step)?;
+                step.effects.push(Effect::Obeyed(id, obeyed));
+            }
+            Input::Output(peer, task, text) => provider.output(peer, task, &text, step)?,
+            Input::Notice(peer, task, text) => provider.notice(peer, task, text, step),
+            Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
+            Input::Terms(_) => provider.start_queued(step),
+            Input::Tick => {
+                client.tick(step);
+                provider.tick(step);
+                gossip.tick(step)?;
+            }
+            Input::Sweep => client.sweep(step).and_then(|()| provider.sweep(step))?,
         }
-        Input::LinkDown(peer) => {
-            provider.link_down(peer);
-            step.accounts.link_down(peer, step.store)?;
-        }
-        Input::Removed(peer) => {
-            step.accounts.link_down(peer, step.store)?;
-            client.removed(peer, step)?;
-            provider.removed(peer, step)?;
-        }
-        Input::Message(peer, message) => receive(client, provider, peer, message, step)?,
-        Input::Place(placement) => client.place(*placement, step)?,
-        Input::Watch(peer, task) => client.watch(peer, task, step)?,
-        Input::Cancel(peer, task) => client.cancel(peer, task, step)?,
-        Input::Output(peer, task, text) => provider.output(peer, task, &text, step)?,
-        Input::Notice(peer, task, text) => provider.notice(peer, task, text, step),
-        Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
-        Input::Terms(_) => provider.start_queued(step),
-        Input::Tick => {
-            client.tick(step);
-            provider.tick(step);
-            step.accounts.save(step.store)?;
-        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn receive(
-    client: &mut Client,
-    provider: &mut Provider,
-    peer: NodeId,
-    message: Message,
-    step: &mut Step,
-) -> Handled {
-    client.heard(peer);
-    match message {
-        Message::Books(books) => receive_books(client, provider, peer, books, step),
-        _ if !step.accounts.is_open(peer) => {
-            Err(violation("a task came before the books were compared"))
+    fn receive(&mut self, peer: NodeId, message: Message, step: &mut Step) -> Handled {
+        // What follows a close in the same batch is no longer on any link.
+        if !step.accounts.get(peer).is_some_and(|account| account.is_linked()) {
+            return Ok(());
         }
-        Message::Client(task, message) => provider.receive(peer, task, message, step),
-        Message::Provider(task, message) => client.receive(peer, task, message, step),
-        _ => Ok(()),
+        // A peer whose account never opens must still count as silent.
+        if step.accounts.is_open(peer) {
+            self.client.heard(peer);
+        }
+        match message {
+            Message::Books(books) => self.receive_books(peer, books, step),
+            Message::Gossip(gossip) => self.gossip.receive(peer, gossip, step),
+            _ if !step.accounts.is_open(peer) => {
+                Err(violation("a task came before the books were compared"))
+            }
+            Message::Client(task, message) => {
+                let balance = self.gossip.balance_of(peer, step.accounts);
+                self.provider.receive((peer, task), message, balance, step)
+            }
+            Message::Provider(task, message) => self.client.receive(peer, task, message, step),
+            _ => Ok(()),
+        }
     }
-}
 
-fn receive_books(
-    client: &mut Client,
-    provider: &mut Provider,
-    peer: NodeId,
-    books: Books,
-    step: &mut Step,
-) -> Handled {
-    let was_open = step.accounts.is_open(peer);
-    let mut replies = Vec::new();
-    let entries = step.accounts.receive(peer, books, step.store, &mut replies)?;
-    step.effects.extend(replies.into_iter().map(|reply| Effect::Send(peer, Message::Books(reply))));
-    if step.accounts.is_frozen(peer) {
-        provider.link_down(peer);
-        return client.frozen(peer, step);
-    }
-    if !was_open && step.accounts.is_open(peer) {
-        // The comparison may have brought entries for any task, so look at them all.
-        provider.account_opened(peer, step)?;
-        return client.account_opened(peer, step);
-    }
-    for entry in entries.iter().filter(|_| was_open) {
-        match entry.body() {
-            Body::Receipt(_) => client.billed(peer, entry.task(), step)?,
-            answer => provider.answered(peer, entry.task(), answer, step)?,
+    fn receive_books(&mut self, peer: NodeId, books: Books, step: &mut Step) -> Handled {
+        let (account, _) = step.accounts.touch(peer, step.store)?;
+        let (was_open, mut replies) = (account.is_open(), Vec::new());
+        let entries = account.receive(books, step.store, &mut replies)?;
+        let replies = replies.into_iter().map(|reply| Effect::Send(peer, Message::Books(reply)));
+        step.effects.extend(replies);
+        if step.accounts.is_frozen(peer) {
+            return self.end_all(peer, &frozen(), step);
         }
+        if !was_open && step.accounts.is_open(peer) {
+            // The comparison may have brought entries for any task, so look at them all.
+            self.provider.account_opened(peer, step)?;
+            return self.client.account_opened(peer, step);
+        }
+        for entry in entries.iter().filter(|_| was_open) {
+            match entry.body() {
+                Body::Receipt(_) => self.client.billed(peer, entry.task(), step)?,
+                Body::Waiver { task, .. } => self.client.follow_logs(peer, *task, step)?,
+                Body::Payment { task, .. } | Body::Dispute { task, .. } => {
+                    self.provider.follow_logs(peer, *task, step)?;
+                }
+                Body::Gift { .. } | Body::Checkpoint { .. } => {}
+            }
+        }
+        Ok(())
     }
-    Ok(())
+
+    /// Ends every task between this host and `peer`, either way, at no charge.
+    fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
+        // A failure, since a task that has started must not be sent to another host.
+        let failure = Refusal::failed(&refusal.reason);
+        self.client.end_all(peer, &failure, step)?;
+        self.provider.end_all(peer, &failure, step)
+    }
 }

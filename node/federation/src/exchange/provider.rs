@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Storage, Work};
 use hansa_protocol::{
-    Body, Finish, Hash, NodeId, Order, Receipt, Refusal, RefusalKind, Signed, TaskId, billing,
-    codec,
-    wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
+    Body, Credits, Finish, NodeId, Order, Refusal, RefusalKind, Signed, TaskId, billing,
+    wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message},
 };
 use hansa_store::StoreError;
 
-use super::{Effect, Handled, Job, Served, Step, intake, queue::Queue, violation};
-
-const CHUNK_BYTES: usize = 64 << 10;
+use super::{
+    Effect, Handled, Job, Served, Step, intake,
+    queue::Queue,
+    serving::{Serving, tell},
+};
 
 #[derive(Default)]
 pub(super) struct Provider {
@@ -22,61 +23,8 @@ pub(super) struct Provider {
     running: BTreeSet<(NodeId, TaskId)>,
 }
 
-struct Serving {
-    deal: Deal,
-    /// Once the work is done this is on disk, and in memory only while it is being read.
-    result: String,
-    reader: Option<Reader>,
-}
-
-/// The client's place in a result, on the present link.
-struct Reader {
-    sent: usize,
-    window_end: usize,
-    finished: bool,
-}
-
 fn key(peer: NodeId, task: TaskId) -> DealKey {
     DealKey { peer, side: Side::Provider, task }
-}
-
-fn tell(peer: NodeId, task: TaskId, message: FromProvider, step: &mut Step) {
-    step.send(peer, Message::Provider(task, message));
-}
-
-impl Serving {
-    /// Sends what the window allows. Once the whole result is out, signs the receipt.
-    fn deliver(&mut self, step: &mut Step) -> Handled {
-        let DealKey { peer, task, .. } = self.deal.key;
-        let Some(reader) = self.reader.as_mut().filter(|reader| !reader.finished) else {
-            return Ok(());
-        };
-        loop {
-            let end = reader.window_end.min(reader.sent + CHUNK_BYTES);
-            let end = self.result.floor_char_boundary(end);
-            let Some(chunk) = self.result.get(reader.sent..end).filter(|c| !c.is_empty()) else {
-                break;
-            };
-            tell(peer, task, FromProvider::Output(chunk.to_owned()), step);
-            reader.sent = end;
-        }
-        let Some(work) = self.deal.stage.work().filter(|_| reader.sent == self.result.len()) else {
-            return Ok(());
-        };
-        // After a restore, the log may hold a receipt that the deal has not heard of.
-        if step.store.receipt(step.accounts.me, peer, task)?.is_none() {
-            let Work { model, usage, finish, amount } = work.clone();
-            let (order, result_hash) = (self.deal.signed.clone(), Hash::of(&self.result));
-            let receipt = Receipt { order, model, usage, finish, amount, result_hash };
-            step.append(peer, Body::Receipt(receipt))?;
-        }
-        self.deal.stage = Stage::Billed(work.clone());
-        step.store.put_deal(&self.deal)?;
-        tell(peer, task, FromProvider::Finished, step);
-        reader.finished = true;
-        self.result = String::new();
-        Ok(())
-    }
 }
 
 impl Provider {
@@ -91,7 +39,7 @@ impl Provider {
             return store.put_deal(&deal);
         }
         let name = (deal.key.peer, deal.key.task);
-        self.live.insert(name, Serving { deal, result: String::new(), reader: None });
+        self.live.insert(name, Serving::new(deal));
         Ok(())
     }
 
@@ -103,15 +51,23 @@ impl Provider {
         self.live.keys().filter(|(of, _)| *of == peer).map(|(_, task)| *task).collect()
     }
 
+    /// What each peer's unbilled tasks may yet cost it.
+    pub(super) fn holds(&self) -> impl Iterator<Item = (NodeId, Credits)> + Clone {
+        self.live.iter().map(|((peer, _), serving)| (*peer, serving.hold()))
+    }
+
+    /// `balance` is the client's.
     pub(super) fn receive(
         &mut self,
-        peer: NodeId,
-        task: TaskId,
+        (peer, task): (NodeId, TaskId),
         message: FromClient,
+        balance: i64,
         step: &mut Step,
     ) -> Handled {
         match message {
-            FromClient::Order { order, request } => self.take(peer, task, order, request, step),
+            FromClient::Order { order, request } => {
+                self.take((peer, task), order, request, balance, step)
+            }
             FromClient::Collect(offset) => self.collect(peer, task, offset, step),
             FromClient::Cancel => self.cancel(peer, task, step),
         }
@@ -119,22 +75,23 @@ impl Provider {
 
     fn take(
         &mut self,
-        peer: NodeId,
-        task: TaskId,
+        (peer, task): (NodeId, TaskId),
         signed: Signed<Order>,
         request: Vec<u8>,
+        balance: i64,
         step: &mut Step,
     ) -> Handled {
         let me = step.accounts.me;
         // An id that was seen before never runs again.
-        if step.store.deal(key(peer, task))?.is_some()
-            || step.store.receipt(me, peer, task)?.is_some()
+        if step.store.deal(key(peer, task))?.is_some() || step.store.bill(me, peer, task)?.is_some()
         {
             return self.collect(peer, task, 0, step);
         }
         let standing = self.standing(peer, step)?;
+        let unpaid: Credits = step.store.open_bills(me, peer)?.iter().map(|bill| bill.amount).sum();
         let accepted = intake::authenticate(signed, (peer, me, task), step).and_then(|order| {
             let max_tokens = intake::accept(&order, &request, standing, step)?;
+            intake::check_funds(order.cap, balance, unpaid + standing.held_with_peer)?;
             if self.tasks_of(peer).len() >= intake::MAX_OPEN_PER_PEER {
                 return Err(intake::too_many_open());
             }
@@ -152,7 +109,7 @@ impl Provider {
         let (key, at) = (key(peer, task), step.now);
         let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
         step.store.put_deal(&deal)?;
-        self.live.insert((peer, task), Serving { deal, result: String::new(), reader: None });
+        self.live.insert((peer, task), Serving::new(deal));
         self.collect(peer, task, 0, step)?;
         self.queue.push(Job { client: peer, task, target, request, max_tokens });
         self.start_queued(step);
@@ -163,9 +120,7 @@ impl Provider {
     }
 
     fn standing(&self, peer: NodeId, step: &Step) -> Result<Standing, StoreError> {
-        // A billed task is already in the day's total.
-        let unbilled = self.live.values().filter(|s| !matches!(s.deal.stage, Stage::Billed(_)));
-        let holds = unbilled.map(|serving| (serving.deal.key.peer, serving.deal.order.cap));
+        let holds = self.holds();
         Ok(Standing {
             now: step.now,
             today: step.store.day(step.now.day(), peer)?,
@@ -193,21 +148,10 @@ impl Provider {
             tell(peer, task, FromProvider::Ended(refusal), step);
             return Ok(());
         };
-        let place = |offset: u64| usize::try_from(offset).unwrap_or(usize::MAX);
-        let window_end = place(offset.saturating_add(WINDOW_BYTES));
-        if let Some(reader) = &mut serving.reader {
-            reader.window_end = reader.window_end.max(window_end);
-        } else {
-            if serving.deal.stage.work().is_some() {
-                serving.result = step.store.result(serving.deal.key)?.unwrap_or_default();
-            }
-            if !serving.result.is_char_boundary(place(offset)) {
-                return Err(violation("a result was collected from beyond its end"));
-            }
-            serving.reader = Some(Reader { sent: place(offset), window_end, finished: false });
-            tell(peer, task, FromProvider::Accepted, step);
+        if serving.open_window(offset, step)? {
+            return serving.deliver(step);
         }
-        serving.deliver(step)
+        self.stop(peer, task, Refusal::failed("it was asked for more than its result holds"), step)
     }
 
     fn cancel(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
@@ -228,16 +172,15 @@ impl Provider {
     ) -> Handled {
         let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
         if serving.result.len() + text.len() > MAX_RESULT_BYTES {
-            step.effects.push(Effect::Stop(peer, task));
             let reason = format!("the result grew past {} MiB", MAX_RESULT_BYTES >> 20);
-            return self.end(peer, task, Refusal::failed(reason), step);
+            return self.stop(peer, task, Refusal::failed(reason), step);
         }
         serving.result.push_str(text);
         serving.deliver(step)
     }
 
     pub(super) fn notice(&mut self, peer: NodeId, task: TaskId, text: String, step: &mut Step) {
-        if self.live.get(&(peer, task)).is_some_and(|serving| serving.reader.is_some()) {
+        if self.live.get(&(peer, task)).is_some_and(Serving::is_followed) {
             tell(peer, task, FromProvider::Notice(text), step);
         }
     }
@@ -270,6 +213,11 @@ impl Provider {
         Ok(())
     }
 
+    fn stop(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
+        step.effects.push(Effect::Stop(peer, task));
+        self.end(peer, task, refusal, step)
+    }
+
     /// Closes a task at no charge. A running job keeps its slot until it reports.
     fn end(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
         self.queue.remove(peer, task);
@@ -280,51 +228,65 @@ impl Provider {
         Ok(step.store.put_result(deal.key, None)?)
     }
 
-    /// Takes note of the client's payment or dispute.
-    pub(super) fn answered(
-        &mut self,
-        peer: NodeId,
-        task: TaskId,
-        answer: &Body,
-        step: &mut Step,
-    ) -> Handled {
-        let work = self.live.get(&(peer, task)).and_then(|serving| serving.deal.stage.work());
-        if let Some(stage) = work.and_then(|work| Stage::after(work.clone(), answer))
-            && let Some(Serving { mut deal, .. }) = self.live.remove(&(peer, task))
-        {
-            if let Stage::Paid(_) = stage {
-                step.store.put_result(deal.key, None)?;
-            }
-            deal.stage = stage;
-            step.store.put_deal(&deal)?;
-        }
-        Ok(())
+    /// Brings a deal up to what the logs say of its receipt.
+    pub(super) fn follow_logs(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let Some(stage) = Stage::in_logs((step.accounts.me, peer, task), step.store)? else {
+            return Ok(());
+        };
+        let deal = match self.live.remove(&(peer, task)) {
+            Some(serving) => Some(serving.deal),
+            None => step.store.deal(key(peer, task))?,
+        };
+        let Some(deal) = deal else { return Ok(()) };
+        step.store.put_result(deal.key, None)?;
+        Ok(step.store.put_deal(&Deal { stage, ..deal })?)
+    }
+
+    pub(super) fn waive(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
+        let Some(bill) = step.store.bill(step.accounts.me, peer, task)? else { return Ok(()) };
+        step.append(peer, Body::Waiver { task, receipt: bill.hash })?;
+        self.follow_logs(peer, task, step)
     }
 
     pub(super) fn account_opened(&mut self, peer: NodeId, step: &mut Step) -> Handled {
-        for task in self.tasks_of(peer) {
-            if let Some(answer) = step.store.answer(peer, step.accounts.me, task)? {
-                let answer = codec::decode(&answer.body).map_err(StoreError::damaged)?;
-                self.answered(peer, task, &answer, step)?;
+        self.tasks_of(peer).into_iter().try_for_each(|task| self.follow_logs(peer, task, step))?;
+        self.waive_lapsed(peer, step)
+    }
+
+    /// Waives the receipts that are too old, and those whose result is no longer here to collect.
+    fn waive_lapsed(&mut self, peer: NodeId, step: &mut Step) -> Handled {
+        for bill in step.store.open_bills(step.accounts.me, peer)? {
+            let lost = !bill.disputed && !self.live.contains_key(&(peer, bill.task));
+            if lost || step.now.since(bill.at) > Deal::LAPSES_AFTER {
+                self.waive(peer, bill.task, step)?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn link_down(&mut self, peer: NodeId) {
-        for (_, serving) in self.live.iter_mut().filter(|((of, _), _)| *of == peer) {
-            serving.reader = None;
-            if serving.deal.stage.work().is_some() {
-                serving.result = String::new();
+    pub(super) fn sweep(&mut self, step: &mut Step) -> Handled {
+        let old = self.live.iter().filter(|(_, s)| step.now.since(s.deal.at) > Deal::LAPSES_AFTER);
+        for (peer, task) in old.map(|(name, _)| *name).collect::<Vec<_>>() {
+            // The waiver goes first, so that the client has nothing to dispute.
+            if step.accounts.is_open(peer) {
+                self.waive(peer, task, step)?;
             }
+            let lapsed = Refusal::failed("the result lapsed after 30 days; nothing was charged");
+            self.stop(peer, task, lapsed, step)?;
         }
+        let open = step.accounts.iter().filter(|(_, account)| account.is_open());
+        let open: Vec<_> = open.map(|(peer, _)| peer).collect();
+        open.into_iter().try_for_each(|peer| self.waive_lapsed(peer, step))
     }
 
-    pub(super) fn removed(&mut self, peer: NodeId, step: &mut Step) -> Handled {
-        self.tasks_of(peer).into_iter().try_for_each(|task| {
-            step.effects.push(Effect::Stop(peer, task));
-            self.end(peer, task, Refusal::failed("its client is no longer a member"), step)
-        })
+    pub(super) fn link_down(&mut self, peer: NodeId) {
+        let theirs = self.live.iter_mut().filter(|((of, _), _)| *of == peer);
+        theirs.for_each(|(_, serving)| serving.link_down());
+    }
+
+    pub(super) fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
+        let mut tasks = self.tasks_of(peer).into_iter();
+        tasks.try_for_each(|task| self.stop(peer, task, refusal.clone(), step))
     }
 
     /// Tells each waiting client that its provider is alive, since a model may think for minutes.

@@ -1,6 +1,8 @@
 //! The state of the books, for reports.
 
-use hansa_ledger::AccountState;
+use std::collections::BTreeMap;
+
+use hansa_ledger::{AccountState, Reckoning, balances};
 use hansa_protocol::{Credits, NodeId};
 
 use super::Exchange;
@@ -12,8 +14,14 @@ pub struct Statement {
     pub balance: i64,
     /// The caps of this host's open orders.
     pub held: Credits,
+    /// What its peers' tasks that are not yet billed may earn it, by peer.
+    pub held_for_earning: BTreeMap<NodeId, Credits>,
     /// The accounts that have an entry.
     pub accounts: Vec<AccountLine>,
+    /// The peers with which the books have been compared on the present link.
+    pub compared: Vec<NodeId>,
+    /// The balance of each member that has traded, as far as this host has heard.
+    pub members: BTreeMap<NodeId, Reckoning>,
 }
 
 /// The totals of one account.
@@ -27,21 +35,38 @@ pub struct AccountLine {
     pub received: Credits,
     /// Whether the two copies agree.
     pub state: AccountState,
+    /// Whether this host has resolved a fork, and the peer has yet to.
+    pub awaits_peer: bool,
 }
 
 impl Exchange {
     pub(crate) fn statement(&self) -> Statement {
-        let used = self.accounts.all.iter().filter(|(_, account)| account.entries() > 0);
+        let used = self.accounts.iter().filter(|(_, account)| account.is_used());
         let lines = used.map(|(peer, account)| AccountLine {
-            peer: *peer,
+            peer,
             paid: account.paid(),
             received: account.received(),
             state: account.state(),
+            awaits_peer: account.awaits_peer(),
         });
+        let (accounts, me): (Vec<_>, _) = (lines.collect(), self.accounts.me);
+        let mut totals: BTreeMap<_, _> = self.parts.gossip.heads.totals().collect();
+        for AccountLine { peer, paid, received, .. } in &accounts {
+            totals.extend([((me, *peer), *paid), ((*peer, me), *received)]);
+        }
+        let mut held_for_earning = BTreeMap::<_, Credits>::new();
+        for (peer, hold) in self.parts.provider.holds() {
+            let held = held_for_earning.entry(peer).or_default();
+            *held = *held + hold;
+        }
+        let compared = self.accounts.iter().filter(|(_, account)| account.is_compared());
         Statement {
             balance: self.accounts.balance(),
-            held: self.client.held(),
-            accounts: lines.collect(),
+            held: self.parts.client.held(),
+            held_for_earning,
+            accounts,
+            compared: compared.map(|(peer, _)| peer).collect(),
+            members: balances(self.accounts.allowance, &totals),
         }
     }
 }

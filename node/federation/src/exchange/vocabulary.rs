@@ -66,6 +66,19 @@ pub struct Served {
 /// An order's end: the work that was paid for, or why nothing was paid.
 pub type Outcome = Result<Work, Refusal>;
 
+/// What an owner can do to an account.
+#[derive(Clone, Copy, Debug)]
+pub enum Command {
+    /// Pay this much for nothing in return.
+    Give(Credits),
+    /// Give up every receipt that the peer has left unpaid or disputed.
+    Waive,
+    /// Pay a receipt that this host disputed.
+    Pay(TaskId),
+    /// Sign this host's checkpoint in a frozen account.
+    Resolve,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
     /// A link replaces whatever link the peer had.
@@ -76,11 +89,15 @@ pub(crate) enum Input {
     Removed(NodeId),
     Terms(Arc<Terms>),
     Tick,
+    /// Lets what is too old lapse. Any pace above once a day will do.
+    Sweep,
 
     Place(Box<Placement>),
     /// Repeats the updates so far of an order placed before a restart.
     Watch(NodeId, TaskId),
     Cancel(NodeId, TaskId),
+    /// The id names the command, and the entry if that has no task.
+    Command(TaskId, NodeId, Command),
 
     Output(NodeId, TaskId, String),
     Notice(NodeId, TaskId, String),
@@ -94,6 +111,8 @@ pub(crate) enum Effect {
     Close(NodeId, String),
     /// For whoever placed the order.
     Update(TaskId, Update),
+    /// The amount of a command, or why nothing was signed.
+    Obeyed(TaskId, Result<Credits, Refusal>),
     Run(Job),
     /// Stop a job. It still reports [`Input::Done`].
     Stop(NodeId, TaskId),
@@ -101,6 +120,8 @@ pub(crate) enum Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Update {
+    /// The order is on the provider's disk.
+    Accepted,
     Text(String),
     Notice(String),
     /// How long the provider has said nothing.

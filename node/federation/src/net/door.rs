@@ -73,11 +73,16 @@ pub(super) async fn answer(node: &Node, peer: NodeId, stream: Stream) {
 }
 
 async fn decide(node: &Node, peer: NodeId, knock: Knock) -> Result<Answer, StoreError> {
-    let (Knock::Join { federation, .. } | Knock::Introduce { federation, .. }) = knock;
-    if federation != node.directory.lock().roster.id() || !node.is_member(node.me) {
+    let elsewhere = match knock {
+        Knock::Join { federation, .. } | Knock::Introduce { federation, .. } => {
+            federation != node.directory.lock().roster.id()
+        }
+        Knock::Rejoin => false,
+    };
+    if elsewhere || !node.is_member(node.me) {
         return Ok(Answer::Refused("this host is not in that federation".into()));
     }
-    let joining = matches!(knock, Knock::Join { .. });
+    let joining = matches!(knock, Knock::Join { .. } | Knock::Rejoin);
     match knock {
         // A key that is already on the roster is repeating a join that was interrupted.
         Knock::Join { secret, name, .. } if node.directory.lock().roster.role(peer).is_none() => {
@@ -86,7 +91,7 @@ async fn decide(node: &Node, peer: NodeId, knock: Knock) -> Result<Answer, Store
             }
         }
         Knock::Introduce { record: Some(record), .. } => learn(node, peer, record).await?,
-        Knock::Join { .. } | Knock::Introduce { record: None, .. } => {}
+        Knock::Join { .. } | Knock::Introduce { record: None, .. } | Knock::Rejoin => {}
     }
     Ok(verdict(&node.directory.lock().roster, peer, joining))
 }

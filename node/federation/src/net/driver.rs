@@ -103,7 +103,7 @@ impl Driver {
         Ok(driver)
     }
 
-    /// Runs until `wanted` closes.
+    /// Runs until `wanted` closes, or this host's key is found to be running elsewhere.
     pub(super) async fn run(mut self, mut wanted: mpsc::Receiver<NodeId>) {
         let mut changes = self.node.changed.subscribe();
         changes.mark_changed();
@@ -128,6 +128,7 @@ impl Driver {
                     Some(member) => self.dialer.want(member),
                     None => break,
                 },
+                () = self.node.key_elsewhere.cancelled() => break,
                 _ = ticks.tick() => self.on_tick(),
                 () = time::sleep_until(next_dial.into()) => {}
             }

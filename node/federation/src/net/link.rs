@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures::SinkExt;
 use hansa_protocol::{
     Address, Hash, NodeId, Timestamp,
-    wire::{MAX_FRAME_BYTES, Message},
+    wire::{Gossip, MAX_FRAME_BYTES, Message},
 };
 use libp2p::{Multiaddr, Stream};
 use parking_lot::Mutex;
@@ -20,7 +20,7 @@ use super::frame::{self, Reader, Writer};
 use crate::{
     Route,
     desk::{DeskHandle, Request},
-    node::{Gossip, Node, RECORDS_PER_MESSAGE},
+    node::{Bulletin, Node, RECORDS_PER_MESSAGE},
     now,
     outbox::{Frame, Outbox},
     peer_book::Sighting,
@@ -74,12 +74,12 @@ impl Link {
         let input = InspectReader::new(input, |_: &[u8]| self.clocks.lock().heard = Instant::now());
         let (mut reader, mut writer) = (Reader::new(input, MAX_FRAME_BYTES), frame::writer(output));
 
-        let gossip = self.greet();
+        let bulletins = self.greet();
         self.desk.send(Request::LinkUp(self.peer, self.outbox.clone())).await;
         let reason = tokio::select! {
             reason = self.read(&mut reader) => reason,
             Err(error) = write(&mut writer, &mut frames) => format!("the connection broke: {error}"),
-            reason = self.pass_on(gossip) => reason,
+            reason = self.pass_on(bulletins) => reason,
             reason = self.watch_pulse() => reason,
             () = self.report_load() => "the host is stopping".into(),
             reason = self.outbox.closed() => reason,
@@ -101,7 +101,7 @@ impl Link {
     }
 
     /// Says what this host holds. Whatever it learns later comes through the receiver.
-    fn greet(&self) -> broadcast::Receiver<Gossip> {
+    fn greet(&self) -> broadcast::Receiver<Bulletin> {
         let directory = self.node.directory.lock();
         self.outbox.send(&Message::Hello {
             roster: directory.roster.digest(),
@@ -109,7 +109,7 @@ impl Link {
             observed: Address(self.route.address.clone()),
         });
         self.ping();
-        self.node.gossip.subscribe()
+        self.node.bulletins.subscribe()
     }
 
     async fn read(&self, reader: &mut Reader<impl AsyncRead + Unpin>) -> String {
@@ -139,18 +139,27 @@ impl Link {
                 Message::Load(load) => {
                     self.node.directory.lock().presence.entry(self.peer).or_default().load = load;
                 }
+                Message::Gossip(mut gossip) => {
+                    if let Gossip::Heads(heads) = &mut gossip {
+                        self.node.keep_members_heads(heads);
+                    }
+                    self.pass_to_desk(Message::Gossip(gossip), size, &room).await;
+                }
                 Message::Books(_)
                 | Message::Client(..)
                 | Message::Provider(..)
                 | Message::Working => {
                     self.clocks.lock().used = Instant::now();
-                    let size = u32::try_from(size).unwrap_or(u32::MAX);
-                    if let Ok(room) = room.clone().acquire_many_owned(size).await {
-                        let request = Request::Message(self.peer, self.outbox.link, message, room);
-                        self.desk.send(request).await;
-                    }
+                    self.pass_to_desk(message, size, &room).await;
                 }
             }
+        }
+    }
+
+    async fn pass_to_desk(&self, message: Message, size: usize, room: &Arc<Semaphore>) {
+        let size = u32::try_from(size).unwrap_or(u32::MAX);
+        if let Ok(room) = room.clone().acquire_many_owned(size).await {
+            self.desk.send(Request::Message(self.peer, self.outbox.link, message, room)).await;
         }
     }
 
@@ -171,18 +180,18 @@ impl Link {
         }
     }
 
-    async fn pass_on(&self, mut gossip: broadcast::Receiver<Gossip>) -> String {
+    async fn pass_on(&self, mut bulletins: broadcast::Receiver<Bulletin>) -> String {
         loop {
             // A removed host is sent the record first, so that it learns why.
-            if gossip.is_empty() {
+            if bulletins.is_empty() {
                 if !self.node.is_member(self.peer) {
                     return "you are no longer a member".into();
                 } else if !self.node.is_member(self.node.me) {
                     return "this host is no longer a member".into();
                 }
             }
-            match gossip.recv().await {
-                Ok(Gossip { from, message }) if from != self.peer => self.outbox.send(&message),
+            match bulletins.recv().await {
+                Ok(Bulletin { from, message }) if from != self.peer => self.outbox.send(&message),
                 Ok(_) => {}
                 Err(_) => return "the link fell behind the news".into(),
             }

@@ -17,7 +17,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use driver::Driver;
 use hansa_protocol::NodeId;
-pub use join::join;
+pub use join::{join, rejoin};
 use libp2p::Multiaddr;
 pub use listen::check_ports;
 use tokio::{sync::mpsc, task::JoinHandle};

@@ -1,8 +1,13 @@
 //! What callers send to a host and get back. These are also the JSON of `/api` and of `--json`.
 
+mod books;
+
+pub use books::{
+    AccountReport, Balance, EntryFilter, EntryReport, ForkReport, HeaderReport, LimitReport,
+    MemberBalance, ReceiptReport,
+};
 use hansa_discovery::Source;
-use hansa_ledger::AccountState;
-use hansa_protocol::{Credits, Hash, NodeId, Price, Role, TaskId, Timestamp, Usage};
+use hansa_protocol::{Credits, Hash, NodeId, Price, Role, Timestamp};
 use serde::{Deserialize, Serialize};
 
 /// A task.
@@ -77,6 +82,8 @@ pub struct Status {
     pub models: Vec<String>,
     /// The federation that it belongs to.
     pub federation: Option<Membership>,
+    /// What keeps it from working now, such as a full disk.
+    pub problems: Vec<String>,
 }
 
 /// A host's place in its federation.
@@ -165,84 +172,6 @@ pub struct Tried {
     pub error: String,
     /// When.
     pub at: Timestamp,
-}
-
-/// A host's balance and accounts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Balance {
-    /// The allowance, plus all received, less all paid.
-    pub balance_micro: i64,
-    /// What each member starts with.
-    pub allowance_micro: Credits,
-    /// The most that open orders may still cost.
-    pub held_micro: Credits,
-    /// One account for each peer that this host has traded with.
-    pub accounts: Vec<AccountReport>,
-}
-
-/// The account with one peer.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct AccountReport {
-    /// The peer's name.
-    pub peer: String,
-    /// Its node id.
-    pub node_id: NodeId,
-    /// All paid to it.
-    pub paid_micro: Credits,
-    /// All received from it.
-    pub received_micro: Credits,
-    /// Whether the two copies agree.
-    pub state: AccountState,
-}
-
-/// One entry of the ledger.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct EntryReport {
-    /// The task that it is about.
-    pub task_id: TaskId,
-    /// `receipt`, `payment` or `dispute`.
-    pub kind: String,
-    /// The name of the host that signed it.
-    pub author: String,
-    /// The name of the other side.
-    pub counterparty: String,
-    /// Its position in the author's log.
-    pub seq: u64,
-    /// When it was signed, by the author's clock.
-    pub at: Timestamp,
-    /// What it bills or pays.
-    pub amount_micro: Credits,
-    /// All that the author had paid the counterparty by then.
-    pub total_paid_micro: Credits,
-    /// The digest of its header.
-    pub hash: Hash,
-    /// The digest of the header before it.
-    pub previous: Hash,
-    /// What a receipt claims.
-    pub receipt: Option<ReceiptReport>,
-    /// Why a dispute was made.
-    pub reason: Option<String>,
-}
-
-/// What a receipt claims.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct ReceiptReport {
-    /// What was ordered.
-    pub offer: String,
-    /// The model that ran.
-    pub model: String,
-    /// Its tokens.
-    pub usage: Usage,
-    /// The price in the order.
-    pub price: Price,
-    /// The cap in the order.
-    pub cap_micro: Credits,
-    /// The SHA-256 of the answer's text.
-    pub result_hash: Hash,
 }
 
 /// One finding of `doctor`.

@@ -1,0 +1,120 @@
+//! `credits`: the statement, and the commands that change an account.
+
+use anyhow::Result;
+use hansa_gateway::{AccountChange, Changed};
+use hansa_host::{
+    AccountState, Credits,
+    api::{AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance},
+};
+
+use crate::{Context, args::Change, term};
+
+pub(crate) async fn show(cx: &Context, all: bool) -> Result<()> {
+    let credits: Balance = cx.client()?.query(&["credits"], &[("all", all)]).await?;
+    cx.report(&credits, |credits| {
+        let mut parts = vec![statement(credits), limits(credits)];
+        parts.extend((!credits.members.is_empty()).then(|| members(&credits.members)));
+        parts.extend(credits.accounts.iter().filter_map(advice));
+        parts.join("\n\n")
+    })
+}
+
+fn unless_zero(amount: Credits) -> String {
+    if amount == Credits::ZERO { "-".into() } else { amount.to_string() }
+}
+
+/// The balance, how it comes about, and the accounts.
+pub(crate) fn statement(credits: &Balance) -> String {
+    let sum =
+        |part: fn(&AccountReport) -> Credits| credits.accounts.iter().map(part).sum::<Credits>();
+    let (received, paid) = (sum(|line| line.received_micro), sum(|line| line.paid_micro));
+    let (balance, allowance) = (term::balance(credits.balance_micro), credits.allowance_micro);
+    let summary = term::fields([
+        (
+            "balance",
+            format!("{balance} ({allowance} allowance + {received} received - {paid} paid)"),
+        ),
+        ("held", format!("{}, for open orders", credits.held_micro)),
+    ]);
+    if credits.accounts.is_empty() {
+        return summary;
+    }
+    let rows = credits.accounts.iter().map(|account| {
+        let AccountReport { paid_micro, received_micro, due_micro, owed_micro, .. } = *account;
+        let [paid, received, due, owed] =
+            [paid_micro, received_micro, due_micro, owed_micro].map(unless_zero);
+        [account.peer.clone(), paid, received, due, owed, term::word(account.state)]
+    });
+    let header = ["PEER", "PAID", "RECEIVED", "IT OWES", "YOU OWE", "STATE"];
+    format!("{summary}\n\n{}", term::table(header, rows))
+}
+
+fn limits(credits: &Balance) -> String {
+    let rows = credits.limits.iter().map(
+        |LimitReport { key, limit_micro, used_micro, held_micro, .. }| {
+            let [used, held] =
+                [used_micro, held_micro].map(|part| part.map(unless_zero).unwrap_or_default());
+            [key.clone(), limit_micro.to_string(), used, held]
+        },
+    );
+    let table = term::table(["LIMIT", "VALUE", "USED TODAY", "HELD"], rows);
+    format!("{table}\nThe daily limits reset at {}.", term::time(credits.resets_at))
+}
+
+fn members(members: &[MemberBalance]) -> String {
+    let rows = members.iter().map(|member| {
+        let flag = match (member.overdrawn, member.inflated_micro) {
+            (true, _) => "overdrawn, under its own signature".into(),
+            (false, Credits::ZERO) => String::new(),
+            (false, part) => format!("may be inflated: {part} came from overdrafts"),
+        };
+        [member.name.clone(), term::balance(member.balance_micro), flag]
+    });
+    term::table(["MEMBER", "BALANCE", "FLAG"], rows)
+}
+
+fn advice(account: &AccountReport) -> Option<String> {
+    let AccountReport { peer, disputed_micro, .. } = account;
+    if account.state != AccountState::Frozen {
+        return (*disputed_micro > Credits::ZERO).then(|| {
+            format!(
+                "{disputed_micro} is disputed with {peer}. The provider can run `hansa credits waive \
+                 PEER`, or the client `hansa credits pay TASK`."
+            )
+        });
+    }
+    let evidence = account.forks.iter().filter(|fork| !fork.resolved).map(evidence);
+    let next = match account.awaits_peer {
+        true => format!("This host has resolved it; {peer} must run `hansa credits resolve` too."),
+        false => format!("To go on, run `hansa credits resolve {peer:?}`, and the same on {peer}."),
+    };
+    Some(format!("The account with {peer} is frozen.{}\n{next}", evidence.collect::<String>()))
+}
+
+fn evidence(ForkReport { author, held, shown, .. }: &ForkReport) -> String {
+    let describe = |HeaderReport { seq, at, total_paid_micro, hash, .. }: &HeaderReport| {
+        let (at, hash) = (term::time(*at), hash.to_string());
+        format!("entry {seq} ({hash:.8}, signed {at}, {total_paid_micro} paid in all)")
+    };
+    let held = held.as_ref().map_or("no entry".into(), describe);
+    format!("\n  {author} signed {},\n  and this host's copy has {held}.", describe(shown))
+}
+
+pub(crate) async fn change(cx: &Context, change: Change) -> Result<()> {
+    let (change, done) = match change {
+        Change::Give { peer, amount } => {
+            (AccountChange::Give { peer, amount_micro: amount }, "gave")
+        }
+        Change::Waive { peer } => (AccountChange::Waive { peer }, "waived"),
+        Change::Pay { task } => (AccountChange::Pay { task }, "paid"),
+        Change::Resolve { peer } => {
+            (AccountChange::Resolve { peer }, "signed a checkpoint at a total paid of")
+        }
+    };
+    let changed: Changed = cx.client()?.post(&["credits"], &change).await?;
+    cx.report(&changed, |changed| format!("{done} {}", changed.amount_micro))?;
+    if let AccountChange::Resolve { .. } = change {
+        term::hint("the account opens once both sides have done so; `hansa credits` shows it");
+    }
+    Ok(())
+}

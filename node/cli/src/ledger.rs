@@ -1,0 +1,85 @@
+//! `ledger list|show|verify`.
+
+use std::{fs::File, io::BufReader};
+
+use anyhow::{Context as _, Result};
+use hansa_host::{
+    Audit,
+    api::{EntryFilter, EntryReport},
+};
+
+use crate::{Context, Reported, args::Ledger, export, term};
+
+pub(crate) async fn run(cx: &Context, command: Ledger) -> Result<()> {
+    match command {
+        Ledger::List { peer, since, until, limit } => {
+            let mut filter = EntryFilter::default();
+            (filter.peer, filter.limit) = (peer, Some(limit));
+            (filter.since, filter.before) = (since, until);
+            let entries: Vec<_> = cx.client()?.query(&["ledger"], &filter).await?;
+            cx.report(&entries, |entries| list(entries))
+        }
+        Ledger::Show { id } => {
+            cx.report(&cx.client()?.get::<Vec<_>>(&["ledger", &id]).await?, |entries| show(entries))
+        }
+        Ledger::Export { file, format, peer } => export::run(cx, file, format, peer).await,
+        Ledger::Verify { file: None } => {
+            verdict(cx, cx.client()?.get(&["ledger", "verify"]).await?)
+        }
+        Ledger::Verify { file: Some(file) } => {
+            let check =
+                || anyhow::Ok(hansa_host::verify_export(BufReader::new(File::open(&file)?))?);
+            verdict(cx, check().with_context(|| file.display().to_string())?)
+        }
+    }
+}
+
+fn verdict(cx: &Context, audit: Audit) -> Result<()> {
+    cx.report(&audit, |Audit { ok, entries, faults, .. }| match ok {
+        true => format!("all {entries} entries verify"),
+        false => format!("the ledger does not verify:\n  {}", faults.join("\n  ")),
+    })?;
+    Ok(audit.ok.then_some(()).ok_or(Reported)?)
+}
+
+fn list(entries: &[EntryReport]) -> String {
+    if entries.is_empty() {
+        return "no entries".into();
+    }
+    let rows = entries.iter().map(|entry| {
+        [
+            format!("{:.8}", entry.task_id.to_string()),
+            term::time(entry.at),
+            entry.kind.clone(),
+            entry.author.clone(),
+            entry.counterparty.clone(),
+            entry.seq.to_string(),
+            entry.amount_micro.to_string(),
+        ]
+    });
+    term::table(["TASK", "SIGNED", "KIND", "FROM", "TO", "SEQ", "AMOUNT"], rows)
+}
+
+pub(crate) fn show(entries: &[EntryReport]) -> String {
+    let each = entries.iter().map(|entry| {
+        let EntryReport { author, counterparty, seq, .. } = entry;
+        let of_receipt =
+            |field: fn(&_) -> String| entry.receipt.as_ref().map(field).unwrap_or_default();
+        term::fields([
+            (&entry.kind, format!("entry {seq} of {author}'s log to {counterparty}")),
+            ("task", entry.task_id.to_string()),
+            ("signed", term::time(entry.at)),
+            ("for", of_receipt(|receipt| format!("{}, run on {}", receipt.offer, receipt.model))),
+            ("usage", of_receipt(|receipt| term::tokens(receipt.usage))),
+            (
+                "price",
+                of_receipt(|receipt| format!("{}, at most {}", receipt.price, receipt.cap_micro)),
+            ),
+            ("amount", entry.amount_micro.to_string()),
+            ("reason", entry.reason.clone().unwrap_or_default()),
+            ("answer hash", of_receipt(|receipt| receipt.result_hash.to_string())),
+            ("entry hash", entry.hash.to_string()),
+        ])
+    });
+    each.collect::<Vec<_>>().join("\n\n")
+}

@@ -1,0 +1,79 @@
+//! The entries that only an owner's command writes.
+
+use hansa_ledger::BillState;
+use hansa_protocol::{Body, Credits, NodeId, Refusal, TaskId, billing};
+
+use super::{Command, Handled, Parts, Step, intake};
+
+/// The amount that was given, waived or paid, or why nothing was signed.
+type Obeyed = Handled<Result<Credits, Refusal>>;
+
+fn refuse(reason: &str) -> Obeyed {
+    Ok(Err(Refusal::declined(reason)))
+}
+
+impl Parts {
+    pub(super) fn obey(
+        &mut self,
+        id: TaskId,
+        peer: NodeId,
+        command: Command,
+        step: &mut Step,
+    ) -> Obeyed {
+        if !step.accounts.get(peer).is_some_and(|account| account.is_compared()) {
+            return refuse(
+                "it is offline, and the two copies of the account must be compared first",
+            );
+        }
+        match command {
+            Command::Resolve => resolve(id, peer, step),
+            _ if step.accounts.is_frozen(peer) => Ok(Err(super::frozen())),
+            Command::Give(amount) => self.pay(peer, Body::Gift { id, amount }, step),
+            Command::Pay(task) => self.pay_disputed(peer, task, step),
+            Command::Waive => {
+                let bills = step.store.open_bills(step.accounts.me, peer)?;
+                if bills.is_empty() {
+                    return refuse("it has no unpaid or disputed receipt from this host");
+                }
+                bills.iter().try_for_each(|bill| self.provider.waive(peer, bill.task, step))?;
+                Ok(Ok(bills.iter().map(|bill| bill.amount).sum()))
+            }
+        }
+    }
+
+    /// The owner overrules a dispute. The order must still be this host's, and its cap hold.
+    fn pay_disputed(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Obeyed {
+        let me = step.accounts.me;
+        let bill = step.store.bill(peer, me, task)?;
+        let Some(bill) = bill.filter(|bill| bill.state == BillState::Disputed) else {
+            return refuse("that task has no disputed receipt for this host to pay");
+        };
+        let (usage, amount) = (bill.receipt.usage, bill.receipt.amount);
+        let order = intake::authenticate(bill.receipt.order, (me, peer, task), step);
+        if !order.is_ok_and(|order| billing::amount(&order, usage) == amount) {
+            return refuse("its amount does not follow from an order that this host signed");
+        }
+        let paid = self.pay(peer, Body::Payment { task, receipt: bill.hash, amount }, step)?;
+        self.client.follow_logs(peer, task, step)?;
+        Ok(paid)
+    }
+
+    fn pay(&self, peer: NodeId, body: Body, step: &mut Step) -> Obeyed {
+        let (amount, standing) = (body.paid(), self.client.standing(peer, step)?);
+        let allowed = step.terms.limits.allow_spending(amount, step.accounts.balance(), standing);
+        if allowed.is_ok() {
+            step.append(peer, body)?;
+        }
+        Ok(allowed.map(|()| amount))
+    }
+}
+
+fn resolve(id: TaskId, peer: NodeId, step: &mut Step) -> Obeyed {
+    let (account, key) = step.accounts.touch(peer, step.store)?;
+    if !account.resolve(key, id, step.now, step.store)? {
+        return refuse("the account is not frozen");
+    }
+    let total = account.paid();
+    step.close(peer, "it has signed a checkpoint, so the books are compared again".into());
+    Ok(Ok(total))
+}

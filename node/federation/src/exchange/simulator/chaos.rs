@@ -1,0 +1,142 @@
+//! One run: a small federation, and a few hundred steps of work and misfortune drawn from a seed.
+
+use std::time::Duration;
+
+use hansa_ledger::Limits;
+use hansa_protocol::{Credits, Refusal, TaskId};
+use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+
+use super::{
+    healing,
+    machine::{Image, blank, key},
+    model::Tally,
+    rogue::Rogue,
+    world::{DAY, World},
+};
+use crate::exchange::{Command, Input};
+
+const STEPS: usize = 300;
+
+/// Each run leaves some kinds of fault out, since each kind excuses things that the others do not.
+struct Chaos {
+    world: World,
+    random: StdRng,
+    mangles: bool,
+    restores: bool,
+    lapses: bool,
+    copies: Vec<Vec<Image>>,
+    placed: Vec<(usize, usize, TaskId)>,
+}
+
+pub(super) fn run(seed: u64) -> Tally {
+    let mut random = StdRng::seed_from_u64(seed);
+    let mut limit =
+        |least| Credits(if random.random() { 10_000 } else { random.random_range(least..300) });
+    let (allowance, earn_daily, earn_daily_per_peer) = (limit(100), limit(60), limit(60));
+    let (earn_per_task, spend_daily, min_balance) = (limit(40), limit(60), Credits(20));
+    let limits =
+        Limits { earn_daily, earn_daily_per_peer, earn_per_task, spend_daily, min_balance };
+    let hosts = random.random_range(2..=3);
+    let mut world = World::new(hosts, allowance, limits, random.random_range(1..=3));
+    let rogue = Rogue::new(hosts, world.charter.hash(), StdRng::seed_from_u64(random.random()));
+    world.rogue = random.random_bool(0.3).then_some(rogue);
+    world.skews.fill_with(|| Duration::from_secs(random.random_range(0..700)));
+    let [mangles, restores, lapses] = [0.25, 0.4, 0.1].map(|chance| random.random_bool(chance));
+    let (copies, placed) = (vec![vec![blank()]; hosts], Vec::new());
+
+    let mut chaos = Chaos { world, random, mangles, restores, lapses, copies, placed };
+    healing::link_all(&mut chaos.world);
+    (0..STEPS).for_each(|_| chaos.step());
+    healing::heal_and_check(&mut chaos.world);
+    chaos.world.model.tally
+}
+
+impl Chaos {
+    fn step(&mut self) {
+        let Self { world, random, .. } = self;
+        let host = random.random_range(0..world.hosts.len());
+        let peer = (host + random.random_range(1..world.size())) % world.size();
+        match random.random_range(0..100) {
+            0..38 => self.deliver(),
+            38..68 => world.sync(host),
+            68..76 => {
+                let cap = Credits(random.random_range(24..60));
+                self.placed.push((host, peer, world.place(host, peer, random.random(), cap)));
+            }
+            76..86 => drop(world.write(host, "é", random.random_bool(0.7))),
+            86..89 => world.input(host, Input::Tick),
+            89..92 if !world.wires.contains_key(&(host, peer)) => world.link(host, peer),
+            89..92 => self.misbehave(host),
+            92..94 => self.command(host, peer),
+            _ => self.misfortune(host, peer),
+        }
+    }
+
+    /// Some messages on one link move. Those on the others are delayed.
+    fn deliver(&mut self) {
+        let busy = self.world.wires.iter().filter(|(_, wire)| !wire.is_empty());
+        let busy: Vec<_> = busy.map(|(ends, _)| *ends).collect();
+        let Some(&(from, to)) = busy.choose(&mut self.random) else { return };
+        if self.mangles && self.random.random_ratio(1, 25) {
+            self.world.model.disputes_are_fair = true;
+            let wire = self.world.wires.get_mut(&(from, to)).unwrap();
+            let other = self.random.random_range(0..wire.len());
+            match self.random.random_range(0..3) {
+                0 => drop(wire.remove(other)),
+                1 => wire.push_back(wire[other].clone()),
+                _ => wire.swap(0, other),
+            }
+        }
+        (0..self.random.random_range(1..5)).for_each(|_| _ = self.world.deliver(from, to));
+    }
+
+    fn misbehave(&mut self, victim: usize) {
+        let World { rogue, wires, hosts, now, .. } = &mut self.world;
+        if let Some((rogue, wire)) = rogue.as_mut().zip(wires.get_mut(&(hosts.len(), victim))) {
+            (0..3).for_each(|_| wire.extend(rogue.act(victim, *now)));
+        }
+    }
+
+    fn command(&mut self, host: usize, peer: usize) {
+        let Self { world, random, .. } = self;
+        let command = match (random.random_range(0..6), self.placed.choose(random)) {
+            (0 | 1, Some(&(client, provider, task))) => {
+                return world.input(client, Input::Cancel(key(provider).id(), task));
+            }
+            (2, Some(&(client, provider, task))) => {
+                return drop(world.command(client, provider, Command::Pay(task)));
+            }
+            (3, _) => Command::Waive,
+            (4, _) => Command::Resolve,
+            _ => Command::Give(Credits(random.random_range(1..100))),
+        };
+        drop(world.command(host, peer, command));
+    }
+
+    fn misfortune(&mut self, host: usize, peer: usize) {
+        let Self { world, random, .. } = self;
+        match random.random_range(0..16) {
+            0 => world.crash(host),
+            1 => {
+                world.sync_and_perform(host, random.random_range(0..3));
+                world.crash(host);
+            }
+            2 => world.cut(host, peer),
+            3 => world.link(host, peer),
+            4 => {
+                let Some(job) = world.hosts[host].running.pop_back() else { return };
+                world.input(host, Input::Done(job.client, job.task, Err(Refusal::failed("broke"))));
+            }
+            5 => world.now = world.now.plus(DAY * random.random_range(0..2)),
+            6 if self.lapses => {
+                (world.now, world.model.disputes_are_fair) = (world.now.plus(DAY * 16), true);
+                world.input(host, Input::Sweep);
+            }
+            7..11 if self.restores => self.copies[host].push(world.back_up(host)),
+            11..13 if self.restores => {
+                world.restore(host, self.copies[host].choose(random).unwrap())
+            }
+            _ => world.deliver_all(),
+        }
+    }
+}

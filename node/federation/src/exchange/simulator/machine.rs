@@ -1,0 +1,85 @@
+//! One honest host: its exchange, its disk, and the effects that wait for the next sync.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, LazyLock},
+};
+
+use hansa_ledger::Tables;
+use hansa_protocol::{Charter, HostKey, NodeId, Sealer, Timestamp, Verified};
+use rusqlite::{Connection, MAIN_DB};
+
+use crate::exchange::{Effect, Exchange, Input, Job, Terms};
+
+/// The bytes of a database.
+pub(super) type Image = Vec<u8>;
+
+pub(super) fn blank() -> Image {
+    static BLANK: LazyLock<Image> = LazyLock::new(|| {
+        hansa_store::scratch(&[hansa_ledger::SCHEMA]).unwrap().serialize(MAIN_DB).unwrap().to_vec()
+    });
+    BLANK.clone()
+}
+
+pub(super) fn key(host: usize) -> HostKey {
+    static KEYS: LazyLock<Vec<HostKey>> =
+        LazyLock::new(|| (0..8).map(|seed| HostKey::from_seed([seed; 32])).collect());
+    KEYS[host].clone()
+}
+
+pub(super) struct Machine {
+    pub(super) id: NodeId,
+    pub(super) exchange: Exchange,
+    pub(super) running: VecDeque<Job>,
+    db: Connection,
+    unsynced: Vec<Effect>,
+    sealer: Sealer,
+}
+
+impl Machine {
+    pub(super) fn boot(
+        host: usize,
+        image: &[u8],
+        charter: &Verified<Charter>,
+        terms: Arc<Terms>,
+    ) -> Self {
+        let mut db = Connection::open_in_memory().unwrap();
+        db.deserialize_read_exact(MAIN_DB, image, image.len(), false).unwrap();
+        db.set_prepared_statement_cache_capacity(64);
+        let (id, sealer) = (key(host).id(), Sealer::new(&key(host), "test"));
+        let mut tables = Tables::new(&db, id, &sealer);
+        let exchange = Exchange::load(key(host), charter, terms, &mut tables).unwrap();
+        Self { id, exchange, running: VecDeque::new(), db, unsynced: Vec::new(), sealer }
+    }
+
+    pub(super) fn tables(&self) -> Tables<'_> {
+        Tables::new(&self.db, self.id, &self.sealer)
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.db.is_autocommit()
+    }
+
+    pub(super) fn input(&mut self, now: Timestamp, input: Input) {
+        if self.is_synced() {
+            self.db.execute_batch("BEGIN").unwrap();
+        }
+        let mut tables = Tables::new(&self.db, self.id, &self.sealer);
+        self.unsynced.extend(self.exchange.handle(now, input, &mut tables).unwrap());
+    }
+
+    /// Commits, and only then gives up the effects, as the desk does.
+    pub(super) fn sync(&mut self) -> Vec<Effect> {
+        self.db.execute_batch("COMMIT").unwrap();
+        std::mem::take(&mut self.unsynced)
+    }
+
+    /// What would be on the disk after a power cut. The machine must then be booted again, unless
+    /// it was synced.
+    pub(super) fn image(&mut self) -> Image {
+        if !self.is_synced() {
+            self.db.execute_batch("ROLLBACK").unwrap();
+        }
+        self.db.serialize(MAIN_DB).unwrap().to_vec()
+    }
+}

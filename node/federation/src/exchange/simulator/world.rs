@@ -1,0 +1,279 @@
+//! Hosts, joined by queues and driven by a clock that a test controls.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
+
+use hansa_ledger::{AccountState, Limits};
+use hansa_protocol::{
+    Charter, Credits, Finish, NodeId, Offer, Price, Refusal, Target, TaskId, Timestamp, Usage,
+    Verified, wire::Message,
+};
+
+use super::{
+    machine::{Image, Machine, blank, key},
+    model::Model,
+    rogue::Rogue,
+    trace,
+};
+use crate::exchange::{Command, Effect, Input, Job, Outcome, Placement, Served, Terms, Update};
+
+/// What every job's tokens come to.
+pub(super) const COST: Credits = Credits(10 + 4 * 5);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const NO_LIMITS: Limits = Limits {
+    earn_daily: Credits::MAX,
+    earn_daily_per_peer: Credits::MAX,
+    earn_per_task: Credits::MAX,
+    spend_daily: Credits::MAX,
+    min_balance: Credits::ZERO,
+};
+
+fn offer(agent: bool) -> Offer {
+    let target = if agent { Target::Agent("a".into()) } else { Target::Model("m".into()) };
+    Offer { target, price: Price::DEFAULT, max_tokens: 100, context_window: 1000, with: Vec::new() }
+}
+
+pub(super) struct World {
+    pub(super) charter: Verified<Charter>,
+    terms: Arc<Terms>,
+    pub(super) hosts: Vec<Machine>,
+    /// Its number is the one after the last honest host's.
+    pub(super) rogue: Option<Rogue>,
+    /// What is in flight from one host to another. A pair without a link has no queue.
+    pub(super) wires: BTreeMap<(usize, usize), VecDeque<Message>>,
+    pub(super) now: Timestamp,
+    /// How far each host's clock is ahead.
+    pub(super) skews: Vec<Duration>,
+    pub(super) model: Model,
+    pub(super) texts: BTreeMap<TaskId, String>,
+    pub(super) outcomes: BTreeMap<TaskId, Outcome>,
+    obeyed: Option<Result<Credits, Refusal>>,
+    ids: u32,
+}
+
+impl World {
+    /// Each host shares one model and one agent.
+    pub(super) fn new(hosts: usize, allowance: Credits, limits: Limits, slots: u32) -> Self {
+        let (name, founder) = ("test".parse().unwrap(), key(0).id());
+        let (founder_name, at) = ("zero".parse().unwrap(), Timestamp(0));
+        let charter = Charter { name, founder, founder_name, recovery: founder, allowance, at };
+        let charter = Verified::sign(charter, &key(0));
+        let terms = Arc::new(Terms { offers: vec![offer(false), offer(true)], slots, limits });
+        let boot = |host| Machine::boot(host, &blank(), &charter, terms.clone());
+        Self {
+            hosts: (0..hosts).map(boot).collect(),
+            rogue: None,
+            wires: BTreeMap::new(),
+            now: at.plus(DAY),
+            skews: vec![Duration::ZERO; hosts],
+            model: Model::new(hosts, allowance, limits),
+            texts: BTreeMap::new(),
+            outcomes: BTreeMap::new(),
+            obeyed: None,
+            ids: 0,
+            charter,
+            terms,
+        }
+    }
+
+    /// How many hosts there are, the rogue included.
+    pub(super) fn size(&self) -> usize {
+        self.hosts.len() + usize::from(self.rogue.is_some())
+    }
+
+    pub(super) fn state(&self, host: usize, peer: usize) -> Option<AccountState> {
+        self.hosts[host].exchange.accounts.get(key(peer).id()).map(|account| account.state())
+    }
+
+    /// The input is handled at once. Nothing comes of it until [`sync`](Self::sync).
+    pub(super) fn input(&mut self, host: usize, input: Input) {
+        if let Some(machine) = self.hosts.get_mut(host) {
+            trace(format_args!("{host} handles {input:?}"));
+            machine.input(self.now.plus(self.skews[host]), input);
+        }
+    }
+
+    pub(super) fn sync(&mut self, host: usize) {
+        self.sync_and_perform(host, usize::MAX);
+    }
+
+    /// Commits, and performs only so many of the effects, as a host that is about to crash.
+    pub(super) fn sync_and_perform(&mut self, host: usize, effects: usize) {
+        let Some(machine) = self.hosts.get_mut(host).filter(|machine| !machine.is_synced()) else {
+            return;
+        };
+        trace(format_args!("{host} syncs"));
+        let all = machine.sync();
+        self.model.synced(host, machine);
+        all.into_iter().take(effects).for_each(|effect| self.perform(host, effect));
+    }
+
+    fn perform(&mut self, host: usize, effect: Effect) {
+        match effect {
+            Effect::Send(peer, message) => {
+                self.model.sent(host, &message);
+                let wire = self.wires.get_mut(&(host, number(peer)));
+                wire.into_iter().for_each(|wire| wire.push_back(message.clone()));
+            }
+            Effect::Close(peer, reason) => {
+                self.model.closed(number(peer), &reason);
+                self.cut(host, number(peer));
+            }
+            Effect::Run(job) => {
+                self.model.ran(host, &job);
+                self.hosts[host].running.push_back(job);
+            }
+            Effect::Update(task, Update::Text(text)) => {
+                *self.texts.entry(task).or_default() += &text
+            }
+            Effect::Update(task, Update::Closed(outcome)) => {
+                self.model.ended(&outcome);
+                self.outcomes.insert(task, outcome);
+            }
+            Effect::Obeyed(_, obeyed) => self.obeyed = Some(obeyed),
+            Effect::Update(..) | Effect::Stop(..) => {}
+        }
+    }
+
+    /// A consistent copy of a running host's database.
+    pub(super) fn back_up(&mut self, host: usize) -> Image {
+        self.sync(host);
+        self.hosts[host].image()
+    }
+
+    /// Loses what was not synced, and starts the host again.
+    pub(super) fn crash(&mut self, host: usize) {
+        self.model.count(if self.hosts[host].is_synced() { "crash" } else { "lost commit" });
+        trace(format_args!("{host} crashes"));
+        let image = self.hosts[host].image();
+        self.boot(host, &image);
+    }
+
+    pub(super) fn restore(&mut self, host: usize, image: &[u8]) {
+        trace(format_args!("{host} is restored"));
+        self.boot(host, image);
+        self.model.restored(host, &self.hosts[host]);
+    }
+
+    /// Its peers do not notice until they are linked again.
+    fn boot(&mut self, host: usize, image: &[u8]) {
+        self.wires.retain(|(from, to), _| ![*from, *to].contains(&host));
+        self.hosts[host] = Machine::boot(host, image, &self.charter, self.terms.clone());
+    }
+
+    /// Replaces whatever link the two had.
+    pub(super) fn link(&mut self, a: usize, b: usize) {
+        self.sync(a);
+        self.sync(b);
+        self.wires.extend([((a, b), VecDeque::new()), ((b, a), VecDeque::new())]);
+        for (host, peer) in [(a, b), (b, a)] {
+            match self.rogue.as_mut().filter(|_| host == self.hosts.len()) {
+                Some(rogue) => drop(self.wires.insert((host, peer), rogue.link_up(peer).into())),
+                None => self.input(host, Input::LinkUp(key(peer).id())),
+            }
+        }
+    }
+
+    /// What was in flight is lost.
+    pub(super) fn cut(&mut self, a: usize, b: usize) {
+        for (from, to) in [(a, b), (b, a)] {
+            if self.wires.remove(&(from, to)).is_some() {
+                self.input(from, Input::LinkDown(key(to).id()));
+            }
+        }
+    }
+
+    fn next_id(&mut self) -> TaskId {
+        self.ids += 1;
+        TaskId([self.ids.to_be_bytes(); 3].concat().try_into().unwrap())
+    }
+
+    pub(super) fn place(
+        &mut self,
+        client: usize,
+        provider: usize,
+        agent: bool,
+        cap: Credits,
+    ) -> TaskId {
+        let task = self.next_id();
+        self.model.ordered(task, client, provider, cap);
+        let (provider, offer, request) = (key(provider).id(), offer(agent), b"{}".to_vec());
+        let (parent, max_tokens, max_cost) = (task, 100, Some(cap));
+        let order = Placement { task, parent, provider, offer, request, max_tokens, max_cost };
+        self.input(client, Input::Place(order.into()));
+        task
+    }
+
+    pub(super) fn command(
+        &mut self,
+        host: usize,
+        peer: usize,
+        command: Command,
+    ) -> Result<Credits, Refusal> {
+        let id = self.next_id();
+        self.model.commanded(id, command);
+        self.input(host, Input::Command(id, key(peer).id(), command));
+        self.sync(host);
+        self.obeyed.take().unwrap()
+    }
+
+    pub(super) fn deliver(&mut self, from: usize, to: usize) -> bool {
+        let Some(message) = self.wires.get_mut(&(from, to)).and_then(VecDeque::pop_front) else {
+            return false;
+        };
+        match self.rogue.as_mut().filter(|_| to == self.hosts.len()) {
+            Some(rogue) => {
+                self.wires.get_mut(&(to, from)).unwrap().extend(rogue.hear(from, message))
+            }
+            None => self.input(to, Input::Message(key(from).id(), message)),
+        }
+        true
+    }
+
+    pub(super) fn deliver_all(&mut self) {
+        while self.wires.values().any(|wire| !wire.is_empty())
+            || !self.hosts.iter().all(Machine::is_synced)
+        {
+            for (from, to) in self.wires.keys().copied().collect::<Vec<_>>() {
+                while self.deliver(from, to) {}
+            }
+            (0..self.hosts.len()).for_each(|host| self.sync(host));
+        }
+    }
+
+    /// Has a host's oldest job write `text`, and finish if `last`.
+    pub(super) fn write(&mut self, host: usize, text: &str, last: bool) -> bool {
+        let Some(Job { client, task, .. }) = self.hosts[host].running.front().cloned() else {
+            return false;
+        };
+        self.input(host, Input::Output(client, task, text.into()));
+        if last {
+            self.hosts[host].running.pop_front();
+            let (model, usage, finish) = ("m".into(), Usage::counted(10, 5), Finish::Complete);
+            self.input(host, Input::Done(client, task, Ok(Served { model, usage, finish })));
+        }
+        true
+    }
+
+    /// Delivers and works until nothing is left to do.
+    pub(super) fn settle(&mut self) {
+        self.deliver_all();
+        while (0..self.hosts.len()).filter(|host| self.write(*host, "done", true)).count() > 0 {
+            self.deliver_all();
+        }
+    }
+
+    /// Lets `time` pass, and every host sweep.
+    pub(super) fn sweep_after(&mut self, time: Duration) {
+        self.now = self.now.plus(time);
+        (0..self.hosts.len()).for_each(|host| self.input(host, Input::Sweep));
+        self.deliver_all();
+    }
+}
+
+pub(super) fn number(id: NodeId) -> usize {
+    (0..).find(|host| key(*host).id() == id).unwrap()
+}

@@ -1,0 +1,174 @@
+//! The reports on credits and the ledger.
+
+use hansa_ledger::AccountState;
+use hansa_protocol::{Credits, Hash, NodeId, Price, TaskId, Timestamp, Usage};
+use serde::{Deserialize, Serialize};
+
+/// A host's balance and accounts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Balance {
+    /// The allowance, plus all received, less all paid.
+    pub balance_micro: i64,
+    /// What each member starts with.
+    pub allowance_micro: Credits,
+    /// The most that open orders may still cost.
+    pub held_micro: Credits,
+    /// One account for each peer that this host has traded with.
+    pub accounts: Vec<AccountReport>,
+    /// The owner's limits, and today's use of them.
+    pub limits: Vec<LimitReport>,
+    /// When the daily limits reset.
+    pub resets_at: Timestamp,
+    /// The members whose balance is flagged, or all if all were asked for.
+    pub members: Vec<MemberBalance>,
+}
+
+/// One `earn` or `spend` setting.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LimitReport {
+    /// Its key under `federation.economy`.
+    pub key: String,
+    /// Its value.
+    pub limit_micro: Credits,
+    /// For a daily limit, what was billed or paid today; for the limit per peer, the most to one.
+    pub used_micro: Option<Credits>,
+    /// For a daily limit, what open orders may add to that.
+    pub held_micro: Option<Credits>,
+}
+
+/// A member's balance, by the newest signed totals that this host has heard of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct MemberBalance {
+    /// Its name.
+    pub name: String,
+    /// Its node id.
+    pub node_id: NodeId,
+    /// The allowance, plus all received, less all paid.
+    pub balance_micro: i64,
+    /// Whether it has signed for more than it had.
+    pub overdrawn: bool,
+    /// How much of the balance came from other members' overdrafts, and so may be made up.
+    pub inflated_micro: Credits,
+}
+
+/// The account with one peer.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AccountReport {
+    /// The peer's name.
+    pub peer: String,
+    /// Its node id.
+    pub node_id: NodeId,
+    /// All paid to it.
+    pub paid_micro: Credits,
+    /// All received from it.
+    pub received_micro: Credits,
+    /// Whether the two copies agree.
+    pub state: AccountState,
+    /// What this host has billed it, and it has not paid.
+    pub due_micro: Credits,
+    /// What it has billed this host, and this host has not paid.
+    pub owed_micro: Credits,
+    /// The part of those two that is disputed.
+    pub disputed_micro: Credits,
+    /// Whether this host has resolved a frozen account, and the peer has yet to.
+    pub awaits_peer: bool,
+    /// The evidence of each fork that this host has seen in it.
+    pub forks: Vec<ForkReport>,
+}
+
+/// Proof that a log's author signed a header that is not in this host's copy.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ForkReport {
+    /// The name of the log's author.
+    pub author: String,
+    /// Whether a checkpoint has come since.
+    pub resolved: bool,
+    /// This host's header at that position, or else its newest.
+    pub held: Option<HeaderReport>,
+    /// The header that does not fit.
+    pub shown: HeaderReport,
+}
+
+/// A signed header.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct HeaderReport {
+    /// Its position.
+    pub seq: u64,
+    /// When it was signed, by its author's clock.
+    pub at: Timestamp,
+    /// The total that it states.
+    pub total_paid_micro: Credits,
+    /// Its digest.
+    pub hash: Hash,
+    /// Its bytes and signature, in base64.
+    pub signed: String,
+}
+
+/// Which entries to list. Times are by each author's clock.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct EntryFilter {
+    /// Only the account with this member.
+    pub peer: Option<String>,
+    /// Only those signed at this time or later.
+    pub since: Option<Timestamp>,
+    /// Only those signed before this time.
+    pub before: Option<Timestamp>,
+    /// The most to list; 50 if it is not given.
+    pub limit: Option<u32>,
+}
+
+/// One entry of the ledger.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EntryReport {
+    /// The task that it is about; a gift or a checkpoint has an id of its own.
+    pub task_id: TaskId,
+    /// `receipt`, `payment`, `dispute`, `waiver`, `gift` or `checkpoint`.
+    pub kind: String,
+    /// The name of the host that signed it.
+    pub author: String,
+    /// The name of the other side.
+    pub counterparty: String,
+    /// Its position in the author's log.
+    pub seq: u64,
+    /// When it was signed, by the author's clock.
+    pub at: Timestamp,
+    /// What it bills or pays.
+    pub amount_micro: Credits,
+    /// All that the author had paid the counterparty by then.
+    pub total_paid_micro: Credits,
+    /// The digest of its header.
+    pub hash: Hash,
+    /// The digest of the header before it.
+    pub previous: Hash,
+    /// What a receipt claims.
+    pub receipt: Option<ReceiptReport>,
+    /// Why a dispute was made.
+    pub reason: Option<String>,
+}
+
+/// What a receipt claims.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ReceiptReport {
+    /// What was ordered.
+    pub offer: String,
+    /// The model that ran.
+    pub model: String,
+    /// Its tokens.
+    pub usage: Usage,
+    /// The price in the order.
+    pub price: Price,
+    /// The cap in the order.
+    pub cap_micro: Credits,
+    /// The SHA-256 of the answer's text.
+    pub result_hash: Hash,
+}
