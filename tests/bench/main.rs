@@ -1,9 +1,10 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
-//! `cargo bench -- calls`, `failover`, `model` or `crowd`.
+//! `cargo bench -- calls`, `failover`, `model`, `crowd`, `million` or `kills`.
 #![cfg(test)]
 
 mod calls;
 mod crowd;
+mod million;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -23,6 +24,13 @@ async fn main() {
     }
     if wanted("crowd") {
         crowd::run().await;
+    }
+    if wanted("million") {
+        million::run().await;
+    }
+    if wanted("kills") {
+        let paid = support::killing::survive(200).await;
+        println!("after 200 kill -9 under load, the books agree on {paid} paid tasks");
     }
 }
 

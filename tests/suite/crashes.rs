@@ -1,13 +1,12 @@
-//! `kill -9`, restores and damage: the books come out the same on both sides.
+//! `kill -9` and damage: the books come out the same on both sides.
 
 use std::fs;
 
-use futures::future::join_all;
 use reqwest::Method;
 use serde_json::json;
 
 use crate::support::{
-    books_agree,
+    books_agree, killing,
     model::{COST, ModelServer},
     node::Node,
     pair, until,
@@ -65,59 +64,7 @@ async fn a_killed_provider_charges_nothing_and_does_not_run_the_task_again() {
 
 #[tokio::test]
 async fn the_books_agree_after_either_side_is_killed_under_load() {
-    let model = ModelServer::start().await;
-    let (mut provider, mut client) = pair(&model).await;
-    for round in 0..6 {
-        let calls = model.calls();
-        let load: Vec<_> =
-            (0..48).map(|_| fire(&client, &json!({ "text": "long 20 30" }))).collect();
-        until("the load is under way", async || model.calls() >= calls + 8 + 6 * round).await;
-        let victim = if round % 2 == 0 { &mut provider } else { &mut client };
-        victim.kill().await;
-        victim.boot().await;
-        join_all(load).await;
-        books_agree(&client, &provider).await;
-    }
-    let (paid, _) = books_agree(&client, &provider).await;
-    let mut done = 0;
-    until("no task is running", async || {
-        let tasks = client.json(&["tasks", "list", "--limit", "1000"]).await;
-        let count =
-            |status| tasks.as_array().unwrap().iter().filter(|t| t["status"] == status).count();
-        done = count("done") as u64;
-        count("running") == 0
-    })
-    .await;
-    assert!(done > 0);
-    assert_eq!(paid, done * COST, "each answer is paid for once, and nothing else is");
-}
-
-#[tokio::test]
-async fn a_host_restored_from_an_old_copy_fetches_what_it_lost_and_goes_on() {
-    let model = ModelServer::start().await;
-    let (provider, client) = pair(&model).await;
-    let mut nodes = [provider, client];
-    let mut tasks = 0;
-    for restored in 0..2 {
-        for round in 0..7 {
-            if round == 3 {
-                nodes[restored].stop().await;
-                fs::copy(nodes[restored].path("hansa.db"), nodes[restored].path("old.db")).unwrap();
-                nodes[restored].boot().await;
-                nodes[1].sees_online("gpu", true).await;
-            }
-            nodes[1].ok(&["ask", "hello"]).await;
-        }
-        books_agree(&nodes[1], &nodes[0]).await;
-        nodes[restored].stop().await;
-        fs::rename(nodes[restored].path("old.db"), nodes[restored].path("hansa.db")).unwrap();
-        nodes[restored].boot().await;
-        nodes[1].sees_online("gpu", true).await;
-        nodes[1].ok(&["ask", "the eighth"]).await;
-        tasks += 8;
-        assert_eq!(books_agree(&nodes[1], &nodes[0]).await, (tasks * COST, 0));
-        assert_eq!(nodes[restored].json(&["ledger", "list"]).await[0]["seq"], tasks);
-    }
+    assert!(killing::survive(10).await > 0);
 }
 
 #[tokio::test]

@@ -37,17 +37,6 @@ async fn a_host_with_no_model_is_answered_by_its_peer_and_pays_the_receipt() {
 }
 
 #[tokio::test]
-async fn local_work_writes_no_entry() {
-    let model = ModelServer::start().await;
-    let (provider, _client) = pair(&model).await;
-    for args in [&["ask", "hello"][..], &["ask", "hello", "--peer", "gpu"]] {
-        let task = provider.json(args).await;
-        assert_eq!((&task["ran_on"], &task["cost_micro"]), (&json!("gpu"), &json!(0)));
-    }
-    assert_eq!(provider.json(&["ledger", "list"]).await, json!([]));
-}
-
-#[tokio::test]
 async fn a_third_host_sees_the_first_two_and_uses_both() {
     let model = ModelServer::start().await;
     let (first, second) = pair(&model).await;

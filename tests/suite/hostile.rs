@@ -14,7 +14,7 @@ use crate::{
         books_agree,
         model::{COST, ModelServer},
         node::Node,
-        pair,
+        pair, until,
     },
 };
 
@@ -174,6 +174,37 @@ async fn a_signed_receipt_that_does_not_hold_is_disputed_and_never_paid() {
     let count = |kind| entries.as_array().unwrap().iter().filter(|e| e["kind"] == kind).count();
     assert_eq!([count("receipt"), count("dispute"), count("payment")], [10, 4, 1]);
     assert_eq!(client.json(&["credits"]).await["accounts"][0]["paid_micro"], COST);
+    client.ok(&["ledger", "verify"]).await;
+}
+
+#[tokio::test]
+async fn fifty_thousand_tokens_for_a_yes_are_disputed_until_the_owner_pays_or_the_provider_waives()
+{
+    let (client, mut rogue, mut link) = rogue_provider().await;
+    let (key, mut disputed) = (rogue.key.clone(), Vec::new());
+    for beyond_cap in [0, 1] {
+        let (asking, task, mut receipt) = answer_yes(&client, &mut link).await;
+        receipt.usage = Usage::counted(10, 50_000);
+        receipt.amount = receipt.order.peek().unwrap().cap + Credits(beyond_cap);
+        receipt.model = "=1+1;@x,\"\n\u{1b}[2J".into();
+        link.send(Message::Books(Books::Entries(vec![rogue.entry(Body::Receipt(receipt), &key)])))
+            .await;
+        link.send(Message::Provider(task, FromProvider::Finished)).await;
+        assert!(asking.await.unwrap()["error"].as_str().unwrap().contains("disputed"));
+        disputed.push(task);
+    }
+    assert!(client.ok(&["credits"]).await.contains("is disputed with rogue"));
+    let csv = client.ok(&["ledger", "export", "--format", "csv"]).await;
+    assert!(csv.contains(r#","'=1+1;'@x,"" \u{1b}[2J","#) && csv.lines().count() == 5, "{csv}");
+
+    let paid =
+        client.json(&["credits", "pay", &disputed[0].to_string()]).await["amount_micro"].clone();
+    client.fails(&["credits", "pay", &disputed[0].to_string()], "no dispute").await;
+    client.fails(&["credits", "pay", &disputed[1].to_string()], "does not follow").await;
+    let waiver = rogue.entry(Body::Waiver { task: disputed[1], receipt: Hash::default() }, &key);
+    link.send(Message::Books(Books::Entries(vec![waiver]))).await;
+    until("nothing is owed", async || client.account("rogue").await["owed_micro"] == 0).await;
+    assert_eq!(client.account("rogue").await["paid_micro"], paid);
     client.ok(&["ledger", "verify"]).await;
 }
 

@@ -38,6 +38,19 @@ async fn usage_is_counted_when_it_comes_last_and_estimated_when_it_never_does() 
 }
 
 #[tokio::test]
+async fn honest_answers_of_one_token_a_byte_in_chinese_or_code_are_paid_in_full() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    let mut paid = 0;
+    for prompt in ["dense 汉萨同盟是中世纪的商业联盟", "dense fn f(){x[0]^=!y<<1;}"] {
+        let task = client.json(&["ask", prompt]).await;
+        assert_eq!(task["usage"]["output_tokens"], "echo: ".len() + prompt.len());
+        paid += task["cost_micro"].as_u64().unwrap();
+    }
+    assert_eq!(books_agree(&client, &provider).await, (paid, 0));
+}
+
+#[tokio::test]
 async fn an_honest_provider_cuts_impossible_counts_down_and_is_paid() {
     let model = ModelServer::start().await;
     let (provider, client) = pair(&model).await;

@@ -1,9 +1,13 @@
-//! Small networks of namespaces, bridges and NAT.
+//! Small networks of namespaces, bridges and NAT, and small disks.
 //!
 //! A test runs itself again inside a network namespace of its own, and builds the rest from there.
 //! Nothing touches the machine's network, and it all goes when the processes do.
 
-use std::process::{Child, Command, Stdio};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
 
 use serde_json::{Value, json};
 
@@ -24,7 +28,9 @@ pub(crate) fn isolated() -> bool {
         return true;
     }
     let mut unshare = Command::new("unshare");
-    unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user")).arg("--net");
+    unshare
+        .args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"))
+        .args(["--net", "--mount"]);
     let path = format!("{}:/usr/sbin:/sbin", std::env::var("PATH").unwrap());
     for (program, package) in [("ip", "iproute2"), ("nft", "nftables"), ("nsenter", "util-linux")] {
         if Command::new(program).env("PATH", &path).arg("-V").output().is_err() {
@@ -139,5 +145,25 @@ impl Machine {
 impl Drop for Machine {
     fn drop(&mut self) {
         drop(self.0.kill().and_then(|()| self.0.wait()));
+    }
+}
+
+/// A file system of a few megabytes, which takes a folder's place and its contents.
+pub(crate) struct SmallDisk(PathBuf);
+
+impl SmallDisk {
+    pub(crate) fn under(folder: &Path) -> Self {
+        let at = folder.display();
+        run(&[], &format!("cd '{at}'; mount -t tmpfs -o size=8m tmpfs '{at}'; cp -a . '{at}'"));
+        Self(folder.into())
+    }
+
+    pub(crate) fn fill(&self) {
+        let full = fs::write(self.0.join("filler"), vec![1; 8 << 20]).unwrap_err();
+        assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
+    }
+
+    pub(crate) fn free(&self) {
+        fs::remove_file(self.0.join("filler")).unwrap();
     }
 }

@@ -119,7 +119,11 @@ impl ModelServer {
             _ => say(&format!("echo: {prompt:.60}")).await,
         }
         send(json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] })).await;
-        let written = if words[0] == "boast" { 50_000 } else { 5 };
+        let written = match words[0] {
+            "boast" => 50_000,
+            "dense" => "echo: ".len() + prompt.len(),
+            _ => 5,
+        };
         if words[0] != "uncounted" {
             let usage = json!({ "prompt_tokens": 10, "completion_tokens": written });
             send(json!({ "choices": [], "usage": usage })).await;

@@ -110,6 +110,16 @@ impl Node {
         self.process.take().unwrap().kill().await.unwrap();
     }
 
+    /// Stops the host, runs `change` on its home, and starts it again.
+    pub(crate) async fn while_stopped(
+        &mut self,
+        change: impl FnOnce(&Self) -> std::io::Result<()>,
+    ) {
+        self.stop().await;
+        change(self).unwrap();
+        self.boot().await;
+    }
+
     pub(crate) async fn stop(&mut self) {
         self.ok(&["stop"]).await;
         assert!(self.process.take().unwrap().wait().await.unwrap().success());
@@ -197,6 +207,13 @@ impl Node {
             peer["online"] == true && peer["offers"].as_array().unwrap().contains(&json!(offer))
         })
         .await;
+    }
+
+    /// Its account with a peer, from `credits`.
+    pub(crate) async fn account(&self, peer: &str) -> Value {
+        let credits = self.json(&["credits"]).await;
+        let mut accounts = credits["accounts"].as_array().unwrap().iter();
+        accounts.find(|line| line["peer"] == peer).cloned().unwrap_or_default()
     }
 
     /// What it has paid and received, once nothing is held and the account is in sync.

@@ -209,7 +209,9 @@ impl Model {
                 assert!(order.cap <= self.limits.earn_per_task);
             }
             Body::Dispute { reason, .. } => {
-                let excused = self.disputes_are_fair || !self.is_honest(*to);
+                // An old copy can deny a task that a newer copy, restored later, goes on to bill.
+                let excused = self.disputes_are_fair
+                    || self.disks.get(*to).is_none_or(|disk| disk.restores > 1);
                 assert!(excused, "host {from} disputed the honest host {to}: {reason}");
             }
             Body::Gift { amount, .. } => assert_eq!(self.gifts[task], *amount),
