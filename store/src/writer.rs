@@ -2,7 +2,7 @@
 
 use std::thread::{self, JoinHandle};
 
-use rusqlite::Connection;
+use rusqlite::{Connection, TransactionState};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::StoreError;
@@ -96,6 +96,12 @@ fn in_savepoint<T>(
     connection: &Connection,
     job: impl FnOnce(&Connection) -> Result<T, StoreError>,
 ) -> Result<T, StoreError> {
+    // A savepoint copies each page that its job changes. With nothing to protect, undo it all.
+    if connection.transaction_state(None::<&str>)? != TransactionState::Write
+        && !connection.is_autocommit()
+    {
+        return job(connection).inspect_err(|_| drop(connection.execute_batch("ROLLBACK; BEGIN")));
+    }
     execute(connection, "SAVEPOINT job")?;
     let done = job(connection);
     let undone = if done.is_err() { execute(connection, "ROLLBACK TO job") } else { Ok(()) };

@@ -73,7 +73,9 @@ pub(super) fn heal_and_check(world: &mut World) {
         let faults = audit(&tables, world.charter.hash(), name).unwrap().faults;
         let theirs = |fault: &str| fault.contains("from rogue") || fault.contains("with rogue");
         // If one side is restored while the other has fetched one log of two, that log is all there is.
-        let lost = |fault: &str| world.model.tally.get("restore") > Some(&1) && fault.ends_with("is missing");
+        let lost = |fault: &str| {
+            world.model.tally.get("restore") > Some(&1) && fault.ends_with("is missing")
+        };
         assert!(faults.iter().all(|fault| theirs(fault) || lost(fault)), "{faults:?}");
         let heads = &exchange.parts.gossip.heads;
         assert!(heads.totals().eq(first.parts.gossip.heads.totals()), "gossip differs");
