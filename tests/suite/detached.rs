@@ -60,3 +60,16 @@ async fn a_task_that_is_refused_is_not_detached() {
     provider.ok(&["config", "set", "federation.economy.earn.maxPerTask", "0.001"]).await;
     client.fails(&["ask", "hello", "--detach"], "earn.maxPerTask is 0.001 FC").await;
 }
+
+#[tokio::test]
+async fn only_its_client_can_wait_for_a_task_or_cancel_it() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    let id = client.ok(&["ask", "hold", "--detach"]).await;
+    for command in ["wait", "cancel"] {
+        provider.fails(&["tasks", command, id.trim()], "is laptop's").await;
+    }
+    model.release();
+    client.ok(&["tasks", "wait", id.trim()]).await;
+    client.fails(&["tasks", "cancel", id.trim()], "has already ended").await;
+}

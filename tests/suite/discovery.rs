@@ -87,3 +87,26 @@ async fn a_stated_external_address_is_advertised_and_a_name_in_it_is_resolved() 
     founder.ok(&["credits"]).await;
     founder.stop().await;
 }
+
+#[tokio::test]
+async fn a_linked_host_takes_new_network_settings_and_keeps_the_old_if_they_fail() {
+    let model = ModelServer::start().await;
+    let (provider, client) = pair(&model).await;
+    for peers in ["['127.0.0.1:9']", "[]"] {
+        provider.ok(&["config", "set", "federation.peers", peers]).await;
+        client.ok(&["ask", "hello"]).await;
+    }
+
+    let taken = listen_on(client.port).to_string();
+    provider.fails(&["config", "set", "federation.listen", &taken], "the port is in use").await;
+    client.ok(&["ask", "hello"]).await;
+    assert!(provider.ok(&["status"]).await.contains("the port is in use"));
+    assert_eq!(provider.run(&["doctor"]).await.status.code(), Some(1));
+    provider
+        .ok(&["config", "set", "federation.listen", &listen_on(provider.port).to_string()])
+        .await;
+    assert_eq!(provider.json(&["status"]).await["problems"], json!([]));
+
+    provider.ok(&["config", "set", "federation.enabled", "false"]).await;
+    provider.fails(&["invite"], "no address").await;
+}

@@ -123,3 +123,13 @@ async fn two_members_with_one_name_are_told_apart() {
     is(&second, "revoked").await;
     assert_eq!(first.json(&["ask", "hello"]).await["status"], "done");
 }
+
+#[tokio::test]
+async fn revoking_by_a_prefix_asks_first() {
+    let (founder, _member) = pair(&ModelServer::start().await).await;
+    for (keys, outcome) in [("\n", "nobody was revoked"), ("y\n", "revoked laptop")] {
+        let mut revoke = crate::terminal::Terminal::run(founder.command(&["revoke", "l"]));
+        revoke.answers("Put laptop out for good?", keys).await;
+        revoke.shows(outcome).await;
+    }
+}

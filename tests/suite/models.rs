@@ -97,3 +97,24 @@ async fn a_models_text_cannot_control_the_terminal() {
         assert!(!shown.contains(['\u{1b}', '\u{9b}', '\u{202e}', '\u{7}']), "{shown:?}");
     }
 }
+
+#[tokio::test]
+async fn streamed_reasoning_is_paid_for_and_an_empty_stream_is_an_error() {
+    let model = ModelServer::start().await;
+    let (_provider, client) = pair(&model).await;
+    let task = client.json(&["ask", "ponder"]).await;
+    assert_eq!((&task["text"], &task["cost_micro"]), (&json!("yes"), &json!(10 + 4 * 501)));
+    client.fails(&["ask", "mute"], "it sent no answer").await;
+}
+
+#[tokio::test]
+async fn doctor_doubts_an_unlisted_id_and_faults_a_model_that_nobody_has() {
+    let model = ModelServer::start().await;
+    let node = Node::start("desk", model.config()).await;
+    assert!(node.ok(&["doctor"]).await.contains("model lab/m: it is ready"));
+    node.ok(&["config", "set", "models.lab.models.m.id", "typo"]).await;
+    assert!(node.ok(&["doctor"]).await.contains("lists no typo, only: scripted"));
+    node.ok(&["config", "set", "defaults.model", "lab/gone"]).await;
+    let output = node.run(&["doctor"]).await;
+    assert!(!output.status.success() && text(&output.stdout).contains("has its model, lab/gone"));
+}

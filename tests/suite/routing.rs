@@ -148,3 +148,62 @@ async fn an_isolated_host_neither_serves_nor_delegates() {
     hermit.fails(&["ask", "hello", "--peer", "gpu"], "economy.mode is isolated").await;
     assert_eq!(ran_on(&hermit, &[]).await, "hermit");
 }
+
+#[tokio::test]
+async fn consent_covers_one_peer_at_one_price() {
+    let model = ModelServer::start().await;
+    let (gpu, _spare, client, spare_model) = two_providers(&model, "9,9").await;
+    client.ok(&["config", "set", "federation.routing", "ask"]).await;
+    let mut chat = Terminal::run(client.command(&["chat"]));
+    chat.answers("> ", "refuse\n").await;
+    chat.answers("Send it?", "y\n").await;
+    chat.shows("401").await;
+    assert_eq!(spare_model.calls(), 0, "failover must not pass the consent");
+    chat.answers("> ", "hello\n").await;
+    chat.shows("ran on gpu").await;
+
+    gpu.ok(&["share", "model", "lab/m", "--price", "2,4"]).await;
+    let price = async || client.peer("gpu").await["prices"]["model:lab/m"]["input_micro"].clone();
+    until("the price is known", async || price().await == 2_000_000).await;
+    chat.answers("> ", "hello\n").await;
+    chat.answers("Send it?", "\x03").await;
+    chat.shows("no answer was given").await;
+    assert_eq!(model.calls(), 2);
+}
+
+#[tokio::test]
+async fn an_agent_named_with_its_peer_is_never_this_hosts_own() {
+    let model = ModelServer::start().await;
+    let (gpu, client) = pair(&model).await;
+    client.fails(&["ask", "hello", "--agent", "main@gpu"], "gpu does not share it").await;
+    client.fails(&["ask", "hello", "--peer", "laptop"], "has no model on this host").await;
+    gpu.ok(&["share", "agent", "main"]).await;
+    client.sees("gpu", "agent:main").await;
+    assert_eq!(ran_on(&client, &["--agent", "main@gpu"]).await, "gpu");
+}
+
+#[tokio::test]
+async fn neither_this_hosts_own_refusal_nor_its_restart_changes_the_ranking() {
+    let model = ModelServer::start().await;
+    let (_gpu, _spare, mut client, _) = two_providers(&model, "2,8").await;
+    client.fails(&["ask", "hi", "--peer", "gpu", "--max-credits", "0.000001"], "not sent").await;
+    assert_eq!(ran_on(&client, &[]).await, "gpu");
+    for _ in 0..3 {
+        client.while_stopped(|_| Ok(())).await;
+        assert_eq!(client.ask(json!({ "text": "hello" })).await["ran_on"], "gpu");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_does_not_fit_goes_to_a_larger_context() {
+    let model = ModelServer::start().await;
+    let (gpu, _spare, client, spare_model) = two_providers(&model, "2,8").await;
+    client.fails(&["ask", "overflow"], "context size").await;
+    assert_eq!(spare_model.calls(), 0, "an equal context would refuse it too");
+    gpu.ok(&["config", "set", "models.lab.models.m.contextWindow", "2000"]).await;
+    until("it is passed on", async || {
+        client.run(&["ask", "overflow"]).await;
+        spare_model.calls() > 0
+    })
+    .await;
+}

@@ -93,6 +93,12 @@ impl ModelServer {
         let words: Vec<_> = prompt.split(' ').take(3).collect();
         match words[..] {
             ["cut", ..] => return say("The sum is").await,
+            ["mute", ..] => return drop(out.send("data: [DONE]\n\n".into()).await),
+            ["ponder", ..] => {
+                let delta = json!({ "reasoning_content": "hmm ".repeat(500) });
+                send(json!({ "choices": [{ "delta": delta }] })).await;
+                say("yes").await;
+            }
             ["hold", ..] => {
                 say("first half, ").await;
                 self.seen.lock().holding += 1;
@@ -121,6 +127,7 @@ impl ModelServer {
         send(json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] })).await;
         let written = match words[0] {
             "boast" => 50_000,
+            "ponder" => 501,
             "dense" => "echo: ".len() + prompt.len(),
             _ => 5,
         };
@@ -147,7 +154,7 @@ async fn chat(
         |status, message: String| (status, Json(json!({ "error": { "message": message } })));
     if prompt == "refuse" {
         return error(StatusCode::UNAUTHORIZED, format!("bad key: {key:?}")).into_response();
-    } else if prompt == "cramped" && turns > 4 {
+    } else if prompt == "overflow" || (prompt == "cramped" && turns > 4) {
         return error(StatusCode::BAD_REQUEST, "exceeds the context size".into()).into_response();
     }
     let (out, mut chunks) = mpsc::channel(8);

@@ -2,9 +2,9 @@
 
 use std::pin::pin;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
-use hansa_host::{ErrorKind, Event, TaskReport, TaskStatus, api::Ask};
+use hansa_host::{Event, TaskReport, TaskStatus, api::Ask};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::Method;
 use serde_json::json;
@@ -60,16 +60,16 @@ pub(crate) fn finish(cx: &Context, report: &TaskReport, text: &str) -> Result<()
 
 /// Sends a task, and again if it needs consent to leave this host and the user gives it.
 async fn with_consent<T>(ask: &mut Ask, send: impl AsyncFn(&Ask) -> Result<T>) -> Result<T> {
-    match send(ask).await {
-        Err(error) if needs_consent(&error) && term::is_interactive() => {
-            term::hint(&error.to_string());
-            if !matches!(term::prompt("Send it? [y/N]")?.to_lowercase().as_str(), "y" | "yes") {
-                bail!("the task was not sent");
-            }
-            ask.may_leave = true;
-            send(ask).await
-        }
-        sent => sent,
+    loop {
+        let error = match send(ask).await {
+            Err(error) if term::is_interactive() => error,
+            sent => return sent,
+        };
+        let terms = error.downcast_ref::<hansa_host::Error>().and_then(hansa_host::Error::consent);
+        let Some(terms) = terms else { return Err(error) };
+        term::hint(&error.to_string());
+        ensure!(term::confirm("Send it?")?, "the task was not sent");
+        ask.consent = Some(terms);
     }
 }
 
@@ -119,10 +119,6 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> R
             }
         }
     }
-}
-
-fn needs_consent(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<hansa_host::Error>().is_some_and(|e| e.kind() == ErrorKind::NeedsConsent)
 }
 
 /// The answer on standard output, and all else on standard error.

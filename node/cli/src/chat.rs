@@ -25,7 +25,7 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
     // There is none on the first run.
     drop(editor.load_history(&history));
 
-    let (mut may_leave, mut failed) = (false, false);
+    let (mut consent, mut failed) = (None, false);
     loop {
         let line = match editor.readline(if interactive { "> " } else { "" }) {
             Ok(line) => line,
@@ -42,7 +42,7 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
             editor.append_history(&history)?;
         }
         let mut task = to.ask(line);
-        task.may_leave = may_leave;
+        task.consent = consent;
         // Connecting anew for each turn lets a chat outlive a restart of its host.
         match async { ask::follow(&cx.client()?, &mut task, !cx.json).await }.await {
             Ok(report) => {
@@ -56,7 +56,7 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
                 failed = true;
             }
         }
-        may_leave = task.may_leave;
+        consent = task.consent;
     }
     // A person has seen each error; a script needs the exit code.
     Ok((interactive || !failed).then_some(()).ok_or(Reported)?)

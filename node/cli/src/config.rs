@@ -57,7 +57,13 @@ fn check(cx: &Context) -> Result<()> {
 pub(crate) async fn reload(cx: &Context) -> Result<()> {
     let Ok(client) = cx.client() else { return Ok(()) };
     let reloaded = client.post::<Reloaded>(&["reload"], &()).await;
-    if reloaded.context("the file is saved, but the running host cannot use it")?.needs_restart {
+    let reloaded = reloaded.context("the file is saved, but the running host cannot use it")?;
+    // The host's environment is that of its start, and may lack a variable that is set here.
+    let seen_here = cx.home.check_config()?.unwrap_or_default();
+    for warning in reloaded.warnings.iter().filter(|warning| !seen_here.contains(warning)) {
+        term::warn(&format!("in the running host, {warning}; restart it from this shell"));
+    }
+    if reloaded.needs_restart {
         term::hint("gateway.port takes effect when the host next starts");
     }
     Ok(())

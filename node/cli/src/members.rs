@@ -2,11 +2,11 @@
 
 use std::{fs::File, io::Read};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use hansa_gateway::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
 use hansa_host::{
     Credits, RosterChange,
-    api::{Invitation, Status},
+    api::{Invitation, PeerReport, Status},
 };
 use serde_json::Value;
 
@@ -92,8 +92,16 @@ pub(crate) async fn change(cx: &Context, change: RosterChange, member: Member) -
         read.map(|_| key).with_context(|| path.display().to_string())
     };
     let recovery_key = member.recovery_key.map(read).transpose()?;
-    let body = MemberChange { change, peer: member.peer, recovery_key };
-    let reply: Value = cx.client()?.post(&["roster"], &body).await?;
+    let (client, mut peer) = (cx.client()?, member.peer);
+    if change == RosterChange::Revoke && term::is_interactive() {
+        let meant: PeerReport = client.get(&["peers", &peer]).await?;
+        let typed = std::mem::replace(&mut peer, meant.node_id.to_string());
+        let was_spelled_out = typed == peer || typed == meant.name;
+        let question = format!("Put {} out for good?", meant.name);
+        ensure!(was_spelled_out || term::confirm(&question)?, "nobody was revoked");
+    }
+    let body = MemberChange { change, peer, recovery_key };
+    let reply: Value = client.post(&["roster"], &body).await?;
     let name = reply.get("peer").and_then(Value::as_str).unwrap_or_default();
     cx.report(&reply, |_| format!("{}d {name}", term::word(change)))
 }

@@ -72,7 +72,13 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
         }
         Source::Embedded => ("local", json!({ "provider": "embedded" }), EMBEDDED_MODEL.into()),
     };
-    let short = id.rsplit('/').next().unwrap_or(&id).replace('@', "-").to_lowercase();
+    let short = id
+        .rsplit('/')
+        .next()
+        .unwrap_or(&id)
+        .trim_end_matches(":latest")
+        .replace('@', "-")
+        .to_lowercase();
     if let Some(group) = group.as_object_mut() {
         group.insert("models".into(), json!({ &short: { "id": id } }));
     }

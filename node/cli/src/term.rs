@@ -76,10 +76,20 @@ pub(crate) fn is_interactive() -> bool {
 
 /// Asks a question, and returns the answer.
 pub(crate) fn prompt(question: &str) -> Result<String> {
+    // Once a chat has caught Ctrl-C, only a line editor still sees it. That writes to stdout.
+    if io::stdout().is_terminal() {
+        let answer = rustyline::DefaultEditor::new()?.readline(&format!("{} ", safe(question)));
+        return Ok(answer.ok().context("no answer was given")?.trim().to_owned());
+    }
     write!(io::stderr(), "{} ", safe(question))?;
     let mut answer = String::new();
     ensure!(io::stdin().read_line(&mut answer)? > 0, "no answer was given");
     Ok(answer.trim().to_owned())
+}
+
+/// Asks a question whose answer is no unless it is yes.
+pub(crate) fn confirm(question: &str) -> Result<bool> {
+    Ok(matches!(prompt(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// The words of an argument, or standard input for `-`.

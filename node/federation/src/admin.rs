@@ -47,6 +47,8 @@ impl Federation {
 
     /// The invites that could still be used.
     pub async fn open_invites(&self) -> Result<Vec<Issued>, FederationError> {
+        // An invite works only while its inviter may admit members.
+        require(matches!(self.require_membership()?, Role::Founder | Role::Admin), ADMINS_ONLY)?;
         Ok(self.node.db.write(|db| tables::open_invites(db, now())).await?)
     }
 

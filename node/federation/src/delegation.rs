@@ -15,6 +15,7 @@ use crate::{
 /// beyond the result and holds nobody up.
 #[derive(Default)]
 pub(crate) struct Progress {
+    withheld: bool,
     accepted: bool,
     text: String,
     notice: Option<String>,
@@ -25,6 +26,7 @@ pub(crate) struct Progress {
 impl Progress {
     pub(crate) fn apply(&mut self, update: Update) {
         match update {
+            Update::Withheld => self.withheld = true,
             Update::Accepted => self.accepted = true,
             Update::Text(text) => self.text.push_str(&text),
             Update::Notice(notice) => self.notice = Some(notice),
@@ -45,6 +47,8 @@ pub enum News {
     Notice(String),
     /// The provider has said nothing for this long.
     Silent(Duration),
+    /// This host would not sign the order, and nothing was sent.
+    Withheld(Refusal),
     /// The order is closed, and any payment is on disk.
     Closed(Outcome),
 }
@@ -72,6 +76,11 @@ impl Delegation {
         desk.send(Request::Follow(task, sender, input)).await;
         let (accepted, read, notice, silence) = Default::default();
         Self { provider, task, desk, progress, accepted, read, notice, silence }
+    }
+
+    /// The peer that has the order.
+    pub fn provider(&self) -> NodeId {
+        self.provider
     }
 
     /// Waits for news. It is safe to cancel.
@@ -102,6 +111,8 @@ impl Delegation {
         } else if let Some(text) = progress.text.get(self.read..).filter(|text| !text.is_empty()) {
             self.read = progress.text.len();
             Some(News::Text(text.to_owned()))
+        } else if let (true, Some(Err(refusal))) = (progress.withheld, &progress.outcome) {
+            Some(News::Withheld(refusal.clone()))
         } else if let Some(outcome) = &progress.outcome {
             Some(News::Closed(outcome.clone()))
         } else if progress.silence != self.silence {

@@ -15,7 +15,7 @@ use crate::{
     Terms, Worker,
     desk::{Books, Desk, DeskHandle, Request},
     exchange::Input,
-    net::Network,
+    net::{self, Network},
     node::Node,
     peer_book::PeerBook,
     tables,
@@ -41,6 +41,7 @@ pub struct Federation {
     books: Books,
     desk: DeskHandle,
     network: Mutex<Option<Network>>,
+    network_failure: parking_lot::Mutex<Option<String>>,
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -59,23 +60,44 @@ impl Federation {
         let (desk, handle) = Desk::open(books.clone(), Arc::new(terms), worker).await?;
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
         tasks.spawn(desk.run(stop.clone()));
-        Ok(Some(Self { node, books, desk: handle, network: Mutex::new(None), tasks, stop }))
+        let (network, network_failure) = Default::default();
+        Ok(Some(Self { node, books, desk: handle, network, network_failure, tasks, stop }))
     }
 
     /// Starts the network, restarts it if its settings differ, or stops it for `None`. Tasks in
-    /// progress resume on the new links.
+    /// progress resume on the new links. If the new settings fail, the old ones stay in force.
     pub async fn connect(&self, settings: Option<NetworkSettings>) -> Result<(), FederationError> {
         let mut network = self.network.lock().await;
-        if network.as_ref().map(Network::settings) == settings.as_ref() {
-            return Ok(());
+        let old = network.as_ref().map(Network::settings).cloned();
+        let mut switched = Ok(());
+        if old != settings {
+            switched = self.switch(&mut network, settings).await;
         }
+        if switched.is_err() {
+            drop(self.switch(&mut network, old).await);
+        }
+        *self.network_failure.lock() = switched.as_ref().err().map(ToString::to_string);
+        switched
+    }
+
+    async fn switch(
+        &self,
+        network: &mut Option<Network>,
+        settings: Option<NetworkSettings>,
+    ) -> Result<(), FederationError> {
         if let Some(old) = network.take() {
-            old.stop().await;
+            net::ports_released(&old.stop().await.listen).await;
+            self.node.publish_addresses(Vec::new());
         }
         if let Some(settings) = settings.filter(|_| !self.node.key_elsewhere.is_cancelled()) {
             *network = Some(Network::start(self.node.clone(), self.desk.clone(), settings).await?);
         }
         Ok(())
+    }
+
+    /// Why the settings last given to [`connect`](Self::connect) are not in force.
+    pub fn network_failure(&self) -> Option<String> {
+        self.network_failure.lock().clone()
     }
 
     /// Changes what is shared and the limits.
@@ -87,7 +109,9 @@ impl Federation {
 
     /// Says goodbye to the peers and closes the books.
     pub async fn shutdown(&self) {
-        drop(self.connect(None).await);
+        if let Some(network) = self.network.lock().await.take() {
+            network.stop().await;
+        }
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
@@ -149,7 +173,7 @@ impl Federation {
         self.node.changed.subscribe()
     }
 
-    /// Dials a member now, whatever its back-off.
+    /// Dials a member now, whatever its back-off, or else tests the link that it has.
     pub async fn reach(&self, member: NodeId) {
         if let Some(network) = &*self.network.lock().await {
             network.reach(member);

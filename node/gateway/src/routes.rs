@@ -40,6 +40,7 @@ pub(crate) fn all(shared: Arc<Shared>) -> Router {
         .route("/api/invites/{id}", delete(cancel_invite))
         .route("/api/roster", post(change_member))
         .route("/api/peers", get(peers))
+        .route("/api/peers/{peer}", get(peer))
         .route("/api/shares", get(shares).post(share))
         .route("/api/shares/{*offer}", delete(unshare))
         .fallback(async || Failure::from(Error::new(ErrorKind::NotFound, "there is no such route")))
@@ -199,6 +200,10 @@ async fn change_member(State(app): App, Body(body): Body<MemberChange>) -> Reply
 
 async fn peers(State(app): App, Options(which): Options<Which>) -> Reply<Vec<PeerReport>> {
     Ok(Json(app.host.peers(which.all)?))
+}
+
+async fn peer(State(app): App, Path(peer): Path<String>) -> Reply<PeerReport> {
+    Ok(Json(app.host.peer(&peer)?))
 }
 
 async fn shares(State(app): App) -> Reply<Vec<Share>> {

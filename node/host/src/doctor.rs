@@ -6,7 +6,7 @@ use futures::future::join_all;
 use hansa_discovery::Source;
 use hansa_federation::{Federation, FederationError, Peer, SourceState};
 use hansa_ledger::AccountState;
-use hansa_protocol::Order;
+use hansa_protocol::{Order, Target};
 
 use crate::{
     Home, Host,
@@ -100,6 +100,8 @@ impl Host {
             Err(error) => fault("database", error, "check the disk, and its free space"),
         });
         checks.extend(check_models(&local).await);
+        let peers = self.0.federation.get().map(|federation| federation.peers());
+        checks.extend(check_agents(&local, &peers.unwrap_or_default()));
         let Some(federation) = self.0.federation.get() else {
             let next = "run `hansa federation create NAME` or `hansa join CODE`";
             checks.push(warning("federation", "this host is in none", next));
@@ -136,7 +138,8 @@ async fn check_models(local: &Local) -> Vec<Check> {
     let checks = usable.map(|(name, model)| async move {
         let subject = format!("model {name}");
         match model.check().await {
-            Ok(()) => ok(subject, "it is ready"),
+            Ok(None) => ok(subject, "it is ready"),
+            Ok(Some(doubt)) => warning(subject, doubt, "check the model's id in the config"),
             Err(refusal) => {
                 fault(subject, refusal, "start its server, or mend its entry in the config")
             }
@@ -145,11 +148,33 @@ async fn check_models(local: &Local) -> Vec<Check> {
     join_all(checks).await
 }
 
+fn check_agents(local: &Local, peers: &[Peer]) -> Vec<Check> {
+    let offers = || peers.iter().flat_map(|peer| &peer.card).flat_map(|card| &card.offers);
+    let exists = |name: &String| {
+        let model = Target::Model(name.clone());
+        local.models.contains_key(name) || offers().any(|offer| offer.target == model)
+    };
+    let stranded = local.agents.iter().filter_map(|own| {
+        let model = own.model.as_ref().filter(|name| !exists(name))?;
+        let finding = format!("neither this host nor a peer has its model, {model}");
+        Some(fault(
+            format!("agent {}", own.agent.id),
+            finding,
+            "change its model, or defaults.model",
+        ))
+    });
+    stranded.collect()
+}
+
 fn check_network(federation: &Federation) -> Vec<Check> {
-    let mut checks = vec![match federation.addresses().as_slice() {
-        [] => fault("peer ports", "no member can dial this host", "check federation.listen"),
-        addresses => ok("peer ports", addresses.join(", ")),
-    }];
+    let mut checks =
+        vec![match (federation.network_failure(), federation.addresses().as_slice()) {
+            (Some(failure), _) => fault("peer ports", failure, "change federation.listen"),
+            (None, []) => {
+                fault("peer ports", "no member can dial this host", "check federation.listen")
+            }
+            (None, addresses) => ok("peer ports", addresses.join(", ")),
+        }];
     checks.extend(
         federation.sources().into_iter().map(|(source, state)| check_source(source, state)),
     );

@@ -3,6 +3,7 @@
 use std::{fmt::Display, path::Path};
 
 use hansa_federation::FederationError;
+use hansa_protocol::Hash;
 use hansa_store::StoreError;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,8 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    consent: Option<Hash>,
 }
 
 /// The result of a host's operation.
@@ -41,12 +44,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), consent: None }
     }
 
     /// What a caller may do about it.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// For [`ErrorKind::NeedsConsent`]: what to send with the task if its owner agrees.
+    pub fn consent(&self) -> Option<Hash> {
+        self.consent
+    }
+
+    pub(crate) fn needs_consent(message: impl Display, terms: Hash) -> Self {
+        Self { consent: Some(terms), ..Self::new(ErrorKind::NeedsConsent, message) }
     }
 
     pub(crate) fn invalid(message: impl Display) -> Self {

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     fs::File,
     sync::{Arc, OnceLock},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use hansa_agent::Sessions;
@@ -48,6 +48,7 @@ pub(crate) struct Inner {
     pub(crate) changing: tokio::sync::Mutex<()>,
     pub(crate) running: Mutex<HashMap<TaskId, Running>>,
     pub(crate) records: Records,
+    pub(crate) started: Instant,
     pub(crate) tasks: TaskTracker,
     pub(crate) stopping: CancellationToken,
     // Last, so that the stores have closed before another host may open them.
@@ -74,6 +75,7 @@ impl Host {
             changing: Default::default(),
             running: Default::default(),
             records: Records::default(),
+            started: Instant::now(),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             _lock: lock,
@@ -134,7 +136,8 @@ impl Host {
         let store = self.0.db.failure().map(|error| format!("{error}; new work is refused"));
         let twin = self.0.federation.get().and_then(|joined| joined.require_membership().err());
         let twin = twin.filter(|error| matches!(error, FederationError::KeyElsewhere));
-        store.into_iter().chain(twin.map(|error| error.to_string())).collect()
+        let network = self.0.federation.get().and_then(|joined| joined.network_failure());
+        [store, twin.map(|error| error.to_string()), network].into_iter().flatten().collect()
     }
 
     /// Its home.

@@ -5,6 +5,7 @@ pub mod api;
 mod backup;
 mod books;
 mod config;
+mod consent;
 mod credits;
 mod doctor;
 mod error;
@@ -27,7 +28,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use export::{Export, verify_export};
 pub use hansa_ledger::{AccountState, Audit};
 pub use hansa_protocol::{
-    Credits, Event, NodeId, Price, Role, TaskId, TaskReport, TaskStatus, Timestamp, Usage,
+    Credits, Event, Hash, NodeId, Price, Role, TaskId, TaskReport, TaskStatus, Timestamp, Usage,
 };
 pub use home::Home;
 pub use host::Host;

@@ -174,6 +174,13 @@ impl Host {
         Ok(self.federation()?.leave().await?)
     }
 
+    /// The other host that a name, a node id or a unique prefix of either means.
+    pub fn peer(&self, typed: &str) -> Result<PeerReport> {
+        let id = self.find_member(typed)?;
+        let peer = self.peers(true)?.into_iter().find(|peer| peer.node_id == id);
+        peer.ok_or_else(|| Error::invalid(format!("{typed:?} is this host")))
+    }
+
     /// The other members, by name; with `all`, former members too.
     pub fn peers(&self, all: bool) -> Result<Vec<PeerReport>> {
         let federation = self.federation()?;

@@ -59,6 +59,8 @@ pub(crate) struct Remote<'a> {
 pub(crate) enum Ending {
     Paid(Work),
     Unpaid(Refusal),
+    /// This host's own limits or books kept the order back.
+    Withheld(Refusal),
     /// The outcome is unknown, and the order may yet be billed.
     Silent,
     /// Cancelled, with nothing to pay so far.
@@ -78,7 +80,8 @@ impl Remote<'_> {
         let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
         while !left.is_empty() {
             let Candidate { peer, name, offer } = left.remove(0);
-            let is_model = matches!(offer.target, Target::Model(_));
+            let (is_model, window) =
+                (matches!(offer.target, Target::Model(_)), offer.context_window);
             // An order that went silent may still be billed, and two could pass the caller's limit.
             let may_repeat = is_model && self.wishes.max_cost.is_none();
             let has_next = may_repeat && left.iter().any(|next| next.peer != peer);
@@ -90,15 +93,23 @@ impl Remote<'_> {
             let placement =
                 Placement { task, parent, provider: peer, offer, request, max_tokens, max_cost };
             let order = self.federation.place(placement).await;
-            let (text, ending) = follow(order, &name, patience, self.wishes, caller).await;
+            let (text, ending) =
+                follow(order, self.federation, patience, self.wishes, caller).await;
+            let mut at_fault = true;
             let (refusal, try_next) = match ending {
                 Ending::Paid(work) => {
                     self.records.note(peer, None);
                     return Ok(self.bill.lock().add(peer, work, text));
                 }
                 Ending::Cancelled => return Ok(Reply { text, ..Reply::cancelled() }),
+                Ending::Withheld(refusal) => {
+                    at_fault = false;
+                    (Refusal { reason: format!("not sent: {refusal}"), ..refusal }, true)
+                }
                 Ending::Unpaid(refusal) if refusal.kind == RefusalKind::ContextFull => {
-                    return Err(Refusal { reason: format!("{name}: {refusal:.1000}"), ..refusal });
+                    at_fault = false;
+                    left.retain(|next| next.offer.context_window > window);
+                    (refusal, is_model)
                 }
                 Ending::Unpaid(refusal) => {
                     let harmless = text.is_empty() || refusal.kind == RefusalKind::Interrupted;
@@ -110,7 +121,9 @@ impl Remote<'_> {
                     (went_silent(self.federation, peer), may_repeat)
                 }
             };
-            self.records.note(peer, Some(Instant::now()));
+            if at_fault {
+                self.records.note(peer, Some(Instant::now()));
+            }
             kind = refusal.kind;
             failures.push(format!("{name}: {:.1000}", refusal.reason));
             let Some(next) = left.first().filter(|_| try_next) else { break };
@@ -157,10 +170,10 @@ pub(crate) async fn resume(
 ) -> Result<Reply, Refusal> {
     let (name, order) = (federation.name_of(provider), federation.resume(provider, order).await);
     // Nobody is waiting at a terminal, so it can wait for as long as the provider is away.
-    match follow(order, &name, Duration::MAX, &Wishes::default(), caller).await {
+    match follow(order, federation, Duration::MAX, &Wishes::default(), caller).await {
         (text, Ending::Paid(work)) => Ok(bill.lock().add(provider, work, text)),
         (text, Ending::Cancelled) => Ok(Reply { text, ..Reply::cancelled() }),
-        (_, Ending::Unpaid(refusal)) => {
+        (_, Ending::Unpaid(refusal) | Ending::Withheld(refusal)) => {
             Err(Refusal { reason: format!("{name}: {refusal}"), ..refusal })
         }
         (_, Ending::Silent) => Err(went_silent(federation, provider)),
@@ -169,11 +182,12 @@ pub(crate) async fn resume(
 
 async fn follow(
     mut order: Delegation,
-    name: &str,
+    federation: &Federation,
     mut patience: Duration,
     wishes: &Wishes,
     caller: &Caller,
 ) -> (String, Ending) {
+    let name = federation.name_of(order.provider());
     let (mut result, mut cancelled) = (String::new(), None);
     let ending = loop {
         let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
@@ -186,6 +200,10 @@ async fn follow(
             }
             Some(()) = deadline => break Ending::Cancelled,
         };
+        if let News::Silent(SILENCE_TO_MOVE_ON) = news {
+            // A provider that has restarted may not know where to find this host.
+            federation.reach(order.provider()).await;
+        }
         match news {
             News::Accepted if wishes.hand_over() => patience = Duration::MAX,
             News::Text(text) => {
@@ -199,6 +217,7 @@ async fn follow(
             }
             News::Silent(SILENCE_TO_MOVE_ON) => caller.notice(format!("waiting for {name}")).await,
             News::Accepted | News::Silent(_) => {}
+            News::Withheld(refusal) => break Ending::Withheld(refusal),
             News::Closed(Ok(work)) => break Ending::Paid(work),
             News::Closed(Err(_)) if cancelled.is_some() => break Ending::Cancelled,
             News::Closed(Err(refusal)) => break Ending::Unpaid(refusal),

@@ -13,7 +13,7 @@ use hansa_protocol::{NodeId, Target};
 use crate::{
     Error, ErrorKind, Host, Result,
     api::Ask,
-    config::Routing,
+    consent,
     local::Local,
     rank::{Candidate, Want, rank},
     task_log,
@@ -22,6 +22,8 @@ use crate::{
 /// How long a task waits for a member that is offline and has what it needs. It covers a host
 /// that has only just started or woken.
 const REACH_PATIENCE: Duration = Duration::from_secs(3);
+/// So soon after its start, a host waits for its links, or the first to come up would win.
+const FIRST_DIALS: Duration = Duration::from_secs(1);
 
 pub(crate) enum Plan {
     /// This host's agent, on this host's model.
@@ -43,6 +45,9 @@ impl Host {
     pub(crate) async fn plan(&self, ask: &Ask) -> Result<Plan> {
         let (local, named, me) = (self.local(), self.named(ask)?, self.0.key.id());
         let own = named.agent.map_or(local.agents.first(), |id| local.agent(id));
+        // `main@gpu` is that host's agent, though this host has one of the same id.
+        let is_peers = ask.agent.as_ref().is_some_and(|agent| agent.contains('@'));
+        let own = own.filter(|_| !is_peers || named.peer == Some(me));
         let model = named.model.or(own.and_then(|own| own.model.as_deref()));
         if let (Some(own), Some(name)) = (own, model)
             && named.peer.map_or(local.models.contains_key(name), |peer| peer == me)
@@ -51,19 +56,25 @@ impl Host {
             return Ok(Plan::Local { agent: own.agent.clone(), name: name.into(), model });
         }
 
+        if named.peer == Some(me) {
+            let id = named.agent.or(own.map(|own| own.agent.id.as_str())).unwrap_or_default();
+            local.serving_agent(id).map_err(Error::not_found)?;
+        }
+
         let wants = wants(&named, own.is_some(), model)?;
         let agent = own.map(|own| own.agent.clone());
         let with = match &ask.session {
             Some(session) => task_log::last_provider(&self.0.db, session.clone()).await?,
             None => None,
         };
-        let candidates = self.find_candidates(&local, &wants, named.peer, with).await?;
+        let mut candidates = self.find_candidates(&local, &wants, named.peer, with).await?;
+        if named.peer.is_none() {
+            candidates =
+                consent::allowed(candidates, local.values.federation.routing, ask.consent)?;
+        }
         let Some(first) = candidates.first() else {
             return Err(self.explain(&local, &wants, named.peer));
         };
-        if named.peer.is_none() {
-            check_consent(local.values.federation.routing, ask.may_leave, first)?;
-        }
         Ok(match (first.offer.target.clone(), agent) {
             (Target::Model(_), Some(agent)) => Plan::PeerModel { agent, candidates },
             (target, _) => Plan::PeerAgent { id: target.name().into(), candidates },
@@ -114,14 +125,17 @@ impl Host {
                 wants.iter().map(|w| rank(&peers, (me, w, with), record, Instant::now()));
             found.find(|candidates| !candidates.is_empty())
         };
-        let peers = federation.peers();
-        if let Some(candidates) = search(&peers) {
-            return Ok(candidates);
-        }
         let may_help = |peer: &Peer| {
             let has_it = peer.card.is_none() || !wanted_offers(peer, wants).is_empty();
             peer.presence.route.is_none() && (has_it || only.is_some())
         };
+        if let Some(left) = FIRST_DIALS.checked_sub(self.0.started.elapsed()) {
+            self.wait_for(left, |peers| !among(peers).iter().any(may_help)).await;
+        }
+        let peers = federation.peers();
+        if let Some(candidates) = search(&peers) {
+            return Ok(candidates);
+        }
         for peer in among(&peers).iter().filter(|peer| may_help(peer)) {
             federation.reach(peer.id).await;
         }
@@ -191,9 +205,10 @@ fn wants(named: &Named<'_>, agent_is_local: bool, model: Option<&str>) -> Result
     let exact = model.map(|name| Want::Exactly(Target::Model(name.into())));
     let wants = match (agent_is_local, named.model, named.peer) {
         (false, Some(_), _) => {
-            return Err(Error::invalid(
-                "a peer's agent uses its own model, so name only one of them",
-            ));
+            return Err(Error::invalid(format!(
+                "{} is not an agent of this host, and a peer's agent uses its own model",
+                named.agent.unwrap_or_default()
+            )));
         }
         (false, None, _) => vec![agent],
         (true, Some(_), _) => vec![exact],
@@ -208,20 +223,4 @@ fn wants(named: &Named<'_>, agent_is_local: bool, model: Option<&str>) -> Result
 fn wanted_offers<'a>(peer: &'a Peer, wants: &[Want]) -> Vec<&'a hansa_protocol::Offer> {
     let offers = peer.card.iter().flat_map(|card| &card.offers);
     offers.filter(|offer| wants.iter().any(|want| want.is_met_by(&offer.target))).collect()
-}
-
-fn check_consent(routing: Routing, may_leave: bool, best: &Candidate) -> Result<()> {
-    let Candidate { name, offer, .. } = best;
-    let (kind, setting) = match routing {
-        Routing::Auto => return Ok(()),
-        Routing::Ask if may_leave => return Ok(()),
-        Routing::Ask => (ErrorKind::NeedsConsent, "ask"),
-        Routing::Explicit => (ErrorKind::Refused, "explicit"),
-    };
-    let (target, price) = (&offer.target, offer.price);
-    let message = format!(
-        "the task would go to {name} ({target}, {price}), and federation.routing is {setting}; \
-         add --peer {name:?} to send it"
-    );
-    Err(Error::new(kind, message))
 }

@@ -93,7 +93,17 @@ impl Host {
         if let Some(ended) = ended {
             self.0.stopping.run_until_cancelled(ended.cancelled()).await.ok_or_else(stopped)?;
         }
-        self.task(&task.to_string()).await
+        self.own_task(task).await
+    }
+
+    /// A provider keeps no answer to wait for, and cancelling is the client's choice.
+    async fn own_task(&self, task: TaskId) -> Result<TaskReport> {
+        let report = self.task(&task.to_string()).await?;
+        let Some(client) = &report.client else { return Ok(report) };
+        Err(Error::refused(format!(
+            "task {task} is {client}'s, so only that host can wait for it or cancel it; `hansa \
+             tasks show` says how it stands"
+        )))
     }
 
     async fn launch(
@@ -132,7 +142,10 @@ impl Host {
             Err(_) => self.find_task(id).await?,
         };
         let running = self.0.running.lock().get(&task).map(|running| running.cancel.cancel());
-        running.ok_or_else(|| Error::not_found(format!("this host is not waiting on task {task}")))
+        if running.is_none() {
+            self.own_task(task).await?;
+        }
+        running.ok_or_else(|| Error::refused(format!("task {task} has already ended")))
     }
 
     fn register(&self, task: TaskId) -> (Caller, mpsc::Receiver<Event>) {

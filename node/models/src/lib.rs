@@ -24,9 +24,9 @@ pub trait Model: Send + Sync {
     /// it returns what was written, with [`Finish::Cancelled`].
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal>;
 
-    /// Says whether a call could succeed, without making one.
-    async fn check(&self) -> Result<(), Refusal> {
-        Ok(())
+    /// Says whether a call could succeed, without making one. `Some` is a reason for doubt.
+    async fn check(&self) -> Result<Option<String>, Refusal> {
+        Ok(None)
     }
 }
 

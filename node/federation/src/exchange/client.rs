@@ -97,7 +97,8 @@ impl Client {
         let order = match order {
             Ok(order) => order,
             Err(refusal) => {
-                step.effects.push(Effect::Update(task, Update::Closed(Err(refusal))));
+                let updates = [Update::Withheld, Update::Closed(Err(refusal))];
+                step.effects.extend(updates.map(|update| Effect::Update(task, update)));
                 return Ok(());
             }
         };

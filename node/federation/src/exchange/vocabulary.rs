@@ -120,6 +120,8 @@ pub(crate) enum Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Update {
+    /// This host would not sign the order, so the provider has no part in its end.
+    Withheld,
     /// The order is on the provider's disk.
     Accepted,
     Text(String),

@@ -125,7 +125,7 @@ impl Driver {
                     self.dialer.resolved(&mut self.swarm, resolved);
                 }
                 member = wanted.recv() => match member {
-                    Some(member) => self.dialer.want(member),
+                    Some(member) => { self.dialer.want(member); self.probe(vec![member]); }
                     None => break,
                 },
                 () = self.node.key_elsewhere.cancelled() => break,

@@ -14,7 +14,11 @@ use tokio::{
     sync::{Notify, Semaphore, broadcast, mpsc},
     time::{Instant, sleep, timeout},
 };
-use tokio_util::{bytes::Bytes, compat::FuturesAsyncReadCompatExt, io::InspectReader};
+use tokio_util::{
+    bytes::Bytes,
+    compat::FuturesAsyncReadCompatExt,
+    io::{InspectReader, InspectWriter},
+};
 
 use super::frame::{self, Reader, Writer};
 use crate::{
@@ -31,6 +35,8 @@ const PING_EVERY: Duration = Duration::from_secs(10);
 const DEAD_AFTER: Duration = Duration::from_secs(25);
 /// The wait for a pong when there is cause to doubt the path.
 const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+/// A ping waits behind all that was sent before it.
+const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 const LOAD_EVERY: Duration = Duration::from_millis(250);
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -56,13 +62,15 @@ pub(super) struct Link {
 pub(super) struct Clocks {
     heard: Instant,
     pinged: Option<Instant>,
+    /// The bytes sent since the last pong.
+    sent: u64,
     /// When a task last crossed the link.
     pub(super) used: Instant,
 }
 
 impl Default for Clocks {
     fn default() -> Self {
-        Self { heard: Instant::now(), pinged: None, used: Instant::now() }
+        Self { heard: Instant::now(), pinged: None, sent: 0, used: Instant::now() }
     }
 }
 
@@ -72,6 +80,8 @@ impl Link {
         let (input, output) = tokio::io::split(stream.compat());
         // Any byte is a sign of life, since one large frame can take minutes on a slow line.
         let input = InspectReader::new(input, |_: &[u8]| self.clocks.lock().heard = Instant::now());
+        let output =
+            InspectWriter::new(output, |sent: &[u8]| self.clocks.lock().sent += sent.len() as u64);
         let (mut reader, mut writer) = (Reader::new(input, MAX_FRAME_BYTES), frame::writer(output));
 
         let bulletins = self.greet();
@@ -215,7 +225,9 @@ impl Link {
             let asked = Instant::now();
             self.ping();
             if probed {
-                sleep(PROBE_PATIENCE).await;
+                let backlog =
+                    Duration::from_secs(self.clocks.lock().sent / SLOWEST_BYTES_PER_SECOND);
+                sleep((PROBE_PATIENCE + backlog).min(DEAD_AFTER)).await;
             }
             let heard = self.clocks.lock().heard;
             if heard.elapsed() > DEAD_AFTER || (probed && heard < asked) {
@@ -234,6 +246,7 @@ impl Link {
         let Some(round_trip) = self.clocks.lock().pinged.take().map(|at| at.elapsed()) else {
             return;
         };
+        self.clocks.lock().sent = 0;
         let millis = |time: Timestamp| i64::try_from(time.0).unwrap_or(i64::MAX);
         let mut directory = self.node.directory.lock();
         let presence = directory.presence.entry(self.peer).or_default();

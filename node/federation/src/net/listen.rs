@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     io,
     net::{TcpListener, UdpSocket},
+    time::Duration,
 };
 
 use hansa_discovery::{advertisable, ip_of, is_relayed};
@@ -16,18 +17,35 @@ use crate::FederationError;
 /// Two, so that a host behind NAT is still reachable while one relay restarts.
 const RELAYS: usize = 2;
 
+/// QUIC keeps a closed port while its connections drain, for three seconds in mid-handshake.
+const DRAINING: Duration = Duration::from_secs(5);
+
+fn try_port(address: &Multiaddr) -> io::Result<()> {
+    match (ip_of(address), address.iter().nth(1)) {
+        (Some(ip), Some(Protocol::Tcp(port))) => TcpListener::bind((ip, port)).map(drop),
+        (Some(ip), Some(Protocol::Udp(port))) => UdpSocket::bind((ip, port)).map(drop),
+        _ => Err(io::Error::other("it is neither TCP nor QUIC")),
+    }
+}
+
+/// Waits until the ports of a network that has stopped can be opened again.
+pub(crate) async fn ports_released(listen: &[Multiaddr]) {
+    let held = |address| try_port(address).is_err_and(|e| e.kind() == io::ErrorKind::AddrInUse);
+    let released = async {
+        while listen.iter().any(held) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    drop(tokio::time::timeout(DRAINING, released).await);
+}
+
 /// Checks that the ports are free. libp2p shares TCP ports with other processes, so it would not
 /// notice. An address that this machine lacks, such as IPv6, is an error only if all are.
 pub fn check_ports(listen: &[Multiaddr]) -> Result<Vec<Multiaddr>, FederationError> {
     let (mut usable, mut failure) = (Vec::new(), None);
     for address in listen {
-        let bound = match (ip_of(address), address.iter().nth(1)) {
-            (Some(ip), Some(Protocol::Tcp(port))) => TcpListener::bind((ip, port)).map(drop),
-            (Some(ip), Some(Protocol::Udp(port))) => UdpSocket::bind((ip, port)).map(drop),
-            _ => Err(io::Error::other("it is neither TCP nor QUIC")),
-        };
         let failed = |cause: String| FederationError::Listen { address: address.clone(), cause };
-        match bound {
+        match try_port(address) {
             Ok(()) => usable.push(address.clone()),
             Err(error) if error.kind() == io::ErrorKind::AddrInUse => {
                 return Err(failed("the port is in use".into()));

@@ -20,6 +20,7 @@ use hansa_protocol::NodeId;
 pub use join::{join, rejoin};
 use libp2p::Multiaddr;
 pub use listen::check_ports;
+pub(crate) use listen::ports_released;
 use tokio::{sync::mpsc, task::JoinHandle};
 
 use crate::{FederationError, desk::DeskHandle, node::Node};
@@ -68,8 +69,9 @@ impl Network {
     }
 
     /// Says goodbye on each link, and closes the ports.
-    pub(crate) async fn stop(self) {
+    pub(crate) async fn stop(self) -> NetworkSettings {
         drop(self.wanted);
         drop(self.task.await);
+        self.settings
     }
 }

@@ -27,9 +27,9 @@ pub struct Ask {
     pub session: Option<String>,
     /// The most that it may cost.
     pub max_cost_micro: Option<Credits>,
-    /// Consent for the task to leave this host, when `federation.routing` is `ask`.
-    #[serde(default)]
-    pub may_leave: bool,
+    /// When `federation.routing` is `ask`: the [`consent`](crate::Error::consent) of the error that
+    /// the same task got. It covers that peer, offer and price alone.
+    pub consent: Option<Hash>,
 }
 
 impl Ask {

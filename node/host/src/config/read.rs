@@ -207,7 +207,7 @@ fn scalar(typed: &str, kind: &Kind, for_use: bool) -> Option<Value> {
         Kind::Count(least, most) => {
             json!(word.parse().ok().filter(|n| (*least..=*most).contains(n))?)
         }
-        Kind::Number => json!(word.parse::<f64>().ok()?),
+        Kind::Number => json!(word.parse::<f64>().ok().filter(|number| number.is_finite())?),
         Kind::Amount => {
             let amount: Credits = word.parse().ok()?;
             if for_use { json!(amount) } else { Value::Number(amount.decimal().parse().ok()?) }

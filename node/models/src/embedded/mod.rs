@@ -77,11 +77,11 @@ impl Model for Embedded {
         thread.await.map_err(|_| Refusal::failed("the embedded model crashed"))?
     }
 
-    async fn check(&self) -> Result<(), Refusal> {
+    async fn check(&self) -> Result<Option<String>, Refusal> {
         let files = self.folder().into_iter().flat_map(|at| download::FILES.map(|f| at.join(f)));
         match files.into_iter().find(|file| !file.is_file()) {
             Some(file) => Err(Refusal::failed(format!("{} is missing", file.display()))),
-            None => Ok(()),
+            None => Ok(None),
         }
     }
 }

@@ -23,6 +23,8 @@ struct Choice {
 #[derive(Deserialize)]
 struct Delta {
     content: Option<String>,
+    reasoning: Option<Value>,
+    reasoning_content: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +42,7 @@ struct Details {
 #[derive(Default)]
 pub(super) struct Answer {
     text: String,
+    reasoning_bytes: usize,
     usage: Option<Usage>,
     finish: Option<Finish>,
 }
@@ -47,6 +50,10 @@ pub(super) struct Answer {
 impl Answer {
     pub(super) fn is_finished(&self) -> bool {
         self.finish.is_some()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.is_empty()
     }
 
     /// Takes in one chunk, and returns the text that it adds.
@@ -69,7 +76,10 @@ impl Answer {
             Some("error") => return Err("it ended the answer with an error".into()),
             Some(_) => self.finish = Some(Finish::Complete),
         }
-        let text = choice.delta.and_then(|delta| delta.content).unwrap_or_default();
+        let Some(delta) = choice.delta else { return Ok(String::new()) };
+        let reasoning = delta.reasoning_content.or(delta.reasoning).unwrap_or_default();
+        self.reasoning_bytes += reasoning.as_str().map_or(0, str::len);
+        let text = delta.content.unwrap_or_default();
         if self.text.len() + text.len() > MAX_RESULT_BYTES {
             return Err(format!("the answer grew past {} MiB", MAX_RESULT_BYTES >> 20));
         }
@@ -78,11 +88,14 @@ impl Answer {
     }
 
     pub(super) fn into_reply(self, request_bytes: usize) -> Reply {
-        Reply {
-            usage: self.usage.unwrap_or(Usage::estimated(request_bytes, self.text.len())),
-            finish: self.finish.unwrap_or(Finish::Complete),
-            text: self.text,
+        let written = self.text.len() + self.reasoning_bytes;
+        let mut usage = self.usage.unwrap_or(Usage::estimated(request_bytes, written));
+        // Ollama and llama.cpp stream their reasoning, but do not count it apart.
+        if usage.reasoning_tokens == 0 && self.reasoning_bytes > 0 {
+            let share = usage.output_tokens.saturating_mul(self.reasoning_bytes as u64);
+            usage.reasoning_tokens = share.div_ceil(written as u64);
         }
+        Reply { usage, finish: self.finish.unwrap_or(Finish::Complete), text: self.text }
     }
 }
 

@@ -71,7 +71,10 @@ impl OpenAiCompat {
                 }
             };
             if data.trim() == "[DONE]" {
-                return Ok(());
+                let answered = answer.is_finished() || !answer.is_empty();
+                return answered
+                    .then_some(())
+                    .ok_or_else(|| self.server.failure("it sent no answer"));
             }
             let text = answer.take(&data).map_err(|cause| self.server.failure(&cause))?;
             if !text.is_empty() {
@@ -81,7 +84,11 @@ impl OpenAiCompat {
         if answer.is_finished() {
             return Ok(());
         }
-        Err(self.server.failure("the stream closed before the answer was finished"))
+        Err(self.server.failure(if answer.is_empty() {
+            "it did not stream an answer; check apiBaseUrl, and that the server can stream"
+        } else {
+            "the stream closed before the answer was finished"
+        }))
     }
 }
 
@@ -103,7 +110,14 @@ impl Model for OpenAiCompat {
         Ok(reply)
     }
 
-    async fn check(&self) -> Result<(), Refusal> {
-        self.server.models().await.map(drop)
+    /// Only a doubt, since some servers answer to any id.
+    async fn check(&self) -> Result<Option<String>, Refusal> {
+        let listed = self.server.models().await?;
+        // Ollama's list adds `:latest`, and Google's `models/`.
+        let bare =
+            |id: &str| id.trim_start_matches("models/").trim_end_matches(":latest").to_owned();
+        let is_listed = listed.iter().any(|id| bare(id) == bare(&self.id));
+        let doubt = || format!("its server lists no {}, only: {:.300}", self.id, listed.join(", "));
+        Ok((!is_listed).then(doubt))
     }
 }
