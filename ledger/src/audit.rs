@@ -93,7 +93,9 @@ fn check_payment(tables: &Tables<'_>, entry: &Entry) -> Result<Result<(), String
     Ok(match tables.bill(provider, client, task)?.filter(|bill| bill.hash == receipt) {
         Some(bill) => check_receipt(entry, bill.receipt, amount),
         // It may be on a branch that the checkpoint replaced.
-        None if tables.checkpoint(provider, client)?.is_some() => Ok(()),
+        None if tables.checkpoint(provider, client)?.is_some_and(|c| c.epoch > header.epoch) => {
+            Ok(())
+        }
         None => Err(format!("the receipt that it pays for task {task} is missing")),
     })
 }

@@ -1,10 +1,10 @@
 //! The queries behind reports. The rules use none of them.
 
-use hansa_protocol::{NodeId, SignedEntry, TaskId, Timestamp};
+use hansa_protocol::{Hash, NodeId, SignedEntry, TaskId, Timestamp};
 use hansa_store::StoreError;
 
 use crate::{
-    Deal, Fork, Tables,
+    Deal, Fork, Storage, Tables,
     tables::{DEALS, ENTRIES, deal, entry, fork},
 };
 
@@ -41,6 +41,26 @@ impl Tables<'_> {
         let sql = format!("SELECT count(*) FROM entries WHERE {WITH_PEER}");
         let count: Vec<u64> = self.rows(&sql, [peer.map(|peer| peer.0)], |row| row.get(0))?;
         Ok(count.into_iter().sum())
+    }
+
+    /// A hash that stands for the last entry of each log, in all accounts or in the one with `peer`.
+    pub fn heads_digest(&self, peer: Option<NodeId>) -> Result<Hash, StoreError> {
+        let (mut logs, mut digests) = (self.logs()?, Vec::new());
+        logs.retain(|(author, to)| peer.is_none_or(|peer| [*author, *to].contains(&peer)));
+        logs.sort();
+        for (author, to) in logs {
+            digests.extend(self.head(author, to)?.into_iter().flat_map(|head| head.hash().0));
+        }
+        Ok(Hash::of(digests))
+    }
+
+    /// The peers whose accounts have a fork that is not resolved.
+    pub fn forked(&self, peer: Option<NodeId>) -> Result<Vec<NodeId>, StoreError> {
+        let sql = format!(
+            "SELECT DISTINCT iif(author = ?2, counterparty, author) FROM forks
+             WHERE {WITH_PEER} AND NOT resolved"
+        );
+        self.rows(&sql, (peer.map(|peer| peer.0), self.me.0), |row| row.get(0).map(NodeId))
     }
 
     /// Entries in the order in which they were stored, each with the cursor that follows it.

@@ -13,8 +13,14 @@ pub struct Manifest {
     pub host: NodeId,
     /// The digest of the roster that gives the names.
     pub roster: Hash,
+    /// The one account that it holds, if it does not hold all.
+    pub peer: Option<NodeId>,
     /// How many entries follow.
     pub entries: u64,
+    /// The hash of the digests of its logs' last headers.
+    pub heads: Hash,
+    /// The peers whose accounts are frozen by a fork.
+    pub forked: Vec<NodeId>,
     /// When it was made.
     pub at: Timestamp,
 }

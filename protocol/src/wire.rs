@@ -178,4 +178,6 @@ pub enum FromProvider {
     Finished,
     /// There will be no receipt.
     Ended(Refusal),
+    /// On each new link: an order that is not billed yet, in case a restore has lost it.
+    Holding(Signed<Order>),
 }

@@ -128,6 +128,11 @@ pub fn check(db: &Connection) -> Result<(), StoreError> {
     if verdict == "ok" { Ok(()) } else { Err(StoreError::Damaged(verdict)) }
 }
 
+/// The same for a file that is not open, which it leaves as it is.
+pub fn check_file(path: &Path) -> Result<(), StoreError> {
+    check(&Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?)
+}
+
 /// A database that goes when it is closed. It stays in memory until it outgrows SQLite's cache.
 pub fn scratch(schemas: &[Schema]) -> Result<Connection, StoreError> {
     let mut connection = Connection::open("")?;

@@ -29,6 +29,10 @@ async fn a_backup_of_a_running_host_restores_elsewhere_and_catches_up() {
     let file = client.path("gpu.backup").display().to_string();
     provider.invite().await;
     fs::write(provider.path("workspace/notes"), "kept").unwrap();
+    let _socket =
+        std::os::unix::net::UnixListener::bind(provider.path("workspace/socket")).unwrap();
+    let within = provider.path("workspace/backup").display().to_string();
+    provider.fails(&["backup", &within], "cannot go there").await;
     for task in 1..=7 {
         client.ok(&["ask", "hello"]).await;
         if task == 3 {

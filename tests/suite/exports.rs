@@ -24,6 +24,10 @@ async fn an_export_verifies_with_no_home_and_any_change_to_it_is_named() {
     let lines: Vec<_> = export.lines().collect();
     let without = |gone: usize| [&lines[..gone], &lines[gone + 1..]].concat().join("\n");
 
+    provider.ok(&["credits", "give", "laptop", "1"]).await;
+    books_agree(&client, &provider).await;
+    let later = client.ok(&["ledger", "export"]).await.lines().last().unwrap().to_owned();
+
     let (auditor, file) = (Node::new("auditor", json!({})).await, provider.path("export"));
     fs::remove_dir_all(auditor.home()).unwrap();
     for (edited, code, said) in [
@@ -39,6 +43,13 @@ async fn an_export_verifies_with_no_home_and_any_change_to_it_is_named() {
         (without(7), 1, "it holds 6 entries, and 7 were exported"),
         (format!("{}\n{}", without(7), lines[1]), 1, "line 8: the entry is there twice"),
         (export.split_at(export.len() - 9).0.into(), 1, "line 8: the line is not JSON"),
+        (export.replace("\"kind\":\"gift\",", ""), 1, "line 8: missing field `kind`"),
+        (
+            export.replace("\"kind\":\"gift\"", "\"kind\":\"x\",\"kind\":\"gift\""),
+            1,
+            "duplicate field",
+        ),
+        (format!("{}\n{later}", without(7)), 1, "not the ones that were exported"),
         (without(0), 1, "it is not a ledger"),
         (String::new(), 1, "it is empty"),
     ] {
@@ -50,7 +61,7 @@ async fn an_export_verifies_with_no_home_and_any_change_to_it_is_named() {
     assert!(!auditor.home().exists());
 
     let sheet = provider.path("Books.CSV").display().to_string();
-    assert_eq!(provider.json(&["ledger", "export", &sheet]).await["entries"], 7);
+    assert_eq!(provider.json(&["ledger", "export", &sheet]).await["entries"], 8);
     assert!(fs::read_to_string(&sheet).unwrap().contains(",gift,laptop,gpu,4,"));
     provider.fails(&["ledger", "export", &sheet], "exists").await;
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::{
     books_agree,
     model::{COST, ModelServer},
-    node::Node,
+    node::{Node, text},
     pair, until,
 };
 
@@ -103,6 +103,9 @@ async fn a_fork_freezes_one_account_with_its_evidence_until_both_owners_resolve_
         assert!(statement.contains("signed entry") && statement.contains("credits resolve"));
     }
     client.fails(&["ask", "hello"], "frozen").await;
+    let export = provider.path("export").display().to_string();
+    provider.ok(&["ledger", "export", &export]).await;
+    assert!(text(&client.run(&["ledger", "verify", &export]).await.stdout).contains("frozen"));
     let other = Node::start("other", json!({})).await;
     other.join(provider).await;
     ask(&other, 1).await;
@@ -127,6 +130,8 @@ async fn a_damaged_store_is_reported_and_kept() {
     for damaged in [vec![], vec![0xa5; 9000], whole[..whole.len() / 2].into()] {
         fs::write(client.path("hansa.db"), &damaged).unwrap();
         client.fails(&["start"], "damaged").await;
+        let doctor = client.run(&["doctor"]).await;
+        assert!(!doctor.status.success() && text(&doctor.stdout).contains("is damaged"));
         assert!(fs::read(client.path("hansa.db")).unwrap() == damaged);
     }
 }
@@ -162,4 +167,14 @@ async fn a_full_disk_refuses_new_work_says_why_and_signs_nothing() {
         assert_eq!(books_agree(&nodes[1], &nodes[0]).await, (tasks * COST, 0));
         assert_eq!(nodes[full].json(&["status"]).await["problems"], json!([]));
     }
+}
+
+#[tokio::test]
+async fn a_founder_that_lost_its_database_is_sent_to_rejoin_and_keeps_its_recovery_key() {
+    let (mut founder, _member) = pair(&ModelServer::start().await).await;
+    let key = fs::read(founder.path("recovery.key")).unwrap();
+    founder.while_stopped(|node| fs::remove_file(node.path("hansa.db"))).await;
+    founder.fails(&["credits"], "hansa rejoin").await;
+    founder.fails(&["federation", "create", "again"], "move it somewhere safe").await;
+    assert_eq!(fs::read(founder.path("recovery.key")).unwrap(), key);
 }

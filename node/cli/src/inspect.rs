@@ -67,7 +67,13 @@ pub(crate) async fn tasks(cx: &Context, command: Tasks) -> Result<()> {
             let task: TaskReport = client.post(&["tasks", &id, "cancel"], &()).await?;
             cx.report(&task, |task| {
                 format!("{}, at a cost of {}", term::word(task.status), task.cost_micro)
-            })
+            })?;
+            if task.ran_on.is_none() {
+                term::hint(
+                    "if its provider is away, what that had written is paid for when it is back",
+                );
+            }
+            Ok(())
         }
     }
 }

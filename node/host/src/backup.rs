@@ -32,41 +32,69 @@ impl Home {
         } else if file.exists() {
             return Err(Error::refused(format!("{} exists; choose a new name", file.display())));
         }
-        // The copy is not sealed, so it stays within the home.
-        let staging = self.staging()?;
-        let (database, copy) = (self.path().join(DATABASE), staging.path().join(DATABASE));
-        if database.exists() {
-            hansa_store::snapshot(&database, &copy)?;
+        let folder =
+            std::path::absolute(file).and_then(|file| file.with_file_name("").canonicalize());
+        let folder = folder.map_err(|error| Error::at(file, error))?;
+        let saved = FOLDERS.iter().filter_map(|name| self.path().join(name).canonicalize().ok());
+        if let Some(saved) = saved.into_iter().find(|saved| folder.starts_with(saved)) {
+            let saved = saved.display();
+            return Err(Error::invalid(format!("a backup holds {saved}, so it cannot go there")));
         }
+        let database = self.copy_of_database()?;
         let write = || {
-            let file = std::path::absolute(file)?;
-            let (staged, salt) =
-                (tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?, rand::random());
+            // If this process is killed, the name says what the file is.
+            let staged = tempfile::Builder::new().prefix("partial-backup-").tempfile_in(&folder)?;
+            let salt = rand::random();
             let key = derive_key(passphrase, &salt)?;
             let sealed = Writer::new(BufWriter::new(staged.as_file()), key, salt, rand::random())?;
-            self.pack(tar::Builder::new(sealed), &copy)?.finish()?.into_inner()?.sync_all()?;
-            let size = staged.persist_noclobber(&file)?.metadata()?.len();
-            sync_folder(&file).map(|()| size)
+            self.pack(tar::Builder::new(sealed), database)?.finish()?.into_inner()?.sync_all()?;
+            let size = staged.persist_noclobber(file)?.metadata()?.len();
+            File::open(&folder)?.sync_all().map(|()| size)
         };
         write().map_err(|error| Error::at(file, error))
     }
 
-    fn pack<W: io::Write>(&self, mut archive: tar::Builder<W>, database: &Path) -> io::Result<W> {
-        let files = [KEY, NAME, CONFIG].map(|name| (self.path().join(name), name));
-        for (path, name) in files.into_iter().chain([(database.to_owned(), DATABASE)]) {
-            if path.exists() {
-                append(&mut archive, &path, Path::new(name))?;
+    /// The copy is not sealed, so it is made within the home, and has no name once it is open.
+    fn copy_of_database(&self) -> Result<Option<File>> {
+        let (database, staging) = (self.database()?, self.staging()?);
+        if !database.exists() {
+            return Ok(None);
+        }
+        let copy = staging.path().join(DATABASE);
+        hansa_store::snapshot(&database, &copy)?;
+        File::open(&copy).map(Some).map_err(|error| Error::at(&copy, error))
+    }
+
+    fn pack<W: io::Write>(
+        &self,
+        mut archive: tar::Builder<W>,
+        database: Option<File>,
+    ) -> io::Result<W> {
+        // The peer book holds the members' addresses. A torn copy is rebuilt on opening.
+        let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
+        for name in [KEY, NAME, CONFIG].map(PathBuf::from).into_iter().chain(book) {
+            if self.path().join(&name).exists() {
+                append(&mut archive, File::open(self.path().join(&name))?, &name)?;
             }
         }
-        // It holds the members' addresses. A copy torn by the running host is rebuilt on opening.
-        for file in ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file)) {
-            if self.path().join(&file).exists() {
-                append(&mut archive, &self.path().join(&file), &file)?;
-            }
-        }
+        database.map_or(Ok(()), |database| append(&mut archive, database, Path::new(DATABASE)))?;
         archive.follow_symlinks(false);
-        for folder in FOLDERS.into_iter().filter(|folder| self.path().join(folder).is_dir()) {
-            archive.append_dir_all(folder, self.path().join(folder))?;
+        let mut folders: Vec<_> = FOLDERS.map(PathBuf::from).into();
+        folders.retain(|folder| self.path().join(folder).is_dir());
+        while let Some(folder) = folders.pop() {
+            archive.append_dir(&folder, self.path().join(&folder))?;
+            for entry in fs::read_dir(self.path().join(&folder))? {
+                let entry = entry?;
+                let (kind, name) = (entry.file_type()?, folder.join(entry.file_name()));
+                // Sockets and pipes hold nothing.
+                if kind.is_dir() {
+                    folders.push(name);
+                } else if kind.is_symlink() {
+                    archive.append_path_with_name(entry.path(), name)?;
+                } else if kind.is_file() {
+                    append(&mut archive, File::open(entry.path())?, &name)?;
+                }
+            }
         }
         archive.into_inner()
     }
@@ -133,9 +161,8 @@ impl Home {
 }
 
 /// Takes only as much as the file held at first: tar's own way breaks on a file that grows.
-fn append(archive: &mut tar::Builder<impl io::Write>, path: &Path, name: &Path) -> io::Result<()> {
-    let (file, mut header) = (File::open(path)?, tar::Header::new_gnu());
-    let metadata = file.metadata()?;
+fn append(archive: &mut tar::Builder<impl io::Write>, file: File, name: &Path) -> io::Result<()> {
+    let (metadata, mut header) = (file.metadata()?, tar::Header::new_gnu());
     header.set_metadata(&metadata);
     archive.append_data(&mut header, name, file.chain(io::repeat(0)).take(metadata.len()))
 }

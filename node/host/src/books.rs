@@ -17,7 +17,7 @@ impl Host {
     pub async fn entries(&self, filter: EntryFilter) -> Result<Vec<EntryReport>> {
         let EntryFilter { peer, since, before, limit } = filter;
         let (federation, limit) = (self.federation()?, check_limit(limit.unwrap_or(DEFAULT_ROWS))?);
-        let peer = peer.map(|peer| self.find_member(&peer)).transpose()?;
+        let peer = peer.map(|peer| self.find_other(&peer)).transpose()?;
         let filter = Filter { peer, since, before };
         self.reports(federation.read_books(move |books| books.newest_entries(filter, limit)).await?)
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use data_encoding::BASE64;
 use hansa_federation::{AccountLine, Command, Peer, Statement, now};
-use hansa_ledger::{Day, Limits, OpenBill, Side, Stage, Storage, Tables};
-use hansa_protocol::{Credits, Header, NodeId, Roster, Signed, Timestamp, codec};
+use hansa_ledger::{BillState, Day, Limits, OpenBill, Storage, Tables};
+use hansa_protocol::{Body, Credits, Header, NodeId, Roster, Signed, Timestamp, codec};
 use hansa_store::StoreError;
 
 use crate::{
@@ -58,13 +58,23 @@ impl Host {
     /// Pays the receipt that this host disputed for a task, and returns its amount.
     pub async fn pay(&self, task: &str) -> Result<Credits> {
         let task = self.find_task(task).await?;
-        let deals = self.federation()?.read_books(move |books| books.deals_of(task)).await?;
-        let disputed = deals.into_iter().find(|deal| {
-            deal.key.side == Side::Client && matches!(deal.stage, Stage::Disputed(..))
+        let me = self.0.key.id();
+        // By the ledger and not by the deals, which a host that rejoined no longer has.
+        let find = self.federation()?.read_books(move |books| {
+            for entry in books.entries_of(task)? {
+                let provider = entry.header.peek().map_err(StoreError::damaged)?.author;
+                let order = codec::decode(&entry.body).and_then(|body: Body| body.task());
+                let order = order.map_err(StoreError::damaged)?;
+                if books.bill(provider, me, order)?.is_some_and(|b| b.state == BillState::Disputed)
+                {
+                    return Ok(Some((provider, order)));
+                }
+            }
+            Ok(None)
         });
         let none = || Error::not_found(format!("this host has no dispute over task {task}"));
-        let deal = disputed.ok_or_else(none)?;
-        self.command(deal.key.peer, Command::Pay(deal.key.task)).await
+        let (provider, order) = find.await?.ok_or_else(none)?;
+        self.command(provider, Command::Pay(order)).await
     }
 
     /// Signs this host's checkpoint in a frozen account, and returns the total paid that it

@@ -7,11 +7,12 @@ use hansa_discovery::Source;
 use hansa_federation::{Federation, FederationError, Peer, SourceState};
 use hansa_ledger::AccountState;
 use hansa_protocol::{Order, Target};
+use hansa_store::StoreError;
 
 use crate::{
     Home, Host,
     api::{Check, Health},
-    home::{KEY, RECOVERY_KEY},
+    home::{DATABASE, KEY, RECOVERY_KEY},
     local::Local,
 };
 
@@ -38,6 +39,10 @@ impl Home {
     /// Checks all that can be checked while no host is running.
     pub async fn doctor(&self) -> Vec<Check> {
         let mut checks = self.check_files();
+        if self.path().join(DATABASE).exists() {
+            checks
+                .push(check_database(self.database().and_then(|at| hansa_store::check_file(&at))));
+        }
         if let Ok(config) = self.config() {
             let local = Local::new(config, self, None);
             checks.extend(self.check_ports(&local));
@@ -95,16 +100,12 @@ impl Host {
         let local = self.local();
         let mut checks = self.0.home.check_files();
         let sound = self.0.db.read(hansa_store::check).await;
-        checks.push(match sound.and_then(|()| self.0.db.failure().map_or(Ok(()), Err)) {
-            Ok(()) => ok("database", "it is sound"),
-            Err(error) => fault("database", error, "check the disk, and its free space"),
-        });
+        checks.push(check_database(sound.and_then(|()| self.0.db.failure().map_or(Ok(()), Err))));
         checks.extend(check_models(&local).await);
         let peers = self.0.federation.get().map(|federation| federation.peers());
         checks.extend(check_agents(&local, &peers.unwrap_or_default()));
         let Some(federation) = self.0.federation.get() else {
-            let next = "run `hansa federation create NAME` or `hansa join CODE`";
-            checks.push(warning("federation", "this host is in none", next));
+            checks.push(warning("federation", "this host is in none", self.0.home.how_to_join()));
             return checks;
         };
         if let Err(error) = federation.require_membership() {
@@ -130,6 +131,14 @@ impl Host {
             checks.push(fault(format!("account {}", account.peer), "it is frozen", next));
         }
         checks
+    }
+}
+
+fn check_database(sound: Result<(), StoreError>) -> Check {
+    match sound {
+        Ok(()) => ok("database", "it is sound"),
+        Err(error @ StoreError::Damaged(_)) => fault("database", error, "restore it, or rejoin"),
+        Err(error) => fault("database", error, "check the disk, and its free space"),
     }
 }
 

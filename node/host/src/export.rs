@@ -15,7 +15,7 @@ use hansa_protocol::{
 use hansa_store::StoreError;
 use serde_json::{Value, json};
 
-use crate::{Error, Host, Result, books::report};
+use crate::{Error, Host, Result, api::EntryReport, books::report};
 
 const FORMAT: &str = "hansa-ledger/1";
 const PAGE: u64 = 1000;
@@ -34,6 +34,7 @@ fn first_line(manifest: &Verified<Manifest>, roster: &Roster) -> Value {
         "host": roster.label(manifest.host),
         "node_id": manifest.host,
         "exported_at": manifest.at,
+        "peer": manifest.peer.map(|peer| roster.label(peer)),
         "entries": manifest.entries,
         "signed": BASE64.encode(&codec::encode(&signed)),
     })
@@ -83,11 +84,15 @@ impl Host {
     /// Exports the whole ledger, or the account with `peer`, for [`verify_export`].
     pub async fn export(&self, peer: Option<&str>) -> Result<Export> {
         let federation = self.federation()?;
-        let peer = peer.map(|peer| self.find_member(peer)).transpose()?;
-        let entries = federation.read_books(move |books| books.count_entries(peer)).await?;
-        let (roster, host) = (federation.roster(), self.0.key.id());
+        let peer = peer.map(|peer| self.find_other(peer)).transpose()?;
+        let extent = federation.read_books(move |books| {
+            Ok((books.count_entries(peer)?, books.heads_digest(peer)?, books.forked(peer)?))
+        });
+        let (entries, heads, forked) = extent.await?;
+        let (roster, host, at) = (federation.roster(), self.0.key.id(), now());
+        let (federation, digest) = (roster.id(), roster.digest());
         let manifest =
-            Manifest { federation: roster.id(), host, roster: roster.digest(), entries, at: now() };
+            Manifest { federation, host, roster: digest, peer, entries, heads, forked, at };
         let first_line = Some(first_line(&Verified::sign(manifest, &self.0.key), &roster));
         Ok(Export { host: self.clone(), roster, peer, first_line, cursor: 0, left: entries })
     }
@@ -99,7 +104,8 @@ pub fn verify_export(mut file: impl BufRead) -> Result<Audit> {
     let (mut number, mut faults) = (0, Audit::default());
     let not_an_export = |cause: &str| {
         Error::invalid(format!(
-            "it is not a ledger from `hansa ledger export --format jsonl`: {cause}"
+            "it is not a ledger from `hansa ledger export --format jsonl`, or its first line was \
+             altered: {cause}"
         ))
     };
     let first = next_line(&mut file, &mut number)?.ok_or_else(|| not_an_export("it is empty"))?;
@@ -117,6 +123,11 @@ pub fn verify_export(mut file: impl BufRead) -> Result<Audit> {
     }
     if entries != manifest.entries {
         faults.fault(format!("it holds {entries} entries, and {} were exported", manifest.entries));
+    } else if tables.heads_digest(None)? != manifest.heads {
+        faults.fault("its entries are not the ones that were exported".into());
+    }
+    for peer in &manifest.forked {
+        faults.fault(format!("the account with {} is frozen by a fork", roster.label(*peer)));
     }
     let mut audit = audit(&tables, roster.id(), |id| roster.label(id))?;
     faults.faults.into_iter().for_each(|fault| audit.fault(fault));
@@ -176,6 +187,8 @@ fn file_entry(
     roster: &Roster,
     tables: &Tables<'_>,
 ) -> Result<(), String> {
+    // Only a typed reading notices a field that is missing, or there twice.
+    let typed = serde_json::from_str::<EntryReport>(line).map_err(|error| error.to_string());
     let (line, entry) = parse::<SignedEntry>(line)?;
     let garbled = |error: codec::DecodeError| error.to_string();
     let expected = entry_line(&entry, roster).map_err(garbled)?;
@@ -186,5 +199,5 @@ fn file_entry(
     }
     let filed = tables.file(&header, &body, entry);
     filed.map_err(|error| format!("the entry is there twice, or cannot be held: {error}"))?;
-    matches(&line, &expected)
+    matches(&line, &expected).and(typed.map(drop))
 }

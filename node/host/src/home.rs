@@ -8,6 +8,7 @@ use std::{
 };
 
 use hansa_protocol::{Hash, HostKey, Name, NodeId};
+use hansa_store::StoreError;
 use serde_json::Value;
 
 use crate::{
@@ -103,6 +104,20 @@ impl Home {
     /// Whether a host has been in a federation here.
     pub fn has_joined(&self) -> bool {
         self.0.join(PEER_BOOK).exists()
+    }
+
+    pub(crate) fn how_to_join(&self) -> &'static str {
+        match self.has_joined() {
+            true => "it was in one, so run `hansa rejoin ADDRESS` with any member's address",
+            false => "run `hansa federation create NAME` or `hansa join CODE`",
+        }
+    }
+
+    /// The database's file, unless it has been emptied: SQLite would take that for a new one.
+    pub(crate) fn database(&self) -> Result<PathBuf, StoreError> {
+        let path = self.0.join(DATABASE);
+        let emptied = path.metadata().is_ok_and(|file| file.len() == 0) && self.has_joined();
+        if emptied { Err(StoreError::damaged("the file is empty")) } else { Ok(path) }
     }
 
     /// Replaces a file of the home whole, readable only by its owner.

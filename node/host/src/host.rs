@@ -10,7 +10,7 @@ use std::{
 use hansa_agent::Sessions;
 use hansa_federation::{Federation, FederationError, Setup};
 use hansa_protocol::{Hash, HostKey, TaskId};
-use hansa_store::{Database, Schema, StoreError};
+use hansa_store::{Database, Schema};
 use parking_lot::{Mutex, RwLock};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -170,12 +170,8 @@ impl Host {
     }
 
     pub(crate) fn federation(&self) -> Result<&Arc<Federation>> {
-        self.0.federation.get().ok_or_else(|| {
-            Error::refused(
-                "this host is in no federation; run `hansa federation create NAME` or \
-                 `hansa join CODE`",
-            )
-        })
+        let none = || format!("this host is in no federation; {}", self.0.home.how_to_join());
+        self.0.federation.get().ok_or_else(|| Error::refused(none()))
     }
 
     /// Does nothing on a home that has joined no federation.
@@ -193,20 +189,16 @@ impl Host {
     }
 }
 
-/// SQLite takes a missing or empty file for a new one, which would hide a loss.
 fn open_database(home: &Home) -> Result<Database> {
     let path = home.path().join(DATABASE);
-    match path.metadata() {
-        Ok(file) if file.len() == 0 && home.has_joined() => {
-            return Err(Error::at(&path, StoreError::damaged("the file is empty")));
-        }
-        Err(_) if home.has_joined() => tracing::warn!(
-            "{DATABASE} is missing, so this host starts with none; `hansa rejoin ADDRESS` gets its \
-             books back"
-        ),
-        _ => {}
+    if !path.exists() && home.has_joined() {
+        tracing::warn!(
+            "{DATABASE} is missing, so this host starts with none; {}",
+            home.how_to_join()
+        );
     }
-    Database::open(&path, &SCHEMAS).map_err(|error| Error::at(&path, error))
+    let opened = home.database().and_then(|path| Database::open(&path, &SCHEMAS));
+    opened.map_err(|error| Error::at(&path, error))
 }
 
 /// A command that asks whether a host is running holds the lock for an instant, so try again.

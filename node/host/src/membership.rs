@@ -41,6 +41,14 @@ impl Host {
     ) -> Result<PathBuf> {
         let _changing = self.0.changing.lock().await;
         self.ready_to_join()?;
+        let key_file = self.0.home.path().join(RECOVERY_KEY);
+        if key_file.exists() {
+            return Err(Error::refused(format!(
+                "{} is another federation's; move it somewhere safe first, or get that federation \
+                 back with `hansa rejoin ADDRESS`",
+                key_file.display()
+            )));
+        }
         let recovery = HostKey::from_seed(rand::random());
         let charter = Charter {
             name: name.parse().map_err(Error::invalid)?,
@@ -56,7 +64,7 @@ impl Host {
         self.0.home.write(RECOVERY_KEY, &(recovery.reveal() + "\n"))?;
         hansa_federation::found(&self.0.db, Verified::sign(charter, &self.0.key)).await?;
         self.open_federation().await?;
-        Ok(self.0.home.path().join(RECOVERY_KEY))
+        Ok(key_file)
     }
 
     /// Joins the federation that an invite is for.

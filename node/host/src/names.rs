@@ -36,6 +36,12 @@ impl Host {
         hosts.push((self.0.key.id(), self.name()));
         find(typed, &hosts)
     }
+
+    /// The same, where this host itself makes no sense.
+    pub(crate) fn find_other(&self, typed: &str) -> Result<NodeId> {
+        let other = Some(self.find_member(typed)?).filter(|id| *id != self.0.key.id());
+        other.ok_or_else(|| Error::invalid(format!("{typed:?} is this host itself; name a peer")))
+    }
 }
 
 #[cfg(test)]

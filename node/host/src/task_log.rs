@@ -106,11 +106,19 @@ impl Host {
             let (names, me) = (federation.clone(), self.name());
             let read = federation.read_books(move |books| match report {
                 Some(report) => with_orders(report, books, &names).map(Some),
-                None => {
-                    let mut deals = books.deals_of(task)?.into_iter();
-                    let served = deals.find(|deal| deal.key.side == Side::Provider);
-                    Ok(served.map(|deal| served_report(&deal, &me, &names)))
-                }
+                None => match books.deals_of(task)?.pop() {
+                    Some(deal) if deal.key.side == Side::Provider => {
+                        Ok(Some(served_report(&deal, &me, &names)))
+                    }
+                    // An order that came back from its provider after a restore.
+                    Some(deal) if deal.parent == task => {
+                        let mut report = TaskReport::new(task, deal.at);
+                        report.status =
+                            if deal.stage.is_live() { report.status } else { TaskStatus::Failed };
+                        with_orders(report, books, &names).map(Some)
+                    }
+                    _ => Ok(None),
+                },
             });
             report = read.await?;
         }
@@ -159,8 +167,10 @@ fn with_orders(
     for deal in books.deals_of(report.task_id)? {
         let (Side::Client, Stage::Paid(work)) = (deal.key.side, deal.stage) else { continue };
         report.cost_micro = report.cost_micro + work.amount;
-        if report.ran_on.is_none() {
-            report.text = books.result(deal.key)?.unwrap_or_default();
+        if report.ran_on.is_none()
+            && let Some(result) = books.result(deal.key)?
+        {
+            report.text = result;
             (report.ran_on, report.model) = (Some(names.name_of(deal.key.peer)), Some(work.model));
             report.usage = work.usage;
             if work.finish != Finish::Cancelled {

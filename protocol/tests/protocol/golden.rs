@@ -139,7 +139,16 @@ fn signed_things() {
     golden("waiver", entry(Body::Waiver { task, receipt }, 1, 3));
     golden("gift", entry(Body::Gift { id: task, amount: Credits(30) }, 3, 1));
     golden("checkpoint", entry(Body::Checkpoint { id: task }, 3, 1));
-    let manifest = Manifest { federation, host, roster: receipt, entries: 2, at: AT };
+    let manifest = Manifest {
+        federation,
+        host,
+        roster: receipt,
+        peer: None,
+        entries: 2,
+        heads: receipt,
+        forked: vec![host],
+        at: AT,
+    };
     golden("manifest", signed(manifest, 1));
 }
 
@@ -184,6 +193,7 @@ fn frames() {
         [Declined, ContextFull, Failed, Interrupted].map(|kind| Ended(Refusal::new(kind, "x")));
     let all = [Accepted, Output(text()), Notice(text()), Finished].into_iter().chain(ends);
     golden("provider", all.map(|message| Message::Provider(TASK, message)).collect::<Vec<_>>());
+    golden("holding", Message::Provider(TASK, Holding(signed(order(), 3))));
     golden("finishes", [Finish::Complete, Finish::Length, Finish::Cancelled]);
 }
 

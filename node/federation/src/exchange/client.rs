@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hansa_ledger::{Bill, BillState, Deal, DealKey, Side, Stage, Standing, Work};
 use hansa_protocol::{
-    Body, Credits, NodeId, Refusal, Target, TaskId, billing,
+    Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
 };
 
@@ -120,8 +120,10 @@ impl Client {
             update(Update::Text(awaited.result.clone()));
         } else {
             let stage = step.store.deal(key(peer, task))?.map(|deal| deal.stage);
-            update(Update::Text(step.store.result(key(peer, task))?.unwrap_or_default()));
-            update(Update::Closed(outcome(stage.unwrap_or(Stage::Open))));
+            let result = step.store.result(key(peer, task))?;
+            let outcome = outcome(stage.unwrap_or(Stage::Open), result.is_some());
+            update(Update::Text(result.unwrap_or_default()));
+            update(Update::Closed(outcome));
         }
         Ok(())
     }
@@ -158,9 +160,14 @@ impl Client {
         message: FromProvider,
         step: &mut Step,
     ) -> Handled {
-        let Some(awaited) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
+        let Some(awaited) = self.open.get_mut(&(peer, task)) else {
+            let FromProvider::Holding(order) = message else { return Ok(()) };
+            let is_billed = step.store.bill(peer, step.accounts.me, task)?.is_some();
+            return if is_billed { Ok(()) } else { self.adopt(peer, task, order, step).map(drop) };
+        };
         awaited.request = None;
         match message {
+            FromProvider::Holding(_) => {}
             FromProvider::Accepted => step.effects.push(Effect::Update(task, Update::Accepted)),
             FromProvider::Notice(text) => {
                 step.effects.push(Effect::Update(task, Update::Notice(text)));
@@ -212,19 +219,25 @@ impl Client {
                 Stage::Disputed(work, reason)
             }
         };
-        self.close(peer, task, stage, step)
+        self.close(peer, task, (stage, true), step)
     }
 
     fn end(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
-        self.close(peer, task, Stage::Ended(refusal), step)?;
+        self.close(peer, task, (Stage::Ended(refusal), false), step)?;
         self.billed(peer, task, step)
     }
 
-    fn close(&mut self, peer: NodeId, task: TaskId, stage: Stage, step: &mut Step) -> Handled {
+    fn close(
+        &mut self,
+        peer: NodeId,
+        task: TaskId,
+        (stage, collected): (Stage, bool),
+        step: &mut Step,
+    ) -> Handled {
         let Some(Awaited { mut deal, .. }) = self.open.remove(&(peer, task)) else { return Ok(()) };
         deal.stage = stage;
         step.store.put_deal(&deal)?;
-        step.effects.push(Effect::Update(task, Update::Closed(outcome(deal.stage))));
+        step.effects.push(Effect::Update(task, Update::Closed(outcome(deal.stage, collected))));
         Ok(())
     }
 
@@ -238,21 +251,33 @@ impl Client {
         let Some(Bill { hash, receipt, state: BillState::Unanswered }) = bill else {
             return Ok(());
         };
-        let reason = match intake::authenticate(receipt.order, (me, peer, task), step) {
-            Err(refusal) => refusal.reason,
-            Ok(_) if step.store.deal(key(peer, task))?.is_some() => "no result came".to_owned(),
-            // This host's own order, lost with a restore: collect the result, then pay as usual.
-            Ok(order) => {
-                let (signed, order, at) = (order.signed().clone(), (*order).clone(), step.now);
-                let key = key(peer, task);
-                let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
-                step.store.put_deal(&deal)?;
-                self.restore(deal);
-                step.send(peer, Message::Client(task, FromClient::Collect(0)));
-                return Ok(());
-            }
-        };
+        let Err(reason) = self.adopt(peer, task, receipt.order, step)? else { return Ok(()) };
         step.append(peer, Body::Dispute { task, receipt: hash, reason })
+    }
+
+    /// Takes back an order of this host's that a restore lost, to collect it and pay as usual; or
+    /// says why not.
+    fn adopt(
+        &mut self,
+        peer: NodeId,
+        task: TaskId,
+        order: Signed<Order>,
+        step: &mut Step,
+    ) -> Handled<Result<(), String>> {
+        let order = match intake::authenticate(order, (step.accounts.me, peer, task), step) {
+            Err(refusal) => return Ok(Err(refusal.reason)),
+            Ok(_) if step.store.deal(key(peer, task))?.is_some() => {
+                return Ok(Err("no result came".into()));
+            }
+            Ok(order) => order,
+        };
+        let (signed, order, at) = (order.signed().clone(), (*order).clone(), step.now);
+        let deal =
+            Deal { key: key(peer, task), parent: task, at, order, signed, stage: Stage::Open };
+        step.store.put_deal(&deal)?;
+        self.restore(deal);
+        step.send(peer, Message::Client(task, FromClient::Collect(0)));
+        Ok(Ok(()))
     }
 
     /// Brings a deal up to what the logs say of its receipt.
@@ -261,7 +286,7 @@ impl Client {
             return Ok(());
         };
         if self.open.contains_key(&(peer, task)) {
-            return self.close(peer, task, stage, step);
+            return self.close(peer, task, (stage, false), step);
         }
         let deal = step.store.deal(key(peer, task))?.filter(|deal| deal.stage != stage);
         Ok(deal.map_or(Ok(()), |deal| step.store.put_deal(&Deal { stage, ..deal }))?)
@@ -285,20 +310,23 @@ impl Client {
         let old = self.open.iter().filter(|(_, awaited)| is_old(&awaited.deal));
         for (peer, task) in old.map(|(name, _)| *name).collect::<Vec<_>>() {
             let lapsed = Refusal::failed("it stayed away until the order lapsed; nothing was paid");
-            self.close(peer, task, Stage::Ended(lapsed), step)?;
+            self.close(peer, task, (Stage::Ended(lapsed), false), step)?;
         }
         Ok(())
     }
 
     pub(super) fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
         let mut tasks = self.tasks_with(peer).into_iter();
-        tasks.try_for_each(|task| self.close(peer, task, Stage::Ended(refusal.clone()), step))
+        tasks.try_for_each(|task| {
+            self.close(peer, task, (Stage::Ended(refusal.clone()), false), step)
+        })
     }
 }
 
-fn outcome(stage: Stage) -> Outcome {
+fn outcome(stage: Stage, has_result: bool) -> Outcome {
     match stage {
-        Stage::Paid(work) => Ok(work),
+        Stage::Paid(work) if has_result => Ok(work),
+        Stage::Paid(_) => Err(Refusal::failed("it was paid for, but a restore lost its answer")),
         Stage::Disputed(_, reason) => {
             Err(Refusal::failed(format!("its receipt was disputed and not paid: {reason}")))
         }

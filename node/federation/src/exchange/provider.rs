@@ -250,6 +250,12 @@ impl Provider {
 
     pub(super) fn account_opened(&mut self, peer: NodeId, step: &mut Step) -> Handled {
         self.tasks_of(peer).into_iter().try_for_each(|task| self.follow_logs(peer, task, step))?;
+        for ((_, task), Serving { deal, .. }) in self.live.iter().filter(|((of, _), _)| *of == peer)
+        {
+            if !matches!(deal.stage, Stage::Billed(_)) {
+                tell(peer, *task, FromProvider::Holding(deal.signed.clone()), step);
+            }
+        }
         self.waive_lapsed(peer, step)
     }
 

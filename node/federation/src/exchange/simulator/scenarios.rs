@@ -164,3 +164,25 @@ fn an_uncollected_result_lapses_on_both_sides_at_no_charge() {
     assert_eq!((world.model.tally["waiver"], paid(&world)), (1, [Credits::ZERO; 2]));
     assert!(world.hosts[0].tables().open_bills(key(1).id(), key(0).id()).unwrap().is_empty());
 }
+
+#[test]
+fn an_order_that_a_restore_lost_comes_back_from_its_provider() {
+    let mut world = world(2);
+    let task = place(&mut world, 0, 1);
+    world.deliver_all();
+    world.restore(0, &blank());
+    trade(&mut world, 0);
+    world.settle();
+    assert_eq!((world.texts[&task].as_str(), paid(&world)), ("done", [COST; 2]));
+}
+
+#[test]
+fn an_answer_that_a_restore_lost_is_not_passed_off_as_empty() {
+    let mut world = world(2);
+    let task = place(&mut world, 0, 1);
+    let waiting = world.back_up(0);
+    world.settle();
+    world.restore(0, &waiting);
+    link_all(&mut world);
+    assert!(refusal(&world, task).contains("a restore lost its answer"));
+}
