@@ -30,7 +30,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         Some(Message::Books(Books::Entries(all))) => {
             for entry in all {
                 // A signature would keep the fuzzer from ever reaching the body.
-                drop(stable(&entry.body).map(|body: hansa_protocol::Body| body.task()));
+                _ = stable(&entry.body).map(|body: hansa_protocol::Body| body.task());
                 drop(entry.verify());
             }
         }

@@ -62,9 +62,34 @@ pub struct Offer {
     pub context_window: u32,
     /// The members who may order it; empty means all.
     pub with: Vec<NodeId>,
+    /// Whether its model can call tools.
+    pub tools: bool,
+    /// What an agent's owner says that it is good at.
+    pub labels: Vec<String>,
+    /// An agent's skills.
+    pub skills: Vec<SkillCard>,
+}
+
+/// As much of a skill as it takes to tell whether a task needs it.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct SkillCard {
+    /// Its name.
+    pub name: String,
+    /// What it does, and when to use it.
+    pub description: String,
+    /// Words that point to it.
+    pub keywords: Vec<String>,
+    /// Phrases that always call for it.
+    pub triggers: Vec<String>,
 }
 
 impl Offer {
+    /// An offer to all members, with no tools, labels or skills.
+    pub fn new(target: Target, price: Price, max_tokens: u32, context_window: u32) -> Self {
+        let (with, tools, labels, skills) = Default::default();
+        Self { target, price, max_tokens, context_window, with, tools, labels, skills }
+    }
+
     /// Whether `member` may order it.
     pub fn is_open_to(&self, member: NodeId) -> bool {
         self.with.is_empty() || self.with.contains(&member)

@@ -103,6 +103,10 @@ pub struct TaskReport {
     pub usage: Usage,
     /// What its client paid.
     pub cost_micro: Credits,
+    /// The most that it was allowed to cost.
+    pub max_cost_micro: Option<Credits>,
+    /// Where the files that came back from peers were saved.
+    pub files: Vec<String>,
     /// Why it failed.
     pub error: Option<String>,
 }
@@ -123,6 +127,8 @@ impl TaskReport {
             client: None,
             usage: Usage::default(),
             cost_micro: Credits::ZERO,
+            max_cost_micro: None,
+            files: Vec::new(),
             error: None,
         }
     }
@@ -148,7 +154,25 @@ pub enum Event {
         /// A sentence for the user.
         text: String,
     },
-    /// The text so far is void: the answer starts again elsewhere.
+    /// An agent calls a tool.
+    Tool {
+        /// The agent, which may be a subagent.
+        agent: String,
+        /// The tool.
+        tool: String,
+        /// The start of its arguments, as JSON.
+        arguments: String,
+    },
+    /// A tool call waits for the owner.
+    Approval {
+        /// What to approve or deny.
+        id: String,
+        /// The tool.
+        tool: String,
+        /// All of its arguments, as JSON.
+        arguments: String,
+    },
+    /// The text of the present model call is void: it starts again elsewhere.
     Restart,
     /// A model is being downloaded.
     Download {

@@ -23,7 +23,7 @@ mod signed;
 mod time;
 pub mod wire;
 
-pub use card::{Address, Card, Offer, Target};
+pub use card::{Address, Card, Offer, SkillCard, Target};
 pub use credits::{Credits, CreditsError, Price};
 pub use entry::{Body, Entry, EntryError, Header, Receipt, SignedEntry};
 pub use event::{Event, Finish, TaskReport, TaskStatus, Usage};

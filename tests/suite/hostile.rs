@@ -149,7 +149,8 @@ fn with_higher_cap(order: &Signed<Order>, key: &HostKey) -> Signed<Order> {
 async fn a_signed_receipt_that_does_not_hold_is_disputed_and_never_paid() {
     let (client, mut rogue, mut link) = rogue_provider().await;
     let key = rogue.key.clone();
-    let lies: [(&dyn Fn(&mut Receipt), &str); 5] = [
+    type Lie<'a> = &'a dyn Fn(&mut Receipt);
+    let lies: [(Lie<'_>, &str); 5] = [
         (&|receipt| receipt.result_hash = Hash::of("no"), "does not match the receipt's hash"),
         (&|receipt| receipt.amount = Credits(COST + 1), "its counts come to 0.00003 FC"),
         (&|receipt| receipt.usage = Usage::counted(10, 50_000), "50000 out"),

@@ -115,8 +115,7 @@ impl Rogue {
     /// Offers `rogue/m`, and comes online.
     pub(crate) async fn advertise(&self, link: &mut Wire) {
         let (target, price) = (Target::Model("rogue/m".into()), Price::DEFAULT);
-        let offer =
-            Offer { target, price, max_tokens: 100_000, context_window: 200_000, with: vec![] };
+        let offer = Offer::new(target, price, 100_000, 200_000);
         let card = Card {
             federation: self.invite.federation,
             host: self.key.id(),

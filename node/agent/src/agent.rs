@@ -1,79 +1,72 @@
-//! One turn: the newest history that fits, the prompt, and the model's answer.
+//! Who an agent is, and how far it may go.
 
-use hansa_models::{Caller, ChatRequest, Message, Model, Reply};
-use hansa_protocol::{Refusal, RefusalKind, TaskId};
+use std::path::PathBuf;
 
-use crate::{SessionKey, Sessions};
+use hansa_protocol::Timestamp;
+use serde::Deserialize;
 
 /// Who answers.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Agent {
     /// How tasks and shares name it.
     pub id: String,
     /// What it calls itself.
     pub name: String,
+    /// How it behaves.
+    pub persona: Persona,
+    /// The folder that it works in for its owner.
+    pub workspace: PathBuf,
+    /// The names of its skills; `None` means all.
+    pub skills: Option<Vec<String>>,
+    /// The tools that it may not use.
+    pub deny: Vec<String>,
+    /// The tools that wait for the owner; `None` means commands outside the sandbox.
+    pub approval: Option<Vec<String>>,
 }
 
-/// What an agent is asked.
-#[derive(Clone, Debug)]
-pub struct Turn {
-    /// The task that it is.
-    pub task: TaskId,
-    /// The conversation that it continues.
-    pub session: SessionKey,
-    /// The user's words.
-    pub prompt: String,
-    /// The longest answer wanted.
-    pub max_tokens: u32,
+/// What an owner tells an agent once and for all.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Persona {
+    /// The language of its answers.
+    pub language: Option<String>,
+    /// Anything else.
+    pub instructions: Option<String>,
+    /// The folder in the workspace for what it makes.
+    pub output_dir: String,
 }
 
-/// More than most tokenisers need for a message, which errs towards leaving a turn out.
-fn tokens(text: &str) -> usize {
-    text.len() / 3 + 4
+impl Default for Persona {
+    fn default() -> Self {
+        Self { language: None, instructions: None, output_dir: "output".into() }
+    }
+}
+
+/// The bounds of one turn.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    /// Calls to the model.
+    pub steps: u32,
+    /// After this long, no further step starts.
+    pub seconds: u64,
+    /// The longest that a tool may run.
+    pub tool_seconds: u64,
+    /// The most of a tool's output that the model is shown.
+    pub output_bytes: usize,
+    /// The longest wait for the owner.
+    pub approval_seconds: u64,
 }
 
 impl Agent {
-    /// Takes a turn and adds it to its session. A turn that fails or says nothing is not added.
-    pub async fn take_turn(
-        &self,
-        turn: Turn,
-        sessions: &Sessions,
-        model: &dyn Model,
-        caller: &Caller,
-    ) -> Result<Reply, Refusal> {
-        let entering = caller.cancel.run_until_cancelled(sessions.enter(&turn.session));
-        let Some(_only_turn) = entering.await else { return Ok(Reply::cancelled()) };
-
-        let capacity = model.capacity();
-        let max_tokens = turn.max_tokens.min(capacity.max_tokens);
-        let system = format!("You are {}, a helpful AI assistant.", self.name);
-        let for_input = capacity.context_window - max_tokens.min(capacity.context_window / 2);
-        let mut room = (for_input as usize).checked_sub(tokens(&system) + tokens(&turn.prompt));
-        let history = sessions.newest(turn.session.clone(), move |prompt, answer| {
-            room = room.and_then(|room| room.checked_sub(tokens(prompt) + tokens(answer)));
-            room.is_some()
-        });
-        let mut history = history.await.map_err(Refusal::failed)?;
-
-        let reply = loop {
-            let mut messages = vec![Message::new("system", &system)];
-            for (prompt, answer) in &history {
-                messages.extend([Message::new("user", prompt), Message::new("assistant", answer)]);
-            }
-            messages.push(Message::new("user", &turn.prompt));
-            match model.complete(ChatRequest::new(messages, max_tokens), caller).await {
-                // The model knows its context better than the estimate does.
-                Err(refusal) if refusal.kind == RefusalKind::ContextFull && !history.is_empty() => {
-                    history.drain(..history.len().div_ceil(2));
-                }
-                reply => break reply?,
-            }
-        };
-        if !reply.text.is_empty() {
-            let recorded =
-                sessions.record(turn.session, turn.task, turn.prompt, reply.text.clone());
-            recorded.await.map_err(Refusal::failed)?;
-        }
-        Ok(reply)
+    /// The start of its system prompt. It holds the day but not the time, so that servers can
+    /// cache it.
+    pub(crate) fn introduction(&self, now: Timestamp) -> String {
+        let (name, now) = (&self.name, now.to_string());
+        let mut text = format!("You are {name}, a helpful AI assistant. Today is {now:.10}.");
+        let Persona { language, instructions, .. } = &self.persona;
+        text.extend(language.iter().map(|language| format!(" Answer in the language {language}.")));
+        text.extend(instructions.iter().map(|instructions| format!("\n\n{instructions}")));
+        text
     }
 }

@@ -1,8 +1,31 @@
-//! Agents and their sessions. An agent thinks on whatever [`Model`](hansa_models::Model) it is
-//! handed, and knows nothing of peers.
+//! Agents: their turns, tools, skills and sessions. An agent thinks on whatever
+//! [`Model`](hansa_models::Model) it is handed, and knows nothing of peers.
 
 mod agent;
+mod attachment;
+mod context;
+mod oversight;
+mod secrets;
 mod sessions;
+pub mod skills;
+mod text;
+mod tool;
+mod toolbox;
+mod tools;
+mod turn;
 
-pub use agent::{Agent, Turn};
-pub use sessions::{SCHEMA, SessionKey, Sessions};
+pub use agent::{Agent, Limits, Persona};
+pub use attachment::{Attachment, OutputFolder};
+pub use oversight::{Approval, AuditEntry, Cause, Oversight, SCHEMA as AUDIT_SCHEMA};
+pub use secrets::Redactor;
+pub use sessions::{
+    SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionSummary, Sessions,
+};
+pub use tool::{Manner, Tool, Trust};
+pub use toolbox::{Kit, Reach, Toolbox};
+pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox};
+pub use turn::{Answer, Turn};
+
+fn now() -> hansa_protocol::Timestamp {
+    std::time::SystemTime::now().into()
+}

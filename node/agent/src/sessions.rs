@@ -1,26 +1,39 @@
 //! Conversations, kept whole in SQLite.
+//!
+//! A row is a block: a prompt, an answer, or an answer's tool calls with all their results. Nothing
+//! takes a block apart, so a call is never split from its result.
 
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
 };
 
-use hansa_protocol::{NodeId, TaskId};
+use hansa_models::Message;
+use hansa_protocol::{NodeId, TaskId, Timestamp};
 use hansa_store::{Database, Schema, StoreError};
+use rusqlite::{Connection, OptionalExtension};
+use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
-/// The sessions' table.
+/// The tables of sessions.
 pub const SCHEMA: Schema = Schema {
     name: "sessions",
     steps: &["
         -- `owner` is empty for this host's own sessions, and otherwise the peer's key.
-        CREATE TABLE turns (
-            owner BLOB NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
-            task BLOB NOT NULL, prompt TEXT NOT NULL, answer TEXT NOT NULL
+        CREATE TABLE blocks (
+            id INTEGER PRIMARY KEY, owner BLOB NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
+            task BLOB NOT NULL, at INTEGER NOT NULL, messages TEXT NOT NULL
         ) STRICT;
-        CREATE INDEX turns_by_session ON turns (session, agent, owner);
+        CREATE INDEX blocks_by_session ON blocks (session, agent, owner);
+        -- A summary stands, for the model, in place of the blocks up to `through`.
+        CREATE TABLE summaries (
+            owner BLOB NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
+            through INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (session, agent, owner)
+        ) STRICT;
     "],
 };
+
+const OF_SESSION: &str = "owner = ?1 AND agent = ?2 AND session = ?3";
 
 /// Names a conversation. Each peer has names of its own, so none can reach another's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,10 +52,46 @@ impl SessionKey {
     }
 }
 
+/// One line in a list of sessions.
+pub struct SessionSummary {
+    /// Which.
+    pub key: SessionKey,
+    /// How many tasks it has had.
+    pub turns: u64,
+    /// When it last grew.
+    pub updated_at: Timestamp,
+}
+
+/// One message of a session, in the shape of OpenAI's chat API.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Said {
+    /// The task that it is part of.
+    pub task_id: TaskId,
+    /// When it was stored.
+    pub at: Timestamp,
+    /// `role`, `content`, and any tool calls.
+    #[serde(flatten)]
+    pub message: Message,
+}
+
+pub(crate) struct Block {
+    /// `None` until it is stored.
+    pub(crate) id: Option<i64>,
+    pub(crate) messages: Vec<Message>,
+}
+
 /// All sessions of a host.
 pub struct Sessions {
     db: Database,
     busy: parking_lot::Mutex<HashMap<SessionKey, Weak<Mutex<()>>>>,
+}
+
+/// A session that nobody else can change until this is dropped.
+pub struct Session {
+    db: Database,
+    key: SessionKey,
+    _turn: OwnedMutexGuard<()>,
 }
 
 impl Sessions {
@@ -52,59 +101,154 @@ impl Sessions {
     }
 
     /// Waits until no other turn is running in the session.
-    pub async fn enter(&self, key: &SessionKey) -> OwnedMutexGuard<()> {
+    pub async fn enter(&self, key: SessionKey) -> Session {
         let lock = {
             let mut busy = self.busy.lock();
             busy.retain(|_, lock| lock.strong_count() > 0);
-            let lock = busy.get(key).and_then(Weak::upgrade).unwrap_or_default();
+            let lock = busy.get(&key).and_then(Weak::upgrade).unwrap_or_default();
             busy.insert(key.clone(), Arc::downgrade(&lock));
             lock
         };
-        lock.lock_owned().await
+        Session { db: self.db.clone(), key, _turn: lock.lock_owned().await }
     }
 
-    /// Adds a turn, unless it is already the session's last.
-    pub async fn record(
+    /// The sessions that grew last, of those whose name starts with `prefix`.
+    pub async fn list(
         &self,
-        key: SessionKey,
-        task: TaskId,
-        prompt: String,
-        answer: String,
-    ) -> Result<(), StoreError> {
-        let sql = "INSERT INTO turns SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?4 IS NOT (
-                       SELECT task FROM turns WHERE owner = ?1 AND agent = ?2 AND session = ?3
-                       ORDER BY rowid DESC LIMIT 1)";
+        prefix: String,
+        limit: u32,
+    ) -> Result<Vec<SessionSummary>, StoreError> {
+        let sql = "SELECT owner, agent, session, count(DISTINCT task), max(at) FROM blocks
+                   WHERE session BETWEEN ?1 AND ?1 || char(1114111)
+                   GROUP BY session, agent, owner ORDER BY max(id) DESC LIMIT ?2";
+        let line = |row: &rusqlite::Row<'_>| {
+            let (owner, agent, name, turns, at): (Vec<u8>, _, _, _, _) = row.try_into()?;
+            let key = SessionKey { owner: owner.try_into().ok().map(NodeId), agent, name };
+            Ok(SessionSummary { key, turns, updated_at: Timestamp(at) })
+        };
         self.db
-            .write(move |db| {
-                let (owner, agent, session) = key.columns();
-                db.prepare_cached(sql)?.execute((owner, agent, session, task.0, prompt, answer))?;
-                Ok(())
+            .read(move |db| {
+                db.prepare(sql)?.query_map((prefix, limit), line)?.map(|row| Ok(row?)).collect()
             })
             .await
     }
 
-    /// The newest prompts and answers for which `fits` holds, oldest first. Older ones are not
-    /// even read, so a turn costs the same however long its session is.
-    pub(crate) async fn newest(
+    /// The messages of a session's newest `blocks`, oldest first, whether summarised or not.
+    pub async fn history(&self, key: SessionKey, blocks: u32) -> Result<Vec<Said>, StoreError> {
+        let sql = format!(
+            "SELECT task, at, messages FROM (
+                 SELECT * FROM blocks WHERE {OF_SESSION} ORDER BY id DESC LIMIT {blocks}
+             ) ORDER BY id"
+        );
+        let read = move |db: &Connection| {
+            let (mut query, mut said) = (db.prepare(&sql)?, Vec::new());
+            for row in query.query_map(key.columns(), |row| row.try_into())? {
+                let (task, at, json): (_, _, String) = row?;
+                let (task_id, at) = (TaskId(task), Timestamp(at));
+                said.extend(parse(&json)?.into_iter().map(|message| Said { task_id, at, message }));
+            }
+            Ok(said)
+        };
+        self.db.read(read).await
+    }
+}
+
+fn parse(json: &str) -> Result<Vec<Message>, StoreError> {
+    serde_json::from_str(json).map_err(StoreError::damaged)
+}
+
+impl Session {
+    /// Which session it is.
+    pub fn key(&self) -> &SessionKey {
+        &self.key
+    }
+
+    /// Adds messages that no model of this host had a part in.
+    pub async fn record(&self, task: TaskId, messages: Vec<Message>) -> Result<(), StoreError> {
+        let block = |message| Block { id: None, messages: vec![message] };
+        self.store(task, &mut messages.into_iter().map(block).collect::<Vec<_>>()).await
+    }
+
+    /// What the model has answered so far within `task`: one message for each step.
+    pub async fn steps_of(&self, task: TaskId) -> Result<Vec<Message>, StoreError> {
+        let sql =
+            format!("SELECT messages FROM blocks WHERE {OF_SESSION} AND task = ?4 ORDER BY id");
+        self.write(move |db, (owner, agent, session)| {
+            let (mut query, mut steps) = (db.prepare(&sql)?, Vec::new());
+            for json in
+                query.query_map((owner, agent, session, task.0), |row| row.get::<_, String>(0))?
+            {
+                steps.extend(
+                    parse(&json?)?.into_iter().filter(|message| message.role == "assistant"),
+                );
+            }
+            Ok(steps)
+        })
+        .await
+    }
+
+    /// Deletes all of it.
+    pub async fn clear(&self) -> Result<(), StoreError> {
+        self.write(|db, columns| {
+            db.execute(&format!("DELETE FROM blocks WHERE {OF_SESSION}"), columns)?;
+            Ok(db
+                .execute(&format!("DELETE FROM summaries WHERE {OF_SESSION}"), columns)
+                .map(drop)?)
+        })
+        .await
+    }
+
+    /// The summary, and the blocks after it. So a turn costs the same however long its session is.
+    pub(crate) async fn load(&self) -> Result<(String, Vec<Block>), StoreError> {
+        let summary = format!("SELECT through, text FROM summaries WHERE {OF_SESSION}");
+        let blocks =
+            format!("SELECT id, messages FROM blocks WHERE {OF_SESSION} AND id > ?4 ORDER BY id");
+        self.write(move |db, columns @ (owner, agent, session)| {
+            let summary = db.prepare_cached(&summary)?.query_row(columns, |row| row.try_into());
+            let (through, summary): (i64, String) = summary.optional()?.unwrap_or_default();
+            let mut query = db.prepare_cached(&blocks)?;
+            let blocks = query
+                .query_map((owner, agent, session, through), |row| row.try_into())?
+                .map(|row| {
+                    let (id, json): (_, String) = row?;
+                    Ok(Block { id, messages: parse(&json)? })
+                });
+            Ok((summary, blocks.collect::<Result<_, StoreError>>()?))
+        })
+        .await
+    }
+
+    /// Adds the blocks that are new, and writes the others over their rows, in one transaction.
+    pub(crate) async fn store(&self, task: TaskId, blocks: &mut [Block]) -> Result<(), StoreError> {
+        let sql = "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)";
+        let rows =
+            blocks.iter().map(|block| Ok((block.id, serde_json::to_string(&block.messages)?)));
+        let rows = rows.collect::<serde_json::Result<Vec<_>>>().map_err(StoreError::damaged)?;
+        let at = crate::now().0;
+        let ids = self.write(move |db, (owner, agent, session)| {
+            let mut insert = db.prepare_cached(sql)?;
+            let put =
+                |(id, json)| Ok(insert.insert((id, owner, agent, session, task.0, at, json))?);
+            rows.into_iter().map(put).collect::<Result<Vec<_>, _>>()
+        });
+        let ids = ids.await?;
+        blocks.iter_mut().zip(ids).for_each(|(block, id)| block.id = Some(id));
+        Ok(())
+    }
+
+    pub(crate) async fn summarise(&self, through: i64, text: String) -> Result<(), StoreError> {
+        let sql = "INSERT OR REPLACE INTO summaries VALUES (?, ?, ?, ?, ?)";
+        self.write(move |db, (owner, agent, session)| {
+            Ok(db.execute(sql, (owner, agent, session, through, text)).map(drop)?)
+        })
+        .await
+    }
+
+    async fn write<T: Send + 'static>(
         &self,
-        key: SessionKey,
-        mut fits: impl FnMut(&str, &str) -> bool + Send + 'static,
-    ) -> Result<Vec<(String, String)>, StoreError> {
-        let sql = "SELECT prompt, answer FROM turns WHERE owner = ? AND agent = ? AND session = ?
-                   ORDER BY rowid DESC";
-        self.db
-            .write(move |db| {
-                let (mut query, mut turns) = (db.prepare_cached(sql)?, Vec::new());
-                for turn in query.query_map(key.columns(), |row| row.try_into())? {
-                    let (prompt, answer): (String, String) = turn?;
-                    if !fits(&prompt, &answer) {
-                        break;
-                    }
-                    turns.push((prompt, answer));
-                }
-                turns.reverse();
-                Ok(turns)
-            })
-            .await
+        job: impl FnOnce(&Connection, (&[u8], &str, &str)) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let key = self.key.clone();
+        self.db.write(move |db| job(db, key.columns())).await
     }
 }

@@ -1,38 +1,55 @@
-//! `ask`, and the showing of a task's events that `chat` and `demo` share.
+//! `ask`, and the following of a task that `chat` and `demo` share.
 
-use std::pin::pin;
+use std::{fs::File, io::Read, path::Path, pin::pin};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use futures::StreamExt;
-use hansa_host::{Event, TaskReport, TaskStatus, api::Ask};
-use indicatif::{ProgressBar, ProgressStyle};
+use hansa_host::{
+    Event, TaskReport, TaskStatus,
+    api::{self, Ask},
+};
 use reqwest::Method;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Context, Reported, args::Destination, client::Client, daemon, term};
+use crate::{
+    Context, Reported,
+    args::{self, Destination},
+    client::Client,
+    daemon, oversight,
+    screen::{Screen, Text},
+    term,
+};
 
 impl Destination {
     pub(crate) fn ask(&self, text: String) -> Ask {
-        let Self { agent, model, peer, session, max_credits } = self.clone();
+        let Self { agent, model, skill, peer, session, max_credits } = self.clone();
         let mut ask = Ask::new(text);
-        (ask.agent, ask.model, ask.peer) = (agent, model, peer);
+        (ask.agent, ask.model, ask.skill, ask.peer) = (agent, model, skill, peer);
         (ask.session, ask.max_cost_micro) = (session, max_credits);
         ask
     }
 }
 
+fn attach(path: &Path) -> Result<api::File> {
+    let (mut content, most) = (Vec::new(), api::File::MAX_BYTES);
+    let read =
+        File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut content));
+    let size = read.with_context(|| path.display().to_string())?;
+    ensure!(size <= most, "{} is larger than the limit of {} MiB", path.display(), most >> 20);
+    Ok(api::File::new(path.file_name().unwrap_or_default().to_string_lossy(), &content))
+}
+
 pub(crate) async fn run(
     cx: &Context,
-    text: &[String],
-    to: Destination,
-    detach: bool,
+    args::Ask { text, to, files, detach }: args::Ask,
 ) -> Result<()> {
-    let mut ask = to.ask(term::text_or_stdin(text)?);
+    let mut ask = to.ask(term::text_or_stdin(&text)?);
     let asked = async {
+        ask.files = files.iter().map(|path| attach(path)).collect::<Result<_>>()?;
         let client = daemon::host_for(cx).await?;
         if !detach {
-            return follow(&client, &mut ask, !cx.json).await;
+            return follow(&client, &mut ask, Text::plain_unless(cx.json)).await;
         }
         with_consent(&mut ask, async |ask| client.post(&["tasks", "detach"], ask).await).await
     };
@@ -75,6 +92,9 @@ async fn with_consent<T>(ask: &mut Ask, send: impl AsyncFn(&Ask) -> Result<T>) -
 
 /// Says where a task ran and what it cost, or why it failed.
 pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
+    for path in report.files.iter().filter(|_| with_summary) {
+        term::hint(&term::one_line(&format!("saved {path}")));
+    }
     if let Some(error) = &report.error {
         return term::error(error);
     }
@@ -91,10 +111,10 @@ pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
 }
 
 /// Runs a task to its report. Ctrl-C cancels it, and a second one stops waiting for that.
-pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> Result<TaskReport> {
+pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result<TaskReport> {
     let events = with_consent(ask, async |ask| client.ask(ask).await).await?;
     let (mut events, mut interrupts) = (pin!(events), signal(SignalKind::interrupt())?);
-    let (mut screen, mut task, mut cancelled) = (Screen::new(show_text), None, false);
+    let (mut screen, mut task, mut cancelled) = (Screen::new(text), None, false);
     loop {
         let event = tokio::select! {
             event = events.next() => event.transpose()?,
@@ -109,6 +129,10 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> R
         match event {
             Some(Event::Started { task_id }) => task = Some(task_id.to_string()),
             Some(Event::Finished(report)) => return screen.clear().map(|()| *report),
+            Some(Event::Approval { id, tool, arguments }) => {
+                screen.clear()?;
+                approve(client, &id, &term::one_line(&format!("{tool} {arguments}"))).await;
+            }
             Some(event) => screen.show(event)?,
             None => {
                 screen.clear()?;
@@ -121,43 +145,13 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, show_text: bool) -> R
     }
 }
 
-/// The answer on standard output, and all else on standard error.
-pub(crate) struct Screen {
-    show_text: bool,
-    mid_line: bool,
-    bar: Option<ProgressBar>,
-}
-
-impl Screen {
-    pub(crate) fn new(show_text: bool) -> Self {
-        Self { show_text, mid_line: false, bar: None }
+async fn approve(client: &Client, id: &str, call: &str) {
+    term::warn(&format!("this needs your approval: {call}"));
+    if !term::is_interactive() {
+        return term::hint(&format!("run `hansa approve {id}` or `hansa deny {id}`"));
     }
-
-    pub(crate) fn show(&mut self, event: Event) -> Result<()> {
-        match event {
-            Event::Text { text } if self.show_text && !text.is_empty() => {
-                self.bar.take().inspect(ProgressBar::finish_and_clear);
-                self.mid_line = !text.ends_with('\n');
-                term::stream(&text)?;
-            }
-            Event::Notice { text } => self.clear().map(|()| term::hint(&term::one_line(&text)))?,
-            Event::Restart => self.clear().map(|()| term::hint("the answer starts again"))?,
-            Event::Download { file, done, total } => {
-                let style = "{msg} {wide_bar} {bytes}/{total_bytes} {bytes_per_sec} {eta}";
-                let style = ProgressStyle::with_template(style)?;
-                let bar = self.bar.get_or_insert_with(|| ProgressBar::new(total).with_style(style));
-                bar.set_message(file);
-                bar.set_length(total);
-                bar.set_position(done);
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// Ends the line or the progress bar, so that something else can be printed.
-    pub(crate) fn clear(&mut self) -> Result<()> {
-        self.bar.take().inspect(ProgressBar::finish_and_clear);
-        if std::mem::take(&mut self.mid_line) { term::stream("\n") } else { Ok(()) }
+    let approved = term::confirm("Run it?").unwrap_or(false);
+    if oversight::verdict(client, id, approved).await.is_err() {
+        term::hint("it was no longer waiting");
     }
 }

@@ -1,10 +1,20 @@
 //! `chat`: one task per line, in one session.
 
+use std::io::{self, IsTerminal};
+
 use anyhow::Result;
-use hansa_host::ErrorKind;
+use hansa_host::{ErrorKind, Hash};
 use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
-use crate::{Context, Reported, args::Destination, ask, daemon, setup, term};
+use crate::{
+    Context, Reported,
+    args::Destination,
+    ask, daemon,
+    screen::Text,
+    setup,
+    slash::{self, Chat},
+    term,
+};
 
 const DEFAULT_SESSION: &str = "main";
 
@@ -13,13 +23,20 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
     if setup::is_needed(&client).await? {
         setup::offer(cx).await?;
     }
-    let session = to.session.get_or_insert_with(|| DEFAULT_SESSION.into());
+    to.session.get_or_insert_with(|| DEFAULT_SESSION.into());
+    let mut chat = Chat { to, usage: Default::default(), cost: Default::default() };
     let interactive = term::is_interactive();
     if interactive {
         term::hint(&format!(
-            "session {session} · Ctrl-C cancels an answer · Ctrl-D or /exit leaves"
+            "{} · /help · Ctrl-C cancels an answer · Ctrl-D leaves",
+            chat.describe()
         ));
     }
+    let text = match io::stdout().is_terminal() {
+        _ if cx.json => Text::Hidden,
+        true => Text::Markdown,
+        false => Text::Plain,
+    };
     let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(1000)?.build())?;
     let history = cx.home.path().join("history");
     // There is none on the first run.
@@ -33,37 +50,50 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
             Err(ReadlineError::Eof) => break,
             Err(error) => return Err(error.into()),
         };
-        match line.trim() {
-            "" => continue,
-            "/exit" | "/quit" => break,
-            _ => {}
-        }
-        if interactive && editor.add_history_entry(&line)? {
+        if line.trim().is_empty() {
+            continue;
+        } else if interactive && editor.add_history_entry(&line)? {
             editor.append_history(&history)?;
         }
-        let mut task = to.ask(line);
-        task.consent = consent;
         // Connecting anew for each turn lets a chat outlive a restart of its host.
-        match async { ask::follow(&cx.client()?, &mut task, !cx.json).await }.await {
-            Ok(report) => {
-                cx.report(&report, |_| String::new())?;
-                ask::conclude(&report, !cx.json);
-                failed |= report.error.is_some();
-            }
+        let done = match slash::parse(&line) {
+            Some((word, _)) if word == "exit" || word == "quit" => break,
+            Some((word, argument)) => chat.obey(cx, &word, argument).await,
+            None => take_turn(cx, &mut chat, (line, text), &mut consent).await,
+        };
+        match done {
+            Ok(()) => {}
             Err(error) if is_hopeless(&error) => return Err(error),
             Err(error) => {
-                term::error(&format!("{error:#}"));
+                if !error.is::<Reported>() {
+                    term::error(&format!("{error:#}"));
+                }
                 failed = true;
             }
         }
-        consent = task.consent;
     }
     // A person has seen each error; a script needs the exit code.
     Ok((interactive || !failed).then_some(()).ok_or(Reported)?)
 }
 
+async fn take_turn(
+    cx: &Context,
+    chat: &mut Chat,
+    (line, text): (String, Text),
+    consent: &mut Option<Hash>,
+) -> Result<()> {
+    let mut task = chat.to.ask(line);
+    task.consent = *consent;
+    let report = ask::follow(&cx.client()?, &mut task, text).await?;
+    (*consent, chat.usage, chat.cost) =
+        (task.consent, chat.usage + report.usage, chat.cost + report.cost_micro);
+    cx.report(&report, |_| String::new())?;
+    ask::conclude(&report, !cx.json);
+    Ok(report.error.is_none().then_some(()).ok_or(Reported)?)
+}
+
 /// Whether every later turn would fail in the same way.
 fn is_hopeless(error: &anyhow::Error) -> bool {
     let kind = error.downcast_ref::<hansa_host::Error>().map(hansa_host::Error::kind);
-    kind == Some(ErrorKind::NotFound) || error.is::<std::io::Error>()
+    kind == Some(ErrorKind::NotFound) || error.is::<io::Error>()
 }

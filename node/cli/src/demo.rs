@@ -11,7 +11,7 @@ use hansa_host::{
 use serde_json::json;
 use tokio::{process::Child, time::timeout};
 
-use crate::{Context, ask, client::Client, credits, daemon, ledger, peers, term};
+use crate::{Context, ask, client::Client, credits, daemon, ledger, peers, screen::Text, term};
 
 const QUESTION: &str = "In one sentence, why is the sky blue?";
 const MODEL: &str = "local/smollm2";
@@ -81,7 +81,7 @@ async fn play(
     say(&peers::describe(&laptop.get::<Vec<PeerReport>>(&["peers"]).await?))?;
 
     say(&format!("\n4. laptop asks: {question}\n"))?;
-    let report = ask::follow(&laptop, &mut Ask::new(question), !cx.json).await?;
+    let report = ask::follow(&laptop, &mut Ask::new(question), Text::plain_unless(cx.json)).await?;
     if let Some(error) = &report.error {
         bail!("{error}");
     }
@@ -121,12 +121,12 @@ async fn fetch(model: &str) -> Result<std::path::PathBuf> {
     use hansa_models::{Caller, Capacity, Embedded};
 
     let folder = std::fs::canonicalize(model).map(|folder| folder.display().to_string());
-    let capacity = Capacity { max_tokens: MAX_TOKENS, context_window: 0 };
+    let capacity = Capacity { max_tokens: MAX_TOKENS, context_window: 0, tools: false };
     let model = Embedded::new(folder.unwrap_or(model.into()), capacity);
     let (events, mut progress) = tokio::sync::mpsc::channel(64);
     let caller = Caller { events, cancel: tokio_util::sync::CancellationToken::new() };
     let (mut screen, mut fetching) =
-        (ask::Screen::new(false), std::pin::pin!(model.fetch(&caller)));
+        (crate::screen::Screen::new(Text::Hidden), std::pin::pin!(model.fetch(&caller)));
     loop {
         tokio::select! {
             folder = &mut fetching => return screen.clear().and(Ok(std::path::absolute(folder?)?)),

@@ -109,6 +109,7 @@ fn show(task: &TaskReport) -> String {
         ("model", task.model.clone().unwrap_or_default()),
         ("usage", term::tokens(task.usage)),
         ("cost", task.cost_micro.to_string()),
+        ("files", task.files.join(", ")),
         ("prompt", task.prompt.clone()),
     ]);
     format!("{facts}\n\n{}", task.text).trim_end().to_owned()

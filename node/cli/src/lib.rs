@@ -1,5 +1,6 @@
 //! The `hansa` command: a client of the gateway, plus what needs no running host.
 
+mod agents;
 mod args;
 mod ask;
 mod backup;
@@ -12,16 +13,23 @@ mod demo;
 mod export;
 mod inspect;
 mod ledger;
+mod markdown;
 mod members;
+mod oversight;
 mod peers;
+mod screen;
+mod secrets;
+mod sessions;
 mod setup;
+mod skills;
+mod slash;
 mod term;
 mod when;
 
 use std::{io, process::ExitCode};
 
 use anyhow::{Context as _, Result};
-use args::{Cli, Command, Federation};
+use args::{Agent, Agents, Cli, Command, Federation, Gateway, Message};
 use clap::Parser;
 use client::Client;
 use hansa_host::{Home, RosterChange};
@@ -88,12 +96,20 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Demo { question, model } => demo::run(cx, &question.join(" "), &model).await,
         Command::Init { name } => daemon::init(cx, name.as_deref()),
         Command::Start(start) => daemon::start(cx, start).await,
-        Command::Stop => daemon::stop(cx).await,
-        Command::Status => inspect::status(cx).await,
+        Command::Stop | Command::Gateway(Gateway::Stop) => daemon::stop(cx).await,
+        Command::Status
+        | Command::Gateway(Gateway::Status)
+        | Command::Federation(Federation::Status) => inspect::status(cx).await,
         Command::Doctor => inspect::doctor(cx).await,
         Command::Token => inspect::token(cx),
         Command::Chat(to) => chat::run(cx, to).await,
-        Command::Ask { text, to, detach } => ask::run(cx, &text, to, detach).await,
+        Command::Ask(ask) => ask::run(cx, ask).await,
+        Command::Message(Message::Send { message, to }) => {
+            ask::run(cx, args::Ask { text: vec![message], to, files: Vec::new(), detach: false })
+                .await
+        }
+        Command::Agents(command) => dispatch_agents(cx, command).await,
+        Command::Reload => agents::reload(cx).await,
         Command::Tasks(tasks) => inspect::tasks(cx, tasks).await,
         Command::Federation(Federation::Create { name, allowance }) => {
             members::create(cx, name, allowance).await
@@ -106,7 +122,11 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Promote(member) => members::change(cx, RosterChange::Promote, member).await,
         Command::Demote(member) => members::change(cx, RosterChange::Demote, member).await,
         Command::Share(share) => peers::share(cx, share).await,
-        Command::Unshare { kind, name } => peers::unshare(cx, &kind.offer(&name)).await,
+        Command::Unshare { kind, name } => peers::unshare(cx, kind, &name).await,
+        Command::Trust(trust) | Command::Federation(Federation::Trust(trust)) => {
+            oversight::trust(cx, trust).await
+        }
+        Command::Federation(Federation::Peers) => peers::list(cx, false).await,
         Command::Peers { all } => peers::list(cx, all).await,
         Command::Credits { all, change: None } => credits::show(cx, all).await,
         Command::Credits { change: Some(change), .. } => credits::change(cx, change).await,
@@ -114,5 +134,23 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Backup { file } => backup::backup(cx, &file),
         Command::Restore { file, force } => backup::restore(cx, &file, force).await,
         Command::Config(config) => config::run(cx, config).await,
+    }
+}
+
+async fn dispatch_agents(cx: &Context, command: Agents) -> Result<()> {
+    match command {
+        Agents::Agent(Agent::List) => agents::list(cx).await,
+        Agents::Agent(Agent::Reload) => agents::reload(cx).await,
+        Agents::Models => agents::models(cx).await,
+        Agents::Usage { by, days } => agents::usage(cx, &by, days).await,
+        Agents::Sessions(command) => sessions::run(cx, command).await,
+        Agents::Skills(command) => skills::run(cx, command),
+        Agents::Approvals => oversight::approvals(cx).await,
+        Agents::Approve { id } => oversight::decide(cx, &id, true).await,
+        Agents::Deny { id } => oversight::decide(cx, &id, false).await,
+        Agents::Audit { peer, limit } => oversight::audit(cx, peer, limit).await,
+        Agents::Pause => oversight::pause(cx).await,
+        Agents::Resume => oversight::resume(cx).await,
+        Agents::Secret(command) => secrets::run(cx, command).await,
     }
 }

@@ -1,12 +1,18 @@
 //! `peers`, `share` and `unshare`: what the members offer, and what this host does.
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use hansa_host::{
     Price,
     api::{PeerReport, Share},
 };
 
-use crate::{Context, args, term};
+use crate::{
+    Context,
+    args::{self, Shared},
+    term,
+};
+
+const SKILLS_SHOWN: usize = 8;
 
 pub(crate) async fn list(cx: &Context, all: bool) -> Result<()> {
     let peers: Vec<PeerReport> = cx.client()?.query(&["peers"], &[("all", all)]).await?;
@@ -40,6 +46,11 @@ fn row(peer: &PeerReport) -> [String; 8] {
         Price::FREE => format!("{offer} (free)"),
         Price { input, output } => format!("{offer} ({},{})", input.decimal(), output.decimal()),
     });
+    let mut skills = peer.offers.iter().filter(|offer| !peer.prices.contains_key(*offer)).cloned();
+    let mut offers: Vec<_> = offers.chain(skills.by_ref().take(SKILLS_SHOWN)).collect();
+    offers.extend(
+        Some(skills.count()).filter(|more| *more > 0).map(|more| format!("and {more} more skills")),
+    );
     let link = peer.link.as_ref();
     [
         peer.name.clone(),
@@ -49,7 +60,7 @@ fn row(peer: &PeerReport) -> [String; 8] {
         link.map(|link| format!("{:.1} ms", link.round_trip_ms)).unwrap_or_default(),
         link.map(|link| format!("{} free", link.free_slots)).unwrap_or_default(),
         format!("{:.20}", peer.version.as_deref().unwrap_or_default()),
-        offers.collect::<Vec<_>>().join(", "),
+        offers.join(", "),
     ]
 }
 
@@ -58,14 +69,26 @@ pub(crate) async fn share(cx: &Context, args: args::Share) -> Result<()> {
     let Some((kind, name)) = args.kind.zip(args.name) else {
         return report(cx, client.get(&["shares"]).await?);
     };
-    let mut share = Share::new(kind.offer(&name));
+    let mut share = Share::new(offer(kind, &name)?);
     share.price = if args.free { Price::FREE } else { args.price.unwrap_or(share.price) };
     share.with = args.with;
     report(cx, client.post(&["shares"], &share).await?)
 }
 
-pub(crate) async fn unshare(cx: &Context, offer: &str) -> Result<()> {
-    report(cx, cx.client()?.delete(&["shares", offer]).await?)
+pub(crate) async fn unshare(cx: &Context, kind: Shared, name: &str) -> Result<()> {
+    report(cx, cx.client()?.delete(&["shares", &offer(kind, name)?]).await?)
+}
+
+fn offer(kind: Shared, name: &str) -> Result<String> {
+    Ok(match kind {
+        Shared::Model => format!("model:{name}"),
+        Shared::Agent => format!("agent:{name}"),
+        Shared::Folder => {
+            // One that is gone can still be unshared.
+            let path = std::fs::canonicalize(name).or_else(|_| std::path::absolute(name))?;
+            format!("folder:{}", path.to_str().context("the folder's path is not UTF-8")?)
+        }
+    })
 }
 
 fn report(cx: &Context, shares: Vec<Share>) -> Result<()> {

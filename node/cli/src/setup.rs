@@ -5,7 +5,7 @@ use std::env;
 use anyhow::{Context as _, Result, bail};
 use hansa_gateway::GatewayStatus;
 use hansa_host::api::PeerReport;
-use hansa_models::Server;
+use hansa_models::{Api, Server};
 use serde_json::json;
 
 use crate::{Context, client::Client, config, term};
@@ -13,18 +13,32 @@ use crate::{Context, client::Client, config, term};
 pub(crate) const EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const MODELS_SHOWN: usize = 30;
 
-/// Services with an OpenAI-compatible API: the group's name, the key's variable, and the URL.
-const SERVICES: [(&str, &str, &str); 5] = [
-    ("openai", "OPENAI_API_KEY", "https://api.openai.com/v1"),
-    ("gemini", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta/openai"),
-    ("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
-    ("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
-    ("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com/v1"),
+/// The group's name, the key's variable, the provider and its API, and the URL if that needs one.
+type Service = (&'static str, &'static str, &'static str, Api, Option<&'static str>);
+
+const SERVICES: [Service; 5] = [
+    ("openai", "OPENAI_API_KEY", "openai", Api::OpenAi, None),
+    ("gemini", "GEMINI_API_KEY", "google", Api::Google, None),
+    ("anthropic", "ANTHROPIC_API_KEY", "anthropic", Api::Anthropic, None),
+    (
+        "openrouter",
+        "OPENROUTER_API_KEY",
+        "openai-compat",
+        Api::OpenAiCompat,
+        Some("https://openrouter.ai/api/v1"),
+    ),
+    (
+        "deepseek",
+        "DEEPSEEK_API_KEY",
+        "openai-compat",
+        Api::OpenAiCompat,
+        Some("https://api.deepseek.com/v1"),
+    ),
 ];
 
 enum Source {
     Ollama { url: String, models: Vec<String> },
-    Key { group: &'static str, variable: &'static str, url: String },
+    Key { service: Service, url: Option<String> },
     Embedded,
 }
 
@@ -32,7 +46,9 @@ impl Source {
     fn describe(&self) -> String {
         match self {
             Self::Ollama { url, .. } => format!("Ollama, which is running at {url}"),
-            Self::Key { group, variable, .. } => format!("{group}, with the key in {variable}"),
+            Self::Key { service: (group, variable, ..), .. } => {
+                format!("{group}, with the key in {variable}")
+            }
             Self::Embedded => "SmolLM2, run inside Hansa: a 724 MB download, and only a toy".into(),
         }
     }
@@ -56,22 +72,22 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
     }
     term::hint("This host has no model yet. It can use:");
     let chosen = number(&choose(&choices, "Which one? [1]")?, choices.len());
-    let (name, mut group, id) = match sources
-        .swap_remove(chosen.context("that is not on the list")?)
-    {
-        Source::Ollama { url, models } => {
-            ("ollama", json!({ "provider": "openai-compat", "apiBaseUrl": url }), pick(models)?)
-        }
-        Source::Key { group, variable, url } => {
-            let server = Server::new(&url, env::var(variable).ok()).map_err(anyhow::Error::msg)?;
-            // Without the list, the user can still type a model's id.
-            let models = server.models().await.inspect_err(|why| term::warn(&why.reason));
-            let key = format!("${{{variable}}}");
-            let settings = json!({ "provider": "openai-compat", "apiBaseUrl": url, "apiKey": key });
-            (group, settings, pick(models.unwrap_or_default())?)
-        }
-        Source::Embedded => ("local", json!({ "provider": "embedded" }), EMBEDDED_MODEL.into()),
-    };
+    let (name, mut group, id) =
+        match sources.swap_remove(chosen.context("that is not on the list")?) {
+            Source::Ollama { url, models } => {
+                ("ollama", json!({ "provider": "ollama", "apiBaseUrl": url }), pick(models)?)
+            }
+            Source::Key { service: (group, variable, provider, api, _), url } => {
+                let server = Server::new(api, url.as_deref(), env::var(variable).ok())
+                    .map_err(anyhow::Error::msg)?;
+                // Without the list, the user can still type a model's id.
+                let models = server.models().await.inspect_err(|why| term::warn(&why.reason));
+                let key = format!("${{{variable}}}");
+                let settings = json!({ "provider": provider, "apiBaseUrl": url, "apiKey": key });
+                (group, settings, pick(models.unwrap_or_default())?)
+            }
+            Source::Embedded => ("local", json!({ "provider": "embedded" }), EMBEDDED_MODEL.into()),
+        };
     let short = id
         .rsplit('/')
         .next()
@@ -80,6 +96,7 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
         .replace('@', "-")
         .to_lowercase();
     if let Some(group) = group.as_object_mut() {
+        group.retain(|_, value| !value.is_null());
         group.insert("models".into(), json!({ &short: { "id": id } }));
     }
     cx.home.set_config(&format!("models.{name}"), &group.to_string())?;
@@ -92,17 +109,18 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
 async fn find_sources() -> Vec<Source> {
     let mut sources = Vec::new();
     let url = ollama_url(&env::var("OLLAMA_HOST").unwrap_or_default());
-    if let Ok(server) = Server::new(&url, None)
+    if let Ok(server) = Server::new(Api::Ollama, Some(&url), None)
         && let Ok(models) = server.models().await
         && !models.is_empty()
     {
         sources.push(Source::Ollama { url, models });
     }
-    for (group, variable, url) in SERVICES {
+    for service @ (group, variable, .., url) in SERVICES {
         let elsewhere = env::var(variable.replace("API_KEY", "BASE_URL")).ok();
-        let url = elsewhere.filter(|_| group == "openai").unwrap_or(url.into());
+        let url =
+            elsewhere.filter(|_| matches!(group, "openai" | "anthropic")).or(url.map(Into::into));
         let has_key = env::var(variable).is_ok_and(|key| !key.is_empty());
-        sources.extend(has_key.then_some(Source::Key { group, variable, url }));
+        sources.extend(has_key.then_some(Source::Key { service, url }));
     }
     sources.extend(cfg!(feature = "embedded").then_some(Source::Embedded));
     sources
@@ -111,10 +129,10 @@ async fn find_sources() -> Vec<Source> {
 /// `OLLAMA_HOST` is a URL, a host, or a host and port.
 fn ollama_url(host: &str) -> String {
     match host.trim().trim_end_matches('/') {
-        "" => "http://127.0.0.1:11434/v1".into(),
-        url if url.contains("://") => format!("{url}/v1"),
-        host if host.contains(':') => format!("http://{host}/v1"),
-        host => format!("http://{host}:11434/v1"),
+        "" => "http://127.0.0.1:11434".into(),
+        url if url.contains("://") => url.into(),
+        host if host.contains(':') => format!("http://{host}"),
+        host => format!("http://{host}:11434"),
     }
 }
 

@@ -35,6 +35,12 @@ pub(crate) fn stream(text: &str) -> Result<()> {
     Ok(out.write_all(safe(text).as_bytes()).and_then(|()| out.flush())?)
 }
 
+/// The same for text that is already safe, and whose styles go only where colour is wanted.
+pub(crate) fn styled(text: &str) -> Result<()> {
+    let mut out = anstream::stdout().lock();
+    Ok(out.write_all(text.as_bytes()).and_then(|()| out.flush())?)
+}
+
 pub(crate) fn print(text: &str) -> Result<()> {
     if text.is_empty() { Ok(()) } else { stream(&format!("{text}\n")) }
 }

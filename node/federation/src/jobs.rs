@@ -90,6 +90,11 @@ async fn run(
                         continue;
                     }
                     Event::Notice { text } => text,
+                    // Arguments may name what the owner has not shared.
+                    Event::Tool { tool, .. } => format!("using {tool}"),
+                    Event::Approval { tool, .. } => {
+                        format!("{tool} waits for its owner's approval")
+                    }
                     Event::Download { done, total, .. } => {
                         format!("downloading its model: {}%", done * 10 / total.max(1) * 10)
                     }

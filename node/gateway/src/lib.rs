@@ -1,5 +1,6 @@
 //! The HTTP face of a host: `/health`, and the token-guarded `/api` that the CLI talks to.
 
+mod agents;
 mod books;
 mod guard;
 mod reply;
@@ -7,6 +8,7 @@ mod routes;
 mod server;
 mod tasks;
 
+pub use agents::Trusting;
 pub use books::{AccountChange, Changed};
 pub use routes::{
     Founded, Founding, GatewayStatus, Inviting, Joining, MemberChange, Rejoining, Reloaded,

@@ -65,3 +65,22 @@ pub(crate) struct Which {
     #[serde(default)]
     pub(crate) all: bool,
 }
+
+/// The query of a list of the newest.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Rows {
+    #[serde(default = "default_rows")]
+    pub(crate) limit: u32,
+}
+
+pub(crate) fn default_rows() -> u32 {
+    50
+}
+
+/// Runs a change of several steps to its end, even if the client hangs up.
+pub(crate) async fn finish<T: Send + 'static>(
+    change: impl Future<Output = Result<T, Error>> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::spawn(change).await.map_err(|error| Error::new(ErrorKind::Internal, error))?
+}

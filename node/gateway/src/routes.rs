@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    books, guard,
-    reply::{Body, Failure, Options, Reply, Which},
+    agents, books, guard,
+    reply::{Body, Failure, Options, Reply, Which, finish},
     server::{App, Shared},
     tasks,
 };
@@ -31,6 +31,7 @@ pub(crate) fn all(shared: Arc<Shared>) -> Router {
         .route("/api/reload", post(reload))
         .route("/api/doctor", get(doctor))
         .merge(tasks::routes())
+        .merge(agents::routes())
         .merge(books::routes())
         .route("/api/federation", post(create))
         .route("/api/federation/join", post(join))
@@ -142,13 +143,6 @@ pub struct Rejoining {
 
 async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> Reply<Status> {
     Ok(Json(finish(async move { app.host.rejoin(body.address.as_deref()).await }).await?))
-}
-
-/// Runs a change of several steps to its end, even if the client hangs up.
-async fn finish<T: Send + 'static>(
-    change: impl Future<Output = Result<T, Error>> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::spawn(change).await.map_err(|error| Error::new(ErrorKind::Internal, error))?
 }
 
 async fn leave(State(app): App) -> Reply<Value> {

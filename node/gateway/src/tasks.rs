@@ -11,14 +11,11 @@ use axum::{
 };
 use futures::stream;
 use hansa_host::{TaskReport, api::Ask};
-use serde::Deserialize;
 
 use crate::{
-    reply::{Body, Failure, Options, Reply},
+    reply::{Body, Failure, Options, Reply, Rows},
     server::{App, Shared},
 };
-
-const DEFAULT_ROWS: u32 = 50;
 
 pub(crate) fn routes() -> Router<Arc<Shared>> {
     Router::new()
@@ -50,14 +47,8 @@ async fn detach(State(app): App, Body(ask): Body<Ask>) -> Reply<TaskReport> {
     Ok(Json(app.host.detach(ask).await?))
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Rows {
-    limit: Option<u32>,
-}
-
 async fn list(State(app): App, Options(rows): Options<Rows>) -> Reply<Vec<TaskReport>> {
-    Ok(Json(app.host.tasks(rows.limit.unwrap_or(DEFAULT_ROWS)).await?))
+    Ok(Json(app.host.tasks(rows.limit).await?))
 }
 
 async fn show(State(app): App, Path(id): Path<String>) -> Reply<TaskReport> {

@@ -13,7 +13,7 @@ use hansa_store::Database;
 
 use crate::{
     Error, Home, Result,
-    home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, sync_folder},
+    home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, SECRETS, sync_folder},
     host::SCHEMAS,
 };
 
@@ -72,7 +72,7 @@ impl Home {
     ) -> io::Result<W> {
         // The peer book holds the members' addresses. A torn copy is rebuilt on opening.
         let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
-        for name in [KEY, NAME, CONFIG].map(PathBuf::from).into_iter().chain(book) {
+        for name in [KEY, NAME, CONFIG, SECRETS].map(PathBuf::from).into_iter().chain(book) {
             if self.path().join(&name).exists() {
                 append(&mut archive, File::open(self.path().join(&name))?, &name)?;
             }
@@ -107,7 +107,7 @@ impl Home {
         passphrase: &str,
         replace: bool,
     ) -> Result<Option<PathBuf>> {
-        let names = [KEY, NAME, CONFIG, DATABASE, PEER_BOOK].into_iter().chain(FOLDERS);
+        let names = [KEY, NAME, CONFIG, SECRETS, DATABASE, PEER_BOOK].into_iter().chain(FOLDERS);
         let names: Vec<_> = names.chain(DATABASE_LOGS).collect();
         let is_there = |name: &&&str| self.path().join(name).symlink_metadata().is_ok();
         let in_the_way: Vec<_> = names.iter().filter(is_there).collect();
@@ -152,11 +152,6 @@ impl Home {
         swap().map_err(|error| Error::at(self.path(), error))?;
         self.init(None)?;
         Ok((!in_the_way.is_empty()).then_some(aside))
-    }
-
-    fn staging(&self) -> Result<tempfile::TempDir> {
-        let made = tempfile::Builder::new().prefix("staging-").tempdir_in(self.path());
-        made.map_err(|error| Error::at(self.path(), error))
     }
 }
 

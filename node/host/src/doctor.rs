@@ -3,6 +3,7 @@
 use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 
 use futures::future::join_all;
+use hansa_agent::skills::Library;
 use hansa_discovery::Source;
 use hansa_federation::{Federation, FederationError, Peer, SourceState};
 use hansa_ledger::AccountState;
@@ -14,6 +15,7 @@ use crate::{
     api::{Check, Health},
     home::{DATABASE, KEY, RECOVERY_KEY},
     local::Local,
+    route::split_peer,
 };
 
 const NOTICEABLE_SKEW: Duration = Duration::from_secs(60);
@@ -47,6 +49,7 @@ impl Home {
             let local = Local::new(config, self, None);
             checks.extend(self.check_ports(&local));
             checks.extend(check_models(&local).await);
+            checks.extend(self.check_tools(&local).await);
         }
         let next = "run `hansa start --detach`, then `hansa doctor` again to check the peers";
         checks.push(warning("host", "it is not running", next));
@@ -77,6 +80,41 @@ impl Home {
         checks
     }
 
+    async fn check_tools(&self, local: &Local) -> Vec<Check> {
+        let mut checks = vec![match hansa_agent::check_sandbox().await {
+            Ok(()) => ok("sandbox", "bubblewrap works"),
+            Err(why) => warning("sandbox", why, "install bubblewrap, and allow user namespaces"),
+        }];
+        for (name, tools) in join_all(local.kit.mcp.iter().map(|server| server.check())).await {
+            checks.push(match tools {
+                Ok(count) => ok(format!("mcp {name}"), format!("it has {count} tools")),
+                Err(why) => fault(
+                    format!("mcp {name}"),
+                    local.kit.secrets.redact(why),
+                    "mend its entry in mcp.servers",
+                ),
+            });
+        }
+        let library = Library::load(&local.skill_folders, self.path());
+        checks.extend(
+            library.problems.iter().map(|problem| warning("skills", problem, "mend the file")),
+        );
+        for own in &local.agents {
+            let is_missing = |name: &&String| {
+                library.shelf(Some(std::slice::from_ref(name))).iter().next().is_none()
+            };
+            for name in own.agent.skills.iter().flatten().filter(is_missing) {
+                let subject = format!("agent {}", own.agent.id);
+                checks.push(warning(
+                    subject,
+                    format!("there is no skill {name}"),
+                    "see `hansa skills list`",
+                ));
+            }
+        }
+        checks
+    }
+
     fn check_ports(&self, local: &Local) -> Vec<Check> {
         let port = local.values.gateway.port;
         let mut checks = vec![match TcpListener::bind(("127.0.0.1", port)) {
@@ -102,6 +140,10 @@ impl Host {
         let sound = self.0.db.read(hansa_store::check).await;
         checks.push(check_database(sound.and_then(|()| self.0.db.failure().map_or(Ok(()), Err))));
         checks.extend(check_models(&local).await);
+        checks.extend(self.0.home.check_tools(&local).await);
+        checks.extend(
+            self.is_paused().then(|| warning("host", "it is paused", "run `hansa resume`")),
+        );
         let peers = self.0.federation.get().map(|federation| federation.peers());
         checks.extend(check_agents(&local, &peers.unwrap_or_default()));
         let Some(federation) = self.0.federation.get() else {
@@ -143,7 +185,8 @@ fn check_database(sound: Result<(), StoreError>) -> Check {
 }
 
 async fn check_models(local: &Local) -> Vec<Check> {
-    let usable = local.models.iter().filter_map(|(name, model)| Some((name, model.as_ref().ok()?)));
+    let usable =
+        local.models.by_name.iter().filter_map(|(name, model)| Some((name, model.as_ref().ok()?)));
     let checks = usable.map(|(name, model)| async move {
         let subject = format!("model {name}");
         match model.check().await {
@@ -159,9 +202,10 @@ async fn check_models(local: &Local) -> Vec<Check> {
 
 fn check_agents(local: &Local, peers: &[Peer]) -> Vec<Check> {
     let offers = || peers.iter().flat_map(|peer| &peer.card).flat_map(|card| &card.offers);
-    let exists = |name: &String| {
-        let model = Target::Model(name.clone());
-        local.models.contains_key(name) || offers().any(|offer| offer.target == model)
+    let exists = |name: &&String| {
+        let Some(name) = split_peer(Some(local.untier(name))).0 else { return true };
+        let model = Target::Model(name.into());
+        local.models.has(name) || offers().any(|offer| offer.target == model)
     };
     let stranded = local.agents.iter().filter_map(|own| {
         let model = own.model.as_ref().filter(|name| !exists(name))?;

@@ -23,7 +23,9 @@ pub(crate) const KEY: &str = "host.key";
 pub(crate) const PEER_BOOK: &str = "peers";
 pub(crate) const RECOVERY_KEY: &str = "recovery.key";
 pub(crate) const NAME: &str = "name";
-pub(crate) const FOLDERS: [&str; 2] = ["skills", "workspace"];
+pub(crate) const SECRETS: &str = "secrets";
+pub(crate) const SKILLS: &str = "skills";
+pub(crate) const FOLDERS: [&str; 2] = [SKILLS, "workspace"];
 const LOCK: &str = "host.lock";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -78,9 +80,7 @@ impl Home {
         if self.read(CONFIG)?.is_none() {
             self.init(None)?;
         }
-        // Two commands at once must not each write over the other's change.
-        let folder = File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
-        let _editing = folder.map_err(|error| Error::at(&self.0, error))?;
+        let _editing = self.edit()?;
         match config::set(&self.config_text()?, key, value) {
             Ok(text) => self.write(CONFIG, &text),
             Err(problems) => {
@@ -91,8 +91,24 @@ impl Home {
 
     /// The config's warnings, or its errors if it has any.
     pub fn check_config(&self) -> Result<Result<Vec<Problem>, Vec<Problem>>> {
-        let config = config::parse(&self.config_text()?, &|name| std::env::var(name).ok());
-        Ok(config.map(|config| Local::new(config, self, None).warnings))
+        Ok(self.parse_config()?.map(|config| Local::new(config, self, None).warnings))
+    }
+
+    /// A path from the config: `~` is the user's home, and a relative one starts at the host's.
+    pub(crate) fn resolve(&self, path: &str) -> PathBuf {
+        self.0.join(&*shellexpand::tilde(path))
+    }
+
+    /// Held while a file is edited, so that two commands do not each write over the other's change.
+    pub(crate) fn edit(&self) -> Result<File> {
+        let folder = File::open(&self.0).and_then(|folder| folder.lock().map(|()| folder));
+        folder.map_err(|error| Error::at(&self.0, error))
+    }
+
+    /// A folder that is removed when it is dropped, and whose files can be renamed into place.
+    pub(crate) fn staging(&self) -> Result<tempfile::TempDir> {
+        let made = tempfile::Builder::new().prefix("staging-").tempdir_in(&self.0);
+        made.map_err(|error| Error::at(&self.0, error))
     }
 
     /// Whether a host is running on this home.
@@ -181,8 +197,20 @@ impl Home {
     }
 
     pub(crate) fn config(&self) -> Result<Config> {
-        let config = config::parse(&self.config_text()?, &|name| std::env::var(name).ok());
-        config.map_err(|problems| self.bad_config(&problems))
+        self.parse_config()?.map_err(|problems| self.bad_config(&problems))
+    }
+
+    fn parse_config(&self) -> Result<Result<Config, Vec<Problem>>> {
+        let secrets = self.secrets()?;
+        let look_up = |name: &str| match name.strip_prefix("secret:") {
+            Some(name) => secrets.get(name).cloned(),
+            None => std::env::var(name).ok(),
+        };
+        Ok(config::parse(&self.config_text()?, &look_up).map(|mut config| {
+            config.secrets.extend(secrets.values().cloned());
+            config.secrets.extend(self.key().iter().flat_map(|key| [key.reveal(), token_of(key)]));
+            config
+        }))
     }
 
     fn config_text(&self) -> Result<String> {
@@ -194,7 +222,7 @@ impl Home {
         Error::invalid(format!("{} cannot be used:\n  {}", path.display(), list(problems)))
     }
 
-    fn read(&self, file: &str) -> Result<Option<String>> {
+    pub(crate) fn read(&self, file: &str) -> Result<Option<String>> {
         let (path, mut text) = (self.0.join(file), String::new());
         let read =
             File::open(&path).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
@@ -208,6 +236,11 @@ impl Home {
             Err(error) => Err(Error::at(&path, error)),
         }
     }
+}
+
+/// The gateway's token when the config has none.
+pub(crate) fn token_of(key: &HostKey) -> String {
+    Hash(key.derive("hansa/gateway-token")).to_string()
 }
 
 fn list(problems: &[Problem]) -> String {

@@ -7,31 +7,41 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_agent::Sessions;
+use futures::FutureExt;
+use hansa_agent::{Oversight, Sessions};
 use hansa_federation::{Federation, FederationError, Setup};
-use hansa_protocol::{Hash, HostKey, TaskId};
+use hansa_protocol::{HostKey, NodeId, TaskId};
 use hansa_store::{Database, Schema};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
     Error, Home, Problem, Result,
     api::{Membership, Status},
-    home::{DATABASE, PEER_BOOK},
+    grants,
+    home::{DATABASE, PEER_BOOK, token_of},
     local::Local,
+    matching::Profiles,
+    oversight::halt_of,
     rank::Records,
     serve::Server,
     shares,
+    skills::Skills,
     task::Running,
     task_log,
+    usage::{self, Meter},
 };
 
-pub(crate) const SCHEMAS: [Schema; 5] = [
+pub(crate) const SCHEMAS: [Schema; 8] = [
     hansa_ledger::SCHEMA,
     hansa_federation::SCHEMA,
-    hansa_agent::SCHEMA,
+    hansa_agent::SESSIONS_SCHEMA,
+    hansa_agent::AUDIT_SCHEMA,
     shares::SCHEMA,
+    grants::SCHEMA,
     task_log::SCHEMA,
+    usage::SCHEMA,
 ];
 
 /// A running host. Clones are handles to the same one.
@@ -42,7 +52,16 @@ pub(crate) struct Inner {
     pub(crate) home: Home,
     pub(crate) key: HostKey,
     pub(crate) db: Database,
-    pub(crate) server: Arc<Server>,
+    local: RwLock<Arc<Local>>,
+    pub(crate) sessions: Sessions,
+    pub(crate) oversight: Oversight,
+    pub(crate) skills: Skills,
+    pub(crate) profiles: Profiles,
+    pub(crate) meter: Meter,
+    /// Cancelled while the host is paused.
+    pub(crate) halt: Mutex<CancellationToken>,
+    /// Fires when what peers may touch has changed.
+    pub(crate) grants: watch::Sender<()>,
     pub(crate) federation: OnceLock<Arc<Federation>>,
     /// Held while the config, the shares or the membership change, so that they do so in turn.
     pub(crate) changing: tokio::sync::Mutex<()>,
@@ -64,13 +83,20 @@ impl Host {
         let local = Local::new(home.config()?, &home, None);
         local.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         let db = open_database(&home)?;
-        let server =
-            Server { local: RwLock::new(local.into()), sessions: Sessions::new(db.clone()) };
+        let skills = Skills::default();
+        skills.watch(&local.skill_folders);
         let host = Self(Arc::new(Inner {
             key: home.key()?,
+            halt: halt_of(&home).into(),
             home,
+            local: RwLock::new(local.into()),
+            sessions: Sessions::new(db.clone()),
+            oversight: Oversight::new(db.clone()),
             db,
-            server: server.into(),
+            skills,
+            profiles: Profiles::default(),
+            meter: Meter::default(),
+            grants: watch::Sender::new(()),
             federation: OnceLock::new(),
             changing: Default::default(),
             running: Default::default(),
@@ -82,6 +108,10 @@ impl Host {
         }));
         host.open_federation().await?;
         host.resume_tasks().await?;
+        let own = host.clone();
+        host.spawn(async move {
+            tokio::join!(own.0.meter.keep_writing(&own.0.db), own.keep_publishing_skills());
+        });
         Ok(host)
     }
 
@@ -94,15 +124,23 @@ impl Host {
         if let Some(federation) = self.0.federation.get() {
             federation.shutdown().await;
         }
+        self.0.meter.write(&self.0.db).await;
     }
 
-    /// Reads the config again, puts it into effect, and returns its warnings.
+    /// At shutdown a task is dropped, not cancelled, so that its order is collected at next start.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.0.tasks.spawn(self.0.stopping.clone().run_until_cancelled_owned(task).map(drop));
+    }
+
+    /// Reads the config, the secrets and the skills again, puts them into effect, and returns the
+    /// config's warnings.
     pub async fn reload(&self) -> Result<Vec<Problem>> {
         let _changing = self.0.changing.lock().await;
         let local = Arc::new(Local::new(self.0.home.config()?, &self.0.home, Some(&self.local())));
-        *self.0.server.local.write() = local.clone();
+        *self.0.local.write() = local.clone();
+        self.0.skills.watch(&local.skill_folders);
+        self.publish().await?;
         if let Some(federation) = self.0.federation.get() {
-            federation.set_terms(self.terms().await?).await;
             federation.connect(local.values.federation.network()).await?;
         }
         Ok(local.warnings.clone())
@@ -126,7 +164,7 @@ impl Host {
             name: self.name(),
             node_id: self.0.key.id(),
             version: env!("CARGO_PKG_VERSION").into(),
-            models: self.local().models.keys().cloned().collect(),
+            models: self.local().models.names(),
             federation,
             problems: self.problems(),
         }
@@ -137,7 +175,11 @@ impl Host {
         let twin = self.0.federation.get().and_then(|joined| joined.require_membership().err());
         let twin = twin.filter(|error| matches!(error, FederationError::KeyElsewhere));
         let network = self.0.federation.get().and_then(|joined| joined.network_failure());
-        [store, twin.map(|error| error.to_string()), network].into_iter().flatten().collect()
+        let paused = self.until_paused().err().map(|error| error.to_string());
+        [store, twin.map(|error| error.to_string()), network, paused]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// Its home.
@@ -153,7 +195,7 @@ impl Host {
     /// The owner's token: the config's, or else one derived from the host's key.
     pub fn gateway_token(&self) -> String {
         let token = self.local().values.gateway.auth.token.clone().filter(|t| !t.is_empty());
-        token.unwrap_or_else(|| Hash(self.0.key.derive("hansa/gateway-token")).to_string())
+        token.unwrap_or_else(|| token_of(&self.0.key))
     }
 
     /// In a federation, the name on the roster.
@@ -165,8 +207,12 @@ impl Host {
         }
     }
 
+    pub(crate) fn name_of(&self, peer: NodeId) -> String {
+        self.0.federation.get().map_or_else(|| peer.to_string(), |joined| joined.name_of(peer))
+    }
+
     pub(crate) fn local(&self) -> Arc<Local> {
-        self.0.server.local.read().clone()
+        self.0.local.read().clone()
     }
 
     pub(crate) fn federation(&self) -> Result<&Arc<Federation>> {
@@ -181,7 +227,7 @@ impl Host {
             db: self.0.db.clone(),
             peer_book: &self.0.home.path().join(PEER_BOOK),
             terms: self.terms().await?,
-            worker: self.0.server.clone(),
+            worker: Arc::new(Server(Arc::downgrade(&self.0))),
         };
         let Some(federation) = Federation::open(setup).await? else { return Ok(()) };
         let federation = self.0.federation.get_or_init(|| federation.into());

@@ -1,6 +1,6 @@
 //! Creating and joining a federation, and seeing and changing who is in it.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, path::PathBuf, time::Duration};
 
 use hansa_discovery::parse_peer;
 use hansa_federation::{Issued, NetworkSettings, Peer, now};
@@ -208,6 +208,8 @@ fn invite_id(secret_hash: Hash) -> String {
 
 fn report(Peer { id, name, role, card, presence }: Peer, me: NodeId) -> PeerReport {
     let offers = card.iter().flat_map(|card| &card.offers).filter(|offer| offer.is_open_to(me));
+    let skills = offers.clone().flat_map(|offer| &offer.skills);
+    let skills: BTreeSet<_> = skills.map(|skill| format!("skill:{}", skill.name)).collect();
     let link = presence.route.map(|route| LinkReport {
         address: route.address.to_string(),
         relayed: route.relayed,
@@ -228,7 +230,7 @@ fn report(Peer { id, name, role, card, presence }: Peer, me: NodeId) -> PeerRepo
         role,
         online: link.is_some(),
         last_seen: presence.last_seen,
-        offers: offers.clone().map(|offer| offer.target.to_string()).collect(),
+        offers: offers.clone().map(|offer| offer.target.to_string()).chain(skills).collect(),
         prices: offers.map(|offer| (offer.target.to_string(), offer.price)).collect(),
         version: card.as_ref().map(|card| card.software.clone()),
         tried: tried.collect(),

@@ -18,14 +18,20 @@ pub(crate) enum Want {
     Exactly(Target),
     AnyModel,
     AnyAgent,
+    /// An agent that has this skill.
+    Skill(String),
 }
 
 impl Want {
-    pub(crate) fn is_met_by(&self, target: &Target) -> bool {
+    pub(crate) fn is_met_by(&self, offer: &Offer) -> bool {
         match self {
-            Self::Exactly(wanted) => wanted == target,
-            Self::AnyModel => matches!(target, Target::Model(_)),
-            Self::AnyAgent => matches!(target, Target::Agent(_)),
+            Self::Exactly(wanted) => *wanted == offer.target,
+            Self::AnyModel => matches!(offer.target, Target::Model(_)),
+            Self::AnyAgent => matches!(offer.target, Target::Agent(_)),
+            Self::Skill(name) => {
+                Self::AnyAgent.is_met_by(offer)
+                    && offer.skills.iter().any(|skill| skill.name == *name)
+            }
         }
     }
 }
@@ -91,7 +97,7 @@ pub(crate) fn rank(
         // A peer reports its load four times a second, so a burst from here must count itself.
         let load = u64::from(peer.presence.load.max(record.in_flight));
         let busy_permille = load * 1000 / u64::from(card.slots.max(1));
-        for offer in card.offers.iter().filter(|o| want.is_met_by(&o.target) && o.is_open_to(me)) {
+        for offer in card.offers.iter().filter(|o| want.is_met_by(o) && o.is_open_to(me)) {
             let key = (
                 if recent { record.failures } else { 0 },
                 with != Some(peer.id),

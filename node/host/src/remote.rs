@@ -2,16 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use async_trait::async_trait;
 use futures::future::OptionFuture;
+use hansa_agent::Attachment;
 use hansa_federation::{Delegation, Federation, News, Placement};
-use hansa_ledger::Work;
-use hansa_models::{Caller, Capacity, ChatRequest, Model, Reply};
-use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target, TaskId};
-use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
+use hansa_ledger::{Deal, Work};
+use hansa_models::{Caller, Reply};
+use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target};
 
-use crate::rank::{Candidate, Records};
+use crate::{
+    envelope::{MARK, Trailer},
+    rank::{Candidate, Records},
+    tree::Tree,
+    usage::{Meter, Spent},
+};
 
 /// After this much silence, a model call moves on if another peer can take it.
 const SILENCE_TO_MOVE_ON: Duration = Duration::from_secs(2);
@@ -21,42 +24,21 @@ const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 /// A provider cannot speak of an order until all of it has arrived.
 const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 
-/// Who did a task's work, and what its orders cost.
-#[derive(Clone, Default)]
-pub(crate) struct Bill {
-    pub(crate) provider: Option<NodeId>,
-    pub(crate) model: Option<String>,
-    pub(crate) cost: Credits,
-    orders: u32,
-}
-
-/// What a task's caller asks of its orders.
-#[derive(Default)]
-pub(crate) struct Wishes {
-    pub(crate) max_cost: Option<Credits>,
-    /// For a detached task: fires once the task is safe with the host that will run it.
-    pub(crate) handed_over: Option<CancellationToken>,
-}
-
-impl Wishes {
-    /// Returns whether the task is detached.
-    pub(crate) fn hand_over(&self) -> bool {
-        self.handed_over.as_ref().map(CancellationToken::cancel).is_some()
-    }
-}
-
+/// Orders work for one agent of a task.
 pub(crate) struct Remote<'a> {
     pub(crate) federation: &'a Federation,
     pub(crate) records: &'a Records,
-    pub(crate) task: TaskId,
-    /// Best first.
-    pub(crate) candidates: Vec<Candidate>,
-    pub(crate) wishes: &'a Wishes,
-    pub(crate) bill: &'a Mutex<Bill>,
+    pub(crate) meter: &'a Meter,
+    pub(crate) tree: &'a Tree,
+    pub(crate) agent: &'a str,
+    pub(crate) is_main_line: bool,
 }
 
+/// A peer's answer, and the files that came with it.
+pub(crate) type Delivered = (Reply, Vec<Attachment>);
+
 /// How following one order ended.
-pub(crate) enum Ending {
+enum Ending {
     Paid(Work),
     Unpaid(Refusal),
     /// This host's own limits or books kept the order back.
@@ -71,44 +53,32 @@ impl Remote<'_> {
     /// Tries the offers in turn, for as long as that cannot run an agent's task twice.
     pub(crate) async fn order(
         &self,
-        request: Vec<u8>,
-        max_tokens: u32,
+        mut left: Vec<Candidate>,
+        (request, max_tokens): (Vec<u8>, u32),
         caller: &Caller,
-    ) -> Result<Reply, Refusal> {
-        let upload = Duration::from_secs(request.len() as u64 / SLOWEST_UPLOAD_BYTES_PER_SECOND);
-        let mut left = self.candidates.clone();
+    ) -> Result<Delivered, Refusal> {
         let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
         while !left.is_empty() {
-            let Candidate { peer, name, offer } = left.remove(0);
-            let (is_model, window) =
-                (matches!(offer.target, Target::Model(_)), offer.context_window);
-            // An order that went silent may still be billed, and two could pass the caller's limit.
-            let may_repeat = is_model && self.wishes.max_cost.is_none();
-            let has_next = may_repeat && left.iter().any(|next| next.peer != peer);
-            let patience = upload + if has_next { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
-
-            let _in_flight = self.records.start(peer);
-            let (task, parent, max_cost) = (self.next_id(), self.task, self.wishes.max_cost);
-            let request = request.clone();
-            let placement =
-                Placement { task, parent, provider: peer, offer, request, max_tokens, max_cost };
-            let order = self.federation.place(placement).await;
+            let candidate = left.remove(0);
+            let Candidate { peer, name, offer } = &candidate;
+            let is_model = matches!(offer.target, Target::Model(_));
+            let has_next = is_model && left.iter().any(|next| next.peer != *peer);
             let (text, ending) =
-                follow(order, self.federation, patience, self.wishes, caller).await;
+                self.place(&candidate, (&request, max_tokens), has_next, caller).await;
             let mut at_fault = true;
             let (refusal, try_next) = match ending {
                 Ending::Paid(work) => {
-                    self.records.note(peer, None);
-                    return Ok(self.bill.lock().add(peer, work, text));
+                    self.records.note(*peer, None);
+                    return Ok(self.deliver(*peer, work, text));
                 }
-                Ending::Cancelled => return Ok(Reply { text, ..Reply::cancelled() }),
+                Ending::Cancelled => return Ok(cancelled(text)),
                 Ending::Withheld(refusal) => {
                     at_fault = false;
                     (Refusal { reason: format!("not sent: {refusal}"), ..refusal }, true)
                 }
                 Ending::Unpaid(refusal) if refusal.kind == RefusalKind::ContextFull => {
                     at_fault = false;
-                    left.retain(|next| next.offer.context_window > window);
+                    left.retain(|next| next.offer.context_window > offer.context_window);
                     (refusal, is_model)
                 }
                 Ending::Unpaid(refusal) => {
@@ -117,14 +87,17 @@ impl Remote<'_> {
                     (refusal, try_next)
                 }
                 Ending::Silent => {
-                    left.retain(|next| next.peer != peer);
-                    (went_silent(self.federation, peer), may_repeat)
+                    left.retain(|next| next.peer != *peer);
+                    (went_silent(self.federation, *peer), is_model)
                 }
             };
             if at_fault {
-                self.records.note(peer, Some(Instant::now()));
+                self.records.note(*peer, Some(Instant::now()));
             }
-            kind = refusal.kind;
+            // Only if all declined has nothing run.
+            if failures.is_empty() || refusal.kind != RefusalKind::Declined {
+                kind = refusal.kind;
+            }
             failures.push(format!("{name}: {:.1000}", refusal.reason));
             let Some(next) = left.first().filter(|_| try_next) else { break };
             if !text.is_empty() {
@@ -135,20 +108,120 @@ impl Remote<'_> {
         Err(Refusal::new(kind, failures.join("\n")))
     }
 
-    /// The first order has the task's own id, so that one id finds both the task and its receipt.
-    fn next_id(&self) -> TaskId {
-        let mut bill = self.bill.lock();
-        bill.orders += 1;
-        if bill.orders == 1 { self.task } else { TaskId(rand::random()) }
+    async fn place(
+        &self,
+        Candidate { peer, offer, .. }: &Candidate,
+        (request, max_tokens): (&[u8], u32),
+        has_next: bool,
+        caller: &Caller,
+    ) -> (String, Ending) {
+        let bytes = request.len() as u64;
+        let (cap, left) = match self.tree.reserve(offer, bytes, max_tokens) {
+            Ok(reserved) => reserved,
+            Err(refusal) => return (String::new(), Ending::Withheld(refusal)),
+        };
+        // An order that goes silent may still be billed, so the next needs credit of its own.
+        let can_move_on = has_next && (left > Credits::ZERO || cap == Credits::ZERO);
+        let silence = if can_move_on { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
+        let patience = silence + Duration::from_secs(bytes / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        let _in_flight = self.records.start(*peer);
+        let placement = Placement {
+            task: self.tree.next_order(self.is_main_line),
+            parent: self.tree.task,
+            provider: *peer,
+            offer: offer.clone(),
+            request: request.into(),
+            max_tokens,
+            max_cost: Some(cap),
+        };
+        self.follow(self.federation.place(placement).await, cap, patience, caller).await
+    }
+
+    /// Follows an order that was placed before this host restarted.
+    pub(crate) async fn resume(&self, deal: &Deal, caller: &Caller) -> Result<Delivered, Refusal> {
+        let provider = deal.key.peer;
+        let order = self.federation.resume(provider, deal.key.task).await;
+        // Nobody is waiting at a terminal, so it can wait for as long as the provider is away.
+        match self.follow(order, Credits::ZERO, Duration::MAX, caller).await {
+            (text, Ending::Paid(work)) => Ok(self.deliver(provider, work, text)),
+            (text, Ending::Cancelled) => Ok(cancelled(text)),
+            (_, Ending::Unpaid(refusal) | Ending::Withheld(refusal)) => {
+                let name = self.federation.name_of(provider);
+                Err(Refusal { reason: format!("{name}: {refusal}"), ..refusal })
+            }
+            (_, Ending::Silent) => Err(went_silent(self.federation, provider)),
+        }
+    }
+
+    fn deliver(&self, provider: NodeId, work: Work, mut text: String) -> Delivered {
+        let (name, Work { model, usage, finish, amount }) =
+            (self.federation.name_of(provider), work);
+        self.meter.add((self.agent, &model), Spent::On(&name, amount), usage);
+        if self.is_main_line {
+            let mut bill = self.tree.bill();
+            (bill.ran_on, bill.provider, bill.model) = (Some(name), Some(provider), Some(model));
+        }
+        let Trailer { message, files } = Trailer::take(&mut text);
+        (Reply { text, usage, finish, rest: message }, files)
+    }
+
+    async fn follow(
+        &self,
+        mut order: Delegation,
+        reserved: Credits,
+        mut patience: Duration,
+        caller: &Caller,
+    ) -> (String, Ending) {
+        let name = self.federation.name_of(order.provider());
+        let (mut result, mut is_text, mut cancelled) = (String::new(), true, None);
+        let outcome = loop {
+            let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
+            let news = tokio::select! {
+                news = order.next() => news,
+                () = caller.cancel.cancelled(), if cancelled.is_none() => {
+                    order.cancel().await;
+                    cancelled = Some(tokio::time::Instant::now() + CANCEL_PATIENCE);
+                    continue;
+                }
+                Some(()) = deadline => return (result, Ending::Cancelled),
+            };
+            if let News::Silent(SILENCE_TO_MOVE_ON) = news {
+                // A provider that has restarted may not know where to find this host.
+                self.federation.reach(order.provider()).await;
+            }
+            match news {
+                News::Accepted if self.tree.hand_over() => patience = Duration::MAX,
+                News::Text(piece) => {
+                    result.push_str(&piece);
+                    if let Some(text) = piece.split(MARK).next().filter(|_| is_text) {
+                        is_text = text.len() == piece.len();
+                        caller.tell(Event::Text { text: text.into() }).await;
+                    }
+                }
+                News::Notice(text) => caller.notice(format!("{name}: {text:.300}")).await,
+                News::Silent(silence) if silence >= patience => {
+                    order.cancel().await;
+                    return (result, Ending::Silent);
+                }
+                News::Silent(SILENCE_TO_MOVE_ON) => {
+                    caller.notice(format!("waiting for {name}")).await
+                }
+                News::Accepted | News::Silent(_) => {}
+                News::Withheld(refusal) => break Ending::Withheld(refusal),
+                News::Closed(Ok(work)) => break Ending::Paid(work),
+                News::Closed(Err(_)) if cancelled.is_some() => break Ending::Cancelled,
+                News::Closed(Err(refusal)) => break Ending::Unpaid(refusal),
+            }
+        };
+        self.tree
+            .settle(reserved, if let Ending::Paid(work) = &outcome { Some(work) } else { None });
+        (result, outcome)
     }
 }
 
-impl Bill {
-    pub(crate) fn add(&mut self, provider: NodeId, work: Work, text: String) -> Reply {
-        (self.provider, self.model) = (Some(provider), Some(work.model));
-        self.cost = self.cost + work.amount;
-        Reply { text, usage: work.usage, finish: work.finish }
-    }
+fn cancelled(mut text: String) -> Delivered {
+    Trailer::take(&mut text);
+    (Reply { text, ..Reply::cancelled() }, Vec::new())
 }
 
 fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {
@@ -159,85 +232,4 @@ fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {
         "it stopped answering{cause}; if it finished the work, that is collected and paid for when \
          it is back"
     ))
-}
-
-/// Follows an order that was placed before this host restarted.
-pub(crate) async fn resume(
-    federation: &Federation,
-    (provider, order): (NodeId, TaskId),
-    bill: &Mutex<Bill>,
-    caller: &Caller,
-) -> Result<Reply, Refusal> {
-    let (name, order) = (federation.name_of(provider), federation.resume(provider, order).await);
-    // Nobody is waiting at a terminal, so it can wait for as long as the provider is away.
-    match follow(order, federation, Duration::MAX, &Wishes::default(), caller).await {
-        (text, Ending::Paid(work)) => Ok(bill.lock().add(provider, work, text)),
-        (text, Ending::Cancelled) => Ok(Reply { text, ..Reply::cancelled() }),
-        (_, Ending::Unpaid(refusal) | Ending::Withheld(refusal)) => {
-            Err(Refusal { reason: format!("{name}: {refusal}"), ..refusal })
-        }
-        (_, Ending::Silent) => Err(went_silent(federation, provider)),
-    }
-}
-
-async fn follow(
-    mut order: Delegation,
-    federation: &Federation,
-    mut patience: Duration,
-    wishes: &Wishes,
-    caller: &Caller,
-) -> (String, Ending) {
-    let name = federation.name_of(order.provider());
-    let (mut result, mut cancelled) = (String::new(), None);
-    let ending = loop {
-        let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
-        let news = tokio::select! {
-            news = order.next() => news,
-            () = caller.cancel.cancelled(), if cancelled.is_none() => {
-                order.cancel().await;
-                cancelled = Some(tokio::time::Instant::now() + CANCEL_PATIENCE);
-                continue;
-            }
-            Some(()) = deadline => break Ending::Cancelled,
-        };
-        if let News::Silent(SILENCE_TO_MOVE_ON) = news {
-            // A provider that has restarted may not know where to find this host.
-            federation.reach(order.provider()).await;
-        }
-        match news {
-            News::Accepted if wishes.hand_over() => patience = Duration::MAX,
-            News::Text(text) => {
-                result.push_str(&text);
-                caller.tell(Event::Text { text }).await;
-            }
-            News::Notice(text) => caller.notice(format!("{name}: {text:.300}")).await,
-            News::Silent(silence) if silence >= patience => {
-                order.cancel().await;
-                break Ending::Silent;
-            }
-            News::Silent(SILENCE_TO_MOVE_ON) => caller.notice(format!("waiting for {name}")).await,
-            News::Accepted | News::Silent(_) => {}
-            News::Withheld(refusal) => break Ending::Withheld(refusal),
-            News::Closed(Ok(work)) => break Ending::Paid(work),
-            News::Closed(Err(_)) if cancelled.is_some() => break Ending::Cancelled,
-            News::Closed(Err(refusal)) => break Ending::Unpaid(refusal),
-        }
-    };
-    (result, ending)
-}
-
-#[async_trait]
-impl Model for Remote<'_> {
-    fn capacity(&self) -> Capacity {
-        let best = self.candidates.first().map(|candidate| &candidate.offer);
-        Capacity {
-            max_tokens: best.map_or(0, |offer| offer.max_tokens),
-            context_window: best.map_or(0, |offer| offer.context_window),
-        }
-    }
-
-    async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
-        let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;
-        self.order(bytes, request.max_tokens, caller).await
-    }
 }

@@ -1,226 +1,247 @@
 //! Decides where a task runs: here when it can, and otherwise on a peer.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
-use hansa_agent::Agent;
-use hansa_federation::Peer;
-use hansa_models::Model;
+use hansa_models::{Capacity, Model};
 use hansa_protocol::{NodeId, Target};
 
 use crate::{
     Error, ErrorKind, Host, Result,
     api::Ask,
     consent,
-    local::Local,
-    rank::{Candidate, Want, rank},
+    local::{Local, LocalAgent},
+    rank::{Candidate, Want},
     task_log,
 };
 
-/// How long a task waits for a member that is offline and has what it needs. It covers a host
-/// that has only just started or woken.
-const REACH_PATIENCE: Duration = Duration::from_secs(3);
-/// So soon after its start, a host waits for its links, or the first to come up would win.
-const FIRST_DIALS: Duration = Duration::from_secs(1);
-
 pub(crate) enum Plan {
-    /// This host's agent, on this host's model.
-    Local { agent: Agent, name: String, model: Arc<dyn Model> },
-    /// This host's agent, thinking on a peer's model.
-    PeerModel { agent: Agent, candidates: Vec<Candidate> },
+    /// This host's agent.
+    Own(Arc<LocalAgent>, Thinking),
     /// A peer's agent.
-    PeerAgent { id: String, candidates: Vec<Candidate> },
+    Peer(Vec<Candidate>),
+}
+
+/// What an agent thinks on.
+#[derive(Clone)]
+pub(crate) struct Thinking {
+    pub(crate) link: Link,
+    /// The names of the models to try if it fails.
+    pub(crate) fallback: Vec<String>,
+}
+
+/// One model of a fallback chain.
+#[derive(Clone)]
+pub(crate) enum Link {
+    Here(String, Arc<dyn Model>),
+    /// Best first.
+    Peers(Vec<Candidate>),
+}
+
+impl Link {
+    pub(crate) fn capacity(&self) -> Capacity {
+        let best = match self {
+            Self::Here(_, model) => return model.capacity(),
+            Self::Peers(candidates) => candidates.first().map(|candidate| &candidate.offer),
+        };
+        Capacity {
+            max_tokens: best.map_or(0, |offer| offer.max_tokens),
+            context_window: best.map_or(0, |offer| offer.context_window),
+            tools: best.is_some_and(|offer| offer.tools),
+        }
+    }
 }
 
 /// What a task names, with `@PEER` taken off its agent or model.
 struct Named<'a> {
     agent: Option<&'a str>,
     model: Option<&'a str>,
+    skill: Option<&'a str>,
     peer: Option<NodeId>,
 }
 
+/// `NAME`, `NAME@PEER` or `@PEER`.
+pub(crate) fn split_peer(text: Option<&str>) -> (Option<&str>, Option<&str>) {
+    match text.and_then(|text| text.split_once('@')) {
+        Some((name, peer)) => (Some(name).filter(|name| !name.is_empty()), Some(peer)),
+        None => (text, None),
+    }
+}
+
 impl Host {
-    pub(crate) async fn plan(&self, ask: &Ask) -> Result<Plan> {
-        let (local, named, me) = (self.local(), self.named(ask)?, self.0.key.id());
-        let own = named.agent.map_or(local.agents.first(), |id| local.agent(id));
-        // `main@gpu` is that host's agent, though this host has one of the same id.
-        let is_peers = ask.agent.as_ref().is_some_and(|agent| agent.contains('@'));
-        let own = own.filter(|_| !is_peers || named.peer == Some(me));
-        let model = named.model.or(own.and_then(|own| own.model.as_deref()));
-        if let (Some(own), Some(name)) = (own, model)
-            && named.peer.map_or(local.models.contains_key(name), |peer| peer == me)
-        {
-            let model = local.model(name).map_err(Error::refused)?;
-            return Ok(Plan::Local { agent: own.agent.clone(), name: name.into(), model });
-        }
-
-        if named.peer == Some(me) {
-            let id = named.agent.or(own.map(|own| own.agent.id.as_str())).unwrap_or_default();
-            local.serving_agent(id).map_err(Error::not_found)?;
-        }
-
-        let wants = wants(&named, own.is_some(), model)?;
-        let agent = own.map(|own| own.agent.clone());
-        let with = match &ask.session {
-            Some(session) => task_log::last_provider(&self.0.db, session.clone()).await?,
-            None => None,
+    /// A task that names its model or its peer gets that one or an error, and no fallback.
+    pub(crate) async fn plan(&self, ask: &Ask, local: &Local) -> Result<Plan> {
+        let named = self.named(ask, local)?;
+        let own = self.own_agent(ask, &named, local).await?;
+        let first = self.first_choice(ask, &named, own.as_ref(), local).await;
+        let Some(own) = own.filter(|_| named.model.is_none() && named.peer.is_none()) else {
+            return first;
         };
-        let mut candidates = self.find_candidates(&local, &wants, named.peer, with).await?;
-        if named.peer.is_none() {
-            candidates =
-                consent::allowed(candidates, local.values.federation.routing, ask.consent)?;
-        }
-        let Some(first) = candidates.first() else {
-            return Err(self.explain(&local, &wants, named.peer));
+        let fallback = local.values.defaults.fallback.iter().map(|name| local.untier(name));
+        let primary = own.model.as_deref().map(|name| local.untier(name));
+        let mut fallback: Vec<_> =
+            fallback.filter(|name| Some(*name) != primary).map(Into::into).collect();
+        let link = match first {
+            Ok(Plan::Own(_, thinking)) => thinking.link,
+            Err(error) if error.kind() != ErrorKind::NeedsConsent => {
+                self.next_link(&mut fallback, local, true).await.map_err(|skipped| {
+                    Error::new(error.kind(), [vec![error.to_string()], skipped].concat().join("\n"))
+                })?
+            }
+            other => return other,
         };
-        Ok(match (first.offer.target.clone(), agent) {
-            (Target::Model(_), Some(agent)) => Plan::PeerModel { agent, candidates },
-            (target, _) => Plan::PeerAgent { id: target.name().into(), candidates },
-        })
+        Ok(Plan::Own(own, Thinking { link, fallback }))
     }
 
-    fn named<'a>(&self, ask: &'a Ask) -> Result<Named<'a>> {
-        let split = |text: Option<&'a String>| match text.map(|text| (text, text.split_once('@'))) {
-            Some((_, Some((name, peer)))) => (Some(name), Some(peer)),
-            Some((name, None)) => (Some(name.as_str()), None),
-            None => (None, None),
-        };
-        let ((agent, at_agent), (model, at_model)) =
-            (split(ask.agent.as_ref()), split(ask.model.as_ref()));
+    /// Takes names off `fallback` until one can be used. Otherwise, says why none can.
+    pub(crate) async fn next_link(
+        &self,
+        fallback: &mut Vec<String>,
+        local: &Local,
+        may_leave: bool,
+    ) -> Result<Link, Vec<String>> {
+        let mut skipped = Vec::new();
+        while !fallback.is_empty() {
+            let name = fallback.remove(0);
+            match self.link(&name, local, may_leave).await {
+                Ok(link) => return Ok(link),
+                Err(why) => skipped.push(format!("the fallback {name}: {why}")),
+            }
+        }
+        Err(skipped)
+    }
+
+    /// A model that the config names. With `@PEER`, that is the owner's consent to leave the host.
+    async fn link(&self, name: &str, local: &Local, may_leave: bool) -> Result<Link> {
+        let (model, peer) = split_peer(Some(local.untier(name)));
+        let peer = peer.map(|peer| self.find_member(peer)).transpose()?;
+        let is_here =
+            peer.map_or(local.models.has(model.unwrap_or_default()), |id| id == self.0.key.id());
+        if is_here || !may_leave {
+            let name = model.filter(|_| is_here).unwrap_or(name);
+            return Ok(Link::Here(name.into(), local.models.get(name).map_err(Error::refused)?));
+        }
+        let want = model.map_or(Want::AnyModel, |name| Want::Exactly(Target::Model(name.into())));
+        let candidates = self.candidates(local, &[want], peer, None).await?;
+        Ok(Link::Peers(match peer {
+            Some(_) => candidates,
+            None => consent::allowed(candidates, local.values.federation.routing, None)?,
+        }))
+    }
+
+    fn named<'a>(&self, ask: &'a Ask, local: &'a Local) -> Result<Named<'a>> {
+        let (agent, at_agent) = split_peer(ask.agent.as_deref());
+        let (model, at_model) = split_peer(ask.model.as_deref().map(|name| local.untier(name)));
         let peers = [ask.peer.as_deref(), at_agent, at_model].into_iter().flatten();
         let mut peers = peers.map(|peer| self.find_member(peer)).collect::<Result<Vec<_>>>()?;
         peers.dedup();
         if peers.len() > 1 {
             return Err(Error::invalid("the task names two different peers"));
         }
-        Ok(Named { agent, model, peer: peers.pop() })
+        Ok(Named { agent, model, skill: ask.skill.as_deref(), peer: peers.pop() })
     }
 
-    /// The ranked offers for the first of `wants` that has any.
-    async fn find_candidates(
+    /// The agent of this host that could take the task.
+    async fn own_agent(
         &self,
+        ask: &Ask,
+        named: &Named<'_>,
         local: &Local,
-        wants: &[Want],
-        only: Option<NodeId>,
-        with: Option<NodeId>,
-    ) -> Result<Vec<Candidate>> {
-        let (Some(federation), me) = (self.0.federation.get(), self.0.key.id()) else {
-            return Ok(Vec::new());
-        };
-        federation.require_membership()?;
-        let settings = &local.values.federation;
-        if settings.is_isolated() || settings.network().is_none() {
-            return Ok(Vec::new());
+    ) -> Result<Option<Arc<LocalAgent>>> {
+        // `main@gpu` is that host's agent, though this host has one of the same id.
+        if ask.agent.as_ref().is_some_and(|id| id.contains('@'))
+            && named.peer != Some(self.0.key.id())
+        {
+            return Ok(None);
         }
-        let among = |peers: &[Peer]| -> Vec<Peer> {
-            let allowed =
-                |peer: &&Peer| peer.role.is_member() && only.is_none_or(|id| id == peer.id);
-            peers.iter().filter(allowed).cloned().collect()
-        };
-        let search = |peers: &[Peer]| {
-            let (peers, record) = (among(peers), |peer| self.0.records.of(peer));
-            let mut found =
-                wants.iter().map(|w| rank(&peers, (me, w, with), record, Instant::now()));
-            found.find(|candidates| !candidates.is_empty())
-        };
-        let may_help = |peer: &Peer| {
-            let has_it = peer.card.is_none() || !wanted_offers(peer, wants).is_empty();
-            peer.presence.route.is_none() && (has_it || only.is_some())
-        };
-        if let Some(left) = FIRST_DIALS.checked_sub(self.0.started.elapsed()) {
-            self.wait_for(left, |peers| !among(peers).iter().any(may_help)).await;
+        let mut agents =
+            local.agents.iter().filter(|own| named.agent.is_none_or(|id| id == own.agent.id));
+        let Some(skill) = named.skill else { return Ok(agents.next().cloned()) };
+        let library = self.library().await;
+        let able =
+            agents.find(|own| library.shelf(own.agent.skills.as_deref()).find(skill).is_some());
+        match named
+            .agent
+            .filter(|id| able.is_none() && named.peer.is_none() && local.agent(id).is_some())
+        {
+            Some(id) => Err(Error::not_found(format!(
+                "the agent {id} has no skill {skill}; see `hansa agent list`"
+            ))),
+            None => Ok(able.cloned()),
         }
-        let peers = federation.peers();
-        if let Some(candidates) = search(&peers) {
-            return Ok(candidates);
-        }
-        for peer in among(&peers).iter().filter(|peer| may_help(peer)) {
-            federation.reach(peer.id).await;
-        }
-        let settled =
-            |peers: &[Peer]| search(peers).is_some() || !among(peers).iter().any(may_help);
-        self.wait_for(REACH_PATIENCE, settled).await;
-        Ok(search(&federation.peers()).unwrap_or_default())
     }
 
-    /// Says what was wanted, who has it, and why each was ruled out.
-    fn explain(&self, local: &Local, wants: &[Want], only: Option<NodeId>) -> Error {
-        let peers =
-            self.0.federation.get().map(|federation| federation.peers()).unwrap_or_default();
-        let settings = &local.values.federation;
-        let mut reasons = Vec::new();
-        for peer in peers.iter().filter(|peer| only.is_none_or(|id| id == peer.id)) {
-            let offers = wanted_offers(peer, wants);
-            let names = offers.iter().map(|o| o.target.to_string()).collect::<Vec<_>>().join(", ");
-            let why = if !peer.role.is_member() {
-                "is no longer a member".into()
-            } else if offers.is_empty() {
-                "does not share it".into()
-            } else if settings.is_isolated() {
-                format!("has {names}, but this host's federation.economy.mode is isolated")
-            } else if settings.network().is_none() {
-                format!("has {names}, but this host's federation.enabled is false")
-            } else if !offers.iter().any(|offer| offer.is_open_to(self.0.key.id())) {
-                format!("has {names}, but not for this host")
-            } else {
-                format!("has {names}, but is offline; `hansa peers` shows what was tried")
-            };
-            if only.is_some() || !offers.is_empty() {
-                reasons.push(format!("\n  {} {why}", peer.name));
-            }
-        }
-        let wanted = match wants.last() {
-            Some(Want::Exactly(Target::Model(name))) => format!("the model {name}"),
-            Some(Want::Exactly(Target::Agent(id))) => format!("the agent {id}"),
-            _ if reasons.is_empty() => return Error::new(ErrorKind::NoModel, NO_MODEL),
-            _ => "a model or an agent".into(),
+    async fn first_choice(
+        &self,
+        ask: &Ask,
+        named: &Named<'_>,
+        own: Option<&Arc<LocalAgent>>,
+        local: &Local,
+    ) -> Result<Plan> {
+        let me = self.0.key.id();
+        let usual = own.and_then(|own| own.model.as_deref()).map(|name| local.untier(name));
+        let (usual, at) = split_peer(usual.filter(|_| named.model.is_none()));
+        let at =
+            at.filter(|_| named.peer.is_none()).map(|peer| self.find_member(peer)).transpose()?;
+        let (model, peer) = (named.model.or(usual), named.peer.or(at));
+        let with = |own: &Arc<LocalAgent>, link| {
+            Plan::Own(own.clone(), Thinking { link, fallback: Vec::new() })
         };
-        if reasons.is_empty() {
-            let offered =
-                peers.iter().flat_map(|peer| peer.card.iter().flat_map(|card| &card.offers));
-            let mut known: Vec<_> =
-                local.models.keys().map(|name| format!("model:{name}")).collect();
-            known.extend(local.agents.iter().map(|own| format!("agent:{}", own.agent.id)));
-            known.extend(offered.map(|offer| offer.target.to_string()));
-            let known =
-                std::collections::BTreeSet::from_iter(known).into_iter().collect::<Vec<_>>();
-            let known = known.join(", ");
-            return Error::not_found(format!(
-                "neither this host nor a peer has {wanted}; there are {known}"
+        if let (Some(own), Some(name)) = (own, model)
+            && peer.map_or(local.models.has(name), |peer| peer == me)
+        {
+            return Ok(with(
+                own,
+                Link::Here(name.into(), local.models.get(name).map_err(Error::refused)?),
             ));
+        } else if peer == Some(me) {
+            let id = named.agent.or(own.map(|own| own.agent.id.as_str()));
+            id.map(|id| local.serving_agent(id)).transpose().map_err(Error::not_found)?;
         }
-        let reasons = reasons.concat();
-        Error::new(ErrorKind::Unavailable, format!("the task needs {wanted} from a peer:{reasons}"))
+
+        let wants = wants(named, own.is_some(), model, at.is_some())?;
+        let last = match &ask.session {
+            Some(session) => task_log::last_provider(&self.0.db, session.clone()).await?,
+            None => None,
+        };
+        let mut candidates = self.candidates(local, &wants, peer, last).await?;
+        if peer.is_none() {
+            candidates =
+                consent::allowed(candidates, local.values.federation.routing, ask.consent)?;
+        }
+        let is_model = candidates.first().is_some_and(|best| Want::AnyModel.is_met_by(&best.offer));
+        Ok(match own.filter(|_| is_model) {
+            Some(own) => with(own, Link::Peers(candidates)),
+            None => Plan::Peer(candidates),
+        })
     }
 }
 
-const NO_MODEL: &str = "this host has no model, and no peer shares one; run `hansa chat` to set \
-                        one up, or ask a member to run `hansa share model`";
-
-/// What would do, best first.
-fn wants(named: &Named<'_>, agent_is_local: bool, model: Option<&str>) -> Result<Vec<Want>> {
+/// What would do, best first. `is_pinned` says that the agent's own model names a peer.
+fn wants(
+    named: &Named<'_>,
+    agent_is_local: bool,
+    model: Option<&str>,
+    is_pinned: bool,
+) -> Result<Vec<Want>> {
     let agent = named.agent.map(|id| Want::Exactly(Target::Agent(id.into())));
+    let skill = named.skill.map(|name| Want::Skill(name.into()));
     let exact = model.map(|name| Want::Exactly(Target::Model(name.into())));
+    let (any_model, any_agent) = (Some(Want::AnyModel), Some(Want::AnyAgent));
     let wants = match (agent_is_local, named.model, named.peer) {
         (false, Some(_), _) => {
+            let lacking = named.agent.or(named.skill).unwrap_or_default();
             return Err(Error::invalid(format!(
-                "{} is not an agent of this host, and a peer's agent uses its own model",
-                named.agent.unwrap_or_default()
+                "{lacking} is not on this host, and a peer's agent uses its own model"
             )));
         }
-        (false, None, _) => vec![agent],
+        (false, None, _) => vec![agent.or(skill)],
         (true, Some(_), _) => vec![exact],
-        (true, None, None) if exact.is_some() => vec![exact],
-        (true, None, None) => vec![Some(Want::AnyModel), agent.or(Some(Want::AnyAgent))],
-        (true, None, Some(_)) if agent.is_some() => vec![agent, exact, Some(Want::AnyModel)],
-        (true, None, Some(_)) => vec![exact, Some(Want::AnyModel), Some(Want::AnyAgent)],
+        (true, None, None) if exact.is_some() || is_pinned => vec![exact.or(any_model)],
+        (true, None, None) => vec![any_model, agent.or(skill).or(any_agent)],
+        (true, None, Some(_)) if agent.is_some() || skill.is_some() => {
+            vec![agent.or(skill), exact, any_model]
+        }
+        (true, None, Some(_)) => vec![exact, any_model, any_agent],
     };
     Ok(wants.into_iter().flatten().collect())
-}
-
-fn wanted_offers<'a>(peer: &'a Peer, wants: &[Want]) -> Vec<&'a hansa_protocol::Offer> {
-    let offers = peer.card.iter().flat_map(|card| &card.offers);
-    offers.filter(|offer| wants.iter().any(|want| want.is_met_by(&offer.target))).collect()
 }

@@ -1,32 +1,32 @@
 //! Does the work that peers order, with this host's own models and agents only.
 
-use std::sync::Arc;
+use std::{
+    path::Path,
+    sync::{Arc, Weak},
+};
 
 use async_trait::async_trait;
-use hansa_agent::{SessionKey, Sessions, Turn};
+use hansa_agent::{Attachment, OutputFolder, SessionKey};
 use hansa_federation::{Job, Served, Worker};
 use hansa_models::{Caller, ChatRequest};
-use hansa_protocol::{Event, Refusal, Target};
-use parking_lot::RwLock;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use hansa_protocol::{Credits, Event, Refusal, Target};
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::local::Local;
+use crate::{
+    Host,
+    envelope::{AgentRequest, MARK, MAX_SESSION_BYTES, Trailer},
+    host::Inner,
+    local::Local,
+    route::{Link, Thinking},
+    run::{Run, Seat},
+    tree::{Guest, Tree},
+    usage::Spent,
+};
 
-pub(crate) const MAX_SESSION_BYTES: usize = 200;
-
-/// The request in an order for an agent.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct AgentRequest {
-    pub(crate) text: String,
-    pub(crate) session: String,
-}
-
-pub(crate) struct Server {
-    pub(crate) local: RwLock<Arc<Local>>,
-    pub(crate) sessions: Sessions,
-}
+/// The host owns its federation, so this must not own the host.
+pub(crate) struct Server(pub(crate) Weak<Inner>);
 
 fn parse<T: DeserializeOwned>(request: &[u8]) -> Result<T, Refusal> {
     serde_json::from_slice(request)
@@ -41,26 +41,124 @@ impl Worker for Server {
         events: mpsc::Sender<Event>,
         cancel: CancellationToken,
     ) -> Result<Served, Refusal> {
-        let Job { client, task, target, request, max_tokens } = job;
-        let (local, caller) = (self.local.read().clone(), Caller { events, cancel });
-        tracing::debug!(%client, %task, %target, "serving");
-        let (model, reply) = match &target {
-            Target::Model(name) => {
-                let model = local.model(name).map_err(Refusal::declined)?;
-                let request = ChatRequest { max_tokens, ..parse(&request)? };
-                (name.as_str(), model.complete(request, &caller).await?)
-            }
-            Target::Agent(id) => {
-                let (agent, name, model) = local.serving_agent(id).map_err(Refusal::declined)?;
-                let AgentRequest { text: prompt, session } = parse(&request)?;
-                if session.len() > MAX_SESSION_BYTES {
-                    return Err(Refusal::declined("the session's name is too long"));
-                }
-                let session = SessionKey { owner: Some(client), agent: id.clone(), name: session };
-                let turn = Turn { task, session, prompt, max_tokens };
-                (name, agent.take_turn(turn, &self.sessions, &*model, &caller).await?)
-            }
+        let host = Host(self.0.upgrade().ok_or_else(|| Refusal::declined("it is stopping"))?);
+        tracing::debug!(client = %job.client, task = %job.task, target = %job.target, "serving");
+        let (local, halt) = (
+            host.local(),
+            host.until_paused().map_err(|_| Refusal::declined("its owner has paused it"))?,
+        );
+        let secrets = &local.kit.secrets;
+        let clean = |event| {
+            Some(match event {
+                Event::Text { text } => Event::Text { text: text.replace(MARK, "") },
+                Event::Notice { text } => Event::Notice { text: secrets.redact(text) },
+                other => other,
+            })
         };
-        Ok(Served { model: model.to_owned(), usage: reply.usage, finish: reply.finish })
+        let caller = Caller { events, cancel };
+        let serving = caller.filtered(clean, async |caller| match &job.target {
+            Target::Model(name) => host.serve_model(name, &job, &local, &caller).await,
+            Target::Agent(id) => host.serve_agent(id, &job, &local, &caller).await,
+        });
+        let (served, trailer) = stopped_by(halt.cancelled(), &caller, serving)
+            .await
+            .map_err(|refusal| Refusal::new(refusal.kind, secrets.redact(refusal.reason)))?;
+        if let Some(text) = trailer.encode() {
+            drop(caller.events.send(Event::Text { text }).await);
+        }
+        Ok(served)
+    }
+}
+
+/// Cancels `work` when `stop` comes, and still waits for its end.
+async fn stopped_by<T>(
+    stop: impl Future<Output = ()>,
+    caller: &Caller,
+    work: impl Future<Output = T>,
+) -> T {
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        done = &mut work => return done,
+        () = stop => caller.cancel.cancel(),
+    }
+    work.await
+}
+
+impl Host {
+    async fn serve_model(
+        &self,
+        name: &str,
+        job: &Job,
+        local: &Local,
+        caller: &Caller,
+    ) -> Result<(Served, Trailer), Refusal> {
+        let model = local.models.get(name).map_err(Refusal::declined)?;
+        let request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
+        let reply = model.complete(request, caller).await?;
+        self.0.meter.add(("", name), Spent::For(&self.name_of(job.client)), reply.usage);
+        let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
+        Ok((served, Trailer { message: reply.rest, files: Vec::new() }))
+    }
+
+    async fn serve_agent(
+        &self,
+        id: &str,
+        job: &Job,
+        local: &Arc<Local>,
+        caller: &Caller,
+    ) -> Result<(Served, Trailer), Refusal> {
+        let (own, name, model) = local.serving_agent(id).map_err(Refusal::declined)?;
+        let request: AgentRequest = parse(&job.request)?;
+        if request.session.len() > MAX_SESSION_BYTES {
+            return Err(Refusal::declined("the session's name is too long"));
+        }
+        Attachment::check(&request.files).map_err(Refusal::declined)?;
+        let changes = self.0.grants.subscribe();
+        let grant = self.grant(job.client).await.map_err(Refusal::declined)?;
+        let session =
+            SessionKey { owner: Some(job.client), agent: id.into(), name: request.session.clone() };
+        let workspace = self.0.home.guest_workspace(&session);
+        let output = OutputFolder::watch(&workspace, Path::new(&own.agent.persona.output_dir));
+        let mut tree = Tree::new(job.task, None, Credits::ZERO);
+        tree.guest = Some(Guest {
+            id: job.client,
+            name: self.name_of(job.client),
+            workspace,
+            shared: grant.folders.clone(),
+            price: job.price,
+            cap: job.cap,
+            max_tokens: job.max_tokens,
+        });
+        let fallback = local.values.defaults.fallback.iter().map(|name| local.untier(name));
+        let fallback = fallback
+            .filter(|other| *other != name && local.models.has(other))
+            .map(Into::into)
+            .collect();
+        let thinking = Thinking { link: Link::Here(name.into(), model), fallback };
+        let run = Arc::new(Run { host: self.clone(), local: local.clone(), tree });
+        let turn = run.take_turn(
+            Seat::asked(own.clone(), thinking, grant.trust, 0),
+            request,
+            None,
+            caller,
+        );
+        let answer = stopped_by(self.narrowed(job.client, &grant, changes), caller, turn).await?;
+
+        let (files, left_out) =
+            tokio::task::spawn_blocking(move || output.collect()).await.map_err(Refusal::failed)?;
+        let too_large = (left_out > 0).then(|| {
+            let (most, megabytes) = (Attachment::MAX_FILES, Attachment::MAX_BYTES >> 20);
+            format!("{left_out} of its files stayed behind: the limit is {most} files, of {megabytes} MiB together")
+        });
+        for note in answer.stopped.into_iter().chain(too_large) {
+            caller.tell(Event::Text { text: format!("\n[{note}]") }).await;
+        }
+        let files = files.into_iter().map(|file| file.redacted(&local.kit.secrets)).collect();
+        let bill = run.tree.bill();
+        let model = bill.model.clone().unwrap_or(name.into());
+        Ok((
+            Served { model, usage: bill.usage, finish: answer.finish },
+            Trailer { files, ..Trailer::default() },
+        ))
     }
 }

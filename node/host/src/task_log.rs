@@ -8,7 +8,7 @@ use hansa_protocol::{Finish, NodeId, RefusalKind, Target, TaskId, TaskReport, Ta
 use hansa_store::{Database, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Params};
 
-use crate::{Error, Host, Result, books::check_limit};
+use crate::{Error, Host, Result, books::check_limit, envelope::Trailer, tree::Place};
 
 pub(crate) const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -168,7 +168,9 @@ fn with_orders(
         let (Side::Client, Stage::Paid(work)) = (deal.key.side, deal.stage) else { continue };
         report.cost_micro = report.cost_micro + work.amount;
         if report.ran_on.is_none()
-            && let Some(result) = books.result(deal.key)?
+            && Place::of(deal.key.task, report.task_id).is_some()
+            && let Some(mut result) = books.result(deal.key)?
+            && !Trailer::take(&mut result).message.contains_key("tool_calls")
         {
             report.text = result;
             (report.ran_on, report.model) = (Some(names.name_of(deal.key.peer)), Some(work.model));

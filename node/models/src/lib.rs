@@ -2,15 +2,18 @@
 
 #[cfg(feature = "embedded")]
 mod embedded;
-mod openai;
+mod hosted;
+mod json;
 mod request;
 
 use async_trait::async_trait;
 #[cfg(feature = "embedded")]
 pub use embedded::Embedded;
 use hansa_protocol::{Event, Finish, Refusal, Usage};
-pub use openai::{OpenAiCompat, Server};
-pub use request::{ChatRequest, Message};
+pub use hosted::{Api, Hosted, Server};
+pub use json::Json;
+pub use request::{ChatRequest, Message, ToolCall};
+use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -30,13 +33,15 @@ pub trait Model: Send + Sync {
     }
 }
 
-/// A model's limits, in tokens.
+/// What a model can do. Lengths are in tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Capacity {
     /// The longest answer.
     pub max_tokens: u32,
     /// The longest request and answer together.
     pub context_window: u32,
+    /// Whether it can call tools.
+    pub tools: bool,
 }
 
 /// A whole answer.
@@ -48,12 +53,26 @@ pub struct Reply {
     pub usage: Usage,
     /// Why it ended.
     pub finish: Finish,
+    /// The rest of its message: `tool_calls`, and the reasoning that must go back with them.
+    pub rest: Map<String, Value>,
 }
 
 impl Reply {
+    /// A reply of text alone.
+    pub fn new(text: String, usage: Usage, finish: Finish) -> Self {
+        Self { text, usage, finish, rest: Map::new() }
+    }
+
     /// The reply to a call that was cancelled before it began.
     pub fn cancelled() -> Self {
-        Self { text: String::new(), usage: Usage::default(), finish: Finish::Cancelled }
+        Self::new(String::new(), Usage::default(), Finish::Cancelled)
+    }
+
+    /// The reply as the next message of its conversation.
+    pub fn into_message(mut self) -> Message {
+        // From a peer, these could make the message speak for someone else.
+        self.rest.retain(|field, _| !["role", "content", "tool_call_id"].contains(&field.as_str()));
+        Message { rest: self.rest, ..Message::new("assistant", self.text) }
     }
 }
 
@@ -76,14 +95,54 @@ impl Caller {
         }
     }
 
+    /// The same caller, for work that can be cancelled by itself.
+    pub fn child(&self) -> Self {
+        Self { events: self.events.clone(), cancel: self.cancel.child_token() }
+    }
+
+    /// Runs `work` with a caller whose events pass through `filter`.
+    pub async fn filtered<F: Future>(
+        &self,
+        mut filter: impl FnMut(Event) -> Option<Event>,
+        work: impl FnOnce(Self) -> F,
+    ) -> F::Output {
+        let (events, mut heard) = mpsc::channel(16);
+        let pass_on = async {
+            while let Some(event) = heard.recv().await {
+                if let Some(event) = filter(event) {
+                    self.tell(event).await;
+                }
+            }
+        };
+        tokio::join!(work(Self { events, cancel: self.cancel.clone() }), pass_on).0
+    }
+
+    /// Runs `work` with a caller whose text is not passed on, nor word of its restarting.
+    pub async fn muted<F: Future>(&self, work: impl FnOnce(Self) -> F) -> F::Output {
+        let is_text = |event: &Event| matches!(event, Event::Text { .. } | Event::Restart);
+        self.filtered(|event| (!is_text(&event)).then_some(event), work).await
+    }
+
     /// Sends an [`Event::Notice`].
     pub async fn notice(&self, text: impl Into<String>) {
         self.tell(Event::Notice { text: text.into() }).await;
     }
 }
 
+/// Whether a call failed because its model cannot call tools, as Ollama, llama.cpp, vLLM and
+/// OpenRouter say it.
+pub fn is_lack_of_tools(refusal: &Refusal) -> bool {
+    let signs = [
+        "does not support tools",
+        "requires --jinja",
+        "--enable-auto-tool-choice",
+        "support tool use",
+    ];
+    signs.iter().any(|sign| refusal.reason.contains(sign))
+}
+
 /// The innermost cause of an error, which is the one that a person can act on.
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let causes = std::iter::successors(Some(error), |error| (*error).source());
     causes.last().unwrap_or(error).to_string()
 }

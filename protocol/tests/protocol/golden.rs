@@ -114,8 +114,18 @@ fn signed_things() {
     golden("appoint", record(Act::Appoint(term)));
 
     let (target, price) = (Target::Agent("main".into()), Price::DEFAULT);
-    let offers =
-        vec![Offer { target, price, max_tokens: 300, context_window: 2048, with: vec![member] }];
+    let offers = vec![Offer {
+        with: vec![member],
+        tools: true,
+        labels: vec!["finance".into()],
+        skills: vec![SkillCard {
+            name: "pdf".into(),
+            description: "Reads PDFs".into(),
+            keywords: vec!["scan".into()],
+            triggers: vec!["/pdf".into()],
+        }],
+        ..Offer::new(target, price, 300, 2048)
+    }];
     let (host, software, addresses) = (key(1).id(), "0.1.0".into(), vec![address()]);
     let card = Card {
         federation,

@@ -105,13 +105,13 @@ impl Provider {
             }
         };
         let (signed, order) = (order.signed().clone(), (*order).clone());
-        let target = order.target.clone();
+        let (target, price, cap) = (order.target.clone(), order.price, order.cap);
         let (key, at) = (key(peer, task), step.now);
         let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
         step.store.put_deal(&deal)?;
         self.live.insert((peer, task), Serving::new(deal));
         self.collect(peer, task, 0, step)?;
-        self.queue.push(Job { client: peer, task, target, request, max_tokens });
+        self.queue.push(Job { client: peer, task, target, request, max_tokens, price, cap });
         self.start_queued(step);
         if !self.running.contains(&(peer, task)) {
             self.notice(peer, task, "all its slots are busy, so the task is queued".into(), step);

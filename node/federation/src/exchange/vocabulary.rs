@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use hansa_ledger::{Limits, Work};
 use hansa_protocol::{
-    Credits, Finish, NodeId, Offer, Refusal, Target, TaskId, Usage, wire::Message,
+    Credits, Finish, NodeId, Offer, Price, Refusal, Target, TaskId, Usage, wire::Message,
 };
 
 /// The owner's settings for trade.
@@ -50,6 +50,10 @@ pub struct Job {
     pub request: Vec<u8>,
     /// The most tokens that the order pays for.
     pub max_tokens: u32,
+    /// The order's price.
+    pub price: Price,
+    /// The most that it pays, at which an agent must stop.
+    pub cap: Credits,
 }
 
 /// A job's end, as its model reported it.

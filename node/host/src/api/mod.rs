@@ -1,11 +1,17 @@
 //! What callers send to a host and get back. These are also the JSON of `/api` and of `--json`.
 
+mod agents;
 mod books;
 
+pub use agents::{
+    AgentReport, File, ModelReport, SessionName, SessionReport, SkillList, SkillReport,
+    TrustReport, UsageGroup, UsageReport,
+};
 pub use books::{
     AccountReport, Balance, EntryFilter, EntryReport, ForkReport, HeaderReport, LimitReport,
     MemberBalance, ReceiptReport,
 };
+pub use hansa_agent::{Approval, AuditEntry, Cause, Trust};
 use hansa_discovery::Source;
 use hansa_protocol::{Credits, Hash, NodeId, Price, Role, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -19,13 +25,18 @@ pub struct Ask {
     pub text: String,
     /// The agent, here or on a peer; `ID@PEER` also names the peer.
     pub agent: Option<String>,
-    /// The model, as `group/name` or `group/name@PEER`.
+    /// The model, as `group/name`, `group/name@PEER` or a tier.
     pub model: Option<String>,
+    /// The skill to follow, here or on a peer.
+    pub skill: Option<String>,
+    /// Files for the agent to look at.
+    #[serde(default)]
+    pub files: Vec<File>,
     /// The member that must do the work.
     pub peer: Option<String>,
     /// The session to continue. Without one, the task starts its own.
     pub session: Option<String>,
-    /// The most that it may cost.
+    /// The most that it may cost, with all its subagents.
     pub max_cost_micro: Option<Credits>,
     /// When `federation.routing` is `ask`: the [`consent`](crate::Error::consent) of the error that
     /// the same task got. It covers that peer, offer and price alone.
@@ -39,12 +50,12 @@ impl Ask {
     }
 }
 
-/// A model or agent that this host offers to its federation.
+/// A model, an agent or a folder that this host offers to its federation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Share {
-    /// `model:GROUP/NAME` or `agent:ID`.
+    /// `model:GROUP/NAME`, `agent:ID` or `folder:/PATH`.
     pub offer: String,
     /// What it costs.
     #[serde(default = "default_price")]
@@ -132,9 +143,9 @@ pub struct PeerReport {
     pub online: bool,
     /// When it last spoke.
     pub last_seen: Option<Timestamp>,
-    /// What this host may order from it, as `model:NAME` and `agent:ID`.
+    /// What this host may order from it, as `model:NAME`, `agent:ID` and `skill:NAME`.
     pub offers: Vec<String>,
-    /// The price of each offer.
+    /// The price of each model and agent.
     pub prices: std::collections::BTreeMap<String, Price>,
     /// The release that it runs.
     pub version: Option<String>,

@@ -1,5 +1,6 @@
 //! `hansa.json5`: checked against a schema, merged over the defaults, and edited in place.
 
+mod agents;
 mod edit;
 mod read;
 mod schema;
@@ -7,8 +8,12 @@ mod schema;
 mod tests;
 mod values;
 
-use std::collections::HashSet;
+use std::{
+    collections::HashSet,
+    path::{Component, Path},
+};
 
+pub(crate) use agents::{Accepted, AgentEntry, Mesh, MeshRole, SearchEntry};
 pub use read::Problem;
 use read::{Env, Reading, read};
 use serde_json::Value;
@@ -21,8 +26,19 @@ const FIRST: &str = include_str!("first.json5");
 pub(crate) struct Config {
     pub(crate) values: Values,
     pub(crate) warnings: Vec<Problem>,
-    /// Keys under `models` that name a variable that is not set. Only those models are lost.
-    pub(crate) unset: Vec<Problem>,
+    /// Keys that name a variable that is not set. Only their model or their tools are lost.
+    unset: Vec<Problem>,
+    /// What must not reach a model, a peer or a log.
+    pub(crate) secrets: Vec<String>,
+}
+
+impl Config {
+    /// Fails if a key within `section` names a variable or a secret that is not there.
+    pub(crate) fn require_set(&self, section: &str) -> Result<(), String> {
+        let within = format!("{section}.");
+        let unset = self.unset.iter().find(|problem| problem.key.starts_with(&within));
+        unset.map_or(Ok(()), |problem| Err(problem.message.clone()))
+    }
 }
 
 /// The config that `init` writes.
@@ -31,14 +47,21 @@ pub(crate) fn first(token: &str) -> String {
 }
 
 pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
-    let Reading { value, mut errors, warnings, unset } = read(text, Some(env));
-    let (unset, fatal): (Vec<_>, _) = unset.into_iter().partition(|p| p.key.starts_with("models."));
+    let Reading { value, mut errors, warnings, unset, secrets } = read(text, Some(env));
+    let can_wait = |problem: &Problem| {
+        ["models.", "mcp.", "web.search."].iter().any(|section| problem.key.starts_with(section))
+    };
+    let (unset, fatal): (Vec<_>, _) = unset.into_iter().partition(can_wait);
     errors.extend(fatal);
     let merged = over_defaults(value, Some(env));
     match serde_json::from_value(merged) {
         Ok(values) => {
             errors.extend(check_names(&values));
-            if errors.is_empty() { Ok(Config { values, warnings, unset }) } else { Err(errors) }
+            if errors.is_empty() {
+                Ok(Config { values, warnings, unset, secrets })
+            } else {
+                Err(errors)
+            }
         }
         Err(_) if !errors.is_empty() => Err(errors),
         Err(error) => Err(vec![Problem::new("", error)]),
@@ -121,6 +144,15 @@ fn check_names(values: &Values) -> Vec<Problem> {
         } else if !ids.insert(&agent.id) {
             problems.push(Problem::new(key, format!("two agents have the id {:?}", agent.id)));
         }
+        let mut parts = Path::new(&agent.persona.output_dir).components();
+        if !parts.all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+            let rule = "it is a folder within the workspace, such as \"output\"";
+            problems.push(Problem::new(format!("agents.{position}.persona.outputDir"), rule));
+        }
+    }
+    for (tier, _) in values.defaults.tiers.iter().filter(|(tier, _)| is_bad(tier, &['/', '@'])) {
+        let rule = "a tier's name is 1 to 128 bytes without \"/\" or \"@\"";
+        problems.push(Problem::new(format!("defaults.tiers.{tier}"), rule));
     }
     if let Some(token) = &values.gateway.auth.token
         && (token.trim() != token || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)))

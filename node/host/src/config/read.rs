@@ -41,7 +41,7 @@ impl fmt::Display for Problem {
     }
 }
 
-/// Looks up an environment variable.
+/// Looks up an environment variable, or `secret:NAME`.
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(Default)]
@@ -51,6 +51,8 @@ pub(super) struct Reading {
     pub(super) warnings: Vec<Problem>,
     /// The keys that name a variable or a secret that is not there.
     pub(super) unset: Vec<Problem>,
+    /// The values of keys, tokens and passwords.
+    pub(super) secrets: Vec<String>,
 }
 
 /// With `env` the value is for use: variables are filled in, amounts are millionths and peers are
@@ -139,10 +141,15 @@ impl Reader<'_> {
         {
             self.warn(at, key, format!("{typed:?} is not available yet"));
         }
-        match scalar(&typed, kind, self.env.is_some()) {
-            Some(value) => Some(value),
-            None => self.error(at, key, format!("expected {}, not {typed:.60?}", expected(kind))),
+        if matches!(kind, Kind::Secret) && is_credential(key) {
+            let bare = typed.strip_prefix("Bearer ").unwrap_or(&typed);
+            self.reading.secrets.push(bare.into());
         }
+        scalar(&typed, kind, self.env.is_some()).or_else(|| {
+            // As it is in the file, since a variable may hold a secret.
+            let written = node.as_string_lit().map_or(typed.as_str(), |text| &text.value);
+            self.error(at, key, format!("expected {}, not {written:.60?}", expected(kind)))
+        })
     }
 
     fn object(&mut self, object: &ast::Object<'_>, kind: &Kind, path: &str) -> Value {
@@ -169,11 +176,11 @@ impl Reader<'_> {
             && let Some((name, after)) = reference.split_once('}')
         {
             let Some(value) = env(name) else {
-                let message = match name.starts_with("secret:") {
-                    true => {
-                        format!("${{{name}}} is not available yet; use an environment variable")
+                let message = match name.strip_prefix("secret:") {
+                    Some(name) => {
+                        format!("there is no secret {name}; run `hansa secret set {name}`")
                     }
-                    false => format!("the environment variable {name} is not set"),
+                    None => format!("the environment variable {name} is not set"),
                 };
                 if !self.later {
                     self.note(|reading| &mut reading.unset, at, Problem::new(key, message));
@@ -185,6 +192,12 @@ impl Reader<'_> {
         }
         Some(expanded + rest)
     }
+}
+
+/// An MCP server's `env` and `headers` hold plain settings too, which must not vanish from prompts.
+fn is_credential(key: &str) -> bool {
+    let last = key.rsplit('.').next().unwrap_or(key).to_lowercase();
+    ["key", "token", "secret", "auth", "pass"].iter().any(|sign| last.contains(sign))
 }
 
 fn is_reference(text: &str) -> bool {

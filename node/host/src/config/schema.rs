@@ -33,6 +33,7 @@ pub(super) enum Kind {
 const TEXTS: Kind = List(&Text);
 const IDS: Kind = List(&Id);
 const POSITIVE: Kind = Count(1, u32::MAX as u64);
+const SECONDS: Kind = Count(1, 7 * 24 * 60 * 60);
 const PORT: Kind = Count(0, u16::MAX as u64);
 pub(super) const HOST_AND_PORT: Kind = Object(&[("host", Text), ("port", PORT)]);
 
@@ -42,7 +43,9 @@ pub(super) const CONFIG: Kind = Object(&[
     ("models", Map(&GROUP)),
     ("defaults", DEFAULTS),
     ("agents", List(&AGENT)),
-    ("skills", Later(&Object(&[("dirs", TEXTS), ("compact", Flag), ("summaryLength", POSITIVE)]))),
+    ("skills", Object(&[("dirs", TEXTS), ("compact", Flag), ("summaryLength", POSITIVE)])),
+    ("web", WEB),
+    ("mcp", Object(&[("servers", Map(&MCP_SERVER))])),
     ("memory", Later(&MEMORY)),
     ("channels", Later(&CHANNELS)),
     ("federation", FEDERATION),
@@ -57,36 +60,70 @@ const GATEWAY: Kind = Object(&[
 const GROUP: Kind = Object(&[
     (
         "provider",
-        Choice(&["openai-compat", "embedded"], &["openai", "anthropic", "google", "ollama"]),
+        Choice(&["openai-compat", "openai", "anthropic", "google", "ollama", "embedded"], &[]),
     ),
     ("apiBaseUrl", Text),
     ("apiKey", Secret),
-    ("models", Map(&Object(&[("id", Text), ("maxTokens", POSITIVE), ("contextWindow", POSITIVE)]))),
+    ("timeoutSeconds", SECONDS),
+    ("retries", Count(0, 10)),
+    ("models", Map(&MODEL)),
 ]);
+
+const MODEL: Kind =
+    Object(&[("id", Text), ("maxTokens", POSITIVE), ("contextWindow", POSITIVE), ("tools", Flag)]);
 
 const DEFAULTS: Kind = Object(&[
     ("model", Text),
     ("maxTokens", POSITIVE),
-    ("fallback", Later(&TEXTS)),
-    ("workspace", Later(&Text)),
+    ("fallback", TEXTS),
+    ("tiers", Map(&Text)),
+    ("workspace", Text),
+    ("limits", LIMITS),
+]);
+
+const LIMITS: Kind = Object(&[
+    ("steps", Count(1, 1000)),
+    ("seconds", SECONDS),
+    ("toolSeconds", SECONDS),
+    ("outputBytes", Count(100, 1 << 20)),
+    ("approvalSeconds", SECONDS),
+    ("depth", Count(0, 10)),
+    ("subtasks", Count(0, 1000)),
+    ("credits", Amount),
 ]);
 
 const AGENT: Kind = Object(&[
     ("id", Text),
     ("name", Text),
     ("model", Text),
-    ("workspace", Later(&Text)),
-    ("skills", Later(&TEXTS)),
-    ("mesh", Later(&MESH)),
-    ("tools", Later(&Object(&[("deny", TEXTS), ("approval", TEXTS)]))),
-    ("persona", Later(&Object(&[("language", Text), ("outputDir", Text)]))),
+    ("workspace", Text),
+    ("skills", TEXTS),
+    ("mesh", MESH),
+    ("tools", Object(&[("deny", TEXTS), ("approval", TEXTS)])),
+    ("persona", Object(&[("language", Text), ("instructions", Text), ("outputDir", Text)])),
 ]);
 
 const MESH: Kind = Object(&[
     ("role", Choice(&["coordinator", "worker", "specialist", "observer"], &[])),
     ("capabilities", TEXTS),
-    ("accepts", TEXTS),
-    ("visibility", Text),
+    ("accepts", List(&Choice(&["task", "query", "notification"], &[]))),
+    ("visibility", Choice(&["public", "private"], &[])),
+]);
+
+const WEB: Kind = Object(&[("allow", TEXTS), ("peerSites", TEXTS), ("search", SEARCH)]);
+
+const SEARCH: Kind = Object(&[
+    ("provider", Choice(&["searxng", "brave"], &[])),
+    ("apiBaseUrl", Text),
+    ("apiKey", Secret),
+]);
+
+const MCP_SERVER: Kind = Object(&[
+    ("command", Text),
+    ("args", TEXTS),
+    ("env", Map(&Secret)),
+    ("url", Secret),
+    ("headers", Map(&Secret)),
 ]);
 
 const MEMORY: Kind = Object(&[
@@ -154,7 +191,7 @@ const FEDERATION: Kind = Object(&[
 
 const ECONOMY: Kind = Object(&[
     ("mode", Choice(&["invite-only", "isolated"], &[])),
-    ("peerToolPolicy", Later(&Choice(&["none", "read-only", "safe", "full"], &[]))),
+    ("peerToolPolicy", Choice(&["none", "read-only", "safe", "full"], &[])),
     ("earn", Object(&[("maxDaily", Amount), ("maxDailyPerPeer", Amount), ("maxPerTask", Amount)])),
     ("spend", Object(&[("maxDaily", Amount), ("minBalance", Amount)])),
 ]);

@@ -2,11 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use hansa_agent::Trust;
 use hansa_federation::NetworkSettings;
 use hansa_ledger::Limits;
 use hansa_protocol::Credits;
 use multiaddr::Multiaddr;
 use serde::Deserialize;
+
+use super::agents::{AgentEntry, Defaults, Mcp, Skills, WebRules};
 
 #[derive(Deserialize)]
 pub(crate) struct Values {
@@ -14,6 +17,9 @@ pub(crate) struct Values {
     pub(crate) models: BTreeMap<String, Group>,
     pub(crate) defaults: Defaults,
     pub(crate) agents: Vec<AgentEntry>,
+    pub(crate) skills: Skills,
+    pub(crate) web: WebRules,
+    pub(crate) mcp: Mcp,
     pub(crate) federation: Federation,
 }
 
@@ -34,6 +40,8 @@ pub(crate) struct Group {
     pub(crate) provider: Option<String>,
     pub(crate) api_base_url: Option<String>,
     pub(crate) api_key: Option<String>,
+    pub(crate) timeout_seconds: Option<u64>,
+    pub(crate) retries: Option<u32>,
     #[serde(default)]
     pub(crate) models: BTreeMap<String, ModelEntry>,
 }
@@ -44,21 +52,7 @@ pub(crate) struct ModelEntry {
     pub(crate) id: Option<String>,
     pub(crate) max_tokens: Option<u32>,
     pub(crate) context_window: Option<u32>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(crate) struct Defaults {
-    pub(crate) model: Option<String>,
-    pub(crate) max_tokens: u32,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct AgentEntry {
-    #[serde(default)]
-    pub(crate) id: String,
-    pub(crate) name: Option<String>,
-    pub(crate) model: Option<String>,
+    pub(crate) tools: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -92,8 +86,10 @@ pub(crate) enum Routing {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Economy {
     mode: String,
+    peer_tool_policy: Trust,
     earn: Earn,
     spend: Spend,
 }
@@ -128,6 +124,11 @@ impl Federation {
 
     pub(crate) fn is_isolated(&self) -> bool {
         self.economy.mode == "isolated"
+    }
+
+    /// The trust level of a peer that has been given none.
+    pub(crate) fn default_trust(&self) -> Trust {
+        self.economy.peer_tool_policy
     }
 
     pub(crate) fn limits(&self) -> Limits {

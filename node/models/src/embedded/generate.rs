@@ -105,14 +105,14 @@ impl Engine {
             }
             logits = read(llama, cached, &[token])?;
         };
-        Ok(Reply { text, usage: Usage::counted(prompt.len() as u64, written.len() as u64), finish })
+        Ok(Reply::new(text, Usage::counted(prompt.len() as u64, written.len() as u64), finish))
     }
 
     /// The request's tokens, if they leave room for an answer.
     fn prompt(&self, request: &ChatRequest) -> Result<Vec<u32>, Refusal> {
         let room =
             self.context - (request.max_tokens as usize).min(self.context / 4).min(self.context);
-        if request.text_bytes() <= room * MAX_BYTES_PER_TOKEN {
+        if request.weight() <= room * MAX_BYTES_PER_TOKEN {
             let tokens = self.template.tokens(&request.messages, &self.tokenizer)?;
             if tokens.len() < room {
                 return Ok(tokens);

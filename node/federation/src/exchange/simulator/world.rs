@@ -33,7 +33,7 @@ pub(super) const NO_LIMITS: Limits = Limits {
 
 fn offer(agent: bool) -> Offer {
     let target = if agent { Target::Agent("a".into()) } else { Target::Model("m".into()) };
-    Offer { target, price: Price::DEFAULT, max_tokens: 100, context_window: 1000, with: Vec::new() }
+    Offer::new(target, Price::DEFAULT, 100, 1000)
 }
 
 pub(super) struct World {

@@ -1,9 +1,14 @@
 //! The command line.
 
+mod agents;
+mod books;
+
 use std::{path::PathBuf, time::Duration};
 
+pub(crate) use agents::{Agent, Agents, Secret, Sessions, Skills, WhichSession};
+pub(crate) use books::{Change, Format, Ledger};
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hansa_host::{Credits, NodeId, Price, Timestamp};
+use hansa_host::{Credits, NodeId, Price};
 
 use crate::when;
 
@@ -50,19 +55,12 @@ pub(crate) enum Command {
     /// Talk with an agent
     Chat(Destination),
     /// Give an agent one task
-    Ask {
-        /// The task; `-` reads it from standard input
-        #[arg(required = true)]
-        text: Vec<String>,
-        #[command(flatten)]
-        to: Destination,
-        /// Print the task's id and return; `tasks wait` collects the answer later
-        #[arg(long)]
-        detach: bool,
-    },
+    Ask(Ask),
     /// List, show, wait for or cancel tasks
     #[command(subcommand)]
     Tasks(Tasks),
+    #[command(flatten)]
+    Agents(Agents),
     /// Found a federation
     #[command(subcommand)]
     Federation(Federation),
@@ -87,12 +85,14 @@ pub(crate) enum Command {
     Promote(Member),
     /// Make an admin a plain member
     Demote(Member),
-    /// Offer a model or an agent to the federation, or list what is offered
+    /// Set what a peer's tasks may touch, or list that for each peer
+    Trust(Trust),
+    /// Offer a model, an agent or a folder to the federation, or list what is offered
     Share(Share),
-    /// Stop offering a model or an agent
+    /// Stop offering a model, an agent or a folder
     Unshare {
         kind: Shared,
-        /// GROUP/NAME for a model, the id for an agent
+        /// GROUP/NAME for a model, the id for an agent, the path of a folder
         name: String,
     },
     /// List the other members, and what they offer
@@ -125,6 +125,67 @@ pub(crate) enum Command {
     /// Show, change or check hansa.json5
     #[command(subcommand)]
     Config(Config),
+    // AgentFlyer's names for the commands above.
+    #[command(subcommand, hide = true)]
+    Gateway(Gateway),
+    #[command(subcommand, hide = true)]
+    Message(Message),
+    #[command(hide = true)]
+    Reload,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Gateway {
+    Stop,
+    Status,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Message {
+    Send {
+        #[arg(long, short)]
+        message: String,
+        #[command(flatten)]
+        to: Destination,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Ask {
+    /// The task; `-` reads it from standard input
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+    #[command(flatten)]
+    pub(crate) to: Destination,
+    /// A text, an image or any other file for the agent; may be repeated
+    #[arg(long = "file", value_name = "FILE")]
+    pub(crate) files: Vec<PathBuf>,
+    /// Print the task's id and return; `tasks wait` collects the answer later
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Trust {
+    #[arg(requires = "level")]
+    pub(crate) peer: Option<String>,
+    #[arg(ignore_case = true)]
+    pub(crate) level: Option<Level>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Level {
+    /// No tool
+    None,
+    /// Read its own workspace, the agent's skills and the shared folders
+    #[value(aliases = ["readonly", "read_only"])]
+    ReadOnly,
+    /// Also write its workspace, fetch web.peerSites, and run commands in the sandbox
+    Safe,
+    /// All that the agent may use, which equals a shell as you
+    Full,
+    /// Whatever federation.economy.peerToolPolicy says
+    Default,
 }
 
 #[derive(Args, Default)]
@@ -155,9 +216,12 @@ pub(crate) struct Destination {
     /// The agent, here or on a peer
     #[arg(long)]
     pub(crate) agent: Option<String>,
-    /// The model, as GROUP/NAME, here or on a peer
+    /// The model, as GROUP/NAME or a tier, here or on a peer
     #[arg(long)]
     pub(crate) model: Option<String>,
+    /// The skill to follow, here or on a peer
+    #[arg(long)]
+    pub(crate) skill: Option<String>,
     /// The member that must do the work: its name, its node id, or a unique prefix
     #[arg(long)]
     pub(crate) peer: Option<String>,
@@ -202,6 +266,12 @@ pub(crate) enum Federation {
         #[arg(long, value_name = "FC")]
         allowance: Option<Credits>,
     },
+    #[command(hide = true)]
+    Status,
+    #[command(hide = true)]
+    Peers,
+    #[command(hide = true)]
+    Trust(Trust),
 }
 
 #[derive(Args)]
@@ -241,7 +311,7 @@ pub(crate) struct Member {
 pub(crate) struct Share {
     #[arg(requires = "name")]
     pub(crate) kind: Option<Shared>,
-    /// GROUP/NAME for a model, the id for an agent
+    /// GROUP/NAME for a model, the id for an agent, the path of a folder
     pub(crate) name: Option<String>,
     /// FC per million input and output tokens [default: 1,4]
     #[arg(long, value_name = "IN,OUT", requires = "kind")]
@@ -258,79 +328,7 @@ pub(crate) struct Share {
 pub(crate) enum Shared {
     Model,
     Agent,
-}
-
-impl Shared {
-    pub(crate) fn offer(self, name: &str) -> String {
-        match self {
-            Self::Model => format!("model:{name}"),
-            Self::Agent => format!("agent:{name}"),
-        }
-    }
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Change {
-    /// Give credits to a member
-    Give {
-        peer: String,
-        #[arg(value_name = "FC")]
-        amount: Credits,
-    },
-    /// Give up what a member has left unpaid or disputed here
-    Waive { peer: String },
-    /// Pay a receipt that this host disputed
-    Pay {
-        /// The task's id, or a unique prefix
-        task: String,
-    },
-    /// Reopen a frozen account at each side's highest signed total; both sides must run it
-    Resolve { peer: String },
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Format {
-    Jsonl,
-    Csv,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Ledger {
-    /// The newest entries
-    List {
-        /// Only the account with this member
-        #[arg(long)]
-        peer: Option<String>,
-        /// From the start of this day (2027-01-31), or from this time (2027-01-31T09:00Z)
-        #[arg(long, value_name = "DATE", value_parser = when::start)]
-        since: Option<Timestamp>,
-        /// To the end of this day, or to this time
-        #[arg(long, value_name = "DATE", value_parser = when::end)]
-        until: Option<Timestamp>,
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
-    },
-    /// The receipt and the payment of one task
-    Show {
-        /// The task's id, or a unique prefix
-        id: String,
-    },
-    /// Write every entry, as JSON Lines that `verify` can check or as CSV
-    Export {
-        /// A new file [default: standard output]
-        file: Option<PathBuf>,
-        /// [default: csv for a FILE that ends in .csv, and otherwise jsonl]
-        #[arg(long, ignore_case = true)]
-        format: Option<Format>,
-        /// Only the account with this member
-        #[arg(long)]
-        peer: Option<String>,
-    },
-    /// Check every signature, chain and payment; exits 1 on any bad entry
-    Verify {
-        /// Check this export, with no home and no network
-        file: Option<PathBuf>,
-    },
+    Folder,
 }
 
 #[derive(Subcommand)]

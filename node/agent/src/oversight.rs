@@ -1,0 +1,181 @@
+//! The owner's hold on tool calls: approvals before, and the audit after.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use hansa_models::Caller;
+use hansa_protocol::{Event, TaskId, Timestamp};
+use hansa_store::{Database, Schema, StoreError};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use crate::text::clip;
+
+/// The table of the audit.
+pub const SCHEMA: Schema = Schema {
+    name: "audit",
+    steps: &["
+        CREATE TABLE tool_calls (
+            id INTEGER PRIMARY KEY, at INTEGER NOT NULL, task BLOB NOT NULL, agent TEXT NOT NULL,
+            peer TEXT, tool TEXT NOT NULL, arguments TEXT NOT NULL, outcome TEXT NOT NULL
+        ) STRICT;
+    "],
+};
+
+const AUDITED_BYTES: usize = 2000;
+
+/// Who is behind a tool call.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Cause {
+    /// The task.
+    pub task_id: TaskId,
+    /// The agent that made the call.
+    pub agent: String,
+    /// The peer whose task it is; `None` for the owner's own.
+    pub peer: Option<String>,
+}
+
+impl Cause {
+    /// A call by `agent` within a task.
+    pub fn new(task_id: TaskId, agent: &str, peer: Option<String>) -> Self {
+        Self { task_id, agent: agent.into(), peer }
+    }
+}
+
+/// A tool call that waits for the owner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Approval {
+    /// What to approve or deny.
+    pub id: String,
+    /// Who is behind it.
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// The tool.
+    pub tool: String,
+    /// All of its arguments, as JSON.
+    pub arguments: String,
+    /// When silence becomes a denial.
+    pub expires_at: Timestamp,
+}
+
+/// A tool call that a model made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct AuditEntry {
+    /// When.
+    pub at: Timestamp,
+    /// Who was behind it.
+    #[serde(flatten)]
+    pub cause: Cause,
+    /// The tool.
+    pub tool: String,
+    /// Its arguments, without the middle of long ones.
+    pub arguments: String,
+    /// `done`, `failed` or `denied`; or `started`, if it is running or the host stopped.
+    pub outcome: String,
+}
+
+/// The approvals and the audit of a host.
+pub struct Oversight {
+    db: Database,
+    /// Bounded by the running tasks, each of which waits for few at a time.
+    waiting: Mutex<BTreeMap<String, (Approval, oneshot::Sender<bool>)>>,
+}
+
+/// Takes an approval off the list however its wait ends.
+struct Listed<'a>(&'a Oversight, String);
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.lock().remove(&self.1);
+    }
+}
+
+impl Oversight {
+    /// Keeps the audit in `db`.
+    pub fn new(db: Database) -> Self {
+        Self { db, waiting: Mutex::default() }
+    }
+
+    /// Waits for the owner's yes. An error says why there was none.
+    pub async fn ask(
+        &self,
+        cause: &Cause,
+        (tool, arguments): (&str, String),
+        patience: Duration,
+        caller: &Caller,
+    ) -> Result<(), String> {
+        let (id, tool) = (format!("{:08x}", rand::random::<u32>()), tool.to_owned());
+        let event =
+            Event::Approval { id: id.clone(), tool: tool.clone(), arguments: arguments.clone() };
+        let (expires_at, (sender, verdict)) = (crate::now().plus(patience), oneshot::channel());
+        let approval =
+            Approval { id: id.clone(), cause: cause.clone(), tool, arguments, expires_at };
+        tracing::info!(id, tool = approval.tool, "a tool call waits; see `hansa approvals`");
+        self.waiting.lock().insert(id.clone(), (approval, sender));
+        let _listed = Listed(self, id);
+        caller.tell(event).await;
+        match caller.cancel.run_until_cancelled(tokio::time::timeout(patience, verdict)).await {
+            Some(Ok(Ok(true))) => Ok(()),
+            Some(Ok(_)) => Err("the owner denied it".into()),
+            Some(Err(_)) => Err(format!("nobody approved it within {} s", patience.as_secs())),
+            None => Err("the task was cancelled".into()),
+        }
+    }
+
+    /// The calls that are waiting, the most urgent first.
+    pub fn approvals(&self) -> Vec<Approval> {
+        let mut all: Vec<_> = self.waiting.lock().values().map(|(call, _)| call.clone()).collect();
+        all.sort_by_key(|approval| approval.expires_at);
+        all
+    }
+
+    /// Gives the verdict on a call, and returns the call if it was still waiting.
+    pub fn decide(&self, id: &str, approved: bool) -> Option<Approval> {
+        let (approval, verdict) = self.waiting.lock().remove(&id.trim().to_lowercase())?;
+        verdict.send(approved).ok().map(|()| approval)
+    }
+
+    /// Records a call before it runs, and returns its row.
+    pub(crate) async fn open(
+        &self,
+        cause: &Cause,
+        tool: &str,
+        arguments: &str,
+    ) -> Result<i64, StoreError> {
+        let sql = "INSERT INTO tool_calls VALUES (NULL, ?, ?, ?, ?, ?, ?, 'started')";
+        let Cause { task_id, agent, peer } = cause.clone();
+        let (tool, arguments) = (format!("{tool:.100}"), clip(arguments, AUDITED_BYTES));
+        let row = (crate::now().0, task_id.0, agent, peer, tool, arguments);
+        self.db.write(move |db| Ok(db.prepare_cached(sql)?.insert(row)?)).await
+    }
+
+    pub(crate) async fn close(&self, row: i64, outcome: &'static str) -> Result<(), StoreError> {
+        let sql = "UPDATE tool_calls SET outcome = ? WHERE id = ?";
+        self.db
+            .write(move |db| Ok(db.prepare_cached(sql)?.execute((outcome, row)).map(drop)?))
+            .await
+    }
+
+    /// The newest calls, newest first: all, or those of one peer.
+    pub async fn audit(
+        &self,
+        peer: Option<String>,
+        limit: u32,
+    ) -> Result<Vec<AuditEntry>, StoreError> {
+        let sql = "SELECT at, task, agent, peer, tool, arguments, outcome FROM tool_calls
+                   WHERE ?1 IS NULL OR peer = ?1 ORDER BY id DESC LIMIT ?2";
+        let entry = |row: &rusqlite::Row<'_>| {
+            let (at, task, agent, peer, tool, arguments, outcome) = row.try_into()?;
+            let cause = Cause { task_id: TaskId(task), agent, peer };
+            Ok(AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome })
+        };
+        self.db
+            .read(move |db| {
+                db.prepare(sql)?.query_map((peer, limit), entry)?.map(|row| Ok(row?)).collect()
+            })
+            .await
+    }
+}

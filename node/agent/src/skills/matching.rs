@@ -1,0 +1,127 @@
+//! How well a message matches a skill, by their words alone. It needs no model, so a host that has
+//! none can route, and no message is shown to anyone in order to decide.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hansa_protocol::SkillCard;
+use rust_stemmers::{Algorithm, Stemmer};
+
+/// What a message asks is said at its start; the rest is usually pasted text.
+const READ_CHARS: usize = 400;
+/// The points for a keyword or a proper name, which is enough by itself. Other words get one.
+const CLEAR: u32 = 2;
+const TRIGGERED: u32 = 100;
+
+/// Words that any description may hold.
+const COMMON: &str = "a about after all also an and any anything are as ask asks at be been best \
+    between but by can could did do does find finds for from get give go has have help how i if in \
+    into is it its just like make me more most my need needs new no not of old on one only or other \
+    our out over please read reads s should skill so some something t than that the their them then \
+    there these they thing this those through time times to too up us use used user users using \
+    want wants was we were what when whenever where which who will with work would you your";
+/// Phrases that ask for talk about a subject, and not for work on it.
+const TALK: &str = "a good,advice,difference between,explain,haiku,history of,how do,how does,how to,\
+    idea,ideas,invented,joke,look up,online,poem,recipe,recommend,should i,stand for,story,suggest,\
+    the web,tips,why are,why did,why do,why does,why is";
+/// Openings that do the same, unless the message goes on to something of the user's own.
+const OPENINGS: &str = "draft,tell me,what are,what does,what is,what s,what was,who,why,write";
+const OWN: &str = "my,our,these,this,those,we";
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+fn stem(word: &str) -> String {
+    let stem = Stemmer::create(Algorithm::English).stem(&word.to_lowercase()).into_owned();
+    // The stemmer leaves the plural of a word with no vowel, such as `pdfs`.
+    let is_bare = stem.len() > 3 && !stem.contains(['a', 'e', 'i', 'o', 'u', 'y']);
+    stem.strip_suffix('s').filter(|_| is_bare).unwrap_or(&stem).to_owned()
+}
+
+/// The words of a text, each between spaces.
+fn spaced(text: &str) -> String {
+    format!(" {} ", words(&text.to_lowercase()).collect::<Vec<_>>().join(" "))
+}
+
+/// Chinese, Japanese and Thai put no spaces between words.
+fn is_unspaced(phrase: &str) -> bool {
+    phrase.contains(|c| matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}'))
+}
+
+/// A message, ready to be matched.
+pub struct Message {
+    spaced: String,
+    stems: BTreeSet<String>,
+    is_talk: bool,
+}
+
+impl Message {
+    /// Reads the start of `text`.
+    pub fn new(text: &str) -> Self {
+        let text = format!("{text:.READ_CHARS$}");
+        let spaced = spaced(&text);
+        let holds = |phrases: &str| {
+            phrases.split(',').any(|phrase| spaced.contains(&format!(" {phrase} ")))
+        };
+        let opens = OPENINGS.split(',').any(|phrase| spaced.starts_with(&format!(" {phrase} ")));
+        let is_file = |word: &str| word.trim_matches(|c: char| !c.is_alphanumeric()).contains('.');
+        let is_own = holds(OWN) || text.split_whitespace().any(is_file);
+        let is_talk = holds(TALK) || (opens && !is_own);
+        Self { stems: words(&text).map(stem).collect(), is_talk, spaced }
+    }
+
+    /// Whether a score says clearly that the message needs that skill.
+    pub fn is_clear(&self, score: u32) -> bool {
+        score >= TRIGGERED || (score >= CLEAR && !self.is_talk)
+    }
+}
+
+/// The words that point to a skill.
+pub struct Profile {
+    /// The stems of its name and description, with their points.
+    described: BTreeMap<String, u32>,
+    keywords: Vec<Vec<String>>,
+    triggers: Vec<String>,
+}
+
+impl Profile {
+    /// The words on `card`.
+    pub fn of(card: &SkillCard) -> Self {
+        let mut described = BTreeMap::new();
+        for sentence in card.description.split(['.', '!', '?', ':']).chain([card.name.as_str()]) {
+            for (position, word) in words(sentence).enumerate() {
+                if !COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word)) {
+                    let is_name = position > 0 && word.starts_with(char::is_uppercase);
+                    let points = described.entry(stem(word)).or_insert(1);
+                    *points = if is_name { CLEAR } else { *points };
+                }
+            }
+        }
+        let keywords = card.keywords.iter().map(|phrase| words(phrase).map(stem).collect());
+        let triggers = card
+            .triggers
+            .iter()
+            .map(|phrase| spaced(phrase))
+            .filter(|phrase| !phrase.trim().is_empty());
+        Self { described, keywords: keywords.collect(), triggers: triggers.collect() }
+    }
+
+    pub(crate) fn is_triggered(&self, message: &Message) -> bool {
+        let mut phrases = self.triggers.iter();
+        phrases.any(|phrase| {
+            message.spaced.contains(if is_unspaced(phrase) { phrase.trim() } else { phrase })
+        })
+    }
+
+    /// Each word of the message counts once.
+    pub fn score(&self, message: &Message) -> u32 {
+        let has = |stem: &String| {
+            message.stems.contains(stem) || (is_unspaced(stem) && message.spaced.contains(stem))
+        };
+        let described = message.stems.iter().filter_map(|stem| self.described.get_key_value(stem));
+        let mut points: BTreeMap<_, _> = described.collect();
+        let keywords = self.keywords.iter().filter(|phrase| phrase.iter().all(has));
+        points.extend(keywords.flatten().map(|stem| (stem, &CLEAR)));
+        points.into_values().sum::<u32>() + if self.is_triggered(message) { TRIGGERED } else { 0 }
+    }
+}

@@ -1,0 +1,115 @@
+//! What a tool is.
+
+use futures::{FutureExt, future::BoxFuture};
+use hansa_models::Caller;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Map, Value, json};
+
+/// What a task may touch. The owner's own tasks have [`Trust::Full`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Trust {
+    /// No tool.
+    None,
+    /// Read its workspace, the agent's skills and the shared folders.
+    ReadOnly,
+    /// Also write its workspace, fetch allowed sites, and run commands in the sandbox.
+    Safe,
+    /// All that the agent may use, which equals a shell as the owner.
+    Full,
+}
+
+impl Trust {
+    /// The word for it in the config and in commands.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::ReadOnly => "read-only",
+            Self::Safe => "safe",
+            Self::Full => "full",
+        }
+    }
+}
+
+impl std::str::FromStr for Trust {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let fold = |word: &str| word.trim().replace(['-', '_'], "").to_lowercase();
+        let mut levels = [Self::None, Self::ReadOnly, Self::Safe, Self::Full].into_iter();
+        let level = levels.find(|level| fold(level.word()) == fold(text));
+        level.ok_or_else(|| "the levels are none, read-only, safe and full".into())
+    }
+}
+
+/// How a tool runs beside others, and how it is stopped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Manner {
+    /// It changes nothing, so it runs beside its like.
+    Reads,
+    /// It runs alone, in the order asked.
+    Changes,
+    /// It runs beside its like, for as long as the turn may last. It is cancelled and then
+    /// awaited, never dropped, so that it can call off what it ordered.
+    Delegates,
+}
+
+/// A result or an error, either of which goes to the model.
+pub(crate) type Output = Result<String, String>;
+
+/// Something that a model can call.
+pub struct Tool {
+    pub(crate) name: String,
+    description: String,
+    pub(crate) schema: Value,
+    pub(crate) needs: Trust,
+    pub(crate) manner: Manner,
+    run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Output> + Send + Sync>,
+}
+
+impl Tool {
+    /// A tool that [`Manner::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
+    /// Each parameter is a name (ending in `?` if it is optional), a JSON type and a description.
+    pub fn new<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
+        name: &str,
+        description: &str,
+        parameters: &[(&str, &str, &str)],
+        run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let properties = parameters.iter().map(|(name, kind, about)| {
+            (name.trim_end_matches('?').to_owned(), json!({ "type": kind, "description": about }))
+        });
+        let properties: Map<_, _> = properties.collect();
+        let required = parameters.iter().map(|(name, ..)| *name);
+        let required: Vec<_> = required.filter(|name| !name.ends_with('?')).collect();
+        let run = move |arguments, caller| match serde_json::from_value(arguments) {
+            Ok(arguments) => run(arguments, caller).boxed(),
+            Err(error) => {
+                std::future::ready(Err(format!("its arguments are wrong: {error}"))).boxed()
+            }
+        };
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema: json!({ "type": "object", "properties": properties, "required": required }),
+            needs: Trust::Full,
+            manner: Manner::Changes,
+            run: Box::new(run),
+        }
+    }
+
+    /// Sets the least trust that may use it, and its manner.
+    pub fn with(self, needs: Trust, manner: Manner) -> Self {
+        Self { needs, manner, ..self }
+    }
+
+    pub(crate) fn definition(&self) -> Value {
+        let Self { name, description, schema, .. } = self;
+        let function = json!({ "name": name, "description": description, "parameters": schema });
+        json!({ "type": "function", "function": function })
+    }
+
+    pub(crate) fn run(&self, arguments: Value, caller: Caller) -> BoxFuture<'static, Output> {
+        (self.run)(arguments, caller)
+    }
+}

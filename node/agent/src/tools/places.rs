@@ -1,0 +1,85 @@
+//! The folders that a task can see, and the paths that it sees them at.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use cap_std::{ambient_authority, fs::Dir};
+
+use super::disk;
+use crate::{Reach, Trust, skills::Shelf};
+
+pub(super) struct Place {
+    pub(super) seen: PathBuf,
+    pub(super) real: PathBuf,
+}
+
+/// Below full trust, file tools and the sandbox show the same made-up paths, which say nothing of
+/// the owner's disk. With full trust a command runs outside the sandbox, so paths are the real ones.
+pub(crate) struct Places {
+    pub(super) workspace: Place,
+    pub(super) is_confined: bool,
+    pub(super) home: PathBuf,
+    shared: Vec<Place>,
+    skills: Vec<(String, Place)>,
+}
+
+impl Places {
+    pub(crate) fn new(reach: &Reach, skills: &Shelf, home: &Path) -> Self {
+        let is_confined = reach.trust < Trust::Full;
+        let place = |real: &Path, seen: PathBuf| Place {
+            seen: if is_confined { seen } else { real.into() },
+            real: real.into(),
+        };
+        let shared = reach.shared.iter().map(|real| {
+            place(real, Path::new("/shared").join(real.file_name().unwrap_or_default()))
+        });
+        let skills = skills.iter().filter_map(|skill| {
+            let (name, folder) = (&skill.card.name, skill.folder()?);
+            Some((name.clone(), place(folder, Path::new("/skills").join(name))))
+        });
+        let workspace = place(&reach.workspace, "/workspace".into());
+        Self {
+            workspace,
+            is_confined,
+            home: home.into(),
+            shared: shared.collect(),
+            skills: skills.collect(),
+        }
+    }
+
+    pub(super) fn read_only(&self) -> impl Iterator<Item = &Place> {
+        self.shared.iter().chain(self.skills.iter().map(|(_, place)| place))
+    }
+
+    pub(super) fn of_skill(&self, name: &str) -> Option<&Place> {
+        self.skills.iter().find(|(skill, _)| skill == name).map(|(_, place)| place)
+    }
+
+    pub(crate) fn describe_shared(&self) -> String {
+        self.shared
+            .iter()
+            .map(|place| format!(" You can read the folder {}.", place.seen.display()))
+            .collect()
+    }
+
+    /// The folder that holds `path`, and the path within it. Nothing that is opened through the
+    /// folder can leave it, by `..` or by a link.
+    pub(super) fn open(&self, path: &str, to_write: bool) -> io::Result<(Dir, PathBuf)> {
+        let path = Path::new(path);
+        let own =
+            if path.is_relative() { Ok(path) } else { path.strip_prefix(&self.workspace.seen) };
+        if let Ok(inner) = own {
+            return Ok((disk::open_workspace(&self.workspace.real)?, inner.into()));
+        }
+        match self.read_only().find_map(|place| Some((place, path.strip_prefix(&place.seen).ok()?)))
+        {
+            Some(_) if to_write => Err(io::Error::other("that folder can only be read")),
+            Some((place, inner)) => {
+                Ok((Dir::open_ambient_dir(&place.real, ambient_authority())?, inner.into()))
+            }
+            None => Err(io::Error::other("it is outside the workspace")),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! Commands under bubblewrap: the system's programs, the task's own folders, and nothing else.
+
+use std::path::Path;
+
+use tokio::process::Command;
+
+use super::{Places, bash::run};
+
+/// Enough to run programs. The rest of `/etc` tells of the owner.
+const SYSTEM: [&str; 9] = [
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/etc/alternatives",
+    "/etc/fonts",
+    "/etc/ld.so.cache",
+];
+const ENVIRONMENT: [(&str, &str); 3] =
+    [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
+
+fn bubblewrap() -> Command {
+    let mut command = Command::new("bwrap");
+    // A command can read the environment of its sandbox's first process, so that has no more.
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    // Without its own user namespace and with its capabilities, root could mount its way out.
+    command.args(["--unshare-all", "--unshare-user", "--cap-drop", "ALL"]);
+    command.args(["--die-with-parent", "--new-session", "--hostname", "sandbox"]);
+    for path in SYSTEM {
+        command.args(["--ro-bind-try", path, path]);
+    }
+    for (name, value) in ENVIRONMENT {
+        command.args(["--setenv", name, value]);
+    }
+    command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+    command
+}
+
+/// `bash` in the sandbox, before its own arguments.
+pub(super) fn bash(places: &Places) -> Command {
+    let (mut command, workspace) = (bubblewrap(), &places.workspace);
+    let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
+    if SYSTEM.iter().any(|path| home.starts_with(Path::new(path))) {
+        command.arg("--tmpfs").arg(home);
+    }
+    for place in places.read_only() {
+        command.arg("--ro-bind-try").args([&place.real, &place.seen]);
+    }
+    command.arg("--bind").args([&workspace.real, &workspace.seen]);
+    command.arg("--chdir").arg(&workspace.seen).args(["--", "bash"]);
+    command
+}
+
+/// Says why commands cannot be run in a sandbox here, if they cannot.
+pub async fn check_sandbox() -> Result<(), String> {
+    let mut command = bubblewrap();
+    command.args(["--", "true"]);
+    let why = match run(command).await {
+        Ok((status, _)) if status.success() => return Ok(()),
+        Ok((_, said)) => format!("bubblewrap fails ({:.200})", said.trim()),
+        Err(error) if cfg!(target_os = "linux") => {
+            format!("bwrap cannot start ({error}); install bubblewrap")
+        }
+        Err(_) => "bubblewrap runs only on Linux".into(),
+    };
+    Err(format!("no command runs below full trust, because there is no sandbox: {why}"))
+}

@@ -1,0 +1,49 @@
+//! `use_skill`: a skill's instructions, and where its files are.
+
+use std::{path::Path, sync::Arc};
+
+use cap_std::{ambient_authority, fs::Dir};
+use serde::Deserialize;
+
+use super::{Places, blocking, disk};
+use crate::{Manner, Tool, Trust, skills::Shelf, tool::Output};
+
+const FILES_SHOWN: usize = 100;
+
+#[derive(Deserialize)]
+struct Arguments {
+    name: String,
+}
+
+pub(crate) fn use_skill(skills: Arc<Shelf>, places: Arc<Places>) -> Tool {
+    let parameters = [("name", "string", "A skill's name, or words to look for one")];
+    let tool = Tool::new(
+        "use_skill",
+        "Load a skill's instructions.",
+        &parameters,
+        move |Arguments { name }, _| {
+            let (skills, places) = (skills.clone(), places.clone());
+            blocking(move || load_skill(&skills, &places, &name))
+        },
+    );
+    tool.with(Trust::ReadOnly, Manner::Reads)
+}
+
+pub(crate) fn load_skill(skills: &Shelf, places: &Places, name: &str) -> Output {
+    let skill = skills
+        .find(name)
+        .ok_or_else(|| format!("this task has no skill {name:.80?}{}", skills.like(name)))?;
+    let mut text = format!("# Skill: {}\n\n", skill.card.name);
+    if let Some(place) = places.of_skill(&skill.card.name)
+        && let Ok(dir) = Dir::open_ambient_dir(&place.real, ambient_authority())
+    {
+        let files =
+            disk::walk(&dir, Path::new(""), 4).0.into_iter().filter(|(_, about)| about.is_file());
+        let files: Vec<_> =
+            files.take(FILES_SHOWN).map(|(path, _)| path.display().to_string()).collect();
+        if files.len() > 1 {
+            text += &format!("Its files are in {}: {}\n\n", place.seen.display(), files.join(", "));
+        }
+    }
+    Ok(text + &skill.body()?)
+}

@@ -1,0 +1,203 @@
+//! `fetch_page`. Each hop's name is resolved once, checked, and then connected to as resolved.
+
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{FutureExt, future::BoxFuture};
+use hansa_models::root_cause;
+use reqwest::{Client, ClientBuilder, Response, Url, header, redirect};
+use serde::Deserialize;
+
+use super::{
+    MAX_OUTPUT_BYTES, Search,
+    addresses::{covers, is_public, is_site},
+    blocking, html,
+};
+use crate::{Manner, Tool, Trust, tool::Output};
+
+const MAX_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+type Resolver = fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>>;
+
+/// The owner's rules for the web tools.
+pub struct Web {
+    allow: Vec<String>,
+    peer_sites: Vec<String>,
+    pub(super) search: Option<Search>,
+    resolve: Resolver,
+}
+
+#[derive(Deserialize)]
+struct Arguments {
+    url: String,
+}
+
+pub(super) fn tool(web: Arc<Web>, trust: Trust) -> Tool {
+    let needs = if web.peer_sites.is_empty() { Trust::Full } else { Trust::Safe };
+    let parameters = [("url", "string", "An http or https address")];
+    let tool = Tool::new(
+        "fetch_page",
+        "Read a web page as text.",
+        &parameters,
+        move |Arguments { url }, _| {
+            let web = web.clone();
+            async move { web.fetch(&url, trust).await }
+        },
+    );
+    tool.with(needs, Manner::Reads)
+}
+
+impl Web {
+    /// `allow` lists the private sites, addresses and ranges that may be fetched, and `peer_sites`
+    /// the only sites that a task with [`Trust::Safe`] may fetch.
+    pub fn new(allow: Vec<String>, peer_sites: Vec<String>, search: Option<Search>) -> Self {
+        let resolve: Resolver = |host| {
+            async move { Ok(tokio::net::lookup_host((host, 0)).await?.map(|at| at.ip()).collect()) }
+                .boxed()
+        };
+        Self { allow, peer_sites, search, resolve }
+    }
+
+    async fn fetch(&self, url: &str, trust: Trust) -> Output {
+        let mut url =
+            Url::parse(url.trim()).map_err(|error| format!("that is not a URL: {error}"))?;
+        for _ in 0..=MAX_REDIRECTS {
+            let sent = self.client_for(&url, trust).await?.get(url.clone()).send().await;
+            let response = sent.map_err(|error| root_cause(&error))?;
+            let next = response.headers().get(header::LOCATION).and_then(|next| next.to_str().ok());
+            match next.filter(|_| response.status().is_redirection()) {
+                Some(next) => {
+                    url = url
+                        .join(next)
+                        .map_err(|error| format!("it redirects to no URL: {error}"))?
+                }
+                None => return read(response).await,
+            }
+        }
+        Err(format!("it redirects more than {MAX_REDIRECTS} times"))
+    }
+
+    async fn client_for(&self, url: &Url, trust: Trust) -> Result<Client, String> {
+        let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
+        let host = host.ok_or("only http and https can be fetched")?;
+        let is_in = |sites: &[String]| sites.iter().any(|site| is_site(site, host));
+        if trust < Trust::Full && !is_in(&self.peer_sites) {
+            return Err(format!("{host} is not in web.peerSites"));
+        }
+        let addresses = match host.trim_matches(['[', ']']).parse() {
+            Ok(address) => vec![address],
+            Err(_) => {
+                (self.resolve)(host.into()).await.map_err(|error| format!("{host}: {error}"))?
+            }
+        };
+        let is_allowed =
+            |address| is_public(address) || self.allow.iter().any(|entry| covers(entry, address));
+        if !is_in(&self.allow) && !addresses.iter().copied().all(is_allowed) {
+            return Err(format!("{host} is a private address, and is not in web.allow"));
+        }
+        let addresses: Vec<_> = addresses.into_iter().map(|ip| SocketAddr::new(ip, 0)).collect();
+        // A proxy would resolve the name again, out of sight.
+        let client = builder(url).no_proxy().resolve_to_addrs(host, &addresses);
+        client.build().map_err(|error| root_cause(&error))
+    }
+}
+
+/// A client that follows no redirect, and loads certificates only if it needs them.
+pub(super) fn builder(url: &Url) -> ClientBuilder {
+    let client =
+        Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
+    let client = client.user_agent(concat!("hansa/", env!("CARGO_PKG_VERSION")));
+    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
+}
+
+/// The start of a body that has a good status.
+pub(super) async fn body(mut response: Response) -> Output {
+    if !response.status().is_success() {
+        return Err(format!("the server answered {}", response.status()));
+    }
+    let mut body = Vec::new();
+    while body.len() < MAX_OUTPUT_BYTES
+        && let Some(chunk) = response.chunk().await.map_err(|error| root_cause(&error))?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    Ok(String::from_utf8_lossy(&body).into())
+}
+
+async fn read(response: Response) -> Output {
+    let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let (kind, url) = (kind.unwrap_or("text/html").to_lowercase(), response.url().clone());
+    let body = body(response).await?;
+    if kind.contains("html") {
+        blocking(move || Ok(html::text(&body, &url))).await
+    } else if ["text/", "json", "xml"].iter().any(|text| kind.contains(text)) {
+        Ok(body)
+    } else {
+        Err(format!("it is {kind:.80}, and not text"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use axum::{Router, extract::RawQuery, response::Redirect, routing::get};
+
+    use super::*;
+
+    /// Every name is this machine. `mixed.test` is a public address too, which is never dialled.
+    fn web(allow: &[&str], peer_sites: &[&str]) -> Web {
+        let resolve: Resolver = |host| {
+            let public = (host == "mixed.test").then(|| [1, 1, 1, 1].into());
+            std::future::ready(Ok([[127, 0, 0, 1].into()].into_iter().chain(public).collect()))
+                .boxed()
+        };
+        let owned = |list: &[&str]| list.iter().map(ToString::to_string).collect();
+        Web { resolve, ..Web::new(owned(allow), owned(peer_sites), None) }
+    }
+
+    #[tokio::test]
+    async fn a_private_address_is_refused_after_dns_and_after_each_redirect() {
+        static HITS: AtomicUsize = AtomicUsize::new(0);
+        let routes = Router::new()
+            .route("/", get(async || HITS.fetch_add(1, Ordering::Relaxed).to_string()))
+            .route("/to", get(async |RawQuery(to): RawQuery| Redirect::to(&to.unwrap())))
+            .route("/loop", get(async || Redirect::to("/loop")));
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let port = listener.local_addr().unwrap().port();
+        tokio::spawn(axum::serve(listener, routes).into_future());
+        let at = |host: &str| format!("http://{host}:{port}/");
+        let wiki = web(&["wiki.test"], &["wiki.test"]);
+
+        for host in
+            ["inner.test", "mixed.test", "127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"]
+        {
+            for url in [at(host), format!("{}to?{}", at("wiki.test"), at(host))] {
+                let refusal = wiki.fetch(&url, Trust::Full).await.unwrap_err();
+                assert!(refusal.contains("not in web.allow"), "{url}: {refusal}");
+            }
+        }
+        let to_a_file = format!("{}to?file:///etc/hostname", at("wiki.test"));
+        assert!(wiki.fetch(&to_a_file, Trust::Full).await.unwrap_err().contains("only http"));
+        assert!(
+            wiki.fetch(&(at("wiki.test") + "loop"), Trust::Full)
+                .await
+                .unwrap_err()
+                .contains("more than 5")
+        );
+        let ranged = web(&["127.0.0.0/8"], &["wiki.test"]);
+        let onwards = format!("{}to?{}", at("wiki.test"), at("inner.test"));
+        assert!(
+            ranged.fetch(&onwards, Trust::Safe).await.unwrap_err().contains("not in web.peerSites")
+        );
+
+        // The count that comes back shows that no refused request arrived.
+        assert_eq!(wiki.fetch(&at("wiki.test"), Trust::Safe).await.unwrap(), "0");
+        assert_eq!(ranged.fetch(&onwards, Trust::Full).await.unwrap(), "1");
+    }
+}

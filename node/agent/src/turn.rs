@@ -1,0 +1,185 @@
+//! One turn: call the model, run the tools that it asks for, and call it again, until it answers.
+
+use std::time::{Duration, Instant};
+
+use hansa_models::{Caller, ChatRequest, Message, Model, Reply, ToolCall};
+use hansa_protocol::{Event, Finish, Refusal, RefusalKind};
+use serde_json::Value;
+
+use crate::{
+    Limits, Session, Toolbox,
+    context::{Context, room},
+    text::clip,
+};
+
+const UNFINISHED: &str = "error: the host stopped, and this call may or may not have run";
+
+/// What an agent is asked, and what it has to work with.
+pub struct Turn<'a> {
+    /// The conversation that it continues.
+    pub session: &'a Session,
+    /// What the user said.
+    pub prompt: Message,
+    /// A skill that the task names.
+    pub skill: Option<&'a str>,
+    /// What the host adds to the system prompt.
+    pub notes: String,
+    /// The agent and its tools.
+    pub toolbox: Toolbox<'a>,
+    /// What it thinks on. Each call that succeeds is one step.
+    pub model: &'a dyn Model,
+    /// What summarises older turns.
+    pub summariser: &'a dyn Model,
+    /// The longest answer wanted from one call.
+    pub max_tokens: u32,
+    /// After a restart: how many steps are stored, and the reply that the turn was waiting for.
+    pub resumed: Option<(u32, Reply)>,
+}
+
+/// How a turn ended.
+#[derive(Debug)]
+pub struct Answer {
+    /// All the text that was streamed.
+    pub text: String,
+    /// How the last step ended.
+    pub finish: Finish,
+    /// The limit that stopped it before the model had finished.
+    pub stopped: Option<String>,
+}
+
+impl Answer {
+    /// The answer of a turn that no limit stopped.
+    pub fn new(text: String, finish: Finish) -> Self {
+        Self { text, finish, stopped: None }
+    }
+}
+
+/// What goes with every request of a turn.
+struct Preamble {
+    system: String,
+    tools: Option<Value>,
+}
+
+impl Turn<'_> {
+    /// Takes the turn. Each step joins the session as it ends, and the prompt with the first.
+    pub async fn take(mut self, caller: &Caller) -> Result<Answer, Refusal> {
+        let (task, Limits { steps, seconds, .. }) =
+            (self.toolbox.cause.task_id, self.toolbox.kit.limits);
+        let deadline = Instant::now() + Duration::from_secs(seconds);
+        let (mut step, mut collected) =
+            self.resumed.take().map_or((0, None), |(n, reply)| (n, Some(reply)));
+        let mut context = Context::load(self.session).await?;
+        if step == 0 {
+            context.push(vec![self.prompt.clone()]);
+        }
+        let (mut preamble, mut text) = (self.preamble(self.model.capacity().tools)?, String::new());
+        let stopped = loop {
+            let reply = match collected.take() {
+                Some(reply) => reply,
+                None => self.think(&mut context, &mut preamble, caller).await?,
+            };
+            step += 1;
+            let (finish, spoke) = (reply.finish, !reply.text.is_empty());
+            text.push_str(&reply.text);
+            let message = reply.into_message();
+            let calls = message.calls();
+            if spoke || !calls.is_empty() {
+                // Stored before any tool runs, so that none runs again after a crash.
+                context.push(block(&message, &calls, std::iter::repeat(UNFINISHED.into())));
+                context.store(task, None).await?;
+            }
+            if calls.is_empty() {
+                return Ok(Answer::new(text, finish));
+            } else if spoke {
+                text.push_str("\n\n");
+                caller.tell(Event::Text { text: "\n\n".into() }).await;
+            }
+            let results = self.toolbox.run(&calls, deadline, caller).await;
+            let each = self.toolbox.kit.limits.output_bytes.min(self.room() / 3 / calls.len());
+            let results = results.iter().map(|result| clip(result, each));
+            context.store(task, Some(block(&message, &calls, results))).await?;
+            if caller.cancel.is_cancelled() {
+                return Ok(Answer::new(text, Finish::Cancelled));
+            } else if Instant::now() >= deadline {
+                break format!("seconds is {seconds}");
+            } else if step >= steps {
+                break format!("steps is {steps}");
+            }
+        };
+        let stopped = Some(format!("the agent was stopped, because defaults.limits.{stopped}"));
+        Ok(Answer { text, finish: Finish::Length, stopped })
+    }
+
+    fn room(&self) -> usize {
+        room(self.model.capacity(), self.max_tokens)
+    }
+
+    fn preamble(&self, with_tools: bool) -> Result<Preamble, Refusal> {
+        let (toolbox, words) = (&self.toolbox, self.prompt.text());
+        let tools = toolbox.definitions().filter(|_| with_tools);
+        let mut parts = vec![toolbox.agent.introduction(crate::now()), self.notes.clone()];
+        parts.extend(tools.is_some().then(|| toolbox.guidance()));
+        if tools.is_some() && toolbox.has("use_skill") {
+            parts.push(toolbox.skills.summaries(&words, toolbox.kit.summaries, self.room()));
+        }
+        if let Some(name) = self.skill.or(toolbox.skills.triggered_by(&words)) {
+            let skill = toolbox.load_skill(name).map_err(Refusal::declined)?;
+            parts.push(format!("Follow this skill.\n\n{}", clip(&skill, self.room() / 2)));
+        }
+        parts.retain(|part| !part.is_empty());
+        Ok(Preamble { system: parts.join("\n\n"), tools })
+    }
+
+    /// One call to the model, with as much of the session as fits.
+    async fn think(
+        &self,
+        context: &mut Context<'_>,
+        preamble: &mut Preamble,
+        caller: &Caller,
+    ) -> Result<Reply, Refusal> {
+        let tools = preamble.tools.as_ref().map_or(0, |tools| tools.to_string().len());
+        let room = self.room().saturating_sub(preamble.system.len() + tools);
+        // Down to half, so that the next turns need no summary.
+        let mut excess = if context.weight() > room { context.excess(room / 2) } else { 0 };
+        loop {
+            if excess > 0 {
+                caller.notice("summarising the older part of the session").await;
+                if let Err(why) = context.fold(excess, self.summariser, caller).await {
+                    caller.notice(format!("it is left out instead: {why}")).await;
+                }
+            }
+            if caller.cancel.is_cancelled() {
+                return Ok(Reply::cancelled());
+            }
+            let mut request =
+                ChatRequest::new(context.messages(&preamble.system, &self.prompt), self.max_tokens);
+            request.settings.extend(preamble.tools.clone().map(|tools| ("tools".into(), tools)));
+            let refusal = match self.model.complete(request, caller).await {
+                Ok(reply) => return Ok(reply),
+                Err(refusal) => refusal,
+            };
+            // The model knows its context better than the estimate does.
+            let is_full = refusal.kind == RefusalKind::ContextFull;
+            excess = if is_full { context.excess(context.weight() / 2) } else { 0 };
+            if preamble.tools.is_some() && hansa_models::is_lack_of_tools(&refusal) {
+                caller
+                    .notice(
+                        "this model cannot call tools; `tools: false` in its entry spares a try",
+                    )
+                    .await;
+                *preamble = self.preamble(false)?;
+            } else if excess == 0 {
+                return Err(refusal);
+            }
+        }
+    }
+}
+
+fn block(
+    message: &Message,
+    calls: &[ToolCall],
+    results: impl Iterator<Item = String>,
+) -> Vec<Message> {
+    let results = calls.iter().zip(results).map(|(call, result)| Message::result(call, result));
+    [message.clone()].into_iter().chain(results).collect()
+}

@@ -1,0 +1,105 @@
+//! `approvals`, `approve`, `deny`, `audit`, `pause`, `resume` and `trust`.
+
+use anyhow::Result;
+use hansa_gateway::Trusting;
+use hansa_host::api::{Approval, AuditEntry, Cause, Status, Trust, TrustReport};
+use serde_json::json;
+
+use crate::{
+    Context,
+    args::{self, Level},
+    client::Client,
+    term,
+};
+
+fn caused_by(cause: &Cause) -> String {
+    cause.peer.as_ref().map_or("you".into(), |peer| format!("peer {peer}"))
+}
+
+/// Arguments are shown whole: what is approved must have been seen.
+pub(crate) async fn approvals(cx: &Context) -> Result<()> {
+    let waiting: Vec<Approval> = cx.client()?.get(&["approvals"]).await?;
+    let calls =
+        waiting.iter().map(|Approval { id, cause, tool, arguments, expires_at, .. }| {
+            let (agent, by, until) = (&cause.agent, caused_by(cause), term::time(*expires_at));
+            let head = term::one_line(&format!(
+                "{id}  {tool}, by the agent {agent} for {by}; denied at {until}"
+            ));
+            format!("{head}\n  {}", term::one_line(arguments))
+        });
+    cx.report(&waiting, |waiting| match waiting.as_slice() {
+        [] => "nothing is waiting".into(),
+        _ => calls.collect::<Vec<_>>().join("\n"),
+    })
+}
+
+pub(crate) async fn verdict(client: &Client, id: &str, approved: bool) -> Result<Approval> {
+    client.post(&["approvals", id, if approved { "approve" } else { "deny" }], &()).await
+}
+
+pub(crate) async fn decide(cx: &Context, id: &str, approved: bool) -> Result<()> {
+    let word = if approved { "approved" } else { "denied" };
+    cx.report(&verdict(&cx.client()?, id, approved).await?, |call| format!("{word} {}", call.tool))
+}
+
+pub(crate) async fn audit(cx: &Context, peer: Option<String>, limit: u32) -> Result<()> {
+    let query: Vec<_> =
+        peer.map(|peer| ("peer", peer)).into_iter().chain([("limit", limit.to_string())]).collect();
+    let calls: Vec<AuditEntry> = cx.client()?.query(&["audit"], &query).await?;
+    let rows = calls.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
+        let (task, agent) = (format!("{:.8}", cause.task_id.to_string()), cause.agent.clone());
+        [
+            term::time(*at),
+            task,
+            caused_by(cause),
+            agent,
+            tool.clone(),
+            outcome.clone(),
+            format!("{arguments:.80}"),
+        ]
+    });
+    cx.report(&calls, |calls| match calls.as_slice() {
+        [] => "no tool has been called".into(),
+        _ => term::table(["WHEN", "TASK", "FOR", "AGENT", "TOOL", "OUTCOME", "ARGUMENTS"], rows),
+    })
+}
+
+pub(crate) async fn pause(cx: &Context) -> Result<()> {
+    cx.client()?.post::<Status>(&["pause"], &()).await?;
+    cx.report(&json!({ "paused": true }), |_| {
+        "paused: every task is cancelled, and none starts until `hansa resume`".into()
+    })
+}
+
+pub(crate) async fn resume(cx: &Context) -> Result<()> {
+    cx.client()?.post::<Status>(&["resume"], &()).await?;
+    cx.report(&json!({ "paused": false }), |_| "resumed".into())
+}
+
+pub(crate) async fn trust(cx: &Context, args::Trust { peer, level }: args::Trust) -> Result<()> {
+    let client = cx.client()?;
+    let describe = |report: &TrustReport| {
+        format!("{}{}", report.level.word(), if report.is_default { " (the default)" } else { "" })
+    };
+    let Some((peer, level)) = peer.zip(level) else {
+        let all: Vec<TrustReport> = client.get(&["trust"]).await?;
+        let rows = all.iter().map(|report| [report.peer.clone(), describe(report)]);
+        return cx.report(&all, |_| term::table(["PEER", "TRUST"], rows));
+    };
+    let level = match level {
+        Level::None => Some(Trust::None),
+        Level::ReadOnly => Some(Trust::ReadOnly),
+        Level::Safe => Some(Trust::Safe),
+        Level::Full => Some(Trust::Full),
+        Level::Default => None,
+    };
+    let set: TrustReport = client.post(&["trust"], &Trusting { peer, level }).await?;
+    cx.report(&set, |set| format!("{}: {}", set.peer, describe(set)))?;
+    if set.level == Trust::Full {
+        term::warn(&format!(
+            "full trust equals a shell as you: {}'s tasks can do all that your agent can",
+            set.peer
+        ));
+    }
+    Ok(())
+}

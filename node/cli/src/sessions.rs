@@ -1,0 +1,67 @@
+//! `sessions list|show|export|clear`.
+
+use anyhow::Result;
+use hansa_host::api::SessionReport;
+use hansa_models::Message;
+use reqwest::Method;
+use serde_json::Value;
+
+use crate::{
+    Context,
+    args::{Sessions, WhichSession},
+    client, term,
+};
+
+pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
+    let client = cx.client()?;
+    match command {
+        Sessions::List { limit } => {
+            let sessions: Vec<_> = client.query(&["sessions"], &[("limit", limit)]).await?;
+            cx.report(&sessions, |sessions| list(sessions))
+        }
+        Sessions::Show { which, jsonl: false } => {
+            let messages: Vec<Message> = client.query(&["session"], &which).await?;
+            cx.report(&messages, |messages| {
+                messages.iter().map(show).collect::<Vec<_>>().join("\n\n")
+            })
+        }
+        Sessions::Show { which, .. } | Sessions::Export(which) => export(cx, &which).await,
+        Sessions::Clear(which) => {
+            let cleared = client::send(client.request(Method::DELETE, &["session"])?.query(&which));
+            cx.report(&cleared.await?.json::<Value>().await?, |_| "cleared".into())
+        }
+    }
+}
+
+async fn export(cx: &Context, which: &WhichSession) -> Result<()> {
+    let messages: Vec<Value> = cx.client()?.query(&["session"], which).await?;
+    messages.iter().try_for_each(|message| term::print(&term::safe_json(&message.to_string())))
+}
+
+fn list(sessions: &[SessionReport]) -> String {
+    if sessions.is_empty() {
+        return "no sessions yet".into();
+    }
+    let rows =
+        sessions.iter().map(|SessionReport { name, agent, peer, turns, updated_at, .. }| {
+            [
+                name.clone(),
+                agent.clone(),
+                peer.clone().unwrap_or("you".into()),
+                turns.to_string(),
+                term::time(*updated_at),
+            ]
+        });
+    term::table(["SESSION", "AGENT", "WHOSE", "TURNS", "LAST"], rows)
+}
+
+/// The text is indented, so that none of it can pass for another message.
+fn show(message: &Message) -> String {
+    let calls = message.calls().into_iter().map(|call| format!("{} {}", call.name, call.arguments));
+    let text = message.text();
+    let lines = text
+        .lines()
+        .map(str::to_owned)
+        .chain(calls.map(|call| format!("→ {}", term::one_line(&call))));
+    format!("{}:\n  {}", message.role, lines.collect::<Vec<_>>().join("\n  "))
+}

@@ -1,0 +1,42 @@
+//! `skills list|show|install`. None needs a running host, and a running one sees changes at once.
+
+use anyhow::Result;
+use hansa_host::api::{SkillList, SkillReport};
+
+use crate::{Context, Reported, args::Skills, term};
+
+pub(crate) fn run(cx: &Context, command: Skills) -> Result<()> {
+    match command {
+        Skills::List => {
+            let SkillList { skills, problems, .. } = cx.home.skills()?;
+            let rows = skills
+                .iter()
+                .map(|skill| [skill.name.clone(), format!("{:.100}", skill.description)]);
+            cx.report(&skills, |_| term::table(["SKILL", "DESCRIPTION"], rows))?;
+            problems.iter().for_each(|problem| term::warn(problem));
+            Ok(())
+        }
+        Skills::Show { name } => cx.report(&cx.home.skill(&name)?, show),
+        Skills::Install { source, names, force } => {
+            let SkillList { skills, problems, .. } =
+                cx.home.install_skills(&source, &names, force)?;
+            let lines = skills.iter().map(|skill| format!("installed {}", skill.name));
+            cx.report(&skills, |_| lines.collect::<Vec<_>>().join("\n"))?;
+            problems.iter().for_each(|problem| term::error(problem));
+            Ok(problems.is_empty().then_some(()).ok_or(Reported)?)
+        }
+    }
+}
+
+fn show(skill: &SkillReport) -> String {
+    let facts = term::fields([
+        ("name", skill.name.clone()),
+        ("description", skill.description.clone()),
+        ("folder", skill.folder.clone().unwrap_or("(bundled)".into())),
+        ("keywords", skill.keywords.join(", ")),
+        ("triggers", skill.triggers.join(", ")),
+        ("needs", skill.tools.join(", ")),
+        ("tokens", skill.tokens.map(|tokens| tokens.to_string()).unwrap_or_default()),
+    ]);
+    format!("{facts}\n\n{}", skill.body.as_deref().unwrap_or_default())
+}

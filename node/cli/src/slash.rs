@@ -1,0 +1,97 @@
+//! The commands within `chat`.
+
+use anyhow::{Result, bail, ensure};
+use hansa_host::{
+    Credits, Usage,
+    api::{AgentReport, ModelReport, PeerReport},
+};
+use serde_json::Value;
+
+use crate::{Context, agents, args::Destination, credits, peers, term};
+
+const HELP: &str = "\
+/model [NAME]  list the models, or use one; `default` goes back
+/agent [ID]    list the agents, or talk with one; `default` goes back
+/new           start a new session
+/compact       summarise this session now, to free the model's context
+/usage         the tokens of this chat, and of today
+/peers         the other members
+/credits       the balance
+/exit          leave";
+
+/// What a chat's next turn goes to, and what its turns have taken.
+pub(crate) struct Chat {
+    pub(crate) to: Destination,
+    pub(crate) usage: Usage,
+    pub(crate) cost: Credits,
+}
+
+/// A command and its argument. A line that starts with a path, such as `/etc/hosts`, is none.
+pub(crate) fn parse(line: &str) -> Option<(String, &str)> {
+    let line = line.trim().strip_prefix('/')?;
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    word.chars().all(|c| c.is_ascii_alphabetic()).then(|| (word.to_lowercase(), rest.trim()))
+}
+
+impl Chat {
+    pub(crate) async fn obey(&mut self, cx: &Context, word: &str, argument: &str) -> Result<()> {
+        match (word, argument) {
+            ("model", "") => return agents::models(cx).await,
+            ("agent", "") => return agents::list(cx).await,
+            ("model", "default") => self.to.model = None,
+            ("agent", "default") => self.to.agent = None,
+            ("model", name) => self.to.model = Some(known_model(cx, name).await?),
+            ("agent", id) => self.to.agent = Some(known_agent(cx, id).await?),
+            ("new", "") => self.to.session = Some(format!("chat-{:.3}", jiff::Timestamp::now())),
+            ("compact", "") => {
+                let done: Value =
+                    cx.client()?.post(&["session", "compact"], &self.to.ask(String::new())).await?;
+                let is_done = done.get("compacted").is_some_and(|done| done == true);
+                term::hint(if is_done { "summarised" } else { "there is nothing to summarise" });
+                return Ok(());
+            }
+            ("usage", "") => {
+                term::hint(&format!("this chat: {}, cost {}", term::tokens(self.usage), self.cost));
+                return agents::usage(cx, &[], 1).await;
+            }
+            ("peers", "") => return peers::list(cx, false).await,
+            ("credits", "") => return credits::show(cx, false).await,
+            ("help" | "", "") => return term::print(HELP),
+            _ => bail!("that is not a command; /help lists them"),
+        }
+        term::hint(&self.describe());
+        Ok(())
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let parts =
+            [("session", &self.to.session), ("agent", &self.to.agent), ("model", &self.to.model)];
+        let set =
+            parts.iter().filter_map(|(label, value)| Some(format!("{label} {}", value.as_ref()?)));
+        set.collect::<Vec<_>>().join(" · ")
+    }
+}
+
+fn without_peer(name: &str) -> &str {
+    name.split('@').next().unwrap_or(name)
+}
+
+async fn known_model(cx: &Context, name: &str) -> Result<String> {
+    let models: Vec<ModelReport> = cx.client()?.get(&["models"]).await?;
+    let mut names = models.iter().flat_map(|model| model.tiers.iter().chain([&model.name]));
+    ensure!(
+        names.any(|known| known == without_peer(name)),
+        "there is no model {name} now; /model lists them"
+    );
+    Ok(name.into())
+}
+
+async fn known_agent(cx: &Context, id: &str) -> Result<String> {
+    let (client, offer) = (cx.client()?, format!("agent:{}", without_peer(id)));
+    let own: Vec<AgentReport> = client.get(&["agents"]).await?;
+    let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
+    let is_known = own.iter().any(|agent| agent.id == id)
+        || peers.iter().any(|peer| peer.offers.contains(&offer));
+    ensure!(is_known, "there is no agent {id}; /agent and /peers list them");
+    Ok(id.into())
+}

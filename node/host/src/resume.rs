@@ -1,0 +1,125 @@
+//! Picks up the tasks that were running when the host last stopped. One that was waiting on an
+//! order collects it and goes on; any other is interrupted, so that no tool runs twice.
+
+use std::sync::Arc;
+
+use hansa_agent::Answer;
+use hansa_ledger::{Deal, Side, Stage};
+use hansa_models::{Caller, Message};
+use hansa_protocol::{Finish, Offer, Refusal, RefusalKind, Target, TaskReport};
+
+use crate::{
+    Host, Result,
+    envelope::AgentRequest,
+    rank::Candidate,
+    route::{Link, Thinking},
+    run::{Run, Seat},
+    task_log,
+    tree::Place,
+};
+
+fn interrupted() -> Refusal {
+    Refusal::new(RefusalKind::Interrupted, "the host stopped while it ran")
+}
+
+impl Host {
+    pub(crate) async fn resume_tasks(&self) -> Result<()> {
+        for mut report in task_log::running(&self.0.db).await? {
+            let run = Arc::new(self.new_run(self.local(), report.task_id, report.max_cost_micro));
+            let (caller, _) = self.register(report.task_id, self.0.halt.lock().child_token());
+            self.spawn(async move {
+                let outcome = run.collect(&mut report, &caller).await;
+                run.conclude(report, outcome, caller).await;
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Run {
+    async fn collect(
+        self: &Arc<Self>,
+        report: &mut TaskReport,
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        let (deal, place) = self.last_order().await?;
+        if let Target::Agent(id) = &deal.order.target {
+            report.agent.clone_from(id);
+            let own = self.local.agents.first().ok_or_else(interrupted)?;
+            let (reply, files) = self.remote(id, true)?.resume(&deal, caller).await?;
+            let files = self.save(own, &files, caller).await;
+            self.remember(
+                &own.agent.id,
+                report.session.clone(),
+                (report.prompt.clone(), &reply.text, &files),
+            )
+            .await;
+            return Ok(Answer::new(reply.text, reply.finish));
+        }
+        let (reply, _) = self.remote(&report.agent, true)?.resume(&deal, caller).await?;
+        let session =
+            self.host.0.sessions.enter(self.session(&report.agent, report.session.clone())).await;
+        let steps = session.steps_of(report.task_id).await.map_err(Refusal::failed)?;
+        drop(session);
+        let said = steps.iter().map(Message::text).filter(|text| !text.is_empty());
+        let mut said: Vec<_> = said.collect();
+        if steps.len() > usize::from(place.step) {
+            let is_whole = steps.last().is_some_and(|last| last.calls().is_empty());
+            return is_whole
+                .then(|| Answer::new(said.join("\n\n"), Finish::Complete))
+                .ok_or_else(interrupted);
+        }
+        self.tree.bill().next = place;
+        self.tree.end_step();
+        let own = self.local.agent(&report.agent).ok_or_else(interrupted)?.clone();
+        let thinking =
+            Thinking { link: Link::Peers(vec![self.same_offer(&deal)]), fallback: Vec::new() };
+        let (text, session) = (report.prompt.clone(), report.session.clone());
+        let request = AgentRequest { text, session, skill: None, files: Vec::new() };
+        let resumed = Some((place.step.into(), reply));
+        let answer = self.take_turn(Seat::first(own, thinking), request, resumed, caller).await?;
+        said.push(answer.text);
+        Ok(Answer { text: said.join("\n\n"), ..answer })
+    }
+
+    /// The last order of the main line. The others go on the bill, and their subagents are gone.
+    async fn last_order(&self) -> Result<(Deal, Place), Refusal> {
+        let (federation, task) =
+            (self.host.0.federation.get().ok_or_else(interrupted)?, self.tree.task);
+        let deals = federation.read_books(move |books| books.deals_of(task)).await;
+        let mut deals = deals.map_err(Refusal::failed)?;
+        deals.retain(|deal| deal.key.side == Side::Client);
+        let last = deals.iter().rposition(|deal| Place::of(deal.key.task, task).is_some());
+        let last = last.map(|at| deals.remove(at));
+        for deal in deals {
+            if let Stage::Paid(work) = &deal.stage {
+                self.tree.settle(Default::default(), Some(work));
+            } else if deal.stage.is_live() {
+                federation.resume(deal.key.peer, deal.key.task).await.cancel().await;
+                let mut bill = self.tree.bill();
+                bill.reserved = bill.reserved + deal.order.cap;
+            }
+        }
+        last.and_then(|deal| Place::of(deal.key.task, task).map(|place| (deal, place)))
+            .ok_or_else(interrupted)
+    }
+
+    /// The turn stays with its provider, at the price that it began with.
+    fn same_offer(&self, Deal { key, order, .. }: &Deal) -> Candidate {
+        let peers = self.host.0.federation.get().map(|federation| federation.peers());
+        let cards = peers
+            .into_iter()
+            .flatten()
+            .filter(|peer| peer.id == key.peer)
+            .flat_map(|peer| peer.card);
+        let offer = cards.flat_map(|card| card.offers).find(|offer| offer.target == order.target);
+        let offer = offer.unwrap_or_else(|| {
+            Offer::new(order.target.clone(), order.price, order.max_tokens, u32::MAX)
+        });
+        Candidate {
+            peer: key.peer,
+            name: self.host.name_of(key.peer),
+            offer: Offer { price: order.price, ..offer },
+        }
+    }
+}

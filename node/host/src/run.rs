@@ -1,0 +1,199 @@
+//! A task at work: a turn of one of this host's agents, or an order to a peer's.
+
+use std::{path::Path, sync::Arc};
+
+use hansa_agent::{Answer, Attachment, Cause, Reach, SessionKey, Toolbox, Trust, Turn};
+use hansa_models::{Caller, Reply};
+use hansa_protocol::{Finish, Refusal};
+
+use crate::{
+    Host,
+    chain::Chain,
+    config::Accepted,
+    envelope::AgentRequest,
+    local::{Local, LocalAgent},
+    rank::Candidate,
+    remote::Remote,
+    route::{Link, Thinking},
+    tree::Tree,
+};
+
+/// The tier that writes summaries, if it names a model of this host.
+const SUMMARISER: &str = "fast";
+
+/// A task keeps the config that it started with.
+pub(crate) struct Run {
+    pub(crate) host: Host,
+    pub(crate) local: Arc<Local>,
+    pub(crate) tree: Tree,
+}
+
+/// An agent's place in a task.
+#[derive(Clone)]
+pub(crate) struct Seat {
+    pub(crate) own: Arc<LocalAgent>,
+    pub(crate) thinking: Thinking,
+    pub(crate) trust: Trust,
+    /// How many delegations lie between it and the task's own agent.
+    pub(crate) depth: u32,
+}
+
+impl Seat {
+    /// The seat of the agent that the owner asked.
+    pub(crate) fn first(own: Arc<LocalAgent>, thinking: Thinking) -> Self {
+        Self { own, thinking, trust: Trust::Full, depth: 0 }
+    }
+
+    /// The seat of an agent that was asked by a peer or by another agent.
+    pub(crate) fn asked(
+        own: Arc<LocalAgent>,
+        thinking: Thinking,
+        trust: Trust,
+        depth: u32,
+    ) -> Self {
+        let most = if own.mesh.accepts(Accepted::Task) { Trust::Full } else { Trust::ReadOnly };
+        Self { own, thinking, trust: trust.min(most), depth }
+    }
+}
+
+impl Run {
+    /// `resumed` is for a turn that a restart broke off: see [`Turn::resumed`].
+    pub(crate) async fn take_turn(
+        self: &Arc<Self>,
+        seat: Seat,
+        request: AgentRequest,
+        resumed: Option<(u32, Reply)>,
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        let (host, kit, agent) = (&self.host.0, &self.local.kit, &seat.own.agent);
+        let entering = host.sessions.enter(self.session(&agent.id, request.session));
+        let Some(session) = caller.cancel.run_until_cancelled(entering).await else {
+            return Ok(Answer::new(String::new(), Finish::Cancelled));
+        };
+        let workspace = self.workspace(&seat.own);
+        let inbox = Path::new("inbox").join(self.folder_name());
+        let can_read = seat.trust > Trust::None && seat.thinking.link.capacity().tools;
+        let prompt = Attachment::prompt(
+            &request.text,
+            &request.files,
+            (workspace, &inbox, can_read),
+            &kit.secrets,
+        );
+        let shared = self.tree.guest.as_ref().map(|guest| guest.shared.clone()).unwrap_or_default();
+        let reach = Reach {
+            cause: self.cause(&agent.id),
+            trust: seat.trust,
+            workspace: workspace.into(),
+            shared,
+        };
+        let (library, mesh) = (self.host.library().await, self.mesh_tools(&seat));
+        let turn = Turn {
+            session: &session,
+            prompt: prompt.map_err(Refusal::declined)?,
+            skill: request.skill.as_deref(),
+            notes: self.broadcasts_to(&seat.own).await,
+            toolbox: Toolbox::new((agent, kit, &host.oversight), reach, &library, mesh, caller)
+                .await,
+            model: &Chain::new(self, &agent.id, seat.thinking.clone(), seat.depth == 0),
+            summariser: &self.summariser(&seat),
+            max_tokens: self.local.values.defaults.max_tokens,
+            resumed,
+        };
+        turn.take(caller).await
+    }
+
+    pub(crate) fn summariser<'a>(&'a self, seat: &'a Seat) -> Chain<'a> {
+        let name = self.local.untier(SUMMARISER);
+        let fast = self.local.models.get(name).map(|model| Thinking {
+            link: Link::Here(name.into(), model),
+            fallback: seat.own.model.iter().cloned().collect(),
+        });
+        Chain::new(self, &seat.own.agent.id, fast.unwrap_or_else(|_| seat.thinking.clone()), false)
+    }
+
+    /// Hands the request to a peer's agent, and saves the files that come back for `own`.
+    pub(crate) async fn order_agent(
+        &self,
+        (own, is_main_line): (&LocalAgent, bool),
+        candidates: Vec<Candidate>,
+        mut request: AgentRequest,
+        caller: &Caller,
+    ) -> Result<(Reply, Vec<String>), Refusal> {
+        let secrets = &self.local.kit.secrets;
+        request.text = secrets.redact(request.text);
+        request.files = request.files.into_iter().map(|file| file.redacted(secrets)).collect();
+        let order = (
+            serde_json::to_vec(&request).map_err(Refusal::failed)?,
+            self.local.values.defaults.max_tokens,
+        );
+        let agent =
+            candidates.first().map(|best| best.offer.target.name().to_owned()).unwrap_or_default();
+        let (reply, files) =
+            self.remote(&agent, is_main_line)?.order(candidates, order, caller).await?;
+        Ok((reply, self.save(own, &files, caller).await))
+    }
+
+    /// Each delivery has a folder of its own, so a peer's file replaces nothing. The answer is paid
+    /// for and stands, even if a file cannot be saved.
+    pub(crate) async fn save(
+        &self,
+        own: &LocalAgent,
+        files: &[Attachment],
+        caller: &Caller,
+    ) -> Vec<String> {
+        let output = Path::new(&own.agent.persona.output_dir);
+        let mut names = (1..).map(|n: u32| match n {
+            1 => output.join(self.folder_name()),
+            _ => output.join(format!("{}-{n}", self.folder_name())),
+        });
+        let workspace = &own.agent.workspace;
+        let mut paths = Vec::new();
+        let saved = Attachment::check(files).and_then(|()| {
+            // Held while the folder is chosen and filled, so that two deliveries get two.
+            let mut bill = self.tree.bill();
+            let folder = names
+                .find(|name| files.is_empty() || !workspace.join(name).exists())
+                .unwrap_or_default();
+            files.iter().try_for_each(|file| {
+                let path = workspace.join(file.save(workspace, &folder)?).display().to_string();
+                bill.files.push(path.clone());
+                paths.push(path);
+                Ok(())
+            })
+        });
+        if let Err(why) = saved {
+            caller.notice(format!("the files that came back were not all saved: {why}")).await;
+        }
+        paths
+    }
+
+    pub(crate) fn remote<'a>(
+        &'a self,
+        agent: &'a str,
+        is_main_line: bool,
+    ) -> Result<Remote<'a>, Refusal> {
+        let (host, federation) = (&self.host.0, self.host.federation().map_err(Refusal::failed)?);
+        let (records, meter) = (&host.records, &host.meter);
+        Ok(Remote { federation, records, meter, tree: &self.tree, agent, is_main_line })
+    }
+
+    pub(crate) fn session(&self, agent: &str, name: String) -> SessionKey {
+        SessionKey {
+            owner: self.tree.guest.as_ref().map(|guest| guest.id),
+            agent: agent.into(),
+            name,
+        }
+    }
+
+    pub(crate) fn cause(&self, agent: &str) -> Cause {
+        Cause::new(self.tree.task, agent, self.tree.guest.as_ref().map(|guest| guest.name.clone()))
+    }
+
+    fn workspace<'a>(&'a self, own: &'a LocalAgent) -> &'a Path {
+        self.tree.guest.as_ref().map_or(&own.agent.workspace, |guest| &guest.workspace)
+    }
+
+    pub(crate) fn folder_name(&self) -> String {
+        format!("{:.8}", self.tree.task.to_string())
+    }
+}

@@ -1,0 +1,135 @@
+//! Tokens by day, agent, model and peer. The ledger is the record of what was paid; these counts
+//! are written a second late, so that they add no commit to a call.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use hansa_federation::now;
+use hansa_protocol::{Credits, Timestamp, Usage};
+use hansa_store::{Database, Schema, StoreError};
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use tokio::sync::Notify;
+
+use crate::{
+    Host, Result,
+    api::{UsageGroup, UsageReport},
+};
+
+pub(crate) const SCHEMA: Schema = Schema {
+    name: "usage",
+    steps: &["
+        -- `peer` is empty for local work. `served` is set if the work was for it, not by it.
+        CREATE TABLE usage (
+            day INTEGER NOT NULL, agent TEXT NOT NULL, model TEXT NOT NULL, peer TEXT NOT NULL,
+            served INTEGER NOT NULL, calls INTEGER NOT NULL, input INTEGER NOT NULL,
+            output INTEGER NOT NULL, reasoning INTEGER NOT NULL, estimated INTEGER NOT NULL,
+            cost_micro INTEGER NOT NULL, PRIMARY KEY (day, agent, model, peer, served)
+        ) STRICT, WITHOUT ROWID;
+    "],
+};
+
+const WRITE_AFTER: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// Whose tokens a call took.
+pub(crate) enum Spent<'a> {
+    Here,
+    /// This peer's, for this much.
+    On(&'a str, Credits),
+    /// This host's, for this peer.
+    For(&'a str),
+}
+
+/// Day, agent, model, peer, and whether it was served.
+type Key = (u64, String, String, String, bool);
+type Counts = (u64, Usage, Credits);
+
+#[derive(Default)]
+pub(crate) struct Meter {
+    unwritten: Mutex<BTreeMap<Key, Counts>>,
+    changed: Notify,
+}
+
+impl Meter {
+    pub(crate) fn add(&self, (agent, model): (&str, &str), spent: Spent<'_>, usage: Usage) {
+        let (peer, served, cost) = match spent {
+            Spent::Here => ("", false, Credits::ZERO),
+            Spent::On(peer, cost) => (peer, false, cost),
+            Spent::For(peer) => (peer, true, Credits::ZERO),
+        };
+        let key = (now().day(), agent.into(), format!("{model:.260}"), peer.into(), served);
+        add(self.unwritten.lock().entry(key).or_default(), (1, usage, cost));
+        self.changed.notify_one();
+    }
+
+    pub(crate) async fn keep_writing(&self, db: &Database) {
+        loop {
+            self.changed.notified().await;
+            tokio::time::sleep(WRITE_AFTER).await;
+            self.write(db).await;
+        }
+    }
+
+    pub(crate) async fn write(&self, db: &Database) {
+        let rows = std::mem::take(&mut *self.unwritten.lock());
+        let write = |db: &Connection| rows.into_iter().try_for_each(|row| put(db, row));
+        if let Err(error) = db.write(write).await {
+            tracing::warn!(%error, "token counts cannot be stored");
+        }
+    }
+}
+
+fn add(sum: &mut Counts, (calls, usage, cost): Counts) {
+    *sum = (sum.0 + calls, sum.1 + usage, sum.2 + cost);
+}
+
+fn put(db: &Connection, (key, counts): (Key, Counts)) -> Result<(), StoreError> {
+    let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
+               ON CONFLICT DO UPDATE SET calls = calls + ?6, input = input + ?7, output = output + ?8,
+                   reasoning = reasoning + ?9, estimated = estimated OR ?10, cost_micro = cost_micro + ?11";
+    let ((day, agent, model, peer, served), (calls, usage, cost)) = (key, counts);
+    // A peer's agent may claim any count. These keep a day's sums within SQLite's integers.
+    let [input, output, reasoning] =
+        [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
+            .map(|count| count.min(1 << 40));
+    let row =
+        (day, agent, model, peer, served, calls, input, output, reasoning, usage.estimated, cost.0);
+    Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
+}
+
+fn since(db: &Connection, first_day: u64) -> Result<Vec<(Key, Counts)>, StoreError> {
+    let line = |row: &rusqlite::Row<'_>| {
+        let (day, agent, model, peer, served, calls, input, output, reasoning, estimated, cost) =
+            row.try_into()?;
+        let mut usage = Usage::counted(input, output);
+        (usage.reasoning_tokens, usage.estimated) = (reasoning, estimated);
+        Ok(((day, agent, model, peer, served), (calls, usage, Credits(cost))))
+    };
+    let mut query = db.prepare("SELECT * FROM usage WHERE day >= ?")?;
+    Ok(query.query_map([first_day], line)?.collect::<Result<_, _>>()?)
+}
+
+impl Host {
+    /// The tokens of the last `days` UTC days, summed over whatever is not in `by`.
+    pub async fn usage(&self, by: &[UsageGroup], days: u32) -> Result<Vec<UsageReport>> {
+        self.0.meter.write(&self.0.db).await;
+        let first_day = (now().day() + 1).saturating_sub(days.into());
+        let mut sums = BTreeMap::new();
+        for ((day, agent, model, peer, served), counts) in
+            self.0.db.read(move |db| since(db, first_day)).await?
+        {
+            let day =
+                format!("{:.10}", Timestamp(0).plus(DAY * day.try_into().unwrap_or(0)).to_string());
+            let kept =
+                |group, value: String| Some(value).filter(|v| by.contains(&group) && !v.is_empty());
+            let (day, agent) = (kept(UsageGroup::Day, day), kept(UsageGroup::Agent, agent));
+            let (model, peer) = (kept(UsageGroup::Model, model), kept(UsageGroup::Peer, peer));
+            let (ran_on, client) = if served { (None, peer) } else { (peer, None) };
+            add(sums.entry((day, agent, model, ran_on, client)).or_default(), counts);
+        }
+        let report = |((day, agent, model, ran_on, client), (calls, usage, cost_micro))| {
+            UsageReport { day, agent, model, ran_on, client, calls, usage, cost_micro }
+        };
+        Ok(sums.into_iter().map(report).collect())
+    }
+}
