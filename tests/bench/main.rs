@@ -1,10 +1,11 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
-//! `cargo bench -- calls`, `failover`, `model`, `crowd`, `million` or `kills`.
+//! `cargo bench -- calls`, `failover`, `model`, `crowd`, `million`, `skills` or `kills`.
 #![cfg(test)]
 
 mod calls;
 mod crowd;
 mod million;
+mod skills;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
@@ -27,6 +28,9 @@ async fn main() {
     }
     if wanted("million") {
         million::run().await;
+    }
+    if wanted("skills") {
+        skills::run().await;
     }
     if wanted("kills") {
         let paid = support::killing::survive(200).await;

@@ -1,6 +1,7 @@
 //! Real processes on real sockets. One binary, because linking each would take longer than it runs.
 #![cfg(test)]
 
+mod agents;
 mod backups;
 mod chat;
 mod config;
@@ -12,18 +13,28 @@ mod discovery;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod exports;
+mod guests;
 mod hostile;
 mod invites;
 mod lifecycle;
+mod mcp;
 mod membership;
+mod mesh;
 mod models;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(target_os = "linux")]
 mod networks;
+#[cfg(feature = "embedded")]
+mod ollama;
+mod oversight;
+mod providers;
 mod recovery;
 mod rogue;
 mod routing;
+mod sessions;
+mod skill_routing;
+mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

@@ -69,21 +69,15 @@ async fn the_providers_key_never_reaches_a_peer() {
 }
 
 #[tokio::test]
-async fn the_oldest_turns_that_do_not_fit_are_left_out() {
+async fn a_context_that_is_smaller_than_the_config_says_is_summarised_to_fit() {
     let model = ModelServer::start().await;
-    let small = json!({ "models": { "lab": { "models": { "m": { "contextWindow": 200, "maxTokens": 50 } } } } });
-    let node = Node::start("desk", merged(model.config(), small)).await;
+    let node = Node::start("desk", model.config()).await;
     for turn in 0..20 {
         node.ask(json!({ "text": format!("turn {turn}"), "session": "s" })).await;
     }
-    let sent = model.last_conversation();
-    assert!((5..30).contains(&sent.len()), "{sent:?}");
-    assert_eq!(sent[sent.len() - 3..], ["turn 18", "echo: turn 18", "turn 19"]);
-    assert!(sent[0].starts_with("turn"), "a turn is kept or left out whole: {sent:?}");
-
-    // This server's context is smaller than the config says.
     assert_eq!(node.ok(&["ask", "cramped", "--session", "s"]).await, "echo: cramped\n");
     assert_eq!(model.last_conversation(), ["turn 19", "echo: turn 19", "cramped"]);
+    assert!(model.last_system_prompt().contains("echo: user: turn 0"));
 }
 
 #[tokio::test]

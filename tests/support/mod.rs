@@ -35,6 +35,39 @@ pub(crate) async fn pair(model: &ModelServer) -> (Node, Node) {
     (provider, client)
 }
 
+/// A founder that shares its agent, with `config` over the model's, and a member with no model.
+pub(crate) async fn agent_pair(model: &ModelServer, config: Value) -> (Node, Node) {
+    let provider = Node::start("gpu", merged(model.config(), config)).await;
+    provider.ok(&["federation", "create", "friends"]).await;
+    provider.ok(&["share", "agent", "main"]).await;
+    let client = Node::start("laptop", json!({})).await;
+    client.join(&provider).await;
+    client.sees("gpu", "agent:main").await;
+    (provider, client)
+}
+
+/// One field of each item of a list.
+pub(crate) fn each(list: &Value, field: &str) -> Value {
+    list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
+}
+
+#[track_caller]
+pub(crate) fn assert_holds(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// Whether `program` can be started. If not, the test that needs it [`lacks`] it.
+pub(crate) fn has(program: &str) -> bool {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let found = std::env::split_paths(&path).any(|folder| folder.join(program).is_file());
+    if !found {
+        lacks(program);
+    }
+    found
+}
+
 /// Waits until nothing is held and the two accounts are in sync, then checks that they are equal
 /// and opposite and that both ledgers verify. Returns what `a` has paid `b`, and `b` has paid `a`.
 pub(crate) async fn books_agree(a: &Node, b: &Node) -> (u64, u64) {

@@ -1,7 +1,8 @@
 //! An OpenAI-compatible server that follows a script, for faults and exact counts.
 //!
 //! The last message picks the script by its first word. Any other gets `echo: TEXT`. A whole
-//! answer counts 10 tokens in and 5 out, which costs [`COST`] at the default price.
+//! answer counts 10 tokens in and 5 out, which costs [`COST`] at the default price. A prompt made
+//! by [`calls`] gets tool calls.
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
@@ -22,6 +23,40 @@ use tokio::{
 };
 
 pub(crate) const COST: u64 = 10 + 4 * 5;
+
+/// A prompt that makes the model call tools: `steps` is a list of steps, each a list of
+/// `[tool, arguments]`. Then it answers with all their results, one to a line.
+pub(crate) fn calls(steps: Value) -> String {
+    format!("call {steps}")
+}
+
+/// The `delta` that answers a prompt made by [`calls`], or one of these:
+/// `repeat` calls a failing tool for ever, and `ring` delegates to the system prompt's `next=ID`.
+fn tool_step(messages: &[Value]) -> Option<Value> {
+    let text = |message: &Value| message["content"].as_str().unwrap_or_default().to_owned();
+    let turn = &messages[messages.iter().rposition(|message| message["role"] == "user")?..];
+    let steps = match text(&turn[0]).as_str() {
+        "repeat" => json!(vec![json!([["read_file", { "path": "missing" }]]); 1000]),
+        "ring" => {
+            let next = text(&messages[0]).split_once("next=")?.1.split_whitespace().next()?.to_owned();
+            json!([[["mesh_delegate", { "to": next, "task": "ring" }]]])
+        }
+        prompt => {
+            let script = prompt.split_once("call [")?.1;
+            serde_json::Deserializer::from_str(&format!("[{script}")).into_iter().next()?.ok()?
+        }
+    };
+    let done = turn.iter().filter(|message| message["role"] == "assistant").count();
+    let Some(step) = steps.get(done) else {
+        let results: Vec<_> = turn.iter().filter(|message| message["role"] == "tool").map(text).collect();
+        return Some(json!({ "content": results.join("\n") }));
+    };
+    let call = |(index, call): (usize, &Value)| {
+        let function = json!({ "name": call[0], "arguments": call[1].to_string() });
+        json!({ "index": index, "id": format!("call-{done}-{index}"), "function": function })
+    };
+    Some(json!({ "tool_calls": step.as_array()?.iter().enumerate().map(call).collect::<Value>() }))
+}
 
 #[derive(Default)]
 pub(crate) struct Seen {
@@ -70,9 +105,23 @@ impl ModelServer {
         self.seen.lock().requests.len()
     }
 
+    pub(crate) fn last_request(&self) -> Value {
+        self.seen.lock().requests.last().cloned().unwrap()
+    }
+
+    pub(crate) fn last_system_prompt(&self) -> String {
+        self.last_request()["messages"][0]["content"].as_str().unwrap().into()
+    }
+
+    /// The names of the tools in the latest request.
+    pub(crate) fn last_tools(&self) -> Vec<String> {
+        let tools = self.last_request()["tools"].as_array().cloned().unwrap_or_default();
+        tools.iter().map(|tool| tool["function"]["name"].as_str().unwrap().into()).collect()
+    }
+
     /// The text of each message in the latest request, without the system prompt.
     pub(crate) fn last_conversation(&self) -> Vec<String> {
-        let request = self.seen.lock().requests.last().cloned().unwrap();
+        let request = self.last_request();
         let messages = request["messages"].as_array().unwrap().iter().skip(1);
         messages.map(|message| message["content"].as_str().unwrap().to_owned()).collect()
     }
@@ -86,12 +135,28 @@ impl ModelServer {
         self.released.send_replace(true);
     }
 
-    async fn play(self, prompt: String, out: mpsc::Sender<String>) {
+    async fn hold(&self, out: &mpsc::Sender<String>) {
+        self.seen.lock().holding += 1;
+        let mut released = self.released.subscribe();
+        tokio::select! {
+            _ = released.wait_for(|released| *released) => {}
+            () = out.closed() => self.seen.lock().dropped += 1,
+        }
+        self.seen.lock().holding -= 1;
+    }
+
+    async fn play(self, prompt: String, step: Option<Value>, out: mpsc::Sender<String>) {
         let send = async |chunk: Value| drop(out.send(format!("data: {chunk}\n\n")).await);
         let say =
             async |text: &str| send(json!({ "choices": [{ "delta": { "content": text } }] })).await;
         let words: Vec<_> = prompt.split(' ').take(3).collect();
         match words[..] {
+            _ if step.is_some() => {
+                if prompt.trim() == "hold" {
+                    self.hold(&out).await;
+                }
+                send(json!({ "choices": [{ "delta": step }] })).await;
+            }
             ["cut", ..] => return say("The sum is").await,
             ["mute", ..] => return drop(out.send("data: [DONE]\n\n".into()).await),
             ["ponder", ..] => {
@@ -101,13 +166,7 @@ impl ModelServer {
             }
             ["hold", ..] => {
                 say("first half, ").await;
-                self.seen.lock().holding += 1;
-                let mut released = self.released.subscribe();
-                tokio::select! {
-                    _ = released.wait_for(|released| *released) => {}
-                    () = out.closed() => self.seen.lock().dropped += 1,
-                }
-                self.seen.lock().holding -= 1;
+                self.hold(&out).await;
                 say("second half").await;
             }
             // So many kilobytes, over so many milliseconds.
@@ -147,8 +206,9 @@ async fn chat(
     let key = headers.get("authorization").map(|key| key.to_str().unwrap());
     request["authorization"] = json!(key);
     let messages = request["messages"].as_array().unwrap();
-    let (prompt, turns) = (messages.last().unwrap()["content"].as_str().unwrap(), messages.len());
-    let prompt = prompt.to_owned();
+    let prompt = messages.last().unwrap()["content"].as_str().unwrap_or("parts").to_owned();
+    let is_summary = messages[0]["content"].as_str().is_some_and(|text| text.starts_with("Summarise"));
+    let (turns, step) = (messages.len(), tool_step(messages).filter(|_| !is_summary));
     server.seen.lock().requests.push(request);
     let error =
         |status, message: String| (status, Json(json!({ "error": { "message": message } })));
@@ -158,7 +218,7 @@ async fn chat(
         return error(StatusCode::BAD_REQUEST, "exceeds the context size".into()).into_response();
     }
     let (out, mut chunks) = mpsc::channel(8);
-    tokio::spawn(server.play(prompt, out));
+    tokio::spawn(server.play(prompt, step, out));
     let chunks = futures::stream::poll_fn(move |cx| {
         chunks.poll_recv(cx).map(|chunk| chunk.map(Ok::<_, Infallible>))
     });

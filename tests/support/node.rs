@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{PATIENCE, merged, until};
+use super::{PATIENCE, merged, model::calls, until};
 
 pub(crate) const HANSA: &str = env!("CARGO_BIN_EXE_hansa");
 
@@ -83,6 +83,21 @@ impl Node {
 
     pub(crate) fn path(&self, file: &str) -> PathBuf {
         self.home().join(file)
+    }
+
+    /// Writes a file in the home, and the folders that lead to it.
+    pub(crate) fn put(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(file).parent().unwrap()).unwrap();
+        fs::write(self.path(file), content).unwrap();
+    }
+
+    pub(crate) fn put_skill(&self, name: &str, head: &str) {
+        self.put(&format!("skills/{name}/SKILL.md"), format!("---\n{head}\n---\nThe way of {name}.\n"));
+    }
+
+    /// The results of the tools that a scripted model calls in `steps`.
+    pub(crate) async fn tools(&self, steps: Value) -> String {
+        self.ok(&["ask", &calls(steps)]).await
     }
 
     pub(crate) fn pid(&self) -> u32 {
