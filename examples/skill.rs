@@ -5,7 +5,10 @@
 
 mod common;
 
-use hansa::{Event, api::{Ask, EntryFilter}};
+use hansa::{
+    Event,
+    api::{Ask, EntryFilter},
+};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {

@@ -20,7 +20,8 @@ pub(crate) async fn server_and_laptop(folder: &Path, offer: &str) -> hansa::Resu
         smol: { id: "HuggingFaceTB/SmolLM2-360M-Instruct", maxTokens: 64 },
     } }"#;
     let skills = format!("[{:?}]", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/skills"));
-    let server = start(folder, "server", &[("models.local", smol), ("skills.dirs", &skills)]).await?;
+    let server =
+        start(folder, "server", &[("models.local", smol), ("skills.dirs", &skills)]).await?;
     let laptop = start(folder, "laptop", &[]).await?;
 
     server.create_federation("example", None).await?;

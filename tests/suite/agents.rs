@@ -30,7 +30,13 @@ async fn an_agent_writes_edits_finds_and_reads_files_and_runs_commands() {
             [["bash", { "command": "wc -l a/b.txt; exit 3" }], ["read_file", {"path": 7}], ["fly", {}]],
         ]))
         .await;
-    let expected = ["a/b.txt (9 bytes)", "a/b.txt:2: Zwei", "exit status: 3\n2 a/b.txt", "arguments are wrong", "no such tool"];
+    let expected = [
+        "a/b.txt (9 bytes)",
+        "a/b.txt:2: Zwei",
+        "exit status: 3\n2 a/b.txt",
+        "arguments are wrong",
+        "no such tool",
+    ];
     assert_holds(&results, &expected);
     let audit = node.json(&["audit", "--limit", "4"]).await;
     assert_eq!(each(&audit, "outcome"), json!(["denied", "failed", "failed", "done"]));
@@ -46,9 +52,14 @@ async fn file_tools_stay_in_the_workspace_links_included() {
     let absolute = node.path("outside/note").display().to_string();
     for path in ["../outside/note", &absolute, "absolute/note", "relative", "dangling"] {
         let tools = ["read_file", "write_file", "edit_file", "list_files", "search_files"];
-        let arguments = json!({ "path": path, "content": "x", "old": "private", "new": "x", "pattern": "." });
+        let arguments =
+            json!({ "path": path, "content": "x", "old": "private", "new": "x", "pattern": "." });
         let results = node.tools(json!([tools.map(|tool| json!([tool, arguments]))])).await;
-        assert_eq!(results.lines().filter(|line| line.starts_with("error: ")).count(), 5, "{results}");
+        assert_eq!(
+            results.lines().filter(|line| line.starts_with("error: ")).count(),
+            5,
+            "{results}"
+        );
     }
     assert_eq!(node.tools(json!([[["search_files", { "pattern": "priv" }]]])).await, "(nothing)\n");
     assert_eq!(fs::read_to_string(node.path("outside/note")).unwrap(), "private");
@@ -63,11 +74,16 @@ async fn steps_time_and_output_are_bounded() {
     assert_eq!(model.calls(), 4);
 
     let flood = node.tools(json!([[["bash", { "command": "seq 100000" }]]])).await;
-    assert!(flood.len() < 300 && flood.contains("bytes left out") && flood.contains("100000"), "{flood}");
+    assert!(
+        flood.len() < 300 && flood.contains("bytes left out") && flood.contains("100000"),
+        "{flood}"
+    );
     let stuck = json!([[["bash", { "command": "sleep 600 & echo $! > pid; wait" }]]]);
     assert_holds(&node.tools(stuck.clone()).await, &["defaults.limits.toolSeconds is 1"]);
     let pid = fs::read_to_string(node.path("workspace/pid")).unwrap();
-    let is_gone = async || !fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty());
+    let is_gone = async || {
+        !fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())
+    };
     until("the command's child has ended", is_gone).await;
     node.ok(&["config", "set", "defaults.limits.seconds", "1"]).await;
     node.fails(&["ask", &calls(stuck)], "defaults.limits.seconds is 1").await;
@@ -87,8 +103,12 @@ async fn pages_are_fetched_side_by_side_and_only_where_allowed_and_searches_are_
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, Router::new().route("/", get(page)).route("/search", get(search))).into_future());
-    let (_model, node) = desk(json!({ "web": { "search": { "provider": "searxng", "apiBaseUrl": url } } })).await;
+    tokio::spawn(
+        axum::serve(listener, Router::new().route("/", get(page)).route("/search", get(search)))
+            .into_future(),
+    );
+    let (_model, node) =
+        desk(json!({ "web": { "search": { "provider": "searxng", "apiBaseUrl": url } } })).await;
 
     let fetch = json!([[["fetch_page", { "url": url }], ["fetch_page", { "url": url }]]]);
     assert_holds(&node.tools(fetch.clone()).await, &["not in web.allow"]);
@@ -111,8 +131,12 @@ async fn a_persona_and_attached_files_reach_the_model() {
     node.put("note.txt", "\u{feff}the tide");
     node.put("blob.bin", [0, 159]);
     let [note, blob] = ["note.txt", "blob.bin"].map(|file| node.path(file).display().to_string());
-    let task = node.json(&["ask", "--agent", "clerk", "Read.", "--file", &note, "--file", &blob]).await;
-    assert_holds(&model.last_system_prompt(), &["You are Kari", "nb-NO", "Be brief.", "folder made"]);
+    let task =
+        node.json(&["ask", "--agent", "clerk", "Read.", "--file", &note, "--file", &blob]).await;
+    assert_holds(
+        &model.last_system_prompt(),
+        &["You are Kari", "nb-NO", "Be brief.", "folder made"],
+    );
     let saved = format!("inbox/{:.8}/blob.bin", task["task_id"].as_str().unwrap());
     assert_holds(&model.last_conversation()[0], &["<file>\nthe tide\n</file>", &saved]);
     assert_eq!(fs::read(node.path("desk").join(saved)).unwrap(), [0, 159]);
@@ -130,9 +154,19 @@ async fn agents_are_listed_and_reloaded_and_agentflyers_commands_work() {
     node.put("hansa.json5", config.replace("\"main\"", "\"aide\""));
     assert_eq!(each(&node.json(&["agent", "list"]).await, "id"), json!(["main"]));
     node.ok(&["agent", "reload"]).await;
-    assert_eq!(node.ok(&["message", "send", "--agent", "aide", "--message", "hi"]).await, "echo: hi\n");
+    assert_eq!(
+        node.ok(&["message", "send", "--agent", "aide", "--message", "hi"]).await,
+        "echo: hi\n"
+    );
     node.ok(&["federation", "create", "friends"]).await;
-    for alias in ["reload", "gateway status", "federation status", "federation peers", "federation trust", "gateway stop"] {
+    for alias in [
+        "reload",
+        "gateway status",
+        "federation status",
+        "federation peers",
+        "federation trust",
+        "gateway stop",
+    ] {
         assert_ne!(node.ok(&alias.split(' ').collect::<Vec<_>>()).await, "");
     }
 }
@@ -142,8 +176,10 @@ async fn a_turn_on_a_peers_model_goes_on_after_a_crash_and_no_tool_runs_twice() 
     let model = ModelServer::start().await;
     let (provider, mut client) = pair(&model).await;
     client.ok(&["config", "set", "agents", "[{ id: 'main', tools: { approval: [] } }]"]).await;
-    let append = |word: &str| json!([["bash", { "command": format!("echo {word} >> log; echo {word}") }]]);
-    let task = client.json(&["ask", "--detach", &calls(json!([append("hold"), append("after")]))]).await;
+    let append =
+        |word: &str| json!([["bash", { "command": format!("echo {word} >> log; echo {word}") }]]);
+    let task =
+        client.json(&["ask", "--detach", &calls(json!([append("hold"), append("after")]))]).await;
     model.holds(1).await;
     client.kill().await;
     model.release();

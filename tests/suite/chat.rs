@@ -94,7 +94,7 @@ async fn the_first_chat_offers_ollama_a_key_and_the_embedded_model() {
         chat.shows(&format!("ran on desk ({saved})")).await;
         assert!(!std::fs::read_to_string(node.path("hansa.json5")).unwrap().contains("hush"));
     }
-    assert_eq!(model.seen.lock().requests[1]["authorization"], "Bearer sk-hush");
+    assert_eq!(model.last_request()["authorization"], "Bearer sk-hush");
 }
 
 #[tokio::test]

@@ -74,6 +74,8 @@ async fn each_daily_limit_holds_under_concurrent_tasks_and_across_a_restart() {
     for (owner, key) in [(0, "earn.maxDaily"), (0, "earn.maxDailyPerPeer"), (1, "spend.maxDaily")] {
         let model = ModelServer::start().await;
         let mut nodes: [Node; 2] = pair(&model).await.into();
+        // Without tools, a request is short enough for these small caps.
+        nodes[1].ok(&["config", "set", "agents", "[{ id: 'main', tools: { deny: ['*'] } }]"]).await;
         nodes[owner].ok(&["config", "set", &format!("federation.economy.{key}"), "0.0003"]).await;
         let today = async |node: &Node| {
             let limits = node.json(&["credits"]).await["limits"].clone();

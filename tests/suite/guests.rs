@@ -15,7 +15,8 @@ async fn each_level_has_its_tools_and_the_audit_names_the_peer() {
     let model = ModelServer::start().await;
     let (provider, client) = agent_pair(&model, json!({})).await;
     let reading = ["read_file", "list_files", "search_files", "use_skill"];
-    let safe = ["read_file", "write_file", "edit_file", "list_files", "search_files", "bash", "use_skill"];
+    let safe =
+        ["read_file", "write_file", "edit_file", "list_files", "search_files", "bash", "use_skill"];
     let write = json!([[["write_file", { "path": "a", "content": "x" }]]]);
     for (level, tools, result) in [
         ("default", &reading[..], "needs the trust level safe, and this task has read-only"),
@@ -27,7 +28,10 @@ async fn each_level_has_its_tools_and_the_audit_names_the_peer() {
         assert_eq!(model.last_tools(), tools);
     }
     let audit = provider.json(&["audit", "--peer", "laptop"]).await;
-    assert_eq!((each(&audit, "outcome"), &audit[0]["peer"]), (json!(["done", "denied", "denied"]), &json!("laptop")));
+    assert_eq!(
+        (each(&audit, "outcome"), &audit[0]["peer"]),
+        (json!(["done", "denied", "denied"]), &json!("laptop"))
+    );
     assert_eq!(books_agree(&client, &provider).await, (6 * COST, 0));
 
     let warned = provider.run(&["trust", "laptop", "full"]).await.stderr;
@@ -46,7 +50,9 @@ async fn at_safe_commands_work_and_no_tool_sees_the_home_another_peer_or_the_net
         return;
     }
     let model = ModelServer::start().await;
-    let (provider, client) = agent_pair(&model, json!({ "federation": { "economy": { "peerToolPolicy": "safe" } } })).await;
+    let (provider, client) =
+        agent_pair(&model, json!({ "federation": { "economy": { "peerToolPolicy": "safe" } } }))
+            .await;
     let other = Node::start("server", json!({})).await;
     other.join(&provider).await;
     let theirs = calls(json!([[["bash", { "command": "echo MARKER | tee theirs" }]]]));
@@ -56,7 +62,8 @@ async fn at_safe_commands_work_and_no_tool_sees_the_home_another_peer_or_the_net
     let theirs = fs::read_dir(guests).unwrap().next().unwrap().unwrap().path().join("theirs");
     assert!(theirs.exists());
 
-    let files = ["hansa.json5", "host.key", "host.json", "hansa.db", "workspace/own"].map(|file| provider.path(file));
+    let files = ["hansa.json5", "host.key", "host.json", "hansa.db", "workspace/own"]
+        .map(|file| provider.path(file));
     for path in files.iter().chain([&theirs]) {
         let upwards = format!("../../../{}", path.strip_prefix(provider.home()).unwrap().display());
         let (path, pid) = (path.display(), provider.pid());
@@ -71,8 +78,13 @@ async fn at_safe_commands_work_and_no_tool_sees_the_home_another_peer_or_the_net
     }
     let gateway = provider.url("").replace("http://", "/dev/tcp/").replace(':', "/");
     let command = format!("cat theirs; echo > {gateway}; touch /usr/x; env | grep -c CARGO");
-    let results = client.ok(&["ask", "--session", "s", &calls(json!([[["bash", { "command": command }]]]))]).await;
-    assert_holds(&results, &["theirs: No such file", "Connection refused", "Read-only file system", "\n0"]);
+    let results = client
+        .ok(&["ask", "--session", "s", &calls(json!([[["bash", { "command": command }]]]))])
+        .await;
+    assert_holds(
+        &results,
+        &["theirs: No such file", "Connection refused", "Read-only file system", "\n0"],
+    );
     assert!(!model.last_request().to_string().contains("MARKER"));
 }
 
@@ -84,7 +96,10 @@ async fn with_no_sandbox_safe_runs_no_command_and_says_why() {
     provider.while_stopped(|_| Ok(())).await;
     provider.ok(&["trust", "laptop", "safe"]).await;
     client.sees("gpu", "agent:main").await;
-    assert_holds(&client.tools(json!([[["bash", { "command": "echo ran" }]]])).await, &["there is no sandbox"]);
+    assert_holds(
+        &client.tools(json!([[["bash", { "command": "echo ran" }]]])).await,
+        &["there is no sandbox"],
+    );
     assert_holds(&provider.ok(&["doctor"]).await, &["install bubblewrap"]);
 }
 
@@ -121,11 +136,15 @@ async fn files_go_to_a_peers_agent_and_its_output_comes_back_within_the_limit() 
     let command = "mkdir -p output/a; cp inbox/*/in.bin output/a/; ln -s /usr/bin/env output/link; \
                    head -c 5000000 /dev/zero > output/big; touch scratch; printf 'a\\036b'";
     let prompt = calls(json!([[["bash", { "command": command }]]]));
-    let task = client.json(&["ask", &prompt, "--file", client.path("in.bin").to_str().unwrap()]).await;
+    let task =
+        client.json(&["ask", &prompt, "--file", client.path("in.bin").to_str().unwrap()]).await;
     let id = task["task_id"].as_str().unwrap();
     let saved = client.path(&format!("workspace/output/{id:.8}/a/in.bin"));
     assert_eq!((&task["files"], fs::read(&saved).unwrap()), (&json!([saved]), vec![0, 255, 30]));
-    assert!(task["text"].as_str().unwrap().starts_with("ab\n[1 of its files stayed behind"), "{task}");
+    assert!(
+        task["text"].as_str().unwrap().starts_with("ab\n[1 of its files stayed behind"),
+        "{task}"
+    );
 
     provider.ok(&["sessions", "clear", id, "--peer", "laptop"]).await;
     let guest = fs::read_dir(provider.path("guests")).unwrap().next().unwrap().unwrap().path();
@@ -135,7 +154,8 @@ async fn files_go_to_a_peers_agent_and_its_output_comes_back_within_the_limit() 
 #[tokio::test]
 async fn a_peers_agent_stops_at_the_cap() {
     let model = ModelServer::start().await;
-    let (provider, client) = agent_pair(&model, json!({ "defaults": { "limits": { "steps": 1000 } } })).await;
+    let (provider, client) =
+        agent_pair(&model, json!({ "defaults": { "limits": { "steps": 1000 } } })).await;
     let task = client.json(&["ask", "--max-credits", "0.002", "repeat"]).await;
     assert!((2..2000 / COST).contains(&(model.calls() as u64)), "{}", model.calls());
     assert_eq!(task["cost_micro"], model.calls() as u64 * COST);

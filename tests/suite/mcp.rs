@@ -38,9 +38,16 @@ async fn tools_come_over_streamable_http() {
     let (port, mut server) = (free_port(), tokio::process::Command::new(SERVER));
     server.arg("streamableHttp").env("PORT", port.to_string());
     server.env("NODE_OPTIONS", format!("--import=data:text/javascript,{on_loopback}"));
-    let _server = server.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
-    until("the server listens", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+    let _server =
+        server.stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true).spawn().unwrap();
+    until("the server listens", async || {
+        tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()
+    })
+    .await;
     let servers = json!({ "all": { "url": format!("http://127.0.0.1:{port}/mcp") } });
     let (_model, node) = desk(json!({ "mcp": { "servers": servers } })).await;
-    assert_eq!(node.tools(json!([[["mcp__all__echo", { "message": "ahoy" }]]])).await, "Echo: ahoy\n");
+    assert_eq!(
+        node.tools(json!([[["mcp__all__echo", { "message": "ahoy" }]]])).await,
+        "Echo: ahoy\n"
+    );
 }

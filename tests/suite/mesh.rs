@@ -27,7 +27,10 @@ async fn roles_accepts_and_visibility_decide_who_is_found_asked_and_told() {
     let agents = json!([
         agent("main", json!({})),
         agent("hand", json!({ "role": "worker", "accepts": ["task"] })),
-        agent("books", json!({ "role": "specialist", "capabilities": ["finance"], "accepts": ["query"] })),
+        agent(
+            "books",
+            json!({ "role": "specialist", "capabilities": ["finance"], "accepts": ["query"] })
+        ),
         agent("scribe", json!({ "role": "observer" })),
         agent("diary", json!({ "visibility": "private" })),
     ]);
@@ -46,7 +49,9 @@ async fn roles_accepts_and_visibility_decide_who_is_found_asked_and_told() {
     ] {
         assert_holds(&node.tools(json!([[delegate(to, task)]])).await, &[result]);
     }
-    let told = node.tools(json!([[["mesh_broadcast", { "topic": "tide", "payload": { "at": 6 } }]]])).await;
+    let told = node
+        .tools(json!([[["mesh_broadcast", { "topic": "tide", "payload": { "at": 6 } }]]]))
+        .await;
     assert_eq!(told, "{\"heard_by\":[\"scribe\"]}\n");
     node.ok(&["ask", "--agent", "scribe", "news?"]).await;
     assert_holds(&model.last_system_prompt(), &["main on tide"]);
@@ -55,7 +60,9 @@ async fn roles_accepts_and_visibility_decide_who_is_found_asked_and_told() {
 #[tokio::test]
 async fn subagents_run_side_by_side_in_fresh_sessions_with_a_timeout_and_a_shape() {
     let (model, node) = desk(json!({})).await;
-    let task = tokio::spawn(node.ask(json!({ "text": calls(json!([[delegate("main", "hold"), delegate("main", "hold")]])) })));
+    let task = tokio::spawn(node.ask(
+        json!({ "text": calls(json!([[delegate("main", "hold"), delegate("main", "hold")]])) }),
+    ));
     model.holds(2).await;
     assert_eq!(model.last_conversation(), ["hold"]);
     let late = json!(["mesh_delegate", { "to": "main", "task": "hold", "timeout": 0.2 }]);
@@ -68,7 +75,10 @@ async fn subagents_run_side_by_side_in_fresh_sessions_with_a_timeout_and_a_shape
     node.put("workspace/data", "```json\n{ \"a\": 1 }\n```");
     let shaped = |task: &str| json!(["mesh_delegate", { "to": "main", "task": task, "expectsStructuredResult": true }]);
     let read = calls(json!([[["read_file", { "path": "data" }]]]));
-    assert_holds(&node.tools(json!([[shaped(&read), shaped("prose")]])).await, &["{\"a\":1}\n", "is not JSON"]);
+    assert_holds(
+        &node.tools(json!([[shaped(&read), shaped("prose")]])).await,
+        &["{\"a\":1}\n", "is not JSON"],
+    );
 }
 
 #[tokio::test]
@@ -91,7 +101,10 @@ async fn delegation_reaches_a_peers_agent_within_one_budget_and_with_consent() {
     assert_eq!(discover(&client, "finance").await, json!(["main@gpu"]));
     let once = calls(json!([[delegate("main@gpu", "sum it")]]));
     let task = client.json(&["ask", &once]).await;
-    assert_eq!(json!([task["text"], task["ran_on"], task["cost_micro"]]), json!(["echo: sum it", "laptop", COST]));
+    assert_eq!(
+        json!([task["text"], task["ran_on"], task["cost_micro"]]),
+        json!(["echo: sum it", "laptop", COST])
+    );
 
     // The subagent's orders count against its parent's limit.
     let many = calls(json!(vec![json!([delegate("main@gpu", "x")]); 15]));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::{
-    books_agree, merged,
+    books_agree,
     model::{COST, ModelServer},
     node::{Node, text},
     pair,

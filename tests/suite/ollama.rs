@@ -34,9 +34,17 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
         command.env("OLLAMA_HOST", format!("127.0.0.1:{port}")).env("OLLAMA_NO_CLOUD", "1");
         command
     };
-    let server = ollama(&["serve"]).process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let server = ollama(&["serve"])
+        .process_group(0)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     let _with_its_runner = Group(server.id().unwrap());
-    until("Ollama listens", async || tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()).await;
+    until("Ollama listens", async || {
+        tokio::net::TcpStream::connect(("127.0.0.1", port)).await.is_ok()
+    })
+    .await;
     let created = ollama(&["create", "smol", "-q", "q8_0"]).output().await.unwrap();
     assert!(created.status.success(), "{}", text(&created.stderr));
 
@@ -46,8 +54,21 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
     };
     let models = json!({ "openai": group("openai-compat"), "anthropic": group("anthropic"), "ollama": group("ollama") });
     // So small a model chooses well only among few tools.
-    let deny = ["write_file", "edit_file", "list_files", "search_files", "bash", "fetch_page", "mesh_*", "use_skill"];
-    let node = Node::start("desk", json!({ "models": models, "agents": [{ "id": "main", "tools": { "deny": deny } }] })).await;
+    let deny = [
+        "write_file",
+        "edit_file",
+        "list_files",
+        "search_files",
+        "bash",
+        "fetch_page",
+        "mesh_*",
+        "use_skill",
+    ];
+    let node = Node::start(
+        "desk",
+        json!({ "models": models, "agents": [{ "id": "main", "tools": { "deny": deny } }] }),
+    )
+    .await;
     node.put("workspace/notes.txt", "The password is walrus.");
     for model in ["openai/smol", "anthropic/smol", "ollama/smol"] {
         let task = node.ask(json!({ "text": "Read the file notes.txt", "model": model })).await;

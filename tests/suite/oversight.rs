@@ -39,7 +39,10 @@ async fn a_call_runs_only_if_it_is_not_denied_and_someone_approves_it() {
     node.ok(&["config", "set", "defaults.limits.approvalSeconds", "1"]).await;
     assert_holds(&node.tools(write("unseen")).await, &["nobody approved it within 1 s"]);
     assert!(!node.path("workspace/unseen").exists());
-    assert_eq!(each(&node.json(&["audit"]).await, "outcome"), json!(["denied", "done", "denied", "denied"]));
+    assert_eq!(
+        each(&node.json(&["audit"]).await, "outcome"),
+        json!(["denied", "done", "denied", "denied"])
+    );
 }
 
 #[tokio::test]
@@ -77,11 +80,18 @@ async fn a_secret_reaches_its_server_and_nothing_else() {
     let steps = json!([[["read_file", { "path": "leak" }], ["bash", { "command": "env; cat ../host.key" }]]]);
     let results = node.ok(&["ask", &format!("{SECRET} {}", calls(steps))]).await;
     let key = fs::read_to_string(node.path("host.key")).unwrap();
-    assert!(results.contains("PATH=") && !results.contains("from-the-shell") && !results.contains(key.trim()));
+    assert!(
+        results.contains("PATH=")
+            && !results.contains("from-the-shell")
+            && !results.contains(key.trim())
+    );
     assert_eq!(model.last_request()["authorization"], format!("Bearer {SECRET}"));
     let refused = text(&node.run(&["ask", "refuse"]).await.stderr);
-    let stored = ["secrets", "test.log", "hansa.db", "hansa.db-wal"].map(|file| text(&fs::read(node.path(file)).unwrap()));
-    for place in [model.last_request()["messages"].to_string(), results, refused].iter().chain(&stored) {
+    let stored = ["secrets", "test.log", "hansa.db", "hansa.db-wal"]
+        .map(|file| text(&fs::read(node.path(file)).unwrap()));
+    for place in
+        [model.last_request()["messages"].to_string(), results, refused].iter().chain(&stored)
+    {
         assert!(!place.contains(SECRET), "{place:.2000}");
     }
 

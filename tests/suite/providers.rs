@@ -31,13 +31,19 @@ impl Canned {
     async fn start(replies: impl IntoIterator<Item = Response>) -> Self {
         let replies = Arc::new(Mutex::new(VecDeque::from_iter(replies)));
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let requests = server.requests.clone();
         let answer = async move |uri: Uri, headers: HeaderMap, Json(mut body): Json<Value>| {
-            let headers = headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
+            let headers =
+                headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
             (body["path"], body["headers"]) = (json!(uri.to_string()), headers.collect());
             requests.lock().push(body);
-            let Some(reply) = replies.lock().pop_front() else { return std::future::pending().await };
+            let Some(reply) = replies.lock().pop_front() else {
+                return std::future::pending().await;
+            };
             reply
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
@@ -58,20 +64,38 @@ impl Canned {
         let node = Node::start("desk", self.config(provider)).await;
         node.put("workspace/a.txt", "seven");
         node.put("dot.png", PNG);
-        let task = node.json(&["ask", "Look.", "--file", node.path("dot.png").to_str().unwrap()]).await;
+        let task =
+            node.json(&["ask", "Look.", "--file", node.path("dot.png").to_str().unwrap()]).await;
         let usage = &task["usage"];
-        json!([task["text"], usage["input_tokens"], usage["output_tokens"], usage["reasoning_tokens"], usage["estimated"]])
+        json!([
+            task["text"],
+            usage["input_tokens"],
+            usage["output_tokens"],
+            usage["reasoning_tokens"],
+            usage["estimated"]
+        ])
     }
 }
 
 fn events(chunks: Value) -> Response {
-    chunks.as_array().unwrap().iter().map(|chunk| format!("data: {chunk}\n\n")).collect::<String>().into_response()
+    chunks
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|chunk| format!("data: {chunk}\n\n"))
+        .collect::<String>()
+        .into_response()
 }
 
 fn deltas(deltas: Value) -> Response {
-    let chunks = deltas.as_array().unwrap().iter().map(|delta| json!({ "choices": [{ "delta": delta }] }));
+    let chunks =
+        deltas.as_array().unwrap().iter().map(|delta| json!({ "choices": [{ "delta": delta }] }));
     let usage = json!({ "prompt_tokens": 10, "completion_tokens": 5 });
-    events(chunks.chain([json!({ "choices": [{ "finish_reason": "stop" }], "usage": usage })]).collect())
+    events(
+        chunks
+            .chain([json!({ "choices": [{ "finish_reason": "stop" }], "usage": usage })])
+            .collect(),
+    )
 }
 
 fn says(text: &str) -> Response {
@@ -92,15 +116,25 @@ async fn openai() {
     assert_eq!(server.round_trip("openai").await, json!(["Seven.", 20, 10, 0, false]));
     let request = server.request(1);
     assert_eq!(request["headers"]["authorization"], "Bearer sk-hush-hush");
-    assert_eq!((&request["max_completion_tokens"], &request["max_tokens"]), (&json!(8192), &Value::Null));
-    assert_eq!(request["messages"][1]["content"][1]["image_url"]["url"], format!("data:image/png;base64,{PNG_BASE64}"));
-    assert_eq!(request["messages"][3], json!({ "role": "tool", "content": "seven", "tool_call_id": "c1" }));
+    assert_eq!(
+        (&request["max_completion_tokens"], &request["max_tokens"]),
+        (&json!(8192), &Value::Null)
+    );
+    assert_eq!(
+        request["messages"][1]["content"][1]["image_url"]["url"],
+        format!("data:image/png;base64,{PNG_BASE64}")
+    );
+    assert_eq!(
+        request["messages"][3],
+        json!({ "role": "tool", "content": "seven", "tool_call_id": "c1" })
+    );
 }
 
 #[tokio::test]
 async fn anthropic() {
     let start = json!({ "message": { "usage": { "input_tokens": 3, "cache_read_input_tokens": 7, "output_tokens": 1 } } });
-    let end = |reason| json!({ "delta": { "stop_reason": reason }, "usage": { "output_tokens": 5 } });
+    let end =
+        |reason| json!({ "delta": { "stop_reason": reason }, "usage": { "output_tokens": 5 } });
     let call = json!([
         start,
         { "index": 0, "content_block": { "type": "thinking", "thinking": "" } },
@@ -112,11 +146,15 @@ async fn anthropic() {
         { "index": 1, "delta": { "type": "input_json_delta", "partial_json": "\"a.txt\"}" } },
         end("tool_use"),
     ]);
-    let answer = json!([start, { "delta": { "type": "text_delta", "text": "Seven." } }, end("end_turn")]);
+    let answer =
+        json!([start, { "delta": { "type": "text_delta", "text": "Seven." } }, end("end_turn")]);
     let server = Canned::start([events(call), events(answer)]).await;
     assert_eq!(server.round_trip("anthropic").await, json!(["Seven.", 20, 10, 1, false]));
     let request = server.request(1);
-    assert_eq!((&request["path"], &request["headers"]["x-api-key"]), (&json!("/v1/messages"), &json!("sk-hush-hush")));
+    assert_eq!(
+        (&request["path"], &request["headers"]["x-api-key"]),
+        (&json!("/v1/messages"), &json!("sk-hush-hush"))
+    );
     assert_eq!(request["tools"][0]["input_schema"]["required"], json!(["path"]));
     assert_eq!(request["messages"][0]["content"][1]["source"]["data"], PNG_BASE64);
     let called = json!([
@@ -124,14 +162,20 @@ async fn anthropic() {
         { "type": "tool_use", "id": "t1", "name": "read_file", "input": { "path": "a.txt" } },
     ]);
     assert_eq!(request["messages"][1]["content"], called);
-    assert_eq!(request["messages"][2]["content"], json!([{ "type": "tool_result", "tool_use_id": "t1", "content": "seven" }]));
+    assert_eq!(
+        request["messages"][2]["content"],
+        json!([{ "type": "tool_result", "tool_use_id": "t1", "content": "seven" }])
+    );
 }
 
 #[tokio::test]
 async fn google() {
     let chunk = |part: Value| {
-        let usage = json!({ "promptTokenCount": 10, "candidatesTokenCount": 3, "thoughtsTokenCount": 2 });
-        events(json!([{ "candidates": [{ "content": { "parts": [part] }, "finishReason": "STOP" }], "usageMetadata": usage }]))
+        let usage =
+            json!({ "promptTokenCount": 10, "candidatesTokenCount": 3, "thoughtsTokenCount": 2 });
+        events(
+            json!([{ "candidates": [{ "content": { "parts": [part] }, "finishReason": "STOP" }], "usageMetadata": usage }]),
+        )
     };
     let call = json!({ "functionCall": { "name": "read_file", "args": { "path": "a.txt" } }, "thoughtSignature": "sig" });
     let server = Canned::start([chunk(call), chunk(json!({ "text": "Seven." }))]).await;
@@ -142,7 +186,10 @@ async fn google() {
     assert_eq!(request["contents"][0]["parts"][1]["inlineData"]["data"], PNG_BASE64);
     assert_eq!(request["contents"][1]["parts"][0]["thoughtSignature"], "sig");
     let result = &request["contents"][2]["parts"][0]["functionResponse"];
-    assert_eq!((&result["name"], &result["response"]["output"]), (&json!("read_file"), &json!("seven")));
+    assert_eq!(
+        (&result["name"], &result["response"]["output"]),
+        (&json!("read_file"), &json!("seven"))
+    );
 }
 
 #[tokio::test]
@@ -155,7 +202,10 @@ async fn ollama() {
     let server = Canned::start([lines(call), lines(json!({ "content": "Seven." }))]).await;
     assert_eq!(server.round_trip("ollama").await, json!(["Seven.", 20, 10, 0, false]));
     let request = server.request(1);
-    assert_eq!((&request["path"], &request["options"]["num_ctx"]), (&json!("/api/chat"), &json!(16384)));
+    assert_eq!(
+        (&request["path"], &request["options"]["num_ctx"]),
+        (&json!("/api/chat"), &json!(16384))
+    );
     assert_eq!(request["messages"][1]["images"], json!([PNG_BASE64]));
     assert_eq!(request["messages"][3]["tool_name"], "read_file");
 }
@@ -180,8 +230,12 @@ async fn two_calls_stay_two_whatever_their_indexes_ids_and_arguments_look_like()
     for number in 0..forms.len() {
         node.ok(&["ask", "go"]).await;
         let messages = server.request(2 * number + 1)["messages"].clone();
-        let (ids, results) = (each(&messages[2]["tool_calls"], "id"), json!([messages[3], messages[4]]));
-        assert_eq!((each(&results, "tool_call_id"), each(&results, "content")), (ids.clone(), json!(["first", "second"])));
+        let (ids, results) =
+            (each(&messages[2]["tool_calls"], "id"), json!([messages[3], messages[4]]));
+        assert_eq!(
+            (each(&results, "tool_call_id"), each(&results, "content")),
+            (ids.clone(), json!(["first", "second"]))
+        );
         assert!(ids[0] != ids[1] && ids[0] != "", "{ids}");
     }
 }
@@ -191,7 +245,8 @@ async fn through_a_peer_reasoning_goes_back_with_its_call_and_half_a_call_never_
     let write = json!([{ "id": "x", "function": { "name": "write_file", "arguments": { "path": "a", "content": "" } } }]);
     let cut = events(json!([{ "choices": [{ "delta": { "tool_calls": write } }] }]));
     let fields = ["reasoning_content", "reasoning"];
-    let whole = fields.map(|field| [deltas(json!([{ field: "think" }, { "tool_calls": write }])), says("Done.")]);
+    let whole = fields
+        .map(|field| [deltas(json!([{ field: "think" }, { "tool_calls": write }])), says("Done.")]);
     let server = Canned::start([cut].into_iter().chain(whole.into_iter().flatten())).await;
     let provider = Node::start("gpu", server.config("openai-compat")).await;
     provider.ok(&["federation", "create", "friends"]).await;
@@ -211,7 +266,8 @@ async fn through_a_peer_reasoning_goes_back_with_its_call_and_half_a_call_never_
 
 #[tokio::test]
 async fn a_busy_server_is_waited_for_and_a_silent_one_times_out_while_others_go_on() {
-    let (server, model) = (Canned::start([busy("0.2"), says("Here.")]).await, ModelServer::start().await);
+    let (server, model) =
+        (Canned::start([busy("0.2"), says("Here.")]).await, ModelServer::start().await);
     let node = Node::start("desk", merged(model.config(), server.config("openai-compat"))).await;
     let output = node.run(&["ask", "go"]).await;
     assert_eq!(text(&output.stdout), "Here.\n");
@@ -227,7 +283,8 @@ async fn a_busy_server_is_waited_for_and_a_silent_one_times_out_while_others_go_
 
 #[tokio::test]
 async fn a_fallback_chain_ends_at_a_peer_unless_the_task_names_its_model() {
-    let (server, model) = (Canned::start([busy("3600"), busy("3600")]).await, ModelServer::start().await);
+    let (server, model) =
+        (Canned::start([busy("3600"), busy("3600")]).await, ModelServer::start().await);
     let (provider, client) = pair(&model).await;
     let down = json!({ "provider": "ollama", "apiBaseUrl": format!("http://127.0.0.1:{}", free_port()), "models": { "m": {} } });
     let models = json!({ "api": server.config("openai-compat")["models"]["api"], "down": down });
@@ -236,13 +293,19 @@ async fn a_fallback_chain_ends_at_a_peer_unless_the_task_names_its_model() {
     client.ok(&["config", "set", "defaults", &defaults.to_string()]).await;
 
     let output = client.run(&["ask", "hello"]).await;
-    assert_holds(&text(&output.stderr), &["falling back to down/m", "falling back to lab/m on gpu", "ran on gpu (lab/m)"]);
+    assert_holds(
+        &text(&output.stderr),
+        &["falling back to down/m", "falling back to lab/m on gpu", "ran on gpu (lab/m)"],
+    );
     client.fails(&["ask", "--model", "api/m", "hello"], "slow down").await;
     client.fails(&["ask", "--model", "fast", "hello"], "cannot be reached").await;
     assert_eq!(books_agree(&client, &provider).await, (COST, 0));
 
     let models = client.json(&["models"]).await;
-    assert_eq!((each(&models, "host"), &models[1]["tiers"]), (json!(["laptop", "laptop", "gpu"]), &json!(["fast"])));
+    assert_eq!(
+        (each(&models, "host"), &models[1]["tiers"]),
+        (json!(["laptop", "laptop", "gpu"]), &json!(["fast"]))
+    );
     client.ok(&["config", "set", "federation.routing", "explicit"]).await;
     client.ok(&["config", "set", "defaults.model", "fast"]).await;
     client.fails(&["ask", "hello"], "federation.routing is explicit").await;
@@ -261,6 +324,9 @@ async fn usage_is_summed_by_what_is_asked_and_outlives_a_restart() {
     assert_eq!(merged(spent.clone(), expected), spent);
     provider.while_stopped(|_| Ok(())).await;
     let by_peer = provider.json(&["usage", "--by", "peer"]).await;
-    assert_eq!((each(&by_peer, "client"), each(&by_peer, "estimated")), (json!([null, "laptop"]), json!([true, false])));
+    assert_eq!(
+        (each(&by_peer, "client"), each(&by_peer, "estimated")),
+        (json!([null, "laptop"]), json!([true, false]))
+    );
     assert_eq!(each(&provider.json(&["usage", "--by", "day,model"]).await, "calls"), json!([3]));
 }

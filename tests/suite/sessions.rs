@@ -11,7 +11,8 @@ use crate::{
 #[tokio::test]
 async fn a_full_context_is_summarised_and_no_call_is_split_from_its_result() {
     let models = json!({ "lab": { "models": { "m": { "contextWindow": 4000, "maxTokens": 100 }, "small": {} } } });
-    let (model, node) = desk(json!({ "models": models, "defaults": { "tiers": { "fast": "lab/small" } } })).await;
+    let (model, node) =
+        desk(json!({ "models": models, "defaults": { "tiers": { "fast": "lab/small" } } })).await;
     node.put("workspace/page", "word ".repeat(200));
     let read = json!(["read_file", { "path": "page" }]);
     for _ in 0..6 {
@@ -39,7 +40,10 @@ async fn a_session_takes_one_turn_at_a_time() {
     let second = tokio::spawn(node.ask(json!({ "text": "next", "session": "s" })));
     until("both are running", async || node.json(&["tasks", "list"]).await[1].is_object()).await;
     model.release();
-    assert_eq!((&first.await.unwrap()["status"], &second.await.unwrap()["status"]), (&json!("done"), &json!("done")));
+    assert_eq!(
+        (&first.await.unwrap()["status"], &second.await.unwrap()["status"]),
+        (&json!("done"), &json!("done"))
+    );
     assert_eq!(model.last_conversation(), ["hold", "first half, second half", "next"]);
 }
 
@@ -49,8 +53,14 @@ async fn sessions_are_listed_shown_exported_and_cleared() {
     for (agent, session) in [("main", "plans/a b"), ("main", "plans"), ("aide", "plans")] {
         node.ok(&["ask", "--agent", agent, "--session", session, "one\u{1b}[2J"]).await;
     }
-    assert_eq!(each(&node.json(&["sessions", "list"]).await, "name"), json!(["plans", "plans", "plans/a b"]));
-    assert_eq!(node.ok(&["sessions", "show", "plans/"]).await, "user:\n  one\\u{1b}[2J\n\nassistant:\n  echo: one\\u{1b}[2J\n");
+    assert_eq!(
+        each(&node.json(&["sessions", "list"]).await, "name"),
+        json!(["plans", "plans", "plans/a b"])
+    );
+    assert_eq!(
+        node.ok(&["sessions", "show", "plans/"]).await,
+        "user:\n  one\\u{1b}[2J\n\nassistant:\n  echo: one\\u{1b}[2J\n"
+    );
     let lines = node.ok(&["sessions", "show", "--jsonl", "plans/a b"]).await;
     let first: Value = serde_json::from_str(lines.lines().next().unwrap()).unwrap();
     assert_eq!(first["content"], "one\u{1b}[2J");
@@ -65,7 +75,10 @@ async fn sessions_are_listed_shown_exported_and_cleared() {
 #[tokio::test]
 async fn chat_renders_markdown_shows_tools_asks_for_approval_and_takes_commands() {
     let models = json!({ "lab": { "models": { "other": {} } } });
-    let (model, node) = desk(json!({ "models": models, "agents": [{ "id": "main" }, { "id": "aide", "name": "Kari" }] })).await;
+    let (model, node) = desk(
+        json!({ "models": models, "agents": [{ "id": "main" }, { "id": "aide", "name": "Kari" }] }),
+    )
+    .await;
     let mut chat = Terminal::run(node.command(&["chat"]));
     for (typed, shown) in [
         ("**loud**", "\u{1b}[1mloud"),
@@ -84,7 +97,8 @@ async fn chat_renders_markdown_shows_tools_asks_for_approval_and_takes_commands(
     }
     assert_holds(&model.last_system_prompt(), &["Kari"]);
     for (verdict, shown) in [("n\r", "the owner denied it"), ("y\r", "42")] {
-        chat.answers("> ", &(calls(json!([[["bash", { "command": "expr 6 \\* 7" }]]])) + "\r")).await;
+        chat.answers("> ", &(calls(json!([[["bash", { "command": "expr 6 \\* 7" }]]])) + "\r"))
+            .await;
         chat.shows("aide → bash").await;
         chat.answers("Run it? [y/N]", verdict).await;
         chat.shows(shown).await;

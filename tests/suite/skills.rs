@@ -25,10 +25,14 @@ async fn the_prompt_holds_summaries_and_use_skill_gives_the_body_and_its_files()
         node.ok(&["ask", "hello"]).await;
         model.last_system_prompt().contains(words)
     };
-    until("the skill is seen", async || prompt_has("invoices (300 tokens): Use for: invoices, …").await).await;
+    until("the skill is seen", async || {
+        prompt_has("invoices (300 tokens): Use for: invoices, …").await
+    })
+    .await;
     assert!(!prompt_has("The way of").await);
     let rates = node.path("skills/invoices/rates.csv").canonicalize().unwrap();
-    let steps = json!([[["use_skill", { "name": "invoices" }]], [["read_file", { "path": rates }]]]);
+    let steps =
+        json!([[["use_skill", { "name": "invoices" }]], [["read_file", { "path": rates }]]]);
     assert_holds(&node.tools(steps).await, &["rates.csv", "The way of invoices.", "vat,25"]);
     for args in [&["ask", "Do the Bill Run."][..], &["ask", "--skill", "invoices", "x"]] {
         node.ok(args).await;
@@ -45,19 +49,30 @@ async fn the_prompt_holds_summaries_and_use_skill_gives_the_body_and_its_files()
 #[tokio::test]
 async fn of_many_skills_the_prompt_lists_the_nearest_within_a_fixed_size() {
     let (model, node) = desk(json!({})).await;
-    (0..500).for_each(|n| node.put_skill(&format!("skill-{n}"), "description: One of very many alike, with a long description"));
+    (0..500).for_each(|n| {
+        node.put_skill(
+            &format!("skill-{n}"),
+            "description: One of very many alike, with a long description",
+        )
+    });
     node.put_skill("zither", "description: Tunes a zither");
     node.ok(&["agent", "reload"]).await;
     node.ok(&["ask", "my zither sounds off"]).await;
     let prompt = model.last_system_prompt();
-    assert!(prompt.len() < 9000 && prompt.contains("- zither: ") && prompt.contains("more; use_skill"), "{prompt}");
+    assert!(
+        prompt.len() < 9000 && prompt.contains("- zither: ") && prompt.contains("more; use_skill"),
+        "{prompt}"
+    );
 }
 
 #[tokio::test]
 async fn skills_install_from_a_folder_or_a_repository_without_their_links() {
     let (_model, node) = desk(json!({})).await;
     for name in ["maps", "tides"] {
-        node.put(&format!("source/all/{name}/SKILL.md"), "\u{feff}---\r\ndescription: Of the sea\r\n---\r\nBody");
+        node.put(
+            &format!("source/all/{name}/SKILL.md"),
+            "\u{feff}---\r\ndescription: Of the sea\r\n---\r\nBody",
+        );
     }
     symlink(node.path("host.key"), node.path("source/all/maps/key")).unwrap();
     let source = node.path("source").display().to_string();
@@ -68,10 +83,20 @@ async fn skills_install_from_a_folder_or_a_repository_without_their_links() {
     if !has("git") {
         return;
     }
-    for args in ["init -q", "add .", "-c user.name=t -c user.email=t@example.test commit -qm skills"] {
-        assert!(Command::new("git").current_dir(&source).args(args.split(' ')).status().unwrap().success());
+    for args in
+        ["init -q", "add .", "-c user.name=t -c user.email=t@example.test commit -qm skills"]
+    {
+        assert!(
+            Command::new("git")
+                .current_dir(&source)
+                .args(args.split(' '))
+                .status()
+                .unwrap()
+                .success()
+        );
     }
     let installed = node.json(&["skills", "install", "--force", &format!("file://{source}")]).await;
     assert_eq!(each(&installed, "name"), json!(["maps", "tides"]));
-    node.fails(&["skills", "install", &format!("file://{source}/nothing")], "git cannot clone it").await;
+    node.fails(&["skills", "install", &format!("file://{source}/nothing")], "git cannot clone it")
+        .await;
 }

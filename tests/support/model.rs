@@ -38,7 +38,8 @@ fn tool_step(messages: &[Value]) -> Option<Value> {
     let steps = match text(&turn[0]).as_str() {
         "repeat" => json!(vec![json!([["read_file", { "path": "missing" }]]); 1000]),
         "ring" => {
-            let next = text(&messages[0]).split_once("next=")?.1.split_whitespace().next()?.to_owned();
+            let next =
+                text(&messages[0]).split_once("next=")?.1.split_whitespace().next()?.to_owned();
             json!([[["mesh_delegate", { "to": next, "task": "ring" }]]])
         }
         prompt => {
@@ -48,7 +49,8 @@ fn tool_step(messages: &[Value]) -> Option<Value> {
     };
     let done = turn.iter().filter(|message| message["role"] == "assistant").count();
     let Some(step) = steps.get(done) else {
-        let results: Vec<_> = turn.iter().filter(|message| message["role"] == "tool").map(text).collect();
+        let results: Vec<_> =
+            turn.iter().filter(|message| message["role"] == "tool").map(text).collect();
         return Some(json!({ "content": results.join("\n") }));
     };
     let call = |(index, call): (usize, &Value)| {
@@ -87,6 +89,11 @@ impl ModelServer {
         let routes = Router::new()
             .route("/v1/chat/completions", post(chat))
             .route("/v1/models", get(async || Json(json!({ "data": [{ "id": "scripted" }] }))))
+            .route(
+                "/api/chat",
+                post(async || json!({ "message": { "content": "hi" }, "done": true }).to_string()),
+            )
+            .route("/api/tags", get(async || Json(json!({ "models": [{ "name": "scripted" }] }))))
             .layer(DefaultBodyLimit::disable())
             .with_state(server.clone());
         let listener = listener.tap_io(|socket| socket.set_nodelay(true).unwrap());
@@ -207,7 +214,8 @@ async fn chat(
     request["authorization"] = json!(key);
     let messages = request["messages"].as_array().unwrap();
     let prompt = messages.last().unwrap()["content"].as_str().unwrap_or("parts").to_owned();
-    let is_summary = messages[0]["content"].as_str().is_some_and(|text| text.starts_with("Summarise"));
+    let is_summary =
+        messages[0]["content"].as_str().is_some_and(|text| text.starts_with("Summarise"));
     let (turns, step) = (messages.len(), tool_step(messages).filter(|_| !is_summary));
     server.seen.lock().requests.push(request);
     let error =

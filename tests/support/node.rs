@@ -92,7 +92,10 @@ impl Node {
     }
 
     pub(crate) fn put_skill(&self, name: &str, head: &str) {
-        self.put(&format!("skills/{name}/SKILL.md"), format!("---\n{head}\n---\nThe way of {name}.\n"));
+        self.put(
+            &format!("skills/{name}/SKILL.md"),
+            format!("---\n{head}\n---\nThe way of {name}.\n"),
+        );
     }
 
     /// The results of the tools that a scripted model calls in `steps`.

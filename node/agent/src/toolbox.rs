@@ -123,7 +123,8 @@ impl<'a> Toolbox<'a> {
         }
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
+    /// Whether the turn has this tool.
+    pub fn has(&self, name: &str) -> bool {
         self.tools.iter().any(|tool| tool.name == name)
     }
 

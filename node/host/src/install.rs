@@ -46,9 +46,9 @@ impl Home {
             };
             match installed {
                 Ok(skill) => done.skills.push(report(&skill)),
-                Err(why) => {
-                    done.problems.push(why.replace(&format!("{}/", staging.path().display()), ""))
-                }
+                Err(why) => done
+                    .problems
+                    .push(why.replace(&format!("{}/clone/", staging.path().display()), "")),
             }
         }
         let missing = names.iter().filter(|name| !found.contains(&name.to_lowercase()));
@@ -66,7 +66,7 @@ impl Home {
     ) -> Result<Skill, String> {
         let (name, from) = (&skill.card.name, file.with_file_name(""));
         let (target, staged) =
-            (self.path().join(SKILLS).join(name), staging.join(format!("+{name}")));
+            (self.path().join(SKILLS).join(name), staging.join(".new").join(name));
         let is_there = target.symlink_metadata().is_ok();
         if is_there && !replace {
             return Err(format!("{name} is already installed; --force replaces it"));
@@ -77,8 +77,11 @@ impl Home {
         copy(&from, &staged).map_err(|error| format!("{name}: {error}"))?;
         Skill::read(&staged.join(file_name))
             .map_err(|_| format!("{name}: its SKILL.md is a link"))?;
-        let set_aside =
-            if is_there { fs::rename(&target, staging.join(format!("-{name}"))) } else { Ok(()) };
+        let set_aside = if is_there {
+            fs::rename(&target, staging.join(format!(".old-{name}")))
+        } else {
+            Ok(())
+        };
         set_aside
             .and_then(|()| fs::rename(&staged, &target))
             .map_err(|error| format!("{name}: {error}"))?;
@@ -96,7 +99,7 @@ fn fetch(source: &str, staging: &Path) -> Result<PathBuf> {
         return Ok(if real.is_file() { real.with_file_name("") } else { real });
     }
     // A skill with no name of its own takes its folder's.
-    let clone = staging.join(path.file_stem().unwrap_or("skill".as_ref()));
+    let clone = staging.join("clone").join(path.file_stem().unwrap_or("skill".as_ref()));
     let mut git = Command::new("git");
     git.args(["-c", "core.symlinks=false", "clone", "--quiet", "--depth=1", "--", source])
         .arg(&clone);

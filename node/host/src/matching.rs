@@ -1,17 +1,25 @@
 //! Whether a message that names nothing clearly needs a skill that only a peer has.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use hansa_agent::skills::{Message, Profile};
+use hansa_federation::Peer;
 use hansa_protocol::{Card, NodeId};
 use parking_lot::Mutex;
 
 use crate::{
     Host,
     api::Ask,
-    local::Local,
+    local::{Local, LocalAgent},
     rank::{Candidate, Want, rank},
 };
+
+const MAX_HINTS: usize = 3;
 
 type Skills = Arc<[(String, Profile)]>;
 
@@ -41,32 +49,69 @@ pub(crate) struct Match {
     pub(crate) candidates: Vec<Candidate>,
 }
 
+/// How the skills that an agent lacks answer to a message.
+struct Scores {
+    peers: Vec<Peer>,
+    /// Best first, and each skill once.
+    skills: Vec<(u32, String)>,
+    /// Whether the first stands out from all others, the agent's own included.
+    is_clear: bool,
+}
+
 impl Host {
-    /// The skill must score higher than every other, here or elsewhere.
     pub(crate) async fn match_skill(&self, ask: &Ask, local: &Local) -> Option<Match> {
         if [&ask.agent, &ask.model, &ask.peer, &ask.skill].iter().any(|named| named.is_some()) {
             return None;
         }
+        let scores = self.score(&ask.text, local.agents.first()?, local).await?;
+        let (_, skill) = scores.skills.first().filter(|_| scores.is_clear)?;
+        let candidates = self.offers_of(skill, &scores.peers);
+        (!candidates.is_empty()).then(|| Match { skill: skill.clone(), candidates })
+    }
+
+    /// For the prompt of an agent that can delegate: where words leave doubt, its model decides.
+    pub(crate) async fn hint_at_skills(
+        &self,
+        text: &str,
+        own: &LocalAgent,
+        local: &Local,
+    ) -> String {
+        let Some(Scores { peers, skills, .. }) = self.score(text, own, local).await else {
+            return String::new();
+        };
+        let hint = |(_, skill): &(u32, String)| {
+            let best = self.offers_of(skill, &peers).into_iter().next()?;
+            let hint = format!("{}@{} has the skill {skill}", best.offer.target.name(), best.name);
+            Some(format!("If it fits the task: {hint:.200?}; mesh_discover tells more.\n"))
+        };
+        skills.iter().take(MAX_HINTS).filter_map(hint).collect()
+    }
+
+    async fn score(&self, text: &str, own: &LocalAgent, local: &Local) -> Option<Scores> {
         let (peers, me) = (self.online_peers(local), self.0.key.id());
         let cards = peers.iter().flat_map(|peer| &peer.card);
         let offered: Vec<_> = cards.map(|card| self.0.profiles.of(card, me)).collect();
         let message =
-            offered.iter().any(|skills| !skills.is_empty()).then(|| Message::new(&ask.text))?;
-        let own = self.library().await.shelf(local.agents.first()?.agent.skills.as_deref());
-        let offered = offered
+            offered.iter().any(|skills| !skills.is_empty()).then(|| Message::new(text))?;
+        let own = self.library().await.shelf(own.agent.skills.as_deref());
+        let scored = offered
             .iter()
             .flat_map(|skills| skills.iter())
-            .filter(|(name, _)| own.find(name).is_none());
-        let scores: Vec<_> =
-            offered.map(|(name, profile)| (profile.score(&message), name)).collect();
-        let (best, skill) = *scores.iter().max()?;
-        let others = scores.iter().filter(|(_, name)| *name != skill).map(|(score, _)| *score);
+            .map(|(name, profile)| (profile.score(&message), name));
+        let lacking = scored.filter(|(score, name)| *score > 0 && own.find(name).is_none());
+        let mut skills: Vec<_> = lacking.map(|(score, name)| (score, name.clone())).collect();
+        skills.sort_by_key(|(score, _)| Reverse(*score));
+        let mut seen = HashSet::new();
+        skills.retain(|(_, name)| seen.insert(name.clone()));
+        let (best, _) = *skills.first()?;
+        let others = skills.iter().skip(1).map(|(score, _)| *score);
         let mut rivals = others.chain(own.iter().map(|skill| skill.profile.score(&message)));
-        if !message.is_clear(best) || rivals.any(|score| score >= best) {
-            return None;
-        }
-        let (want, record) = (Want::Skill(skill.clone()), |peer| self.0.records.of(peer));
-        let candidates = rank(&peers, (me, &want, None), record, Instant::now());
-        (!candidates.is_empty()).then(|| Match { skill: skill.clone(), candidates })
+        let is_clear = message.is_clear(best) && rivals.all(|score| score < best);
+        Some(Scores { peers, skills, is_clear })
+    }
+
+    fn offers_of(&self, skill: &str, peers: &[Peer]) -> Vec<Candidate> {
+        let (want, record) = (Want::Skill(skill.into()), |peer| self.0.records.of(peer));
+        rank(peers, (self.0.key.id(), &want, None), record, Instant::now())
     }
 }

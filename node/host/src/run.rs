@@ -72,11 +72,11 @@ impl Run {
         };
         let workspace = self.workspace(&seat.own);
         let inbox = Path::new("inbox").join(self.folder_name());
-        let can_read = seat.trust > Trust::None && seat.thinking.link.capacity().tools;
+        let has_tools = seat.trust > Trust::None && seat.thinking.link.capacity().tools;
         let prompt = Attachment::prompt(
             &request.text,
             &request.files,
-            (workspace, &inbox, can_read),
+            (workspace, &inbox, has_tools),
             &kit.secrets,
         );
         let shared = self.tree.guest.as_ref().map(|guest| guest.shared.clone()).unwrap_or_default();
@@ -87,13 +87,21 @@ impl Run {
             shared,
         };
         let (library, mesh) = (self.host.library().await, self.mesh_tools(&seat));
+        let toolbox =
+            Toolbox::new((agent, kit, &host.oversight), reach, &library, mesh, caller).await;
+        let mut notes = self.broadcasts_to(&seat.own).await;
+        if has_tools && self.tree.guest.is_none() && toolbox.has("mesh_delegate") {
+            notes.insert_str(
+                0,
+                &self.host.hint_at_skills(&request.text, &seat.own, &self.local).await,
+            );
+        }
         let turn = Turn {
             session: &session,
             prompt: prompt.map_err(Refusal::declined)?,
             skill: request.skill.as_deref(),
-            notes: self.broadcasts_to(&seat.own).await,
-            toolbox: Toolbox::new((agent, kit, &host.oversight), reach, &library, mesh, caller)
-                .await,
+            notes,
+            toolbox,
             model: &Chain::new(self, &agent.id, seat.thinking.clone(), seat.depth == 0),
             summariser: &self.summariser(&seat),
             max_tokens: self.local.values.defaults.max_tokens,

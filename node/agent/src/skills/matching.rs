@@ -13,19 +13,30 @@ const CLEAR: u32 = 2;
 const TRIGGERED: u32 = 100;
 
 /// Words that any description may hold.
-const COMMON: &str = "a about after all also an and any anything are as ask asks at be been best \
-    between but by can could did do does find finds for from get give go has have help how i if in \
-    into is it its just like make me more most my need needs new no not of old on one only or other \
-    our out over please read reads s should skill so some something t than that the their them then \
-    there these they thing this those through time times to too up us use used user users using \
-    want wants was we were what when whenever where which who will with work would you your";
+const COMMON: &str = "a about add adds after all also an and another any anything are as ask asks \
+    at be been best between build builds but by can change changes check checks common could create \
+    creates did different do does file files find finds fix fixes for from get give go has have help \
+    how i if in into is it its just like make me more most my need needs new no not of old on one \
+    only or other our out over own please read reads run runs s set several should skill so some \
+    something t take taken than that the their them then there these they thing this those through \
+    time times to too turn turns up us use used user users using want wants was we were what when \
+    whenever where which who will with work would you your";
 /// Phrases that ask for talk about a subject, and not for work on it.
-const TALK: &str = "a good,advice,difference between,explain,haiku,history of,how do,how does,how to,\
-    idea,ideas,invented,joke,look up,online,poem,recipe,recommend,should i,stand for,story,suggest,\
-    the web,tips,why are,why did,why do,why does,why is";
-/// Openings that do the same, unless the message goes on to something of the user's own.
-const OPENINGS: &str = "draft,tell me,what are,what does,what is,what s,what was,who,why,write";
-const OWN: &str = "my,our,these,this,those,we";
+const TALK: &str = "a good,advice,difference between,do you think,draft a,draft an,explain,haiku,\
+    history of,how do,how does,how to,idea,ideas,invented,joke,look up,online,poem,recommend,\
+    should i,stand for,story,suggest,the web,tips,why are,why did,why do,why does,why is,write a,\
+    write an,write me";
+/// A question is talk too, unless it is a request, or is about something of the user's own.
+const QUESTIONS: &str = "are,do,does,how,is,tell,what,who,why";
+const OWN_OR_REQUEST: &str =
+    "can u,can you,could you,did i,my,our,please,pls,right now,these,this,those,we,would you";
+/// A file's extension stands for its kind.
+const KINDS: [(&str, &str); 4] = [
+    ("audio", "aac flac m4a mp3 ogg opus wav"),
+    ("photo", "arw cr2 cr3 dng heic jpeg jpg nef"),
+    ("spreadsheet", "csv ods tsv xls xlsx"),
+    ("video", "avi mkv mov mp4 webm"),
+];
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
@@ -63,11 +74,17 @@ impl Message {
         let holds = |phrases: &str| {
             phrases.split(',').any(|phrase| spaced.contains(&format!(" {phrase} ")))
         };
-        let opens = OPENINGS.split(',').any(|phrase| spaced.starts_with(&format!(" {phrase} ")));
-        let is_file = |word: &str| word.trim_matches(|c: char| !c.is_alphanumeric()).contains('.');
-        let is_own = holds(OWN) || text.split_whitespace().any(is_file);
-        let is_talk = holds(TALK) || (opens && !is_own);
-        Self { stems: words(&text).map(stem).collect(), is_talk, spaced }
+        let opens = QUESTIONS.split(',').any(|word| spaced.starts_with(&format!(" {word} ")));
+        let is_question = opens || text.split(". ").next().is_some_and(|first| first.contains('?'));
+        let names =
+            text.split_whitespace().map(|word| word.trim_matches(|c: char| !c.is_alphanumeric()));
+        let names_a_file = names
+            .filter_map(|name| name.rsplit_once('.'))
+            .any(|(_, end)| end.contains(char::is_alphabetic));
+        let is_talk = holds(TALK) || (is_question && !holds(OWN_OR_REQUEST) && !names_a_file);
+        let kinds = KINDS.iter().filter(|(_, ends)| holds(&ends.replace(' ', ",")));
+        let stems = words(&text).chain(kinds.map(|(kind, _)| *kind)).map(stem).collect();
+        Self { stems, is_talk, spaced }
     }
 
     /// Whether a score says clearly that the message needs that skill.
@@ -78,7 +95,7 @@ impl Message {
 
 /// The words that point to a skill.
 pub struct Profile {
-    /// The stems of its name and description, with their points.
+    /// The stems of its name, description and keywords, with their points.
     described: BTreeMap<String, u32>,
     keywords: Vec<Vec<String>>,
     triggers: Vec<String>,
@@ -88,7 +105,8 @@ impl Profile {
     /// The words on `card`.
     pub fn of(card: &SkillCard) -> Self {
         let mut described = BTreeMap::new();
-        for sentence in card.description.split(['.', '!', '?', ':']).chain([card.name.as_str()]) {
+        let rest = card.keywords.iter().chain([&card.name]).map(String::as_str);
+        for sentence in card.description.split(['.', '!', '?', ':']).chain(rest) {
             for (position, word) in words(sentence).enumerate() {
                 if !COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word)) {
                     let is_name = position > 0 && word.starts_with(char::is_uppercase);
