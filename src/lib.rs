@@ -15,7 +15,7 @@
 //! This crate is the public interface. The `hansa-*` crates behind it are internal.
 
 pub use hansa_host::{
-    AccountState, Audit, Credits, Error, ErrorKind, Event, Export, Hash, Home, Host, NodeId, Price,
-    Problem, Result, Role, RosterChange, Task, TaskId, TaskReport, TaskStatus, Timestamp, Usage,
-    api, verify_export,
+    AccountState, Audit, Credits, Error, ErrorKind, Event, Export, Hash, Home, Host, MemoryId,
+    NodeId, Price, Problem, Result, Role, RosterChange, Task, TaskId, TaskReport, TaskStatus,
+    Timestamp, Usage, api, verify_export,
 };

@@ -10,7 +10,7 @@ use bincode::{
 };
 use multiaddr::Multiaddr;
 
-use crate::{Hash, NodeId, Price, Signable};
+use crate::{Hash, NodeId, Price, SharedMemory, Signable};
 
 /// What a host offers. A higher `version` replaces a lower one.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -32,6 +32,8 @@ pub struct Card {
     pub slots: u32,
     /// Its shared models and agents.
     pub offers: Vec<Offer>,
+    /// Its shared memory.
+    pub memories: Vec<SharedMemory>,
     /// Where to dial it.
     pub addresses: Vec<Address>,
 }
@@ -64,6 +66,8 @@ pub struct Offer {
     pub with: Vec<NodeId>,
     /// Whether its model can call tools.
     pub tools: bool,
+    /// Whether its model turns text into vectors, in place of answering.
+    pub embeds: bool,
     /// What an agent's owner says that it is good at.
     pub labels: Vec<String>,
     /// An agent's skills.
@@ -86,8 +90,8 @@ pub struct SkillCard {
 impl Offer {
     /// An offer to all members, with no tools, labels or skills.
     pub fn new(target: Target, price: Price, max_tokens: u32, context_window: u32) -> Self {
-        let (with, tools, labels, skills) = Default::default();
-        Self { target, price, max_tokens, context_window, with, tools, labels, skills }
+        let (with, tools, embeds, labels, skills) = Default::default();
+        Self { target, price, max_tokens, context_window, with, tools, embeds, labels, skills }
     }
 
     /// Whether `member` may order it.

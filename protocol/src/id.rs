@@ -66,6 +66,12 @@ identifier!(
     NodeId,
     32
 );
+identifier!(
+    /// A memory entry's id, drawn at random by its author.
+    MemoryId,
+    8
+);
+written_in_hex!(MemoryId, "memory id");
 written_in_hex!(Hash, "hash");
 written_in_hex!(TaskId, "task id");
 

@@ -3,8 +3,8 @@
 use bincode::{Decode, Encode};
 
 use crate::{
-    Address, Card, Charter, Hash, Header, Name, NodeId, Order, Record, Refusal, Signed,
-    SignedEntry, TaskId,
+    Address, Card, Charter, Hash, Header, MemoryAnswer, MemoryAsk, Name, NodeId, Order, Record,
+    Refusal, Signed, SignedEntry, TaskId,
 };
 
 /// All that a stranger may speak: one [`Knock`], one [`Answer`].
@@ -105,6 +105,10 @@ pub enum Message {
     Working,
     /// About the logs of the whole federation.
     Gossip(Gossip),
+    /// A question about shared memory, with a number that its answer repeats.
+    Ask(u64, MemoryAsk),
+    /// Answers an [`Ask`](Self::Ask).
+    Answer(u64, MemoryAnswer),
 }
 
 /// Keeps both copies of an account equal.

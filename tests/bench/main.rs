@@ -1,9 +1,10 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
-//! `cargo bench -- calls`, `failover`, `model`, `crowd`, `million`, `skills` or `kills`.
+//! `cargo bench -- calls`, `failover`, `model`, `crowd`, `million`, `skills`, `memory` or `kills`.
 #![cfg(test)]
 
 mod calls;
 mod crowd;
+mod memory;
 mod million;
 mod skills;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -31,6 +32,9 @@ async fn main() {
     }
     if wanted("skills") {
         skills::run().await;
+    }
+    if wanted("memory") {
+        memory::run().await;
     }
     if wanted("kills") {
         let paid = support::killing::survive(200).await;

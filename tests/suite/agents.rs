@@ -64,6 +64,12 @@ async fn file_tools_stay_in_the_workspace_links_included() {
     assert_eq!(node.tools(json!([[["search_files", { "pattern": "priv" }]]])).await, "(nothing)\n");
     assert_eq!(fs::read_to_string(node.path("outside/note")).unwrap(), "private");
     assert!(!node.path("outside/new").exists());
+
+    node.ok(&["config", "set", "defaults.workspace", ".."]).await;
+    assert_holds(
+        &node.tools(json!([[["list_files", { "path": null }]]])).await,
+        &["holds the host's home"],
+    );
 }
 
 #[tokio::test]
@@ -78,8 +84,8 @@ async fn steps_time_and_output_are_bounded() {
         flood.len() < 300 && flood.contains("bytes left out") && flood.contains("100000"),
         "{flood}"
     );
-    let stuck = json!([[["bash", { "command": "sleep 600 & echo $! > pid; wait" }]]]);
-    assert_holds(&node.tools(stuck.clone()).await, &["defaults.limits.toolSeconds is 1"]);
+    let stuck = json!([[["bash", { "command": "sleep 600 & echo $! > pid; echo so far; wait" }]]]);
+    assert_holds(&node.tools(stuck.clone()).await, &["defaults.limits.toolSeconds is 1", "so far"]);
     let pid = fs::read_to_string(node.path("workspace/pid")).unwrap();
     let is_gone = async || {
         !fs::read(format!("/proc/{}/cmdline", pid.trim())).is_ok_and(|line| !line.is_empty())

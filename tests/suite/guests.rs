@@ -86,6 +86,17 @@ async fn at_safe_commands_work_and_no_tool_sees_the_home_another_peer_or_the_net
         &["theirs: No such file", "Connection refused", "Read-only file system", "\n0"],
     );
     assert!(!model.last_request().to_string().contains("MARKER"));
+
+    provider.put("workspace/open/note", "north");
+    let _socket =
+        std::os::unix::net::UnixListener::bind(provider.path("workspace/open/door")).unwrap();
+    provider.ok(&["share", "folder", provider.path("workspace/open").to_str().unwrap()]).await;
+    let knock = r#"cat - /shared/open/note; perl -MSocket -e 'socket(S, AF_UNIX, SOCK_STREAM, 0)
+                   && connect(S, pack_sockaddr_un("/shared/open/door")) or print $!'"#;
+    assert_eq!(
+        client.tools(json!([[["bash", { "command": knock }]]])).await,
+        "northPermission denied\n"
+    );
 }
 
 #[tokio::test]
@@ -160,4 +171,6 @@ async fn a_peers_agent_stops_at_the_cap() {
     assert!((2..2000 / COST).contains(&(model.calls() as u64)), "{}", model.calls());
     assert_eq!(task["cost_micro"], model.calls() as u64 * COST);
     assert_eq!(books_agree(&client, &provider).await.0, task["cost_micro"]);
+    provider.ok(&["config", "set", "defaults.limits.steps", "2"]).await;
+    client.fails(&["ask", "repeat"], "on the peer, the agent was stopped").await;
 }

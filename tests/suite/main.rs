@@ -18,7 +18,10 @@ mod hostile;
 mod invites;
 mod lifecycle;
 mod mcp;
+#[cfg(feature = "embedded")]
+mod meaning;
 mod membership;
+mod memory;
 mod mesh;
 mod models;
 #[cfg(target_os = "linux")]
@@ -33,6 +36,7 @@ mod recovery;
 mod rogue;
 mod routing;
 mod sessions;
+mod shared_memory;
 mod skill_routing;
 mod skills;
 #[path = "../support/mod.rs"]

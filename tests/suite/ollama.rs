@@ -22,7 +22,7 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
     }
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
     let capacity = Capacity { max_tokens: 0, context_window: 0, tools: false };
-    let caller = Caller { events: tokio::sync::mpsc::channel(1).0, cancel: Default::default() };
+    let caller = Caller::unheard();
     let weights = Embedded::new(MODEL.into(), capacity).fetch(&caller).await.unwrap();
     for file in ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"] {
         fs::copy(weights.join(file), folder.path().join(file)).unwrap();
@@ -62,6 +62,7 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
         "bash",
         "fetch_page",
         "mesh_*",
+        "memory_*",
         "use_skill",
     ];
     let node = Node::start(

@@ -21,11 +21,12 @@ pub(crate) async fn waiting_call(node: &Node) -> Value {
 
 #[tokio::test]
 async fn a_call_runs_only_if_it_is_not_denied_and_someone_approves_it() {
-    let tools = json!({ "deny": ["BASH", "mesh_*"], "approval": ["write_file"] });
+    let tools = json!({ "deny": ["BASH", "mesh_*", "shell"], "approval": ["writeFile"] });
     let (model, node) = desk(json!({ "agents": [{ "id": "main", "tools": tools }] })).await;
     assert_holds(&node.tools(json!([[["bash", { "command": "true" }]]])).await, &["tools.deny"]);
     assert!(!model.last_tools().iter().any(|tool| tool == "bash" || tool.starts_with("mesh")));
 
+    assert_holds(&node.json(&["config", "check"]).await.to_string(), &["no tool is called"]);
     let write = |file: &str| json!([[["write_file", { "path": file, "content": "x" }]]]);
     for (verdict, runs) in [("deny", false), ("approve", true)] {
         let task = tokio::spawn(node.ask(json!({ "text": calls(write(verdict)) })));

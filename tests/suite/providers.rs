@@ -312,6 +312,26 @@ async fn a_fallback_chain_ends_at_a_peer_unless_the_task_names_its_model() {
 }
 
 #[tokio::test]
+async fn embeddings_come_in_each_format_that_has_them() {
+    for (provider, path, reply) in [
+        ("openai", "/embeddings", json!({ "data": [{ "index": 0, "embedding": [0.6, 0.8] }] })),
+        ("ollama", "/api/embed", json!({ "embeddings": [[0.6, 0.8]] })),
+        (
+            "google",
+            "/v1beta/models/m:batchEmbedContents",
+            json!({ "embeddings": [{ "values": [0.6, 0.8] }] }),
+        ),
+    ] {
+        let server = Canned::start([(); 3].map(|()| Json(reply.clone()).into_response())).await;
+        let memory = json!({ "memory": { "embed": { "provider": "api", "model": "m" } } });
+        let node = Node::start("desk", merged(server.config(provider), memory)).await;
+        node.ok(&["memory", "add", "tide"]).await;
+        assert_eq!(node.json(&["memory", "search", "other"]).await[0]["content"], "tide");
+        assert_eq!(server.request(0)["path"], path);
+    }
+}
+
+#[tokio::test]
 async fn usage_is_summed_by_what_is_asked_and_outlives_a_restart() {
     let model = ModelServer::start().await;
     let (mut provider, client) = pair(&model).await;

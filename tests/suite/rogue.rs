@@ -125,6 +125,7 @@ impl Rogue {
             software: "rogue".into(),
             slots: 1,
             offers: vec![offer],
+            memories: vec![],
             addresses: vec![],
         };
         link.send(Message::Card(Verified::sign(card, &self.key).signed().clone())).await;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agents::desk,
+    oversight::waiting_call,
     support::{assert_holds, each, model::calls, until},
     terminal::Terminal,
 };
@@ -104,4 +105,18 @@ async fn chat_renders_markdown_shows_tools_asks_for_approval_and_takes_commands(
         chat.shows(shown).await;
         chat.shows("ran on desk").await;
     }
+
+    // What was typed ahead answers nothing, and a verdict from elsewhere ends the question.
+    let steps =
+        json!([[["read_file", { "path": "word" }]], [["bash", { "command": "touch ran" }]]]);
+    node.put("workspace/word", "hold");
+    chat.answers("> ", &(calls(steps) + "\r")).await;
+    model.holds(1).await;
+    chat.answers("read_file", "yes\r").await;
+    chat.shows("yes").await;
+    model.release();
+    chat.shows("Run it?").await;
+    node.ok(&["deny", waiting_call(&node).await["id"].as_str().unwrap()]).await;
+    chat.shows("the owner denied it").await;
+    assert!(!node.path("workspace/ran").exists());
 }

@@ -10,7 +10,8 @@ use crate::support::{
     node::{Node, text},
 };
 
-const PDF: &str = "description: Merges and splits PDF files\nkeywords: pdf\ntools: bash";
+const PDF: &str =
+    "description: Merges and splits PDF files\nkeywords: pdf, the\ntrigger: please\ntools: bash";
 
 #[tokio::test]
 async fn a_named_or_clearly_needed_skill_takes_the_task_to_its_peer_and_says_so() {
@@ -34,7 +35,7 @@ async fn a_named_or_clearly_needed_skill_takes_the_task_to_its_peer_and_says_so(
     assert_holds(&model.last_system_prompt(), &["The way of pdf."]);
     assert_holds(&said(&["ask", "--session", "s", "thanks"]).await, &["ran on laptop"]);
     assert_eq!(own_model.last_conversation().len(), 5);
-    assert_holds(&said(&["ask", "split the bill"]).await, &["ran on laptop"]);
+    assert_holds(&said(&["ask", "please split the bill"]).await, &["ran on laptop"]);
     assert_holds(&own_model.last_system_prompt(), &["main@gpu has the skill pdf"]);
     assert_holds(
         &said(&["ask", "--skill", "PDF", "x"]).await,

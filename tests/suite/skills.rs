@@ -42,6 +42,9 @@ async fn the_prompt_holds_summaries_and_use_skill_gives_the_body_and_its_files()
 
     node.put_skill("invoices", "description: Changed");
     until("the change is seen", async || prompt_has("invoices: Changed").await).await;
+    fs::rename(node.path("skills"), node.path("old")).unwrap();
+    node.put_skill("invoices", "description: In a new folder");
+    assert!(prompt_has("invoices: In a new folder").await);
     node.ok(&["config", "set", "agents.0.skills", "['base']"]).await;
     assert!(!prompt_has("invoices").await);
 }

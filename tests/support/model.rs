@@ -4,7 +4,12 @@
 //! answer counts 10 tokens in and 5 out, which costs [`COST`] at the default price. A prompt made
 //! by [`calls`] gets tool calls.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Json, Router,
@@ -93,6 +98,7 @@ impl ModelServer {
                 "/api/chat",
                 post(async || json!({ "message": { "content": "hi" }, "done": true }).to_string()),
             )
+            .route("/v1/embeddings", post(embeddings))
             .route("/api/tags", get(async || Json(json!({ "models": [{ "name": "scripted" }] }))))
             .layer(DefaultBodyLimit::disable())
             .with_state(server.clone());
@@ -203,6 +209,25 @@ impl ModelServer {
         }
         drop(out.send("data: [DONE]\n\n".into()).await);
     }
+}
+
+/// Vectors of 384 numbers that follow from the words of each text, and from the model's id.
+async fn embeddings(State(server): State<ModelServer>, Json(request): Json<Value>) -> Json<Value> {
+    let vector = |text: &Value| {
+        let mut sum = vec![0; 384];
+        for word in text.as_str().unwrap().split_whitespace() {
+            let mut hasher = DefaultHasher::new();
+            (&request["model"].as_str(), word).hash(&mut hasher);
+            sum[usize::try_from(hasher.finish() % 384).unwrap()] += 1;
+        }
+        json!({ "embedding": sum })
+    };
+    if request["model"] == "held" {
+        let (out, _open) = mpsc::channel(1);
+        server.hold(&out).await;
+    }
+    let data: Value = request["input"].as_array().unwrap().iter().map(vector).collect();
+    Json(json!({ "data": data, "usage": { "prompt_tokens": 10 } }))
 }
 
 async fn chat(

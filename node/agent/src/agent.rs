@@ -1,9 +1,15 @@
 //! Who an agent is, and how far it may go.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hansa_protocol::Timestamp;
 use serde::Deserialize;
+
+use crate::{holds_home, text::is_named};
+
+const TOOLS: &str = "read_file write_file edit_file list_files search_files bash fetch_page search_web \
+    use_skill mesh_discover mesh_delegate mesh_broadcast memory_store memory_search memory_recall \
+    memory_forget";
 
 /// Who answers.
 #[derive(Clone, Debug)]
@@ -59,6 +65,23 @@ pub struct Limits {
 }
 
 impl Agent {
+    /// What in its settings cannot be what the owner meant.
+    pub fn faults(&self, home: &Path) -> Vec<String> {
+        let is_known = |rule: &&String| {
+            is_named(rule, "mcp*") || TOOLS.split(' ').any(|tool| is_named(tool, rule))
+        };
+        let unknown =
+            self.deny.iter().chain(self.approval.iter().flatten()).filter(|rule| !is_known(rule));
+        let wide = holds_home(&self.workspace, home)
+            .then(|| "its workspace holds the host's home, so its file tools are refused".into());
+        unknown
+            .map(|rule| {
+                format!("no tool is called {rule:?}; there are {TOOLS}, and mcp__SERVER__TOOL")
+            })
+            .chain(wide)
+            .collect()
+    }
+
     /// The start of its system prompt. It holds the day but not the time, so that servers can
     /// cache it.
     pub(crate) fn introduction(&self, now: Timestamp) -> String {

@@ -100,11 +100,11 @@ impl Attachment {
         Ok(message)
     }
 
-    /// The same file without secrets, if it is text.
+    /// The same file without secrets.
     pub fn redacted(self, secrets: &Redactor) -> Self {
-        match self.content().ok().and_then(|content| String::from_utf8(content).ok()) {
-            Some(text) => Self::new(self.name, secrets.redact(text).as_bytes()),
-            None => self,
+        match self.content() {
+            Ok(content) => Self::new(self.name, &secrets.redact_bytes(&content)),
+            Err(_) => self,
         }
     }
 

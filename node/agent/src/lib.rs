@@ -1,9 +1,10 @@
-//! Agents: their turns, tools, skills and sessions. An agent thinks on whatever
+//! Agents: their turns, tools, skills, sessions and memory. An agent thinks on whatever
 //! [`Model`](hansa_models::Model) it is handed, and knows nothing of peers.
 
 mod agent;
 mod attachment;
 mod context;
+pub mod memory;
 mod oversight;
 mod secrets;
 mod sessions;
@@ -13,6 +14,7 @@ mod tool;
 mod toolbox;
 mod tools;
 mod turn;
+mod words;
 
 pub use agent::{Agent, Limits, Persona};
 pub use attachment::{Attachment, OutputFolder};
@@ -23,7 +25,7 @@ pub use sessions::{
 };
 pub use tool::{Manner, Tool, Trust};
 pub use toolbox::{Kit, Reach, Toolbox};
-pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox};
+pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};
 pub use turn::{Answer, Turn};
 
 fn now() -> hansa_protocol::Timestamp {

@@ -2,7 +2,10 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-/// The secrets of a host. It finds them as they are written, and not encoded or cut up.
+const MASK: &str = "[secret]";
+
+/// The secrets of a host. It finds them as they are written, line by line, and within JSON text;
+/// not in any other encoding.
 #[derive(Clone, Default)]
 pub struct Redactor(Arc<[String]>);
 
@@ -12,18 +15,48 @@ impl Redactor {
 
     /// Looks for each of `secrets` that is long enough to tell apart.
     pub fn new(secrets: impl IntoIterator<Item = String>) -> Self {
-        let trimmed = secrets.into_iter().map(|secret| secret.trim().to_owned());
-        let mut secrets: Vec<_> = trimmed.filter(|secret| secret.len() >= Self::SHORTEST).collect();
+        let forms = secrets.into_iter().flat_map(|secret| {
+            let lines = secret.lines().chain([secret.as_str()]).map(str::trim);
+            let quoted =
+                |line: &str| serde_json::json!(line).to_string().trim_matches('"').to_owned();
+            lines.flat_map(|line| [line.to_owned(), quoted(line)]).collect::<Vec<_>>()
+        });
+        let mut forms: Vec<_> = forms.filter(|form| form.len() >= Self::SHORTEST).collect();
         // One secret may hold another.
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        Self(secrets.into())
+        forms.sort_by(|a, b| (Reverse(a.len()), a).cmp(&(Reverse(b.len()), b)));
+        forms.dedup();
+        Self(forms.into())
     }
 
     /// `text`, with `[secret]` for each secret.
     pub fn redact(&self, text: impl Into<String>) -> String {
         self.0.iter().fold(text.into(), |text, secret| match text.contains(secret) {
-            true => text.replace(secret, "[secret]"),
+            true => text.replace(secret, MASK),
             false => text,
         })
+    }
+
+    /// The same for a file, of which only parts may be text.
+    pub(crate) fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+        let chunks = bytes
+            .utf8_chunks()
+            .map(|chunk| [self.redact(chunk.valid()).as_bytes(), chunk.invalid()].concat());
+        chunks.flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_found_by_the_line_within_json_and_among_other_bytes() {
+        let secrets =
+            Redactor::new(["first line\nsecond line", "say \"when\" now", "short"].map(Into::into));
+        assert_eq!(
+            secrets.redact(r#"2: second line {"a":"say \"when\" now"} short"#),
+            r#"2: [secret] {"a":"[secret]"} short"#
+        );
+        assert_eq!(secrets.redact_bytes(b"\xfffirst line\xfe"), b"\xff[secret]\xfe");
     }
 }

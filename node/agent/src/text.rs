@@ -19,8 +19,11 @@ pub(crate) fn one_line(text: &str, chars: usize) -> String {
     line.chars().take(chars.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// Whether `name` is `pattern`, or starts as a `pattern` that ends in `*` does.
+/// Whether `name` is `pattern`, or starts as a `pattern` that ends in `*` does. Letter case and
+/// punctuation do not count, so that a rule is not missed for its spelling.
 pub(crate) fn is_named(name: &str, pattern: &str) -> bool {
-    let (name, pattern) = (name.to_lowercase(), pattern.trim().to_lowercase());
+    let fold =
+        |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '*', "");
+    let (name, pattern) = (fold(name), fold(pattern));
     pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }

@@ -49,6 +49,8 @@ pub enum Manner {
     Reads,
     /// It runs alone, in the order asked.
     Changes,
+    /// The same, but it is cancelled and then awaited, so that it can say how far it came.
+    Runs,
     /// It runs beside its like, for as long as the turn may last. It is cancelled and then
     /// awaited, never dropped, so that it can call off what it ordered.
     Delegates,

@@ -161,8 +161,9 @@ impl<'a> Toolbox<'a> {
     ) -> Vec<String> {
         let manner =
             |call: &ToolCall| self.find(&call.name).map_or(Manner::Reads, |tool| tool.manner);
-        let together =
-            |a: &ToolCall, b: &ToolCall| manner(a) == manner(b) && manner(a) != Manner::Changes;
+        let together = |a: &ToolCall, b: &ToolCall| {
+            manner(a) == manner(b) && matches!(manner(a), Manner::Reads | Manner::Delegates)
+        };
         let mut results = Vec::new();
         for group in calls.chunk_by(together).collect::<Vec<_>>() {
             let running: Vec<_> =
@@ -247,6 +248,9 @@ impl<'a> Toolbox<'a> {
             }
             _ => (left, format!("seconds is {seconds}")),
         };
+        if patience.is_zero() {
+            return Err(format!("it did not run, because defaults.limits.{limit}"));
+        }
         let own = caller.child();
         let mut running = tool.run(call.arguments.clone(), own.clone());
         let ended = caller.cancel.run_until_cancelled(tokio::time::timeout(patience, &mut running));
@@ -256,10 +260,12 @@ impl<'a> Toolbox<'a> {
             None => "the task was cancelled".into(),
         };
         own.cancel.cancel();
-        if tool.manner == Manner::Delegates {
-            drop(running.await);
+        match tool.manner {
+            Manner::Delegates | Manner::Runs => {
+                Err(format!("{why}\n{}", running.await.unwrap_or_else(|so_far| so_far)))
+            }
+            _ => Err(why),
         }
-        Err(why)
     }
 }
 

@@ -38,7 +38,14 @@ pub(crate) async fn models(cx: &Context) -> Result<()> {
         let [context, answer] = [model.context_window, model.max_tokens]
             .map(|tokens| tokens.map(|tokens| tokens.to_string()).unwrap_or_default());
         let price = model.price.map_or("local".into(), |price| price.to_string());
-        let tools = if model.tools { "yes" } else { "no" }.into();
+        let tools = if model.embedding {
+            "(embeds)"
+        } else if model.tools {
+            "yes"
+        } else {
+            "no"
+        }
+        .into();
         [
             model.name.clone(),
             model.host.clone(),

@@ -131,7 +131,13 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result
             Some(Event::Finished(report)) => return screen.clear().map(|()| *report),
             Some(Event::Approval { id, tool, arguments }) => {
                 screen.clear()?;
-                approve(client, &id, &term::one_line(&format!("{tool} {arguments}"))).await;
+                oversight::prompt(
+                    client,
+                    &id,
+                    &term::one_line(&format!("{tool} {arguments}")),
+                    interrupts.recv(),
+                )
+                .await?;
             }
             Some(event) => screen.show(event)?,
             None => {
@@ -142,16 +148,5 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result
                 );
             }
         }
-    }
-}
-
-async fn approve(client: &Client, id: &str, call: &str) {
-    term::warn(&format!("this needs your approval: {call}"));
-    if !term::is_interactive() {
-        return term::hint(&format!("run `hansa approve {id}` or `hansa deny {id}`"));
-    }
-    let approved = term::confirm("Run it?").unwrap_or(false);
-    if oversight::verdict(client, id, approved).await.is_err() {
-        term::hint("it was no longer waiting");
     }
 }

@@ -24,7 +24,8 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         setup::offer(cx).await?;
     }
     to.session.get_or_insert_with(|| DEFAULT_SESSION.into());
-    let mut chat = Chat { to, usage: Default::default(), cost: Default::default() };
+    let mut chat =
+        Chat { to, usage: Default::default(), cost: Default::default(), has_commands: false };
     let interactive = term::is_interactive();
     if interactive {
         term::hint(&format!(
@@ -63,7 +64,7 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         };
         match done {
             Ok(()) => {}
-            Err(error) if is_hopeless(&error) => return Err(error),
+            Err(error) if is_hopeless(&error, &chat) => return Err(error),
             Err(error) => {
                 if !error.is::<Reported>() {
                     term::error(&format!("{error:#}"));
@@ -92,8 +93,8 @@ async fn take_turn(
     Ok(report.error.is_none().then_some(()).ok_or(Reported)?)
 }
 
-/// Whether every later turn would fail in the same way.
-fn is_hopeless(error: &anyhow::Error) -> bool {
+/// Whether every later turn would fail in the same way. A slash command's mistake can be undone.
+fn is_hopeless(error: &anyhow::Error, chat: &Chat) -> bool {
     let kind = error.downcast_ref::<hansa_host::Error>().map(hansa_host::Error::kind);
-    kind == Some(ErrorKind::NotFound) || error.is::<io::Error>()
+    (kind == Some(ErrorKind::NotFound) && !chat.has_commands) || error.is::<io::Error>()
 }

@@ -78,7 +78,7 @@ impl Client {
     }
 }
 
-async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+pub(crate) async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     send(request).await?.json().await.context("the host's reply cannot be read")
 }
 

@@ -15,6 +15,8 @@ mod inspect;
 mod ledger;
 mod markdown;
 mod members;
+mod memory;
+mod notes;
 mod oversight;
 mod peers;
 mod screen;
@@ -109,6 +111,7 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
                 .await
         }
         Command::Agents(command) => dispatch_agents(cx, command).await,
+        Command::Memory(command) => memory::run(cx, command).await,
         Command::Reload => agents::reload(cx).await,
         Command::Tasks(tasks) => inspect::tasks(cx, tasks).await,
         Command::Federation(Federation::Create { name, allowance }) => {

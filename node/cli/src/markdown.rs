@@ -106,12 +106,18 @@ fn inline(text: &str, base: Style) -> String {
     // Between two words, the parser sees no block in it and keeps the spaces at its ends.
     let padded = format!("x {text} x");
     let (mut parts, mut styles, mut links) = (Vec::new(), vec![base], Vec::new());
-    for event in Parser::new(&padded) {
+    for (event, range) in Parser::new(&padded).into_offset_iter() {
+        // A single mark stays, since `*.o *.a` may be a command.
+        let mark = || padded.get(range.start..=range.start).unwrap_or_default().to_owned();
         let style = styles.last().copied().unwrap_or(base);
         match event {
             Event::Start(Tag::Strong) => styles.push(style.bold()),
-            Event::Start(Tag::Emphasis) => styles.push(style.italic()),
-            Event::End(TagEnd::Strong | TagEnd::Emphasis) => drop(styles.pop()),
+            Event::Start(Tag::Emphasis) => {
+                parts.push((style, mark()));
+                styles.push(style.italic());
+            }
+            Event::End(TagEnd::Emphasis) => parts.extend(styles.pop().map(|_| (base, mark()))),
+            Event::End(TagEnd::Strong) => drop(styles.pop()),
             Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
                 links.push(dest_url)
             }
@@ -135,12 +141,11 @@ fn inline(text: &str, base: Style) -> String {
 mod tests {
     use super::*;
 
-    const ANSWER: &str = "## Plan\r\n- a **bold** and `a*b`, 2 * 3, [docs](http://x.test)\n```sh\n# rm *\n```\n*&#27;[2J*\n";
+    const ANSWER: &str = "## Plan\r\n- a **bold** and `a*b`, 2 * 3, [docs](http://x.test)\n```sh\n# rm *\n```\n*a&#27;[2J*\n";
 
     #[test]
     fn it_reads_the_same_however_it_is_cut_up_and_no_escape_gets_through() {
-        let plain =
-            "Plan\n• a bold and a*b, 2 * 3, docs (http://x.test)\n```sh\n# rm *\n```\n\\u{1b}[2J\n";
+        let plain = "Plan\n• a bold and a*b, 2 * 3, docs (http://x.test)\n```sh\n# rm *\n```\n*a\\u{1b}[2J*\n";
         for size in 1..=ANSWER.len() {
             let (mut markdown, pieces) = (Markdown::default(), ANSWER.as_bytes().chunks(size));
             let shown: String =

@@ -1,5 +1,7 @@
 //! `approvals`, `approve`, `deny`, `audit`, `pause`, `resume` and `trust`.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use hansa_gateway::Trusting;
 use hansa_host::api::{Approval, AuditEntry, Cause, Status, Trust, TrustReport};
@@ -33,8 +35,40 @@ pub(crate) async fn approvals(cx: &Context) -> Result<()> {
     })
 }
 
-pub(crate) async fn verdict(client: &Client, id: &str, approved: bool) -> Result<Approval> {
+async fn verdict(client: &Client, id: &str, approved: bool) -> Result<Approval> {
     client.post(&["approvals", id, if approved { "approve" } else { "deny" }], &()).await
+}
+
+/// Shows a call that waits, and in a terminal asks, until it is decided here or elsewhere.
+pub(crate) async fn prompt(
+    client: &Client,
+    id: &str,
+    call: &str,
+    interrupt: impl Future,
+) -> Result<()> {
+    term::warn(&format!("this needs your approval: {call}"));
+    if !term::is_interactive() {
+        term::hint(&format!("run `hansa approve {id}` or `hansa deny {id}`"));
+        return Ok(());
+    }
+    let decided = async {
+        while client
+            .get::<Vec<Approval>>(&["approvals"])
+            .await
+            .is_ok_and(|all| all.iter().any(|call| call.id == id))
+        {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    };
+    let approved = tokio::select! {
+        answer = term::confirm_afresh("Run it?") => Some(answer?),
+        _ = interrupt => Some(false),
+        () = decided => None,
+    };
+    if approved.is_none() || verdict(client, id, approved == Some(true)).await.is_err() {
+        term::hint("\nit is no longer waiting: it was decided elsewhere, or its time ran out");
+    }
+    Ok(())
 }
 
 pub(crate) async fn decide(cx: &Context, id: &str, approved: bool) -> Result<()> {

@@ -49,7 +49,7 @@ fn row(peer: &PeerReport) -> [String; 8] {
     let mut skills = peer.offers.iter().filter(|offer| !peer.prices.contains_key(*offer)).cloned();
     let mut offers: Vec<_> = offers.chain(skills.by_ref().take(SKILLS_SHOWN)).collect();
     offers.extend(
-        Some(skills.count()).filter(|more| *more > 0).map(|more| format!("and {more} more skills")),
+        Some(skills.count()).filter(|more| *more > 0).map(|more| format!("and {more} more")),
     );
     let link = peer.link.as_ref();
     [
@@ -83,6 +83,7 @@ fn offer(kind: Shared, name: &str) -> Result<String> {
     Ok(match kind {
         Shared::Model => format!("model:{name}"),
         Shared::Agent => format!("agent:{name}"),
+        Shared::Memory => format!("memory:{name}"),
         Shared::Folder => {
             // One that is gone can still be unshared.
             let path = std::fs::canonicalize(name).or_else(|_| std::path::absolute(name))?;

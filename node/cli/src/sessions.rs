@@ -27,8 +27,9 @@ pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
         }
         Sessions::Show { which, .. } | Sessions::Export(which) => export(cx, &which).await,
         Sessions::Clear(which) => {
-            let cleared = client::send(client.request(Method::DELETE, &["session"])?.query(&which));
-            cx.report(&cleared.await?.json::<Value>().await?, |_| "cleared".into())
+            let cleared =
+                client::reply::<Value>(client.request(Method::DELETE, &["session"])?.query(&which));
+            cx.report(&cleared.await?, |_| "cleared".into())
         }
     }
 }

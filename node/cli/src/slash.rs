@@ -24,6 +24,7 @@ pub(crate) struct Chat {
     pub(crate) to: Destination,
     pub(crate) usage: Usage,
     pub(crate) cost: Credits,
+    pub(crate) has_commands: bool,
 }
 
 /// A command and its argument. A line that starts with a path, such as `/etc/hosts`, is none.
@@ -35,6 +36,7 @@ pub(crate) fn parse(line: &str) -> Option<(String, &str)> {
 
 impl Chat {
     pub(crate) async fn obey(&mut self, cx: &Context, word: &str, argument: &str) -> Result<()> {
+        self.has_commands = true;
         match (word, argument) {
             ("model", "") => return agents::models(cx).await,
             ("agent", "") => return agents::list(cx).await,
@@ -80,7 +82,7 @@ async fn known_model(cx: &Context, name: &str) -> Result<String> {
     let models: Vec<ModelReport> = cx.client()?.get(&["models"]).await?;
     let mut names = models.iter().flat_map(|model| model.tiers.iter().chain([&model.name]));
     ensure!(
-        names.any(|known| known == without_peer(name)),
+        name.starts_with('@') || names.any(|known| known == without_peer(name)),
         "there is no model {name} now; /model lists them"
     );
     Ok(name.into())

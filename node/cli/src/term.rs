@@ -7,6 +7,10 @@ use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
 use comfy_table::{Table, presets};
 use hansa_host::{Credits, Timestamp, Usage};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    termios::{QueueSelector, tcflush},
+};
 use serde::Serialize;
 
 const MAX_INPUT_BYTES: u64 = 8 << 20;
@@ -95,7 +99,26 @@ pub(crate) fn prompt(question: &str) -> Result<String> {
 
 /// Asks a question whose answer is no unless it is yes.
 pub(crate) fn confirm(question: &str) -> Result<bool> {
-    Ok(matches!(prompt(&format!("{question} [y/N]"))?.to_lowercase().as_str(), "y" | "yes"))
+    Ok(is_yes(&prompt(&format!("{question} [y/N]"))?))
+}
+
+/// The same, where what was typed before the question must not answer it. It can be dropped.
+pub(crate) async fn confirm_afresh(question: &str) -> Result<bool> {
+    tcflush(io::stdin(), QueueSelector::IFlush)?;
+    write!(io::stderr(), "{question} [y/N] ")?;
+    // A thread that was left waiting for the line would take the next one that is typed.
+    while !poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&Timespec::default()))
+        .is_ok_and(|ready| ready > 0)
+    {
+        tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+    }
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(is_yes(&answer))
+}
+
+fn is_yes(answer: &str) -> bool {
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 /// The words of an argument, or standard input for `-`.

@@ -4,7 +4,9 @@ use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use hansa_discovery::Source;
 use hansa_ledger::Tables;
-use hansa_protocol::{Charter, Credits, Hash, HostKey, NodeId, Role, Roster, Sealer, TaskId};
+use hansa_protocol::{
+    Charter, Credits, Hash, HostKey, MemoryAnswer, MemoryAsk, NodeId, Role, Roster, Sealer, TaskId,
+};
 use hansa_store::{Database, StoreError};
 use rusqlite::Connection;
 use tokio::sync::{Mutex, oneshot, watch};
@@ -55,7 +57,8 @@ impl Federation {
         let (charter, sealer) =
             (membership.0.charter().clone(), Sealer::new(&key, "hansa/results"));
         let books = Books { db: db.clone(), key: key.clone(), charter, sealer };
-        let node = Arc::new(Node::new(key, db, PeerBook::open(peer_book)?, membership));
+        let node =
+            Arc::new(Node::new(key, db, PeerBook::open(peer_book)?, worker.clone(), membership));
         node.publish_terms(&terms);
         let (desk, handle) = Desk::open(books.clone(), Arc::new(terms), worker).await?;
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
@@ -200,6 +203,11 @@ impl Federation {
     /// Follows an order that was placed before a restart, from the start of its result.
     pub async fn resume(&self, provider: NodeId, task: TaskId) -> Delegation {
         Delegation::follow(self.desk.clone(), provider, task, Input::Watch(provider, task)).await
+    }
+
+    /// Asks a member about its shared memory. `None` means that it has no link, or has lost it.
+    pub async fn ask(&self, member: NodeId, ask: MemoryAsk) -> Option<MemoryAnswer> {
+        self.node.calls.ask(member, ask).await
     }
 
     /// The balance and the state of each account.

@@ -4,7 +4,7 @@ use std::{collections::HashMap, panic::AssertUnwindSafe, sync::Arc};
 
 use async_trait::async_trait;
 use futures::FutureExt;
-use hansa_protocol::{Event, NodeId, Refusal, TaskId};
+use hansa_protocol::{Event, MemoryAnswer, MemoryAsk, NodeId, Refusal, TaskId};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,9 @@ pub trait Worker: Send + Sync + 'static {
         events: mpsc::Sender<Event>,
         cancel: CancellationToken,
     ) -> Result<Served, Refusal>;
+
+    /// Answers a member's question about shared memory. Each member asks one at a time.
+    async fn answer(&self, member: NodeId, ask: MemoryAsk) -> MemoryAnswer;
 }
 
 pub(crate) struct Jobs {

@@ -4,6 +4,7 @@
 //! supplies.
 
 mod admin;
+mod calls;
 mod delegation;
 mod desk;
 mod directory;

@@ -13,7 +13,8 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    FederationError, Terms,
+    FederationError, Terms, Worker,
+    calls::Calls,
     directory::Directory,
     now,
     peer_book::PeerBook,
@@ -52,6 +53,8 @@ pub(crate) struct Node {
     pub(crate) book: PeerBook,
     pub(crate) inviter: Option<Inviter>,
     pub(crate) members: Members,
+    pub(crate) worker: Arc<dyn Worker>,
+    pub(crate) calls: Calls,
     pub(crate) directory: Mutex<Directory>,
     /// Fires when the roster, a card or a member's presence changes.
     pub(crate) changed: watch::Sender<()>,
@@ -67,6 +70,7 @@ impl Node {
         key: HostKey,
         db: Database,
         book: PeerBook,
+        worker: Arc<dyn Worker>,
         (roster, inviter): (Roster, Option<Inviter>),
     ) -> Self {
         let members = Members::default();
@@ -80,6 +84,7 @@ impl Node {
             software: env!("CARGO_PKG_VERSION").into(),
             slots: 0,
             offers: Vec::new(),
+            memories: Vec::new(),
             addresses: Vec::new(),
         };
         let mut directory = Directory::new(roster);
@@ -97,6 +102,8 @@ impl Node {
             book,
             inviter,
             members,
+            worker,
+            calls: Calls::default(),
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
             bulletins: broadcast::Sender::new(BULLETIN_QUEUE),
@@ -172,7 +179,8 @@ impl Node {
     }
 
     pub(crate) fn publish_terms(&self, terms: &Terms) {
-        self.publish(|card| (card.offers, card.slots) = (terms.offers.clone(), terms.slots));
+        let Terms { offers, memories, slots, .. } = terms.clone();
+        self.publish(|card| (card.offers, card.memories, card.slots) = (offers, memories, slots));
     }
 
     pub(crate) fn publish_addresses(&self, addresses: Vec<Multiaddr>) {

@@ -3,6 +3,7 @@
 mod agents;
 mod books;
 mod guard;
+mod memory;
 mod reply;
 mod routes;
 mod server;
@@ -10,6 +11,7 @@ mod tasks;
 
 pub use agents::Trusting;
 pub use books::{AccountChange, Changed};
+pub use memory::{Following, Importing};
 pub use routes::{
     Founded, Founding, GatewayStatus, Inviting, Joining, MemberChange, Rejoining, Reloaded,
 };

@@ -16,13 +16,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    agents, books, guard,
+    agents, books, guard, memory,
     reply::{Body, Failure, Options, Reply, Which, finish},
     server::{App, Shared},
     tasks,
 };
 
-const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_BODY_BYTES: usize = 64 << 20;
 
 pub(crate) fn all(shared: Arc<Shared>) -> Router {
     Router::new()
@@ -32,6 +32,7 @@ pub(crate) fn all(shared: Arc<Shared>) -> Router {
         .route("/api/doctor", get(doctor))
         .merge(tasks::routes())
         .merge(agents::routes())
+        .merge(memory::routes())
         .merge(books::routes())
         .route("/api/federation", post(create))
         .route("/api/federation/join", post(join))

@@ -56,6 +56,7 @@ impl Host {
                 context_window: capacity.map(|capacity| capacity.context_window),
                 max_tokens: capacity.map(|capacity| capacity.max_tokens),
                 tools: capacity.is_some_and(|capacity| capacity.tools),
+                embedding: local.models.embeds(name),
                 tiers: tiers(&[name]),
                 problem: model.as_ref().err().cloned(),
             });
@@ -71,6 +72,7 @@ impl Host {
                     context_window: Some(offer.context_window),
                     max_tokens: Some(offer.max_tokens),
                     tools: offer.tools,
+                    embedding: offer.embeds,
                     tiers: tiers(&[name, &format!("{name}@{}", peer.name)]),
                     problem: None,
                 });

@@ -51,6 +51,7 @@ impl<'a> Chain<'a> {
         let (name, model) = match link {
             Link::Here(name, model) => (name, model),
             Link::Peers(candidates) => {
+                tree.bill().readers.extend(candidates.iter().map(|candidate| candidate.peer));
                 let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;
                 let remote = self.run.remote(self.agent, self.is_main_line)?;
                 return Ok(remote.order(candidates, (bytes, request.max_tokens), caller).await?.0);
@@ -100,7 +101,13 @@ impl<'a> Chain<'a> {
                 return Err(failed(&failures, refusal));
             }
             failures.push(refusal.reason.clone());
-            let link = match host.next_link(&mut fallback, local, tree.guest.is_none()).await {
+            let holds_memory = tree.bill().has_recalled && !local.values.memory.to_peer_models;
+            let stays = match &tree.guest {
+                Some(_) => Some("a peer's task is never passed on"),
+                None => holds_memory
+                    .then_some("the task has read memory, and memory.toPeerModels is false"),
+            };
+            let link = match host.next_link(&mut fallback, local, stays).await {
                 Ok(link) => link,
                 Err(skipped) => {
                     return Err(Refusal::new(

@@ -144,6 +144,11 @@ impl Host {
         checks.extend(
             self.is_paused().then(|| warning("host", "it is paused", "run `hansa resume`")),
         );
+        let embedding = self.memory_status().await.ok().and_then(|memory| memory.problem);
+        checks.extend(
+            embedding
+                .map(|why| warning("memory", why, "check memory.embed; words are still searched")),
+        );
         let peers = self.0.federation.get().map(|federation| federation.peers());
         checks.extend(check_agents(&local, &peers.unwrap_or_default()));
         let Some(federation) = self.0.federation.get() else {

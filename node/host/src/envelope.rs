@@ -1,5 +1,6 @@
 //! What travels within an order and its result. The exchange sees only bytes and text.
 
+use data_encoding::BASE64;
 use hansa_agent::Attachment;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -29,12 +30,15 @@ pub(crate) struct Trailer {
     /// What an agent wrote to its output folder.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) files: Vec<Attachment>,
+    /// The limit that stopped an agent before it had finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) stopped: Option<String>,
 }
 
 impl Trailer {
     /// The end of a result, unless there is nothing to add to its text.
     pub(crate) fn encode(&self) -> Option<String> {
-        let is_empty = self.message.is_empty() && self.files.is_empty();
+        let is_empty = self.message.is_empty() && self.files.is_empty() && self.stopped.is_none();
         (!is_empty).then(|| format!("{MARK}{}", serde_json::json!(self)))
     }
 
@@ -44,5 +48,31 @@ impl Trailer {
         let trailer = serde_json::from_str(json).unwrap_or_default();
         result.truncate(text.len());
         trailer
+    }
+}
+
+/// The request in an order for an embedding model. The result is a line of base64 for each text:
+/// its vector, as little-endian 32-bit floats.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct EmbedRequest {
+    pub(crate) input: Vec<String>,
+}
+
+impl EmbedRequest {
+    pub(crate) const MAX_TEXTS: usize = 64;
+
+    pub(crate) fn result(vectors: &[Vec<f32>]) -> String {
+        let bytes = |vector: &Vec<f32>| {
+            vector.iter().flat_map(|part| part.to_le_bytes()).collect::<Vec<_>>()
+        };
+        vectors.iter().map(|vector| BASE64.encode(&bytes(vector)) + "\n").collect()
+    }
+
+    /// A line that is not base64 gives an empty vector.
+    pub(crate) fn vectors(result: &str) -> Vec<Vec<f32>> {
+        let lines = result.lines().map(|line| BASE64.decode(line.as_bytes()).unwrap_or_default());
+        lines
+            .map(|bytes| bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect())
+            .collect()
     }
 }

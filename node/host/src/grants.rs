@@ -1,6 +1,6 @@
 //! What each peer's tasks may touch: its trust level, and the folders that are shared with it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hansa_agent::{SessionKey, Trust};
 use hansa_protocol::{Hash, NodeId, codec};
@@ -8,7 +8,7 @@ use hansa_store::{Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension};
 use tokio::sync::watch;
 
-use crate::{Home, Host, Result, api::TrustReport, shares};
+use crate::{Home, Host, Result, api::TrustReport, home::FOLDERS, shares};
 
 pub(crate) const SCHEMA: Schema = Schema {
     name: "trust",
@@ -27,6 +27,25 @@ fn level(db: &Connection, peer: NodeId) -> Result<Option<Trust>, StoreError> {
 }
 
 impl Home {
+    /// Of the home, only its workspace and its skills can be shared: the rest holds the key.
+    pub(crate) fn check_shareable(&self, folder: &Path) -> Result<(), String> {
+        let real = |path: &Path| {
+            path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
+        };
+        let (found, home) = (real(folder)?, real(self.path())?);
+        let is_open = FOLDERS.iter().any(|name| found.starts_with(home.join(name)));
+        let fault = if !found.is_dir() {
+            "is not a folder"
+        } else if found != folder {
+            "is a link; share the folder that it leads to"
+        } else if home.starts_with(&found) || (found.starts_with(&home) && !is_open) {
+            "would show the host's home, which holds its key and its secrets"
+        } else {
+            return Ok(());
+        };
+        Err(format!("{} {fault}", folder.display()))
+    }
+
     /// Each session of a peer has a workspace, so that tasks which run at once keep their files apart.
     pub(crate) fn guest_workspace(
         &self,

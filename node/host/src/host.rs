@@ -13,7 +13,7 @@ use hansa_federation::{Federation, FederationError, Setup};
 use hansa_protocol::{HostKey, NodeId, TaskId};
 use hansa_store::{Database, Schema};
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -23,6 +23,7 @@ use crate::{
     home::{DATABASE, PEER_BOOK, token_of},
     local::Local,
     matching::Profiles,
+    memory::Remembering,
     oversight::halt_of,
     rank::Records,
     serve::Server,
@@ -33,11 +34,12 @@ use crate::{
     usage::{self, Meter},
 };
 
-pub(crate) const SCHEMAS: [Schema; 8] = [
+pub(crate) const SCHEMAS: [Schema; 9] = [
     hansa_ledger::SCHEMA,
     hansa_federation::SCHEMA,
     hansa_agent::SESSIONS_SCHEMA,
     hansa_agent::AUDIT_SCHEMA,
+    hansa_agent::memory::SCHEMA,
     shares::SCHEMA,
     grants::SCHEMA,
     task_log::SCHEMA,
@@ -56,6 +58,9 @@ pub(crate) struct Inner {
     pub(crate) sessions: Sessions,
     pub(crate) oversight: Oversight,
     pub(crate) skills: Skills,
+    pub(crate) memory: Remembering,
+    /// Fires when the card no longer says all that it should.
+    pub(crate) outdated: Arc<Notify>,
     pub(crate) profiles: Profiles,
     pub(crate) meter: Meter,
     /// Cancelled while the host is paused.
@@ -83,8 +88,6 @@ impl Host {
         let local = Local::new(home.config()?, &home, None);
         local.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         let db = open_database(&home)?;
-        let skills = Skills::default();
-        skills.watch(&local.skill_folders);
         let host = Self(Arc::new(Inner {
             key: home.key()?,
             halt: halt_of(&home).into(),
@@ -92,8 +95,10 @@ impl Host {
             local: RwLock::new(local.into()),
             sessions: Sessions::new(db.clone()),
             oversight: Oversight::new(db.clone()),
+            memory: Remembering::open(db.clone()).await?,
             db,
-            skills,
+            skills: Skills::default(),
+            outdated: Arc::default(),
             profiles: Profiles::default(),
             meter: Meter::default(),
             grants: watch::Sender::new(()),
@@ -110,7 +115,11 @@ impl Host {
         host.resume_tasks().await?;
         let own = host.clone();
         host.spawn(async move {
-            tokio::join!(own.0.meter.keep_writing(&own.0.db), own.keep_publishing_skills());
+            tokio::join!(
+                own.0.meter.keep_writing(&own.0.db),
+                own.keep_publishing(),
+                own.keep_embedding()
+            );
         });
         Ok(host)
     }
@@ -138,7 +147,8 @@ impl Host {
         let _changing = self.0.changing.lock().await;
         let local = Arc::new(Local::new(self.0.home.config()?, &self.0.home, Some(&self.local())));
         *self.0.local.write() = local.clone();
-        self.0.skills.watch(&local.skill_folders);
+        self.0.skills.forget();
+        self.embed_anew();
         self.publish().await?;
         if let Some(federation) = self.0.federation.get() {
             federation.connect(local.values.federation.network()).await?;
@@ -231,6 +241,8 @@ impl Host {
         };
         let Some(federation) = Federation::open(setup).await? else { return Ok(()) };
         let federation = self.0.federation.get_or_init(|| federation.into());
+        let own = self.clone();
+        self.spawn(async move { own.keep_following().await });
         Ok(federation.connect(self.local().values.federation.network()).await?)
     }
 }

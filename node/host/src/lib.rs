@@ -21,6 +21,7 @@ mod install;
 mod local;
 mod matching;
 mod membership;
+mod memory;
 mod mesh;
 mod models;
 mod names;
@@ -46,7 +47,8 @@ pub use error::{Error, ErrorKind, Result};
 pub use export::{Export, verify_export};
 pub use hansa_ledger::{AccountState, Audit};
 pub use hansa_protocol::{
-    Credits, Event, Hash, NodeId, Price, Role, TaskId, TaskReport, TaskStatus, Timestamp, Usage,
+    Credits, Event, Hash, MemoryId, NodeId, Price, Role, TaskId, TaskReport, TaskStatus, Timestamp,
+    Usage,
 };
 pub use home::Home;
 pub use host::Host;

@@ -52,7 +52,12 @@ impl Local {
                 mesh: entry.mesh.clone(),
             })
         });
-        Self { agents: agents.collect(), values, warnings, models, kit, skill_folders }
+        let agents: Vec<_> = agents.collect();
+        for (position, own) in agents.iter().enumerate() {
+            let faults = own.agent.faults(home.path()).into_iter();
+            warnings.extend(faults.map(|fault| Problem::new(format!("agents.{position}"), fault)));
+        }
+        Self { agents, values, warnings, models, kit, skill_folders }
     }
 
     pub(crate) fn agent(&self, id: &str) -> Option<&Arc<LocalAgent>> {

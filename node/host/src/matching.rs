@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::{
     Host,
     api::Ask,
-    local::{Local, LocalAgent},
+    local::Local,
     rank::{Candidate, Want, rank},
 };
 
@@ -49,12 +49,12 @@ pub(crate) struct Match {
     pub(crate) candidates: Vec<Candidate>,
 }
 
-/// How the skills that an agent lacks answer to a message.
+/// How the skills that this host lacks answer to a message.
 struct Scores {
     peers: Vec<Peer>,
     /// Best first, and each skill once.
     skills: Vec<(u32, String)>,
-    /// Whether the first stands out from all others, the agent's own included.
+    /// Whether the first stands out from all others, this host's included.
     is_clear: bool,
 }
 
@@ -63,20 +63,15 @@ impl Host {
         if [&ask.agent, &ask.model, &ask.peer, &ask.skill].iter().any(|named| named.is_some()) {
             return None;
         }
-        let scores = self.score(&ask.text, local.agents.first()?, local).await?;
+        let scores = self.score(&ask.text, local).await?;
         let (_, skill) = scores.skills.first().filter(|_| scores.is_clear)?;
         let candidates = self.offers_of(skill, &scores.peers);
         (!candidates.is_empty()).then(|| Match { skill: skill.clone(), candidates })
     }
 
     /// For the prompt of an agent that can delegate: where words leave doubt, its model decides.
-    pub(crate) async fn hint_at_skills(
-        &self,
-        text: &str,
-        own: &LocalAgent,
-        local: &Local,
-    ) -> String {
-        let Some(Scores { peers, skills, .. }) = self.score(text, own, local).await else {
+    pub(crate) async fn hint_at_skills(&self, text: &str, local: &Local) -> String {
+        let Some(Scores { peers, skills, .. }) = self.score(text, local).await else {
             return String::new();
         };
         let hint = |(_, skill): &(u32, String)| {
@@ -87,13 +82,13 @@ impl Host {
         skills.iter().take(MAX_HINTS).filter_map(hint).collect()
     }
 
-    async fn score(&self, text: &str, own: &LocalAgent, local: &Local) -> Option<Scores> {
+    async fn score(&self, text: &str, local: &Local) -> Option<Scores> {
         let (peers, me) = (self.online_peers(local), self.0.key.id());
         let cards = peers.iter().flat_map(|peer| &peer.card);
         let offered: Vec<_> = cards.map(|card| self.0.profiles.of(card, me)).collect();
         let message =
             offered.iter().any(|skills| !skills.is_empty()).then(|| Message::new(text))?;
-        let own = self.library().await.shelf(own.agent.skills.as_deref());
+        let own = self.library().await.shelf(None);
         let scored = offered
             .iter()
             .flat_map(|skills| skills.iter())

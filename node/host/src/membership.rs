@@ -210,6 +210,9 @@ fn report(Peer { id, name, role, card, presence }: Peer, me: NodeId) -> PeerRepo
     let offers = card.iter().flat_map(|card| &card.offers).filter(|offer| offer.is_open_to(me));
     let skills = offers.clone().flat_map(|offer| &offer.skills);
     let skills: BTreeSet<_> = skills.map(|skill| format!("skill:{}", skill.name)).collect();
+    let memories =
+        card.iter().flat_map(|card| &card.memories).filter(|shared| shared.is_open_to(me));
+    let memories = memories.map(|shared| format!("memory:{}", shared.partition));
     let link = presence.route.map(|route| LinkReport {
         address: route.address.to_string(),
         relayed: route.relayed,
@@ -230,7 +233,12 @@ fn report(Peer { id, name, role, card, presence }: Peer, me: NodeId) -> PeerRepo
         role,
         online: link.is_some(),
         last_seen: presence.last_seen,
-        offers: offers.clone().map(|offer| offer.target.to_string()).chain(skills).collect(),
+        offers: offers
+            .clone()
+            .map(|offer| offer.target.to_string())
+            .chain(memories)
+            .chain(skills)
+            .collect(),
         prices: offers.map(|offer| (offer.target.to_string(), offer.price)).collect(),
         version: card.as_ref().map(|card| card.software.clone()),
         tried: tried.collect(),

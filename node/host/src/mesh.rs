@@ -329,8 +329,7 @@ impl Run {
             }
         }
         let ordered = self.order_agent((&seat.own, false), candidates, request, caller).await;
-        let (reply, files) = ordered.map_err(|refusal| refusal.reason)?;
-        Ok((Answer::new(reply.text, reply.finish), files))
+        ordered.map_err(|refusal| refusal.reason)
     }
 
     async fn broadcast(

@@ -6,11 +6,13 @@ use hansa_models::{Api, Capacity, Hosted, Model, Server};
 
 use crate::{
     Home, Problem,
-    config::{Config, Group, ModelEntry},
+    config::{Config, Embedder, Group, ModelEntry},
 };
 
 /// On a CPU, reading more takes minutes, and its cache would pass a gigabyte.
 const EMBEDDED: Capacity = Capacity { max_tokens: 512, context_window: 2048, tools: false };
+/// As sentence-transformers reads MiniLM.
+const ENCODER: Capacity = Capacity { max_tokens: 1, context_window: 256, tools: false };
 
 /// All that a model is made from. One whose recipe is unchanged survives a reload.
 #[derive(Clone, PartialEq)]
@@ -19,6 +21,7 @@ struct Recipe {
     server: Option<ServerRecipe>,
     id: String,
     capacity: Capacity,
+    embeds: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -37,6 +40,8 @@ pub(crate) type Usable = Result<Arc<dyn Model>, String>;
 pub(crate) struct Models {
     pub(crate) by_name: BTreeMap<String, Usable>,
     recipes: BTreeMap<String, Recipe>,
+    /// The embedding model that runs in the process for memory, and its source.
+    pub(crate) encoder: Option<(String, Usable)>,
 }
 
 impl Models {
@@ -67,6 +72,13 @@ impl Models {
                 made.by_name.insert(name, model);
             }
         }
+        if let Embedder::InProcess(id) = config.values.memory.embedder() {
+            let id = source(id, home);
+            let kept = earlier.and_then(|old| old.encoder.clone()).filter(|(old, _)| *old == id);
+            let recipe = Recipe { server: None, id: id.clone(), capacity: ENCODER, embeds: true };
+            warnings.extend(recipe.missing_folder());
+            made.encoder = kept.or_else(|| Some((id, recipe.make())));
+        }
         made
     }
 
@@ -78,10 +90,23 @@ impl Models {
         self.by_name.keys().cloned().collect()
     }
 
-    /// The first that can be used, or else the first.
+    pub(crate) fn embeds(&self, name: &str) -> bool {
+        self.recipes.get(name).is_some_and(|recipe| recipe.embeds)
+    }
+
+    /// What its server or its folder calls it.
+    pub(crate) fn id(&self, name: &str) -> &str {
+        self.recipes.get(name).map_or("", |recipe| &recipe.id)
+    }
+
+    /// Of those that answer: the first that can be used, or else the first.
     pub(crate) fn first(&self) -> Option<&String> {
-        let usable = self.by_name.iter().find(|(_, model)| model.is_ok());
-        usable.map(|(name, _)| name).or(self.by_name.keys().next())
+        let mut answering = self.by_name.iter().filter(|(name, _)| !self.embeds(name));
+        answering
+            .clone()
+            .find(|(_, model)| model.is_ok())
+            .or(answering.next())
+            .map(|(name, _)| name)
     }
 
     pub(crate) fn get(&self, name: &str) -> Usable {
@@ -102,7 +127,7 @@ fn recipe(
     home: &Home,
 ) -> Result<Recipe, String> {
     let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
-    let id = entry.id.clone().unwrap_or_else(|| name.to_owned());
+    let (id, embeds) = (entry.id.clone().unwrap_or_else(|| name.to_owned()), entry.embedding);
     let capacity = |default: Capacity| Capacity {
         max_tokens: entry.max_tokens.unwrap_or(default.max_tokens),
         context_window: entry.context_window.unwrap_or(default.context_window),
@@ -126,10 +151,8 @@ fn recipe(
         }
         _ if entry.tools == Some(true) => return Err("an embedded model cannot call tools".into()),
         _ => {
-            let path = home.resolve(&id);
-            let is_folder = id.starts_with(['/', '~', '.']) || path.is_dir();
-            let id = if is_folder { path.display().to_string() } else { id };
-            return Ok(Recipe { server: None, id, capacity: capacity(EMBEDDED) });
+            let capacity = capacity(if embeds { ENCODER } else { EMBEDDED });
+            return Ok(Recipe { server: None, id: source(id, home), capacity, embeds });
         }
     };
     if matches!(api, Api::OpenAi | Api::Anthropic | Api::Google) && url.is_none() && key.is_none() {
@@ -142,8 +165,14 @@ fn recipe(
         timeout: timeout_seconds.map_or(Server::TIMEOUT, Duration::from_secs),
         retries: retries.unwrap_or(Server::RETRIES),
     };
-    let capacity = capacity(Capacity { max_tokens, context_window, tools: true });
-    Ok(Recipe { server: Some(server), id, capacity })
+    let capacity = capacity(Capacity { max_tokens, context_window, tools: !embeds });
+    Ok(Recipe { server: Some(server), id, capacity, embeds })
+}
+
+/// The absolute path of a folder, or else the name of a repository.
+fn source(id: String, home: &Home) -> String {
+    let path = home.resolve(&id);
+    if id.starts_with(['/', '~', '.']) || path.is_dir() { path.display().to_string() } else { id }
 }
 
 impl Recipe {
@@ -152,6 +181,10 @@ impl Recipe {
             Some(ServerRecipe { api, url, key, timeout, retries }) => {
                 let server = Server::new(api, url.as_deref(), key)?.patience(timeout, retries);
                 Ok(Arc::new(Hosted::new(server, self.id, self.capacity)))
+            }
+            #[cfg(feature = "embedded")]
+            None if self.embeds => {
+                Ok(Arc::new(hansa_models::Encoder::new(self.id, self.capacity.context_window)))
             }
             #[cfg(feature = "embedded")]
             None => Ok(Arc::new(hansa_models::Embedded::new(self.id, self.capacity))),

@@ -26,7 +26,7 @@ impl Want {
     pub(crate) fn is_met_by(&self, offer: &Offer) -> bool {
         match self {
             Self::Exactly(wanted) => *wanted == offer.target,
-            Self::AnyModel => matches!(offer.target, Target::Model(_)),
+            Self::AnyModel => matches!(offer.target, Target::Model(_)) && !offer.embeds,
             Self::AnyAgent => matches!(offer.target, Target::Agent(_)),
             Self::Skill(name) => {
                 Self::AnyAgent.is_met_by(offer)

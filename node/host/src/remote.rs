@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
-use hansa_agent::Attachment;
 use hansa_federation::{Delegation, Federation, News, Placement};
 use hansa_ledger::{Deal, Work};
 use hansa_models::{Caller, Reply};
@@ -34,8 +33,8 @@ pub(crate) struct Remote<'a> {
     pub(crate) is_main_line: bool,
 }
 
-/// A peer's answer, and the files that came with it.
-pub(crate) type Delivered = (Reply, Vec<Attachment>);
+/// A peer's answer, and what came after its text.
+pub(crate) type Delivered = (Reply, Trailer);
 
 /// How following one order ended.
 enum Ending {
@@ -161,8 +160,8 @@ impl Remote<'_> {
             let mut bill = self.tree.bill();
             (bill.ran_on, bill.provider, bill.model) = (Some(name), Some(provider), Some(model));
         }
-        let Trailer { message, files } = Trailer::take(&mut text);
-        (Reply { text, usage, finish, rest: message }, files)
+        let mut trailer = Trailer::take(&mut text);
+        (Reply { text, usage, finish, rest: std::mem::take(&mut trailer.message) }, trailer)
     }
 
     async fn follow(
@@ -221,7 +220,7 @@ impl Remote<'_> {
 
 fn cancelled(mut text: String) -> Delivered {
     Trailer::take(&mut text);
-    (Reply { text, ..Reply::cancelled() }, Vec::new())
+    (Reply { text, ..Reply::cancelled() }, Trailer::default())
 }
 
 fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {

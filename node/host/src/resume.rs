@@ -46,15 +46,15 @@ impl Run {
         if let Target::Agent(id) = &deal.order.target {
             report.agent.clone_from(id);
             let own = self.local.agents.first().ok_or_else(interrupted)?;
-            let (reply, files) = self.remote(id, true)?.resume(&deal, caller).await?;
-            let files = self.save(own, &files, caller).await;
+            let delivered = self.remote(id, true)?.resume(&deal, caller).await?;
+            let (answer, files) = self.receive(own, delivered, caller).await;
             self.remember(
                 &own.agent.id,
                 report.session.clone(),
-                (report.prompt.clone(), &reply.text, &files),
+                (report.prompt.clone(), &answer.text, &files),
             )
             .await;
-            return Ok(Answer::new(reply.text, reply.finish));
+            return Ok(answer);
         }
         let (reply, _) = self.remote(&report.agent, true)?.resume(&deal, caller).await?;
         let session =

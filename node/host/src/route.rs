@@ -83,7 +83,7 @@ impl Host {
         let link = match first {
             Ok(Plan::Own(_, thinking)) => thinking.link,
             Err(error) if error.kind() != ErrorKind::NeedsConsent => {
-                self.next_link(&mut fallback, local, true).await.map_err(|skipped| {
+                self.next_link(&mut fallback, local, None).await.map_err(|skipped| {
                     Error::new(error.kind(), [vec![error.to_string()], skipped].concat().join("\n"))
                 })?
             }
@@ -92,17 +92,18 @@ impl Host {
         Ok(Plan::Own(own, Thinking { link, fallback }))
     }
 
-    /// Takes names off `fallback` until one can be used. Otherwise, says why none can.
+    /// Takes names off `fallback` until one can be used. Otherwise, says why none can. `stays` is
+    /// why the task may not leave this host.
     pub(crate) async fn next_link(
         &self,
         fallback: &mut Vec<String>,
         local: &Local,
-        may_leave: bool,
+        stays: Option<&str>,
     ) -> Result<Link, Vec<String>> {
         let mut skipped = Vec::new();
         while !fallback.is_empty() {
             let name = fallback.remove(0);
-            match self.link(&name, local, may_leave).await {
+            match self.link(&name, local, stays).await {
                 Ok(link) => return Ok(link),
                 Err(why) => skipped.push(format!("the fallback {name}: {why}")),
             }
@@ -111,14 +112,15 @@ impl Host {
     }
 
     /// A model that the config names. With `@PEER`, that is the owner's consent to leave the host.
-    async fn link(&self, name: &str, local: &Local, may_leave: bool) -> Result<Link> {
+    async fn link(&self, name: &str, local: &Local, stays: Option<&str>) -> Result<Link> {
         let (model, peer) = split_peer(Some(local.untier(name)));
         let peer = peer.map(|peer| self.find_member(peer)).transpose()?;
         let is_here =
             peer.map_or(local.models.has(model.unwrap_or_default()), |id| id == self.0.key.id());
-        if is_here || !may_leave {
-            let name = model.filter(|_| is_here).unwrap_or(name);
+        if let Some(name) = model.filter(|_| is_here) {
             return Ok(Link::Here(name.into(), local.models.get(name).map_err(Error::refused)?));
+        } else if let Some(why) = stays {
+            return Err(Error::refused(why));
         }
         let want = model.map_or(Want::AnyModel, |name| Want::Exactly(Target::Model(name.into())));
         let candidates = self.candidates(local, &[want], peer, None).await?;
@@ -208,7 +210,8 @@ impl Host {
             candidates =
                 consent::allowed(candidates, local.values.federation.routing, ask.consent)?;
         }
-        let is_model = candidates.first().is_some_and(|best| Want::AnyModel.is_met_by(&best.offer));
+        let is_model =
+            candidates.first().is_some_and(|best| !Want::AnyAgent.is_met_by(&best.offer));
         Ok(match own.filter(|_| is_model) {
             Some(own) => with(own, Link::Peers(candidates)),
             None => Plan::Peer(candidates),

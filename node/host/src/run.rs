@@ -13,7 +13,7 @@ use crate::{
     envelope::AgentRequest,
     local::{Local, LocalAgent},
     rank::Candidate,
-    remote::Remote,
+    remote::{Delivered, Remote},
     route::{Link, Thinking},
     tree::Tree,
 };
@@ -86,15 +86,17 @@ impl Run {
             workspace: workspace.into(),
             shared,
         };
-        let (library, mesh) = (self.host.library().await, self.mesh_tools(&seat));
+        let (library, mut own) = (self.host.library().await, self.mesh_tools(&seat));
+        own.extend(self.memory_tools(&seat).await);
         let toolbox =
-            Toolbox::new((agent, kit, &host.oversight), reach, &library, mesh, caller).await;
+            Toolbox::new((agent, kit, &host.oversight), reach, &library, own, caller).await;
         let mut notes = self.broadcasts_to(&seat.own).await;
         if has_tools && self.tree.guest.is_none() && toolbox.has("mesh_delegate") {
-            notes.insert_str(
-                0,
-                &self.host.hint_at_skills(&request.text, &seat.own, &self.local).await,
-            );
+            notes.insert_str(0, &self.host.hint_at_skills(&request.text, &self.local).await);
+        }
+        if toolbox.has("memory_search") {
+            // A turn can do without.
+            notes.insert_str(0, &self.recalled(&seat, &request.text).await.unwrap_or_default());
         }
         let turn = Turn {
             session: &session,
@@ -112,10 +114,16 @@ impl Run {
 
     pub(crate) fn summariser<'a>(&'a self, seat: &'a Seat) -> Chain<'a> {
         let name = self.local.untier(SUMMARISER);
-        let fast = self.local.models.get(name).map(|model| Thinking {
-            link: Link::Here(name.into(), model),
-            fallback: seat.own.model.iter().cloned().collect(),
-        });
+        let fallback = if let Link::Here(own, _) = &seat.thinking.link {
+            vec![own.clone()]
+        } else {
+            Vec::new()
+        };
+        let fast = self
+            .local
+            .models
+            .get(name)
+            .map(|model| Thinking { link: Link::Here(name.into(), model), fallback });
         Chain::new(self, &seat.own.agent.id, fast.unwrap_or_else(|_| seat.thinking.clone()), false)
     }
 
@@ -126,7 +134,7 @@ impl Run {
         candidates: Vec<Candidate>,
         mut request: AgentRequest,
         caller: &Caller,
-    ) -> Result<(Reply, Vec<String>), Refusal> {
+    ) -> Result<(Answer, Vec<String>), Refusal> {
         let secrets = &self.local.kit.secrets;
         request.text = secrets.redact(request.text);
         request.files = request.files.into_iter().map(|file| file.redacted(secrets)).collect();
@@ -136,19 +144,20 @@ impl Run {
         );
         let agent =
             candidates.first().map(|best| best.offer.target.name().to_owned()).unwrap_or_default();
-        let (reply, files) =
-            self.remote(&agent, is_main_line)?.order(candidates, order, caller).await?;
-        Ok((reply, self.save(own, &files, caller).await))
+        let delivered = self.remote(&agent, is_main_line)?.order(candidates, order, caller).await?;
+        Ok(self.receive(own, delivered, caller).await)
     }
 
     /// Each delivery has a folder of its own, so a peer's file replaces nothing. The answer is paid
     /// for and stands, even if a file cannot be saved.
-    pub(crate) async fn save(
+    pub(crate) async fn receive(
         &self,
         own: &LocalAgent,
-        files: &[Attachment],
+        (reply, trailer): Delivered,
         caller: &Caller,
-    ) -> Vec<String> {
+    ) -> (Answer, Vec<String>) {
+        let (files, stopped) =
+            (&trailer.files, trailer.stopped.map(|why| format!("on the peer, {why:.300}")));
         let output = Path::new(&own.agent.persona.output_dir);
         let mut names = (1..).map(|n: u32| match n {
             1 => output.join(self.folder_name()),
@@ -172,7 +181,7 @@ impl Run {
         if let Err(why) = saved {
             caller.notice(format!("the files that came back were not all saved: {why}")).await;
         }
-        paths
+        (Answer { text: reply.text, finish: reply.finish, stopped }, paths)
     }
 
     pub(crate) fn remote<'a>(

@@ -8,15 +8,15 @@ use std::{
 use async_trait::async_trait;
 use hansa_agent::{Attachment, OutputFolder, SessionKey};
 use hansa_federation::{Job, Served, Worker};
-use hansa_models::{Caller, ChatRequest};
-use hansa_protocol::{Credits, Event, Refusal, Target};
+use hansa_models::{Caller, ChatRequest, Model, Reply};
+use hansa_protocol::{Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Refusal, Target};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Host,
-    envelope::{AgentRequest, MARK, MAX_SESSION_BYTES, Trailer},
+    envelope::{AgentRequest, EmbedRequest, MARK, MAX_SESSION_BYTES, Trailer},
     host::Inner,
     local::Local,
     route::{Link, Thinking},
@@ -68,6 +68,27 @@ impl Worker for Server {
         }
         Ok(served)
     }
+
+    async fn answer(&self, member: NodeId, ask: MemoryAsk) -> MemoryAnswer {
+        let Some(host) = self.0.upgrade().map(Host) else {
+            return MemoryAnswer::Refused("it is stopping".into());
+        };
+        host.answer(member, ask)
+            .await
+            .unwrap_or_else(|error| MemoryAnswer::Refused(error.to_string()))
+    }
+}
+
+async fn embed(model: &dyn Model, request: &[u8], caller: &Caller) -> Result<Reply, Refusal> {
+    let most = EmbedRequest::MAX_TEXTS;
+    let request = parse(request).ok().filter(|EmbedRequest { input }| input.len() <= most);
+    let unfit =
+        || Refusal::declined(format!("that model only turns up to {most} texts into vectors"));
+    let EmbedRequest { input } = request.ok_or_else(unfit)?;
+    let embedded = caller.cancel.run_until_cancelled(model.embed(&input, caller)).await;
+    let Some((vectors, usage)) = embedded.transpose()? else { return Ok(Reply::cancelled()) };
+    caller.tell(Event::Text { text: EmbedRequest::result(&vectors) }).await;
+    Ok(Reply::new(String::new(), usage, Finish::Complete))
 }
 
 /// Cancels `work` when `stop` comes, and still waits for its end.
@@ -93,11 +114,16 @@ impl Host {
         caller: &Caller,
     ) -> Result<(Served, Trailer), Refusal> {
         let model = local.models.get(name).map_err(Refusal::declined)?;
-        let request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
-        let reply = model.complete(request, caller).await?;
+        let reply = if local.models.embeds(name) {
+            embed(&*model, &job.request, caller).await?
+        } else {
+            let request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
+            request.check_guest().map_err(Refusal::declined)?;
+            model.complete(request, caller).await?
+        };
         self.0.meter.add(("", name), Spent::For(&self.name_of(job.client)), reply.usage);
         let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
-        Ok((served, Trailer { message: reply.rest, files: Vec::new() }))
+        Ok((served, Trailer { message: reply.rest, ..Trailer::default() }))
     }
 
     async fn serve_agent(
@@ -150,7 +176,7 @@ impl Host {
             let (most, megabytes) = (Attachment::MAX_FILES, Attachment::MAX_BYTES >> 20);
             format!("{left_out} of its files stayed behind: the limit is {most} files, of {megabytes} MiB together")
         });
-        for note in answer.stopped.into_iter().chain(too_large) {
+        if let Some(note) = too_large {
             caller.tell(Event::Text { text: format!("\n[{note}]") }).await;
         }
         let files = files.into_iter().map(|file| file.redacted(&local.kit.secrets)).collect();
@@ -158,7 +184,7 @@ impl Host {
         let model = bill.model.clone().unwrap_or(name.into());
         Ok((
             Served { model, usage: bill.usage, finish: answer.finish },
-            Trailer { files, ..Trailer::default() },
+            Trailer { files, stopped: answer.stopped, ..Trailer::default() },
         ))
     }
 }

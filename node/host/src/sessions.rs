@@ -66,7 +66,7 @@ impl Host {
             Seat::first(own, thinking),
         );
         let session = self.0.sessions.enter(run.session(&seat.own.agent.id, name)).await;
-        let caller = Caller { events: tokio::sync::mpsc::channel(1).0, cancel };
+        let caller = Caller { cancel, ..Caller::unheard() };
         let compacted = session.compact(&run.summariser(&seat), &caller).await;
         compacted.map_err(|refusal| Error::new(ErrorKind::Unavailable, refusal))
     }

@@ -3,15 +3,17 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
-use hansa_agent::skills::Library;
 use hansa_federation::Terms;
-use hansa_protocol::{Card, Credits, NodeId, Offer, Price, SkillCard, Target, codec};
+use hansa_protocol::{Card, Credits, NodeId, Offer, Price, SharedMemory, Target, codec};
 use hansa_store::{Schema, StoreError};
 use rusqlite::Connection;
 
-use crate::{Error, Home, Host, Result, api::Share, home::FOLDERS, local::Local};
+use crate::{
+    Error, Home, Host, Result, api::Share, local::Local, memory::partition_name, skills::add_skills,
+};
 
 pub(crate) const SCHEMA: Schema = Schema {
     name: "shares",
@@ -23,13 +25,15 @@ pub(crate) const SCHEMA: Schema = Schema {
     "],
 };
 
-/// The part of a card for offers, and the part for their skills. Addresses have the rest.
+/// The part of a card for offers and memory. Skills and addresses have the rest.
 const OFFER_BYTES: usize = Card::MAX_BYTES / 4;
-const SKILL_BYTES: usize = Card::MAX_BYTES / 2;
+/// Copying a skill or importing notes is many changes, and peers need only the last.
+const SETTLE: Duration = Duration::from_millis(200);
 
 enum Shared {
     Offer(Target),
     Folder(PathBuf),
+    Memory(String),
 }
 
 impl Shared {
@@ -37,11 +41,12 @@ impl Shared {
         match offer.split_once(':') {
             Some(("model", name)) => Ok(Self::Offer(Target::Model(name.into()))),
             Some(("agent", id)) => Ok(Self::Offer(Target::Agent(id.into()))),
+            Some(("memory", name)) => Ok(Self::Memory(partition_name(name)?)),
             Some(("folder", path)) if path.starts_with('/') => {
                 Ok(Self::Folder(Path::new(path).components().collect()))
             }
             _ => Err(Error::invalid(format!(
-                "{offer:?} is none of model:GROUP/NAME, agent:ID and folder:/PATH"
+                "{offer:?} is none of model:GROUP/NAME, agent:ID, memory:NAME and folder:/PATH"
             ))),
         }
     }
@@ -51,6 +56,7 @@ impl fmt::Display for Shared {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Offer(target) => target.fmt(f),
+            Self::Memory(name) => write!(f, "memory:{name}"),
             Self::Folder(path) => write!(f, "folder:{}", path.display()),
         }
     }
@@ -86,6 +92,8 @@ pub(crate) fn folders_for(db: &Connection, peer: NodeId) -> Result<Vec<PathBuf>,
 /// A share stays when its model leaves the config, and is on offer again when the model is back.
 fn offer(row: &Row, local: &Local, home: &Home) -> Result<Option<Offer>, String> {
     let (target, model, labels) = match &row.shared {
+        Shared::Memory(_) if local.values.memory.enabled => return Ok(None),
+        Shared::Memory(_) => return Err("memory.enabled is false".into()),
         Shared::Folder(path) => return home.check_shareable(path).map(|()| None),
         Shared::Offer(target @ Target::Model(name)) => {
             (target, local.models.get(name)?, Vec::new())
@@ -98,61 +106,12 @@ fn offer(row: &Row, local: &Local, home: &Home) -> Result<Option<Offer>, String>
     };
     let capacity = model.capacity();
     let plain = Offer::new(target.clone(), row.price, capacity.max_tokens, capacity.context_window);
-    Ok(Some(Offer { with: row.with.clone(), tools: capacity.tools, labels, ..plain }))
-}
-
-/// Puts the agents' skills on their offers, but not the bundled ones, which every host has. If they
-/// do not fit, they are cut shorter, and then the last are left out.
-fn add_skills(offers: &mut [Offer], local: &Local, library: &Library) {
-    let agent = |offer: &Offer| {
-        local.agent(offer.target.name()).filter(|_| matches!(offer.target, Target::Agent(_)))
-    };
-    let room = SKILL_BYTES / offers.iter().filter_map(agent).count().max(1);
-    for offer in offers {
-        let Some(own) = agent(offer) else { continue };
-        let shelf = library.shelf(own.agent.skills.as_deref());
-        let cards = shelf.iter().filter(|skill| skill.folder().is_some()).map(|skill| &skill.card);
-        let cut = |chars: usize| {
-            cards.clone().map(move |card| SkillCard {
-                name: card.name.clone(),
-                description: format!("{:.chars$}", card.description),
-                keywords: card.keywords.iter().take(chars / 16).cloned().collect(),
-                triggers: card.triggers.iter().take(chars / 16).cloned().collect(),
-            })
-        };
-        let size = |card: &SkillCard| codec::encode(card).len();
-        let fits = |chars: &usize| cut(*chars).map(|card| size(&card)).sum::<usize>() <= room;
-        let mut left = room;
-        let has_room =
-            |card: &SkillCard| left.checked_sub(size(card)).map(|rest| left = rest).is_some();
-        offer.skills =
-            cut([1024, 256, 64].into_iter().find(fits).unwrap_or(0)).take_while(has_room).collect();
-    }
-}
-
-impl Home {
-    /// Of the home, only its workspace and its skills can be shared: the rest holds the key.
-    pub(crate) fn check_shareable(&self, folder: &Path) -> Result<(), String> {
-        let real = |path: &Path| {
-            path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
-        };
-        let (found, home) = (real(folder)?, real(self.path())?);
-        let is_open = FOLDERS.iter().any(|name| found.starts_with(home.join(name)));
-        let fault = if !found.is_dir() {
-            "is not a folder"
-        } else if found != folder {
-            "is a link; share the folder that it leads to"
-        } else if home.starts_with(&found) || (found.starts_with(&home) && !is_open) {
-            "would show the host's home, which holds its key and its secrets"
-        } else {
-            return Ok(());
-        };
-        Err(format!("{} {fault}", folder.display()))
-    }
+    let embeds = matches!(target, Target::Model(name) if local.models.embeds(name));
+    Ok(Some(Offer { with: row.with.clone(), tools: capacity.tools, embeds, labels, ..plain }))
 }
 
 impl Host {
-    /// Offers a model or an agent to the federation, lets peers' tasks read a folder, or changes
+    /// Offers a model or an agent to the federation, lets it read memory or a folder, or changes
     /// the terms of either.
     pub async fn share(&self, share: Share) -> Result<Vec<Share>> {
         let _changing = self.0.changing.lock().await;
@@ -168,18 +127,27 @@ impl Host {
         let mut offers =
             Vec::from_iter(offer(&row, &local, &self.0.home).map_err(Error::not_found)?);
         offers.extend(others.iter().flat_map(|row| offer(row, &local, &self.0.home)).flatten());
-        if codec::encode(&offers).len() > OFFER_BYTES {
+        let rest =
+            others.iter().chain([&row]).filter(|row| matches!(row.shared, Shared::Memory(_)));
+        let rest: usize = rest
+            .map(|row| codec::encode(&(row.shared.to_string(), &row.with, u64::MAX)).len())
+            .sum();
+        if codec::encode(&offers).len() + rest > OFFER_BYTES {
             return Err(Error::refused("this host's card is full; unshare something first"));
-        } else if let Shared::Folder(path) = &row.shared {
-            let is_twin = |other: &&Row| matches!(&other.shared, Shared::Folder(twin) if twin.file_name() == path.file_name());
-            if let Some(Row { shared, .. }) = others.iter().find(is_twin) {
-                return Err(Error::refused(format!(
-                    "tasks see a folder by its last name, and {shared} has the same"
-                )));
-            } else if ![Price::DEFAULT, Price::FREE].contains(&row.price) {
-                return Err(Error::invalid("a folder has no price; the agent that reads it has"));
+        } else if !matches!(row.shared, Shared::Offer(_)) {
+            if ![Price::DEFAULT, Price::FREE].contains(&row.price) {
+                return Err(Error::invalid("only a model or an agent has a price"));
             }
             row.price = Price::FREE;
+        }
+        if let Shared::Folder(path) = &row.shared
+            && let Some(Row { shared, .. }) = others.iter().find(|other| matches!(&other.shared, Shared::Folder(twin) if twin.file_name() == path.file_name()))
+        {
+            return Err(Error::refused(format!("tasks see a folder by its last name, and {shared} has the same")));
+        }
+        if let Shared::Memory(partition) = &row.shared {
+            self.0.memory.store.open(None, partition.clone()).await?;
+            self.memory_changed();
         }
         let columns = (name, row.price.input.0, row.price.output.0, codec::encode(&row.with));
         let sql = "INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?)";
@@ -211,15 +179,43 @@ impl Host {
             with: row.with.iter().map(|member| federation.name_of(*member)).collect(),
             problem: offer(&row, &local, &self.0.home)
                 .err()
-                .or(self.why_closed(&local).map(Into::into)),
+                .or_else(|| self.why_closed(&row, &local).map(Into::into)),
         };
         Ok(self.0.db.write(load).await?.into_iter().map(report).collect())
     }
 
-    fn why_closed(&self, local: &Local) -> Option<&'static str> {
+    /// A pause leaves memory shared, or its followers would drop their copies.
+    fn why_closed(&self, row: &Row, local: &Local) -> Option<&'static str> {
         let isolated =
             local.values.federation.is_isolated().then_some("federation.economy.mode is isolated");
-        isolated.or(self.is_paused().then_some("this host is paused"))
+        let is_paused = self.is_paused() && !matches!(row.shared, Shared::Memory(_));
+        isolated.or(is_paused.then_some("this host is paused"))
+    }
+
+    pub(crate) async fn shared_memory(&self) -> Result<Vec<SharedMemory>> {
+        let (local, rows, partitions) =
+            (self.local(), self.0.db.write(load).await?, self.partitions().await?);
+        let open = rows
+            .into_iter()
+            .filter(|row| local.values.memory.enabled && self.why_closed(row, &local).is_none());
+        let shared = open.filter_map(|Row { shared, with, .. }| {
+            let Shared::Memory(partition) = shared else { return None };
+            let own = partitions.iter().find(|own| own.host.is_none() && own.name == partition);
+            Some(SharedMemory { version: own.map_or(0, |own| own.version), partition, with })
+        });
+        Ok(shared.collect())
+    }
+
+    /// Keeps the card up to date with the skills and the memory.
+    pub(crate) async fn keep_publishing(&self) {
+        loop {
+            self.0.outdated.notified().await;
+            tokio::time::sleep(SETTLE).await;
+            let _changing = self.0.changing.lock().await;
+            if let Err(error) = self.publish().await {
+                tracing::warn!(%error, "this host's card cannot be brought up to date");
+            }
+        }
     }
 
     /// Puts a change of shares, skills or settings into effect. The caller holds `changing`.
@@ -233,13 +229,19 @@ impl Host {
 
     pub(crate) async fn terms(&self) -> Result<Terms> {
         let (local, rows) = (self.local(), self.0.db.write(load).await?);
-        let rows = rows.iter().filter(|_| self.why_closed(&local).is_none());
+        let rows = rows.iter().filter(|row| self.why_closed(row, &local).is_none());
         let mut offers: Vec<_> =
             rows.flat_map(|row| offer(row, &local, &self.0.home)).flatten().collect();
         if offers.iter().any(|offer| matches!(offer.target, Target::Agent(_))) {
             add_skills(&mut offers, &local, &*self.library().await);
         }
         let settings = &local.values.federation;
-        Ok(Terms { offers, slots: settings.max_concurrent_tasks, limits: settings.limits() })
+        let memories = self.shared_memory().await?;
+        Ok(Terms {
+            offers,
+            memories,
+            slots: settings.max_concurrent_tasks,
+            limits: settings.limits(),
+        })
     }
 }

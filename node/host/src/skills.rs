@@ -1,15 +1,16 @@
 //! The host's skills: read when first needed, and again after any change to their folders.
 
 use std::{
+    os::unix::fs::MetadataExt,
     path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
 };
 
 use hansa_agent::skills::{Library, Skill};
+use hansa_protocol::{Card, Offer, SkillCard, Target, codec};
 use notify::{RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -20,50 +21,67 @@ use crate::{
     local::Local,
 };
 
-/// Copying a skill is many changes, and peers need only the last.
-const SETTLE: Duration = Duration::from_millis(200);
+/// The part of a card for skills.
+const SKILL_BYTES: usize = Card::MAX_BYTES / 2;
 
-#[derive(Default)]
-struct Changes {
-    is_fresh: AtomicBool,
-    happened: Notify,
-}
+/// A folder, and its inode.
+type Watched = (PathBuf, Option<u64>);
 
 #[derive(Default)]
 pub(crate) struct Skills {
-    library: tokio::sync::Mutex<Arc<Library>>,
-    changes: Arc<Changes>,
+    library: tokio::sync::Mutex<(Vec<Watched>, Arc<Library>)>,
+    is_fresh: Arc<AtomicBool>,
     watcher: Mutex<Option<RecommendedWatcher>>,
 }
 
 impl Skills {
-    /// Forgets what was read, and watches `folders` in place of any others.
-    pub(crate) fn watch(&self, folders: &[PathBuf]) {
-        let changes = self.changes.clone();
+    pub(crate) fn forget(&self) {
+        self.is_fresh.store(false, Ordering::Release);
+    }
+
+    /// Watches `folders` in place of any others.
+    fn watch(&self, folders: &[PathBuf], outdated: Arc<Notify>) {
+        let real = |folder: &PathBuf| folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        let (is_fresh, wanted) = (
+            self.is_fresh.clone(),
+            [folders, &folders.iter().map(real).collect::<Vec<_>>()].concat(),
+        );
         let note = move |event: notify::Result<notify::Event>| {
+            let is_within = |path: &PathBuf| wanted.iter().any(|folder| path.starts_with(folder));
             // Reading the skills is an event too.
-            if !event.is_ok_and(|event| event.kind.is_access()) {
-                changes.is_fresh.store(false, Ordering::Release);
-                changes.happened.notify_one();
+            if event.is_ok_and(|event| {
+                event.need_rescan()
+                    || (!event.kind.is_access() && event.paths.iter().any(is_within))
+            }) {
+                is_fresh.store(false, Ordering::Release);
+                outdated.notify_one();
             }
         };
         let watcher = notify::recommended_watcher(note).and_then(|mut watcher| {
-            let mut folders = folders.iter().filter(|folder| folder.is_dir());
-            folders.try_for_each(|folder| watcher.watch(folder, RecursiveMode::Recursive))?;
+            for folder in folders.iter().filter(|folder| folder.is_dir()) {
+                watcher.watch(folder, RecursiveMode::Recursive)?;
+            }
             Ok(watcher)
         });
         let complain = |error| tracing::warn!(%error, "skills cannot be watched; `hansa agent reload` reads them");
         *self.watcher.lock() = watcher.map_err(complain).ok();
-        self.changes.is_fresh.store(false, Ordering::Release);
     }
 }
 
 impl Host {
     pub(crate) async fn library(&self) -> Arc<Library> {
-        let Skills { library, changes, .. } = &self.0.skills;
-        let mut library = library.lock().await;
-        if !changes.is_fresh.swap(true, Ordering::AcqRel) {
-            let (local, home) = (self.local(), self.0.home.clone());
+        let (skills, local) = (&self.0.skills, self.local());
+        let (watched, library) = &mut *skills.library.lock().await;
+        // A watch does not see its own folder appear, or be replaced by another.
+        let identity =
+            |folder: &PathBuf| (folder.clone(), folder.metadata().ok().map(|about| about.ino()));
+        let folders: Vec<_> = local.skill_folders.iter().map(identity).collect();
+        let is_fresh = skills.is_fresh.swap(true, Ordering::AcqRel);
+        if !is_fresh || folders != *watched {
+            skills.watch(&local.skill_folders, self.0.outdated.clone());
+            self.0.outdated.notify_one();
+            *watched = folders;
+            let home = self.0.home.clone();
             let loading = tokio::task::spawn_blocking(move || {
                 Library::load(&local.skill_folders, home.path())
             });
@@ -74,17 +92,34 @@ impl Host {
         }
         library.clone()
     }
+}
 
-    /// Keeps the skills on this host's card up to date.
-    pub(crate) async fn keep_publishing_skills(&self) {
-        loop {
-            self.0.skills.changes.happened.notified().await;
-            tokio::time::sleep(SETTLE).await;
-            let _changing = self.0.changing.lock().await;
-            if let Err(error) = self.publish().await {
-                tracing::warn!(%error, "the changed skills cannot be offered");
-            }
-        }
+/// Puts the agents' skills on their offers, but not the bundled ones, which every host has. If they
+/// do not fit, they are cut shorter, and then the last are left out.
+pub(crate) fn add_skills(offers: &mut [Offer], local: &Local, library: &Library) {
+    let agent = |offer: &Offer| {
+        local.agent(offer.target.name()).filter(|_| matches!(offer.target, Target::Agent(_)))
+    };
+    let room = SKILL_BYTES / offers.iter().filter_map(agent).count().max(1);
+    for offer in offers {
+        let Some(own) = agent(offer) else { continue };
+        let shelf = library.shelf(own.agent.skills.as_deref());
+        let cards = shelf.iter().filter(|skill| skill.folder().is_some()).map(|skill| &skill.card);
+        let cut = |chars: usize| {
+            cards.clone().map(move |card| SkillCard {
+                name: card.name.clone(),
+                description: format!("{:.chars$}", card.description),
+                keywords: card.keywords.iter().take(chars / 16).cloned().collect(),
+                triggers: card.triggers.iter().take(chars / 16).cloned().collect(),
+            })
+        };
+        let size = |card: &SkillCard| codec::encode(card).len();
+        let fits = |chars: &usize| cut(*chars).map(|card| size(&card)).sum::<usize>() <= room;
+        let mut left = room;
+        let has_room =
+            |card: &SkillCard| left.checked_sub(size(card)).map(|rest| left = rest).is_some();
+        offer.skills =
+            cut([1024, 256, 64].into_iter().find(fits).unwrap_or(0)).take_while(has_room).collect();
     }
 }
 
@@ -114,9 +149,12 @@ impl Home {
 
     /// One skill, with its instructions.
     pub fn skill(&self, name: &str) -> Result<SkillReport> {
-        let shelf = self.library()?.shelf(None);
-        let missing =
-            || Error::not_found(format!("there is no skill {name:?}; see `hansa skills list`"));
+        let library = self.library()?;
+        let shelf = library.shelf(None);
+        let broken = if library.problems.is_empty() { "" } else { " that loads" };
+        let missing = || {
+            Error::not_found(format!("there is no skill {name:?}{broken}; see `hansa skills list`"))
+        };
         let skill = shelf.find(name).ok_or_else(missing)?;
         Ok(SkillReport { body: Some(skill.body().map_err(Error::invalid)?), ..report(skill) })
     }

@@ -1,6 +1,6 @@
 //! What a task shares with all its subagents: one budget, one bill, and the ids of its orders.
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use hansa_ledger::Work;
 use hansa_protocol::{Credits, NodeId, Offer, Price, Refusal, TaskId, Usage, billing};
@@ -42,6 +42,10 @@ pub(crate) struct Bill {
     pub(crate) reserved: Credits,
     pub(crate) subtasks: u32,
     pub(crate) files: Vec<String>,
+    /// The peers whose models it may have thought on.
+    pub(crate) readers: BTreeSet<NodeId>,
+    /// Whether a model has been shown any memory.
+    pub(crate) has_recalled: bool,
     /// The next order of the main line.
     pub(crate) next: Place,
 }

@@ -89,9 +89,9 @@ impl Run {
         let own =
             self.local.agents.first().ok_or_else(|| Refusal::failed("this host has no agent"))?;
         let (session, prompt) = (request.session.clone(), request.text.clone());
-        let (reply, files) = self.order_agent((own, true), candidates, request, caller).await?;
-        self.remember(&own.agent.id, session, (prompt, &reply.text, &files)).await;
-        Ok(Answer::new(reply.text, reply.finish))
+        let (answer, files) = self.order_agent((own, true), candidates, request, caller).await?;
+        self.remember(&own.agent.id, session, (prompt, &answer.text, &files)).await;
+        Ok(answer)
     }
 
     /// Keeps a peer's answer in this host's session, so that the conversation can go on here.
@@ -127,6 +127,9 @@ impl Run {
             Ok(Answer { text, finish, stopped }) => {
                 if finish == Finish::Length && stopped.is_none() {
                     caller.notice("the answer stops here, at its limit of tokens or credits").await;
+                }
+                if finish == Finish::Complete && text.trim().is_empty() {
+                    caller.notice("the model ended without an answer").await;
                 }
                 report.status = match finish {
                     _ if stopped.is_some() => TaskStatus::Failed,

@@ -8,7 +8,7 @@ mod request;
 
 use async_trait::async_trait;
 #[cfg(feature = "embedded")]
-pub use embedded::Embedded;
+pub use embedded::{Embedded, Encoder};
 use hansa_protocol::{Event, Finish, Refusal, Usage};
 pub use hosted::{Api, Hosted, Server};
 pub use json::Json;
@@ -27,11 +27,19 @@ pub trait Model: Send + Sync {
     /// it returns what was written, with [`Finish::Cancelled`].
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal>;
 
+    /// Turns each text into a vector, if it is that kind of model.
+    async fn embed(&self, _texts: &[String], _caller: &Caller) -> Result<Vectors, Refusal> {
+        Err(Refusal::declined("this model does not turn text into vectors"))
+    }
+
     /// Says whether a call could succeed, without making one. `Some` is a reason for doubt.
     async fn check(&self) -> Result<Option<String>, Refusal> {
         Ok(None)
     }
 }
+
+/// One vector for each text, in order, and the tokens that they took.
+pub type Vectors = (Vec<Vec<f32>>, Usage);
 
 /// What a model can do. Lengths are in tokens.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -86,6 +94,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// A caller that hears nothing, and never cancels.
+    pub fn unheard() -> Self {
+        Self { events: mpsc::channel(1).0, cancel: CancellationToken::new() }
+    }
+
     /// Sends an event. Once cancelled, it no longer waits for a slow reader.
     pub async fn tell(&self, event: Event) {
         tokio::select! {

@@ -139,6 +139,22 @@ impl ChatRequest {
         self.messages.iter().map(Message::weight).sum::<usize>() + tools
     }
 
+    /// Refuses what would let a peer spend the owner's money beyond the tokens that it is billed
+    /// for, or make the owner's server fetch an address. Other unknown settings pass.
+    pub fn check_guest(&self) -> Result<(), String> {
+        let paid = ["plugins", "prediction", "provider", "service_tier", "web_search_options"];
+        if let Some(setting) = paid.iter().find(|setting| self.settings.contains_key(**setting)) {
+            return Err(format!("a peer may not set {setting}"));
+        }
+        let mut tools = self.settings.get("tools").into_iter().flat_map(|tools| tools.items(""));
+        if tools.any(|tool| tool.text("/type") != "function") {
+            return Err(
+                "a peer may offer the model only functions, not its server's own tools".into()
+            );
+        }
+        self.messages.iter().try_for_each(|message| message.parts().map(drop))
+    }
+
     /// The text of its system messages, and the others.
     pub(crate) fn split_system(&self) -> (String, Vec<&Message>) {
         let is_system = |message: &&Message| matches!(&*message.role, "system" | "developer");

@@ -133,6 +133,7 @@ fn signed_things() {
         version: 2,
         run: 7,
         replaces: Some(6),
+        memories: vec![SharedMemory { partition: "team".into(), with: vec![member], version: 9 }],
         software,
         slots: 16,
         offers,
@@ -208,6 +209,38 @@ fn frames() {
 }
 
 #[test]
+fn memory() {
+    let (partition, id, at) = (|| "team".to_owned(), MemoryId([4; 8]), Timestamp(5));
+    let (content, source) = ("The tide".into(), "cli".into());
+    let note = Note { content, source, importance: 500, created_at: at, updated_at: at };
+    let (federation, author) = (Hash([1; 32]), key(1).id());
+    let revision = Revision {
+        federation,
+        author,
+        partition: partition(),
+        id,
+        version: 6,
+        note: Some(note.clone()),
+    };
+    let asks = [
+        MemoryAsk::Search { query: "tide".into(), partition: Some(partition()), limit: 5 },
+        MemoryAsk::Changes { partition: partition(), after: 3 },
+        MemoryAsk::Return { partition: partition(), revisions: vec![signed(revision, 1)] },
+    ];
+    golden("memory-asks", asks.map(|ask| Message::Ask(7, ask)));
+    let answers = [
+        MemoryAnswer::Hits {
+            hits: vec![Hit { partition: partition(), id, note, score: 0.5 }],
+            by_words_only: true,
+        },
+        MemoryAnswer::Page { revisions: vec![], checksum: Some(8) },
+        MemoryAnswer::Done,
+        MemoryAnswer::Refused("no".into()),
+    ];
+    golden("memory-answers", answers.map(|answer| Message::Answer(7, answer)));
+}
+
+#[test]
 fn the_node_id_is_the_libp2p_peer_id() {
     assert_eq!(key(1).id().peer_id(), key(1).keypair().public().to_peer_id());
     assert_eq!(key(1).id().to_string().parse::<NodeId>().unwrap(), key(1).id());
@@ -242,7 +275,7 @@ proptest! {
     #![proptest_config(seeded(2000))]
 
     #[test]
-    fn whatever_decodes_from_noise_is_stable(kind in 0u8..13, noise in vec(any::<u8>(), 0..40)) {
+    fn whatever_decodes_from_noise_is_stable(kind in 0u8..15, noise in vec(any::<u8>(), 0..40)) {
         if let Ok(message) = codec::decode::<Message>(&[vec![kind], noise].concat()) {
             let bytes = codec::encode(&message);
             prop_assert_eq!(codec::encode(&codec::decode::<Message>(&bytes).unwrap()), bytes);

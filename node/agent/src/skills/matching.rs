@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hansa_protocol::SkillCard;
-use rust_stemmers::{Algorithm, Stemmer};
+
+use crate::words::{is_unspaced, stem, words};
 
 /// What a message asks is said at its start; the rest is usually pasted text.
 const READ_CHARS: usize = 400;
@@ -38,25 +39,13 @@ const KINDS: [(&str, &str); 4] = [
     ("video", "avi mkv mov mp4 webm"),
 ];
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
-}
-
-fn stem(word: &str) -> String {
-    let stem = Stemmer::create(Algorithm::English).stem(&word.to_lowercase()).into_owned();
-    // The stemmer leaves the plural of a word with no vowel, such as `pdfs`.
-    let is_bare = stem.len() > 3 && !stem.contains(['a', 'e', 'i', 'o', 'u', 'y']);
-    stem.strip_suffix('s').filter(|_| is_bare).unwrap_or(&stem).to_owned()
+fn is_common(word: &str) -> bool {
+    COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word))
 }
 
 /// The words of a text, each between spaces.
 fn spaced(text: &str) -> String {
     format!(" {} ", words(&text.to_lowercase()).collect::<Vec<_>>().join(" "))
-}
-
-/// Chinese, Japanese and Thai put no spaces between words.
-fn is_unspaced(phrase: &str) -> bool {
-    phrase.contains(|c| matches!(c, '\u{e00}'..='\u{e7f}' | '\u{3040}'..='\u{9fff}'))
 }
 
 /// A message, ready to be matched.
@@ -108,33 +97,37 @@ impl Profile {
         let rest = card.keywords.iter().chain([&card.name]).map(String::as_str);
         for sentence in card.description.split(['.', '!', '?', ':']).chain(rest) {
             for (position, word) in words(sentence).enumerate() {
-                if !COMMON.split(' ').any(|common| common.eq_ignore_ascii_case(word)) {
+                if !is_common(word) {
                     let is_name = position > 0 && word.starts_with(char::is_uppercase);
                     let points = described.entry(stem(word)).or_insert(1);
                     *points = if is_name { CLEAR } else { *points };
                 }
             }
         }
-        let keywords = card.keywords.iter().map(|phrase| words(phrase).map(stem).collect());
-        let triggers = card
-            .triggers
-            .iter()
-            .map(|phrase| spaced(phrase))
-            .filter(|phrase| !phrase.trim().is_empty());
+        // A skill must not draw every message with "please".
+        let tells = |phrase: &&String| !words(phrase).all(is_common);
+        let keywords =
+            card.keywords.iter().filter(tells).map(|phrase| words(phrase).map(stem).collect());
+        let triggers = card.triggers.iter().filter(tells).map(|phrase| spaced(phrase));
         Self { described, keywords: keywords.collect(), triggers: triggers.collect() }
     }
 
     pub(crate) fn is_triggered(&self, message: &Message) -> bool {
         let mut phrases = self.triggers.iter();
         phrases.any(|phrase| {
-            message.spaced.contains(if is_unspaced(phrase) { phrase.trim() } else { phrase })
+            message.spaced.contains(if phrase.contains(is_unspaced) {
+                phrase.trim()
+            } else {
+                phrase
+            })
         })
     }
 
     /// Each word of the message counts once.
     pub fn score(&self, message: &Message) -> u32 {
         let has = |stem: &String| {
-            message.stems.contains(stem) || (is_unspaced(stem) && message.spaced.contains(stem))
+            message.stems.contains(stem)
+                || (stem.contains(is_unspaced) && message.spaced.contains(stem))
         };
         let described = message.stems.iter().filter_map(|stem| self.described.get_key_value(stem));
         let mut points: BTreeMap<_, _> = described.collect();

@@ -69,7 +69,7 @@ fn text(file: &Path) -> Result<String, String> {
     let read =
         File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
     match read.map_err(|error| error.to_string())? as u64 {
-        ..=MAX_FILE_BYTES => Ok(text),
+        ..=MAX_FILE_BYTES => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err("it is larger than the limit of 1 MiB".into()),
     }
 }

@@ -7,7 +7,7 @@ use regex::RegexBuilder;
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{Places, blocking, disk};
-use crate::{Manner, Tool, Trust, text::one_line};
+use crate::{Manner, Redactor, Tool, Trust, text::one_line};
 
 const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_SEARCHED_BYTES: usize = 256 << 20;
@@ -18,13 +18,12 @@ const FOLDER: (&str, &str, &str) = ("path?", "string", "Default: the workspace")
 /// Every file tool has a path, beside its own arguments.
 #[derive(Deserialize)]
 struct At<A> {
-    #[serde(default)]
-    path: String,
+    path: Option<String>,
     #[serde(flatten)]
     rest: A,
 }
 
-pub(super) fn tools(places: &Arc<Places>) -> Vec<Tool> {
+pub(super) fn tools(places: &Arc<Places>, secrets: Redactor) -> Vec<Tool> {
     let lines = [
         PATH,
         ("offset?", "integer", "The first line, from 1"),
@@ -60,7 +59,7 @@ pub(super) fn tools(places: &Arc<Places>) -> Vec<Tool> {
             ("search_files", "Find lines in files."),
             &[pattern, FOLDER],
             Manner::Reads,
-            search,
+            move |dir, path, pattern| search(dir, path, pattern, &secrets),
         ),
     ]
 }
@@ -70,11 +69,11 @@ fn tool<A: DeserializeOwned + Send + 'static>(
     (name, description): (&str, &str),
     parameters: &[(&str, &str, &str)],
     manner: Manner,
-    work: fn(&Dir, &Path, A) -> io::Result<String>,
+    work: impl Fn(&Dir, &Path, A) -> io::Result<String> + Clone + Send + Sync + 'static,
 ) -> Tool {
     let (places, writes) = (places.clone(), manner == Manner::Changes);
-    let tool = Tool::new(name, description, parameters, move |At { path, rest }, _| {
-        let places = places.clone();
+    let tool = Tool::new(name, description, parameters, move |At { path, rest }: At<A>, _| {
+        let (places, work, path) = (places.clone(), work.clone(), path.unwrap_or_default());
         blocking(move || {
             let done = places.open(&path, writes).and_then(|(dir, inner)| work(&dir, &inner, rest));
             done.map_err(|error| format!("{path:.200?}: {error}"))
@@ -155,7 +154,13 @@ struct Pattern {
     pattern: String,
 }
 
-fn search(dir: &Dir, path: &Path, Pattern { pattern }: Pattern) -> io::Result<String> {
+/// Secrets go before the pattern is tried, or its hits would spell them out.
+fn search(
+    dir: &Dir,
+    path: &Path,
+    Pattern { pattern }: Pattern,
+    secrets: &Redactor,
+) -> io::Result<String> {
     let pattern = RegexBuilder::new(&pattern).case_insensitive(true).size_limit(1 << 20).build();
     let pattern = pattern.map_err(io::Error::other)?;
     let (files, mut is_all) = match dir.metadata(Path::new(".").join(path))? {
@@ -170,7 +175,8 @@ fn search(dir: &Dir, path: &Path, Pattern { pattern }: Pattern) -> io::Result<St
         }
         let Ok(content) = disk::read(dir, path, MAX_FILE_BYTES) else { continue };
         searched += content.len();
-        let lines = (1..).zip(str::from_utf8(&content).unwrap_or_default().lines());
+        let text = secrets.redact(String::from_utf8(content).unwrap_or_default());
+        let lines = (1..).zip(text.lines());
         let found = lines.filter(|(_, line)| pattern.is_match(line)).take(MAX_LINES + 1);
         hits.extend(found.map(|(number, line): (u64, _)| {
             format!("{}:{number}: {}", path.display(), one_line(line, 300))

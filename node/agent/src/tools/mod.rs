@@ -9,6 +9,7 @@ mod mcp;
 mod places;
 mod sandbox;
 mod search;
+mod seccomp;
 mod skill;
 mod web;
 
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 pub use mcp::{McpServer, McpSettings};
 pub(crate) use places::Places;
+pub use places::holds_home;
 pub use sandbox::check_sandbox;
 pub use search::Search;
 pub(crate) use skill::{load_skill, use_skill};
@@ -27,7 +29,7 @@ use crate::{Kit, Tool, Trust, tool::Output};
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 pub(crate) fn built_in(places: &Arc<Places>, kit: &Kit, trust: Trust) -> Vec<Tool> {
-    let mut tools = files::tools(places);
+    let mut tools = files::tools(places, kit.secrets.clone());
     tools.extend([bash::tool(places.clone()), web::tool(kit.web.clone(), trust)]);
     tools.extend(kit.web.search.clone().map(search::tool));
     tools

@@ -15,8 +15,8 @@ pub(super) struct Place {
     pub(super) real: PathBuf,
 }
 
-/// Below full trust, file tools and the sandbox show the same made-up paths, which say nothing of
-/// the owner's disk. With full trust a command runs outside the sandbox, so paths are the real ones.
+/// Below full trust, file tools and the sandbox show the same made-up paths.
+/// With full trust a command runs outside the sandbox, so paths are the real ones.
 pub(crate) struct Places {
     pub(super) workspace: Place,
     pub(super) is_confined: bool,
@@ -49,6 +49,16 @@ impl Places {
         }
     }
 
+    /// Through a workspace that holds the home, a page could have the agent change the config.
+    fn check_workspace(&self) -> io::Result<()> {
+        match holds_home(&self.workspace.real, &self.home) {
+            true => Err(io::Error::other(
+                "the workspace holds the host's home, so no file tool may use it",
+            )),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn read_only(&self) -> impl Iterator<Item = &Place> {
         self.shared.iter().chain(self.skills.iter().map(|(_, place)| place))
     }
@@ -71,6 +81,7 @@ impl Places {
         let own =
             if path.is_relative() { Ok(path) } else { path.strip_prefix(&self.workspace.seen) };
         if let Ok(inner) = own {
+            self.check_workspace()?;
             return Ok((disk::open_workspace(&self.workspace.real)?, inner.into()));
         }
         match self.read_only().find_map(|place| Some((place, path.strip_prefix(&place.seen).ok()?)))
@@ -82,4 +93,10 @@ impl Places {
             None => Err(io::Error::other("it is outside the workspace")),
         }
     }
+}
+
+/// Whether `folder` is `home`, or has it within.
+pub fn holds_home(folder: &Path, home: &Path) -> bool {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+    real(home).starts_with(real(folder))
 }

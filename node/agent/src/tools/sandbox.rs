@@ -1,10 +1,13 @@
 //! Commands under bubblewrap: the system's programs, the task's own folders, and nothing else.
 
-use std::path::Path;
+use std::{
+    io::{self, Write},
+    path::Path,
+};
 
 use tokio::process::Command;
 
-use super::{Places, bash::run};
+use super::{Places, bash::run, seccomp};
 
 /// Enough to run programs. The rest of `/etc` tells of the owner.
 const SYSTEM: [&str; 9] = [
@@ -21,8 +24,10 @@ const SYSTEM: [&str; 9] = [
 const ENVIRONMENT: [(&str, &str); 3] =
     [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
 
-fn bubblewrap() -> Command {
-    let mut command = Command::new("bwrap");
+fn bubblewrap() -> io::Result<Command> {
+    let (mut command, (filter, mut writer)) = (Command::new("bwrap"), io::pipe()?);
+    writer.write_all(&seccomp::no_unix_sockets()?)?;
+    command.args(["--seccomp", "0"]).stdin(filter);
     // A command can read the environment of its sandbox's first process, so that has no more.
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     // Without its own user namespace and with its capabilities, root could mount its way out.
@@ -35,12 +40,12 @@ fn bubblewrap() -> Command {
         command.args(["--setenv", name, value]);
     }
     command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
-    command
+    Ok(command)
 }
 
 /// `bash` in the sandbox, before its own arguments.
-pub(super) fn bash(places: &Places) -> Command {
-    let (mut command, workspace) = (bubblewrap(), &places.workspace);
+pub(super) fn bash(places: &Places) -> io::Result<Command> {
+    let (mut command, workspace) = (bubblewrap()?, &places.workspace);
     let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
     if SYSTEM.iter().any(|path| home.starts_with(Path::new(path))) {
         command.arg("--tmpfs").arg(home);
@@ -49,15 +54,20 @@ pub(super) fn bash(places: &Places) -> Command {
         command.arg("--ro-bind-try").args([&place.real, &place.seen]);
     }
     command.arg("--bind").args([&workspace.real, &workspace.seen]);
-    command.arg("--chdir").arg(&workspace.seen).args(["--", "bash"]);
-    command
+    command.arg("--chdir").arg(&workspace.seen);
+    // bubblewrap closes the input that it read the filter from.
+    command.args(["--", "sh", "-c", "exec bash \"$@\" </dev/null", "sh"]);
+    Ok(command)
 }
 
 /// Says why commands cannot be run in a sandbox here, if they cannot.
 pub async fn check_sandbox() -> Result<(), String> {
-    let mut command = bubblewrap();
-    command.args(["--", "true"]);
-    let why = match run(command).await {
+    let trial = async {
+        let mut command = bubblewrap()?;
+        command.args(["--", "true"]);
+        run(command, &Default::default()).await
+    };
+    let why = match trial.await {
         Ok((status, _)) if status.success() => return Ok(()),
         Ok((_, said)) => format!("bubblewrap fails ({:.200})", said.trim()),
         Err(error) if cfg!(target_os = "linux") => {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod books;
+pub(crate) mod memory;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -61,6 +62,9 @@ pub(crate) enum Command {
     Tasks(Tasks),
     #[command(flatten)]
     Agents(Agents),
+    /// Add, search, share and follow what agents remember
+    #[command(subcommand)]
+    Memory(memory::Memory),
     /// Found a federation
     #[command(subcommand)]
     Federation(Federation),
@@ -87,12 +91,12 @@ pub(crate) enum Command {
     Demote(Member),
     /// Set what a peer's tasks may touch, or list that for each peer
     Trust(Trust),
-    /// Offer a model, an agent or a folder to the federation, or list what is offered
+    /// Offer a model, an agent, memory or a folder to the federation, or list what is offered
     Share(Share),
-    /// Stop offering a model, an agent or a folder
+    /// Stop offering a model, an agent, memory or a folder
     Unshare {
         kind: Shared,
-        /// GROUP/NAME for a model, the id for an agent, the path of a folder
+        /// GROUP/NAME for a model, the id for an agent, a partition's name, or the path of a folder
         name: String,
     },
     /// List the other members, and what they offer
@@ -311,7 +315,7 @@ pub(crate) struct Member {
 pub(crate) struct Share {
     #[arg(requires = "name")]
     pub(crate) kind: Option<Shared>,
-    /// GROUP/NAME for a model, the id for an agent, the path of a folder
+    /// GROUP/NAME for a model, the id for an agent, a partition's name, or the path of a folder
     pub(crate) name: Option<String>,
     /// FC per million input and output tokens [default: 1,4]
     #[arg(long, value_name = "IN,OUT", requires = "kind")]
@@ -328,6 +332,7 @@ pub(crate) struct Share {
 pub(crate) enum Shared {
     Model,
     Agent,
+    Memory,
     Folder,
 }
 

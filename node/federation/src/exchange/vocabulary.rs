@@ -4,7 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use hansa_ledger::{Limits, Work};
 use hansa_protocol::{
-    Credits, Finish, NodeId, Offer, Price, Refusal, Target, TaskId, Usage, wire::Message,
+    Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target, TaskId, Usage,
+    wire::Message,
 };
 
 /// The owner's settings for trade.
@@ -12,6 +13,8 @@ use hansa_protocol::{
 pub struct Terms {
     /// What this host shares.
     pub offers: Vec<Offer>,
+    /// The memory that it shares.
+    pub memories: Vec<SharedMemory>,
     /// How many of its peers' tasks it runs at once.
     pub slots: u32,
     /// The limits on earning and spending.

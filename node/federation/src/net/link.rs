@@ -4,14 +4,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::SinkExt;
 use hansa_protocol::{
-    Address, Hash, NodeId, Timestamp,
+    Address, Hash, MemoryAnswer, MemoryAsk, NodeId, Timestamp,
     wire::{Gossip, MAX_FRAME_BYTES, Message},
 };
 use libp2p::{Multiaddr, Stream};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
-    sync::{Notify, Semaphore, broadcast, mpsc},
+    sync::{Notify, OwnedSemaphorePermit, Semaphore, broadcast, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::{
@@ -39,6 +39,10 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(2);
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 const LOAD_EVERY: Duration = Duration::from_millis(250);
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
+const WAITING_ASKS: usize = 32;
+
+/// A question, its number, and its share of the link's memory.
+type Asked = (u64, MemoryAsk, OwnedSemaphorePermit);
 
 /// What a link tells the network.
 pub(super) struct Greeted {
@@ -86,8 +90,11 @@ impl Link {
 
         let bulletins = self.greet();
         self.desk.send(Request::LinkUp(self.peer, self.outbox.clone())).await;
+        self.node.calls.link_up(self.peer, self.outbox.clone());
+        let (asks, asked) = mpsc::channel(WAITING_ASKS);
         let reason = tokio::select! {
-            reason = self.read(&mut reader) => reason,
+            reason = self.read(&mut reader, &asks) => reason,
+            () = self.answer(asked) => "the host is stopping".into(),
             Err(error) = write(&mut writer, &mut frames) => format!("the connection broke: {error}"),
             reason = self.pass_on(bulletins) => reason,
             reason = self.watch_pulse() => reason,
@@ -96,6 +103,7 @@ impl Link {
         };
         self.outbox.close(reason.clone());
         self.go_offline();
+        self.node.calls.link_down(self.peer, self.outbox.link);
         self.desk.send(Request::LinkDown(self.peer, self.outbox.link)).await;
 
         // Closing the connection drops what is in flight, so wait for the peer to have read it.
@@ -122,8 +130,12 @@ impl Link {
         self.node.bulletins.subscribe()
     }
 
-    async fn read(&self, reader: &mut Reader<impl AsyncRead + Unpin>) -> String {
-        let room = Arc::new(Semaphore::new(MAX_FRAME_BYTES));
+    async fn read(
+        &self,
+        reader: &mut Reader<impl AsyncRead + Unpin>,
+        asks: &mpsc::Sender<Asked>,
+    ) -> String {
+        let [room, ask_room] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_FRAME_BYTES)));
         let (mut greeted, mut online) = (false, false);
         loop {
             let (message, size) = match reader.next().await {
@@ -155,6 +167,21 @@ impl Link {
                     }
                     self.pass_to_desk(Message::Gossip(gossip), size, &room).await;
                 }
+                Message::Ask(number, ask) => {
+                    self.clocks.lock().used = Instant::now();
+                    let room = ask_room
+                        .clone()
+                        .try_acquire_many_owned(size.try_into().unwrap_or(u32::MAX));
+                    if !room.is_ok_and(|room| asks.try_send((number, ask, room)).is_ok()) {
+                        let busy = MemoryAnswer::Refused(
+                            "it has too many of this host's questions".into(),
+                        );
+                        self.outbox.send(&Message::Answer(number, busy));
+                    }
+                }
+                Message::Answer(number, answer) => {
+                    self.node.calls.answered(self.peer, self.outbox.link, number, answer);
+                }
                 Message::Books(_)
                 | Message::Client(..)
                 | Message::Provider(..)
@@ -163,6 +190,13 @@ impl Link {
                     self.pass_to_desk(message, size, &room).await;
                 }
             }
+        }
+    }
+
+    async fn answer(&self, mut asked: mpsc::Receiver<Asked>) {
+        while let Some((number, ask, _room)) = asked.recv().await {
+            let answer = self.node.worker.answer(self.peer, ask).await;
+            self.outbox.send(&Message::Answer(number, answer));
         }
     }
 

@@ -59,6 +59,8 @@ pub struct ModelReport {
     pub max_tokens: Option<u32>,
     /// Whether it is given tools.
     pub tools: bool,
+    /// Whether it turns text into vectors, in place of answering.
+    pub embedding: bool,
     /// The tiers that stand for it.
     pub tiers: Vec<String>,
     /// Why it cannot be used.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod books;
+mod memory;
 
 pub use agents::{
     AgentReport, File, ModelReport, SessionName, SessionReport, SkillList, SkillReport,
@@ -14,6 +15,10 @@ pub use books::{
 pub use hansa_agent::{Approval, AuditEntry, Cause, Trust};
 use hansa_discovery::Source;
 use hansa_protocol::{Credits, Hash, NodeId, Price, Role, Timestamp};
+pub use memory::{
+    MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemorySearch, MemoryStatus, NewMemory,
+    PartitionReport, SearchBy,
+};
 use serde::{Deserialize, Serialize};
 
 /// A task.
@@ -50,12 +55,12 @@ impl Ask {
     }
 }
 
-/// A model, an agent or a folder that this host offers to its federation.
+/// A model, an agent, a memory partition or a folder that this host offers to its federation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Share {
-    /// `model:GROUP/NAME`, `agent:ID` or `folder:/PATH`.
+    /// `model:GROUP/NAME`, `agent:ID`, `memory:PARTITION` or `folder:/PATH`.
     pub offer: String,
     /// What it costs.
     #[serde(default = "default_price")]
@@ -143,7 +148,7 @@ pub struct PeerReport {
     pub online: bool,
     /// When it last spoke.
     pub last_seen: Option<Timestamp>,
-    /// What this host may order from it, as `model:NAME`, `agent:ID` and `skill:NAME`.
+    /// What this host may order from it, as `model:NAME`, `agent:ID`, `memory:NAME` and `skill:NAME`.
     pub offers: Vec<String>,
     /// The price of each model and agent.
     pub prices: std::collections::BTreeMap<String, Price>,

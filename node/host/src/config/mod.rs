@@ -2,6 +2,7 @@
 
 mod agents;
 mod edit;
+mod memory;
 mod read;
 mod schema;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::{
 };
 
 pub(crate) use agents::{Accepted, AgentEntry, Mesh, MeshRole, SearchEntry};
+pub(crate) use memory::Embedder;
 pub use read::Problem;
 use read::{Env, Reading, read};
 use serde_json::Value;

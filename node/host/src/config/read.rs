@@ -220,7 +220,9 @@ fn scalar(typed: &str, kind: &Kind, for_use: bool) -> Option<Value> {
         Kind::Count(least, most) => {
             json!(word.parse().ok().filter(|n| (*least..=*most).contains(n))?)
         }
-        Kind::Number => json!(word.parse::<f64>().ok().filter(|number| number.is_finite())?),
+        Kind::Number => {
+            json!(word.parse::<f64>().ok().filter(|number| number.is_finite() && *number > 0.0)?)
+        }
         Kind::Amount => {
             let amount: Credits = word.parse().ok()?;
             if for_use { json!(amount) } else { Value::Number(amount.decimal().parse().ok()?) }
@@ -249,7 +251,7 @@ fn expected(kind: &Kind) -> String {
         Kind::Flag => "true or false".into(),
         Kind::Count(least, most) if least == most => least.to_string(),
         Kind::Count(least, most) => format!("a whole number from {least} to {most}"),
-        Kind::Number => "a number".into(),
+        Kind::Number => "a number above 0".into(),
         Kind::Amount => "an amount of FC with at most six decimals, such as 2.5".into(),
         Kind::Choice(now, later) => format!("one of {}", [*now, *later].concat().join(", ")),
         Kind::Listen => {

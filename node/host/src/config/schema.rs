@@ -8,6 +8,7 @@ pub(super) enum Kind {
     Flag,
     /// A whole number in this range.
     Count(u64, u64),
+    /// More than zero.
     Number,
     /// FC, read exactly.
     Amount,
@@ -46,7 +47,7 @@ pub(super) const CONFIG: Kind = Object(&[
     ("skills", Object(&[("dirs", TEXTS), ("compact", Flag), ("summaryLength", POSITIVE)])),
     ("web", WEB),
     ("mcp", Object(&[("servers", Map(&MCP_SERVER))])),
-    ("memory", Later(&MEMORY)),
+    ("memory", MEMORY),
     ("channels", Later(&CHANNELS)),
     ("federation", FEDERATION),
 ]);
@@ -69,8 +70,13 @@ const GROUP: Kind = Object(&[
     ("models", Map(&MODEL)),
 ]);
 
-const MODEL: Kind =
-    Object(&[("id", Text), ("maxTokens", POSITIVE), ("contextWindow", POSITIVE), ("tools", Flag)]);
+const MODEL: Kind = Object(&[
+    ("id", Text),
+    ("maxTokens", POSITIVE),
+    ("contextWindow", POSITIVE),
+    ("tools", Flag),
+    ("embedding", Flag),
+]);
 
 const DEFAULTS: Kind = Object(&[
     ("model", Text),
@@ -129,6 +135,8 @@ const MCP_SERVER: Kind = Object(&[
 const MEMORY: Kind = Object(&[
     ("enabled", Flag),
     ("maxEntries", POSITIVE),
+    ("recallTokens", Count(0, 100_000)),
+    ("toPeerModels", Flag),
     ("decay", Object(&[("enabled", Flag), ("halfLifeDays", Number)])),
     ("embed", Object(&[("provider", Text), ("model", Text)])),
 ]);

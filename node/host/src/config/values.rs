@@ -9,7 +9,10 @@ use hansa_protocol::Credits;
 use multiaddr::Multiaddr;
 use serde::Deserialize;
 
-use super::agents::{AgentEntry, Defaults, Mcp, Skills, WebRules};
+use super::{
+    agents::{AgentEntry, Defaults, Mcp, Skills, WebRules},
+    memory::MemorySettings,
+};
 
 #[derive(Deserialize)]
 pub(crate) struct Values {
@@ -18,6 +21,7 @@ pub(crate) struct Values {
     pub(crate) defaults: Defaults,
     pub(crate) agents: Vec<AgentEntry>,
     pub(crate) skills: Skills,
+    pub(crate) memory: MemorySettings,
     pub(crate) web: WebRules,
     pub(crate) mcp: Mcp,
     pub(crate) federation: Federation,
@@ -53,6 +57,8 @@ pub(crate) struct ModelEntry {
     pub(crate) max_tokens: Option<u32>,
     pub(crate) context_window: Option<u32>,
     pub(crate) tools: Option<bool>,
+    #[serde(default)]
+    pub(crate) embedding: bool,
 }
 
 #[derive(Deserialize)]

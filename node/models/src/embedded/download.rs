@@ -1,7 +1,9 @@
-//! Fetches a model into the standard Hugging Face cache, which other tools share.
+//! A model's files: in a folder, or fetched into the Hugging Face cache, which other tools share.
 
 use std::{
-    path::PathBuf,
+    fmt::Display,
+    fs,
+    path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
 };
 
@@ -10,6 +12,7 @@ use hf_hub::{
     HFClient,
     progress::{DownloadEvent, ProgressEvent, ProgressHandler},
 };
+use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
 use crate::{Caller, root_cause};
@@ -18,10 +21,40 @@ pub(super) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const TEMPLATE: &str = "tokenizer_config.json";
 pub(super) const WEIGHTS: &str = "model.safetensors";
-pub(super) const FILES: [&str; 4] = [CONFIG, TOKENIZER, TEMPLATE, WEIGHTS];
 
-/// Returns the folder that holds all the files. With a full cache it uses no network.
-pub(super) async fn fetch(id: &str, caller: &Caller) -> Result<PathBuf, Refusal> {
+/// candle appends a backtrace to its errors when `RUST_BACKTRACE` is set.
+pub(super) fn broken(file: &str, error: impl Display) -> Refusal {
+    let cause = error.to_string();
+    Refusal::failed(format!("the model's {file}: {}", cause.lines().next().unwrap_or_default()))
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(folder: &Path, file: &str) -> Result<T, Refusal> {
+    let bytes = fs::read(folder.join(file)).map_err(|error| broken(file, error))?;
+    serde_json::from_slice(&bytes).map_err(|error| broken(file, error))
+}
+
+/// Names the first of `files` that a folder lacks. A repository is not looked at.
+pub(super) fn check(source: &str, files: &[&str]) -> Result<(), Refusal> {
+    let mut paths = files.iter().map(|file| Path::new(source).join(file));
+    let missing = paths.find(|path| path.is_absolute() && !path.is_file());
+    missing.map_or(Ok(()), |path| Err(Refusal::failed(format!("{} is missing", path.display()))))
+}
+
+/// The folder that holds all of `files`. With a full cache it uses no network.
+pub(super) async fn folder(
+    source: &str,
+    files: &[&'static str],
+    caller: &Caller,
+) -> Result<PathBuf, Refusal> {
+    check(source, files)?;
+    if Path::new(source).is_absolute() {
+        Ok(source.into())
+    } else {
+        fetch(source, files, caller).await
+    }
+}
+
+async fn fetch(id: &str, files: &[&'static str], caller: &Caller) -> Result<PathBuf, Refusal> {
     let failed = |error| {
         Refusal::failed(format!(
             "{id} cannot be downloaded from Hugging Face: {}; check the name and the network, or \
@@ -32,13 +65,13 @@ pub(super) async fn fetch(id: &str, caller: &Caller) -> Result<PathBuf, Refusal>
     let (owner, name) = hf_hub::split_id(id);
     let repository = HFClient::new().map_err(failed)?.model(owner, name);
     let mut paths = Vec::new();
-    for file in FILES {
+    for &file in files {
         let cached = repository.download_file().filename(file).local_files_only(true).send().await;
         paths.extend(cached);
     }
-    if paths.len() < FILES.len() {
+    if paths.len() < files.len() {
         caller.notice(format!("downloading {id}; this happens once")).await;
-        for file in FILES {
+        for &file in files {
             let report = Report { events: caller.events.clone(), file, told: AtomicU64::new(0) };
             let download = repository.download_file().filename(file).progress(report);
             paths.push(download.send().await.map_err(failed)?);

@@ -1,15 +1,15 @@
 //! The loop that writes an answer, one token at a time.
 
-use std::{fmt::Display, fs, path::Path};
+use std::path::Path;
 
 use candle_core::Tensor;
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use tokenizers::Tokenizer;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS},
+    download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS, broken, read_json},
     llama::{Llama, Shape},
     prompt::Template,
     weights::Weights,
@@ -40,17 +40,6 @@ pub(super) struct Engine {
     context: usize,
     /// The tokens whose keys and values are in the cache.
     cached: Vec<u32>,
-}
-
-/// candle appends a backtrace to its errors when `RUST_BACKTRACE` is set.
-fn broken(file: &str, error: impl Display) -> Refusal {
-    let cause = error.to_string();
-    Refusal::failed(format!("the model's {file}: {}", cause.lines().next().unwrap_or_default()))
-}
-
-fn read_json<T: DeserializeOwned>(folder: &Path, file: &str) -> Result<T, Refusal> {
-    let bytes = fs::read(folder.join(file)).map_err(|error| broken(file, error))?;
-    serde_json::from_slice(&bytes).map_err(|error| broken(file, error))
 }
 
 impl Engine {

@@ -1,6 +1,8 @@
-//! A small Llama-family model, run inside the process with candle.
+//! Small models, run inside the process with candle.
 
+mod bert;
 mod download;
+mod encoder;
 mod generate;
 mod llama;
 mod prompt;
@@ -9,13 +11,17 @@ mod weights;
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
+use download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS};
+pub use encoder::Encoder;
 use generate::Engine;
 use hansa_protocol::Refusal;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use crate::{Caller, Capacity, ChatRequest, Model, Reply};
 
-/// It loads on first use, and answers one call at a time on a thread of its own.
+const FILES: [&str; 4] = [CONFIG, TOKENIZER, TEMPLATE, WEIGHTS];
+
+/// A Llama-family model. It loads on first use, and answers one call at a time on a thread of its own.
 pub struct Embedded {
     source: String,
     capacity: Capacity,
@@ -30,15 +36,7 @@ impl Embedded {
 
     /// The folder that holds the model's files, downloaded if they are not yet there.
     pub async fn fetch(&self, caller: &Caller) -> Result<PathBuf, Refusal> {
-        self.check().await?;
-        match self.folder() {
-            Some(folder) => Ok(folder),
-            None => download::fetch(&self.source, caller).await,
-        }
-    }
-
-    fn folder(&self) -> Option<PathBuf> {
-        Some(PathBuf::from(&self.source)).filter(|path| path.is_absolute())
+        download::folder(&self.source, &FILES, caller).await
     }
 }
 
@@ -78,10 +76,6 @@ impl Model for Embedded {
     }
 
     async fn check(&self) -> Result<Option<String>, Refusal> {
-        let files = self.folder().into_iter().flat_map(|at| download::FILES.map(|f| at.join(f)));
-        match files.into_iter().find(|file| !file.is_file()) {
-            Some(file) => Err(Refusal::failed(format!("{} is missing", file.display()))),
-            None => Ok(None),
-        }
+        download::check(&self.source, &FILES).map(|()| None)
     }
 }

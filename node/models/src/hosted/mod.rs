@@ -3,6 +3,7 @@
 
 mod answer;
 mod anthropic;
+mod embed;
 mod google;
 mod ollama;
 mod openai;
@@ -24,7 +25,7 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use crate::{Caller, Capacity, ChatRequest, Json, Model, Reply, root_cause};
+use crate::{Caller, Capacity, ChatRequest, Json, Model, Reply, Vectors, root_cause};
 
 /// Each token comes wrapped in a few hundred bytes of JSON.
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -162,6 +163,10 @@ impl Model for Hosted {
             (answer.finish, answer.usage) = (Some(Finish::Cancelled), None);
         }
         Ok(answer.into_reply(&request))
+    }
+
+    async fn embed(&self, texts: &[String], caller: &Caller) -> Result<Vectors, Refusal> {
+        self.embeddings(texts, caller).await
     }
 
     /// Only a doubt, since some servers answer to any id.

@@ -14,7 +14,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// A server that asks for a longer wait is given up on, so that a fallback can take the call.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
-const MAX_BODY_BYTES: usize = 4 << 20;
+const MAX_BODY_BYTES: usize = 8 << 20;
 /// How OpenAI, Anthropic, Google, llama.cpp and vLLM say that a request does not fit.
 const CONTEXT_FULL: [&str; 6] = [
     "context length",
@@ -107,6 +107,16 @@ impl Server {
             tokio::time::sleep(wait).await;
             tries += 1;
         }
+    }
+
+    pub(super) async fn post_for_json(
+        &self,
+        path: &str,
+        request: &Value,
+        caller: &Caller,
+    ) -> Result<Value, Refusal> {
+        serde_json::from_slice(&body(self.post(path, request, caller).await?).await)
+            .map_err(|_| self.failure("its reply is not JSON; check apiBaseUrl"))
     }
 
     /// An error that may go to a peer, so it holds neither the key nor more of the URL than its

@@ -61,7 +61,12 @@ impl World {
         let (founder_name, at) = ("zero".parse().unwrap(), Timestamp(0));
         let charter = Charter { name, founder, founder_name, recovery: founder, allowance, at };
         let charter = Verified::sign(charter, &key(0));
-        let terms = Arc::new(Terms { offers: vec![offer(false), offer(true)], slots, limits });
+        let terms = Arc::new(Terms {
+            offers: vec![offer(false), offer(true)],
+            memories: Vec::new(),
+            slots,
+            limits,
+        });
         let boot = |host| Machine::boot(host, &blank(), &charter, terms.clone());
         Self {
             hosts: (0..hosts).map(boot).collect(),

@@ -1,0 +1,165 @@
+//! `memory add|search|list|edit|delete|import|export|status|follow|unfollow`.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Write},
+    path::Path,
+};
+
+use anyhow::{Context as _, Result};
+use hansa_gateway::{Following, Importing};
+use hansa_host::api::{
+    MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemoryStatus, NewMemory,
+};
+use reqwest::Method;
+use serde_json::json;
+
+use crate::{
+    Context,
+    args::memory::{Edit, Memory, Search},
+    client, notes, term,
+};
+
+pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
+    let client = cx.client()?;
+    match command {
+        Memory::Add { text, partition, importance, pin } => {
+            let mut entry = NewMemory::new(term::text_or_stdin(&text)?);
+            (entry.partition, entry.importance, entry.pinned) = (partition, importance, Some(pin));
+            added(cx, &client.post(&["memory"], &entry).await?)
+        }
+        Memory::Search(wanted) => search(cx, wanted).await,
+        Memory::List { partition, limit } => {
+            let entries: Vec<_> = client.query(&["memory"], &query(partition, Some(limit))).await?;
+            cx.report(&entries, |entries| list(entries, "nothing is remembered yet"))
+        }
+        Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
+            let mut change = MemoryChange::default();
+            change.content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;
+            (change.importance, change.pinned) = (importance, (pin || unpin).then_some(pin));
+            let request = client.request(Method::PATCH, &["memory", "entries", &id])?.json(&change);
+            cx.report(&client::reply::<MemoryEntry>(request).await?, show)
+        }
+        Memory::Delete { id } => {
+            let entry: MemoryEntry = client.delete(&["memory", "entries", &id]).await?;
+            cx.report(&entry, |entry| format!("deleted {}", show(entry)))
+        }
+        Memory::Import { path, partition } => {
+            let (mut entries, replace) = notes::read(&path)?;
+            entries
+                .iter_mut()
+                .for_each(|entry| entry.partition = partition.clone().or(entry.partition.take()));
+            let done: MemoryAdded =
+                client.post(&["memory", "import"], &Importing { entries, replace }).await?;
+            let (all, known, gone) = (done.ids.len(), done.merged, done.dropped.len());
+            cx.report(&done, |_| format!("read {all} entries, of which {known} were known; {gone} older ones were replaced"))
+        }
+        Memory::Export { file, partition } => export(
+            &client.query::<Vec<_>>(&["memory", "export"], &query(partition, None)).await?,
+            file.as_deref(),
+        ),
+        Memory::Status => cx.report(&client.get(&["memory", "status"]).await?, status),
+        Memory::Follow { peer, partition } => cx.report(
+            &client.post(&["memory", "follow"], &Following { peer, partition }).await?,
+            status,
+        ),
+        Memory::Unfollow { peer, partition } => cx.report(
+            &client.post(&["memory", "unfollow"], &Following { peer, partition }).await?,
+            status,
+        ),
+    }
+}
+
+fn query(partition: Option<String>, limit: Option<u32>) -> Vec<(&'static str, String)> {
+    let pairs = [("partition", partition), ("limit", limit.map(|limit| limit.to_string()))];
+    pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+fn added(cx: &Context, MemoryAdded { ids, merged, dropped, .. }: &MemoryAdded) -> Result<()> {
+    let id = ids.first().copied().unwrap_or_default();
+    anyhow::ensure!(
+        !dropped.contains(&id),
+        "memory.maxEntries is reached, and all the others are more important"
+    );
+    cx.report(&json!({ "id": id, "merged": *merged > 0, "dropped": dropped }), |_| id.to_string())?;
+    if *merged > 0 {
+        term::hint("that was already known, so the two are one");
+    } else if !dropped.is_empty() {
+        term::hint(&format!(
+            "memory.maxEntries is reached, so the {} least important went",
+            dropped.len()
+        ));
+    }
+    Ok(())
+}
+
+async fn search(
+    cx: &Context,
+    Search { query, federation, partition, limit, by }: Search,
+) -> Result<()> {
+    let search = json!({ "query": query.join(" "), "federation": federation, "partition": partition, "limit": limit, "by": by });
+    let client = cx.client()?;
+    let mut searching = std::pin::pin!(client.post::<MemoryHits>(&["memory", "search"], &search));
+    let found = match tokio::time::timeout(std::time::Duration::from_secs(6), &mut searching).await
+    {
+        Ok(found) => found,
+        Err(_) => {
+            term::hint("waiting for the embedding model, which is downloaded on first use");
+            searching.await
+        }
+    }?;
+    cx.report(&found.hits, |hits| list(hits, "nothing was found"))?;
+    found.notes.iter().for_each(|note| term::warn(&term::one_line(note)));
+    Ok(())
+}
+
+fn list(entries: &[MemoryEntry], none: &str) -> String {
+    if entries.is_empty() {
+        none.into()
+    } else {
+        entries.iter().map(show).collect::<Vec<_>>().join("\n")
+    }
+}
+
+/// The text is indented, so that none of it can pass for another entry.
+fn show(entry: &MemoryEntry) -> String {
+    let mut facts = vec![
+        entry.id.to_string(),
+        format!("{}@{}", entry.partition, entry.host),
+        term::time(entry.updated_at),
+    ];
+    facts.extend(entry.pinned.then(|| "pinned".into()));
+    facts.extend(entry.score.map(|score| format!("score {score:.2}")));
+    format!("{}\n  {}", term::one_line(&facts.join("  ")), entry.content.replace('\n', "\n  "))
+}
+
+fn export(entries: &[MemoryEntry], file: Option<&Path>) -> Result<()> {
+    let mut lines = entries.iter().rev().map(|entry| term::safe_json(&json!(entry).to_string()));
+    let Some(path) = file else { return lines.try_for_each(|line| term::print(&line)) };
+    let write = |file| {
+        let mut out = BufWriter::new(file);
+        lines.try_for_each(|line| writeln!(out, "{line}")).and_then(|()| out.flush())
+    };
+    File::create_new(path).and_then(write).with_context(|| path.display().to_string())?;
+    term::hint(&format!("wrote {} entries", entries.len()));
+    Ok(())
+}
+
+fn status(MemoryStatus { model, problem, unembedded, partitions, .. }: &MemoryStatus) -> String {
+    let all: u64 = partitions.iter().map(|partition| partition.entries).sum();
+    let facts = term::fields([
+        ("model", model.clone().unwrap_or("none, so only words are searched".into())),
+        (
+            "embedded",
+            model
+                .as_ref()
+                .map(|_| format!("{} of {all}", all.saturating_sub(*unembedded)))
+                .unwrap_or_default(),
+        ),
+        ("problem", problem.clone().unwrap_or_default()),
+    ]);
+    let rows = partitions.iter().map(|one| {
+        [one.name.clone(), one.host.clone(), one.entries.to_string(), one.state.clone()]
+    });
+    format!("{facts}\n\n{}", term::table(["PARTITION", "HOST", "ENTRIES", "STATE"], rows))
+}
