@@ -146,6 +146,8 @@ async fn large_requests_and_results_arrive_whole() {
 async fn limits_refuse_a_task_unrun_and_name_themselves() {
     let model = ModelServer::start().await;
     let (provider, client) = pair(&model).await;
+    // Without tools, a request is short enough for these small caps.
+    client.ok(&["config", "set", "agents", "[{ id: 'main', tools: { deny: ['*'] } }]"]).await;
     client.fails(&["ask", "hi", "--max-credits", "0.000001"], "does not cover the input").await;
     client.ok(&["config", "set", "federation.economy.spend.maxDaily", "0.01"]).await;
     client.fails(&["ask", "hi"], "spend.maxDaily is 0.01 FC").await;
