@@ -93,5 +93,6 @@ async fn merged_search_recalls_no_less_than_either_half() {
         "measured: of {}, words {words}, meaning {meaning}, merged {merged}",
         questions.clone().count()
     );
+    assert!(questions.clone().count() >= 100);
     assert!(merged >= words.max(meaning) && merged * 10 >= questions.count() * 9);
 }

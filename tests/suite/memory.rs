@@ -114,6 +114,15 @@ async fn notes_replace_their_earlier_selves_and_an_export_or_a_backup_brings_all
         &node.ok(&["memory", "import", &notes, "--partition", "house"]).await,
         &["1 were known; 1 older"],
     );
+    node.put("other/notes/house/bins.MD", "Elsewhere");
+    node.ok(&[
+        "memory",
+        "import",
+        node.path("other/notes").to_str().unwrap(),
+        "--partition",
+        "house",
+    ])
+    .await;
     assert_eq!(found(&node, &["bins tuesday"]).await, json!(["Bins\nOn Friday."]));
     add(&node, &["line one\nline \u{1b}two", "--pin"]).await;
 
@@ -121,7 +130,7 @@ async fn notes_replace_their_earlier_selves_and_an_export_or_a_backup_brings_all
         (node.ok(&["memory", "export"]).await, Node::start("desk", words_only(json!({}))).await);
     let file = other.path("all.jsonl").display().to_string();
     other.put("all.jsonl", format!("{export}\n{{\"content\": 7}}\n"));
-    other.fails(&["memory", "import", &file], "line 5").await;
+    other.fails(&["memory", "import", &file], "line 6").await;
     other.put("all.jsonl", export.replace('\n', "\r\n\r\n"));
     other.ok(&["memory", "import", &file]).await;
     assert_eq!(other.ok(&["memory", "export"]).await, export);
@@ -151,13 +160,15 @@ async fn words_go_on_without_the_model_and_a_new_model_starts_from_no_vectors() 
     assert!(text(&output.stdout).lines().nth(1) == Some("  berth 7"), "{output:?}");
     assert_holds(&text(&output.stderr), &["searched by words only"]);
 
+    // The scripted model has no vector for this one, which must not hold up the others.
+    add(&node, &["refused"]).await;
     let waiting = async || node.json(&["memory", "status"]).await["unembedded"].clone();
     node.ok(&["config", "set", "memory.embed", "{ provider: 'lab', model: 'e' }"]).await;
     until("all have vectors", async || waiting().await == 0).await;
     assert_eq!(found(&node, &["--by", "meaning", "berth 7"]).await[0], "berth 7");
     node.ok(&["config", "set", "memory.embed.model", "held"]).await;
     model.holds(1).await;
-    assert_holds(&node.ok(&["memory", "status"]).await, &["0 of 100"]);
+    assert_holds(&node.ok(&["memory", "status"]).await, &["0 of 101"]);
     model.release();
     until("all have vectors again", async || waiting().await == 0).await;
     assert_eq!(found(&node, &["--by", "meaning", "berth 7"]).await[0], "berth 7");

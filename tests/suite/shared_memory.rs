@@ -247,7 +247,16 @@ async fn an_agent_on_a_peers_model_shows_it_unshared_memory_only_if_the_owner_al
     for node in [&provider, &client] {
         node.ok(&["config", "set", "memory.embed.provider", "none"]).await;
     }
-    add(&client, &["tide private"]).await;
+    let private = add(&client, &["tide private"]).await;
+    let third = Node::start("server", words_only(json!({}))).await;
+    third.join(&provider).await;
+    add(&third, &["tide private, for the laptop"]).await;
+    third.ok(&["share", "memory", "main", "--with", "laptop"]).await;
+    client.sees("server", "memory:main").await;
+    assert_holds(
+        &client.tools(json!([[["memory_forget", { "id": private }]]])).await,
+        &["no entry"],
+    );
     add(&provider, &["tide theirs"]).await;
     provider.ok(&["share", "memory", "main"]).await;
     client.sees("gpu", "memory:main").await;

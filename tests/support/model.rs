@@ -215,7 +215,7 @@ impl ModelServer {
 async fn embeddings(State(server): State<ModelServer>, Json(request): Json<Value>) -> Json<Value> {
     let vector = |text: &Value| {
         let mut sum = vec![0; 384];
-        for word in text.as_str().unwrap().split_whitespace() {
+        for word in text.as_str().unwrap().split_whitespace().filter(|word| *word != "refused") {
             let mut hasher = DefaultHasher::new();
             (&request["model"].as_str(), word).hash(&mut hasher);
             sum[usize::try_from(hasher.finish() % 384).unwrap()] += 1;

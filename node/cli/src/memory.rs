@@ -3,6 +3,7 @@
 use std::{
     fs::File,
     io::{BufWriter, Write},
+    os::unix::fs::OpenOptionsExt,
     path::Path,
 };
 
@@ -31,7 +32,7 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
         Memory::Search(wanted) => search(cx, wanted).await,
         Memory::List { partition, limit } => {
             let entries: Vec<_> = client.query(&["memory"], &query(partition, Some(limit))).await?;
-            cx.report(&entries, |entries| list(entries, "nothing is remembered yet"))
+            cx.report(&entries, |entries| list(entries, "no entries"))
         }
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
             let mut change = MemoryChange::default();
@@ -140,7 +141,13 @@ fn export(entries: &[MemoryEntry], file: Option<&Path>) -> Result<()> {
         let mut out = BufWriter::new(file);
         lines.try_for_each(|line| writeln!(out, "{line}")).and_then(|()| out.flush())
     };
-    File::create_new(path).and_then(write).with_context(|| path.display().to_string())?;
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+        .and_then(write)
+        .with_context(|| path.display().to_string())?;
     term::hint(&format!("wrote {} entries", entries.len()));
     Ok(())
 }

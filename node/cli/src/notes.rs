@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use hansa_host::api::NewMemory;
+use hansa_host::{Hash, api::NewMemory};
 
 /// About as much as the embedding model reads.
 const PIECE_BYTES: usize = 800;
@@ -34,10 +34,14 @@ pub(crate) fn read(path: &Path) -> Result<(Vec<NewMemory>, bool)> {
     }
     let (top, mut entries) = (top?, Vec::new());
     for file in files(&top)? {
-        let name = file.strip_prefix(top.parent().unwrap_or(&top))?.display().to_string();
+        // The hash tells two files of one name apart, and shows peers no path.
+        let (name, place) = (
+            file.file_name().unwrap_or_default().to_string_lossy(),
+            Hash::of(file.as_os_str().as_encoded_bytes()),
+        );
         for piece in pieces(&text(&file, &mut room)?) {
             let mut entry = NewMemory::new(piece);
-            entry.source = Some(format!("note {name:.120}"));
+            entry.source = Some(format!("note {name:.100} {:.16}", place.to_string()));
             entries.push(entry);
         }
     }
@@ -82,7 +86,8 @@ fn text(path: &Path, room: &mut u64) -> Result<String> {
 fn pieces(text: &str) -> Vec<String> {
     let (mut pieces, mut heading, mut body, mut is_code) = (Vec::new(), "", String::new(), false);
     let mut flush = |heading: &str, body: &mut String| {
-        let mut rest = body.trim();
+        let (heading, mut rest) =
+            if body.trim().is_empty() { ("", heading) } else { (heading, body.trim()) };
         while !rest.is_empty() {
             let (most, _) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
             let breaks =
@@ -119,13 +124,15 @@ mod tests {
     #[test]
     fn a_note_is_cut_at_headings_and_paragraphs_and_no_word_is_lost() {
         let (long, unspaced) = ("A sentence. ".repeat(100), "潮".repeat(500));
-        let note =
-            format!("Before.\n# Tides\n{long}\n\n\n{unspaced}\n## Code\n```\n# no title\n```\n");
+        let note = format!(
+            "Before.\n# Tides\n{long}\n\n\n{unspaced}\n# Call Kari\n## Code\n```\n# no title\n```\n"
+        );
         let pieces = pieces(&note);
         assert_eq!(
             (pieces[0].as_str(), pieces.last().unwrap().as_str()),
             ("Before.", "Code\n```\n# no title\n```")
         );
+        assert!(pieces.contains(&"Call Kari".into()));
         assert!(pieces[1].starts_with("Tides\nA sentence.") && pieces[1].ends_with('.'));
         assert!(pieces.iter().all(|piece| piece.len() <= PIECE_BYTES + "Tides\n".len()));
         assert_eq!(

@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
 use hansa_models::{Api, Capacity, Hosted, Model, Server};
+use hansa_protocol::{Hash, codec};
 
 use crate::{
     Home, Problem,
@@ -94,9 +95,13 @@ impl Models {
         self.recipes.get(name).is_some_and(|recipe| recipe.embeds)
     }
 
-    /// What its server or its folder calls it.
-    pub(crate) fn id(&self, name: &str) -> &str {
-        self.recipes.get(name).map_or("", |recipe| &recipe.id)
+    /// Changes with its server and its id there. It is a hash, since an address may hold a key.
+    pub(crate) fn fingerprint(&self, name: &str) -> String {
+        let place = self
+            .recipes
+            .get(name)
+            .map(|recipe| (&recipe.id, recipe.server.as_ref().map(|server| &server.url)));
+        format!("{:.8}", Hash::of(codec::encode(&place)).to_string())
     }
 
     /// Of those that answer: the first that can be used, or else the first.

@@ -109,7 +109,8 @@ impl Memory {
             let used =
                 "SELECT coalesce(max(row) - ?1, 0) FROM memories WHERE row BETWEEN ?1 AND ?2";
             let used: u64 = db.query_row(used, rows::range(partition), |row| row.get(0))?;
-            let fits = used <= MAX_ROWS && rows::size(db, partition)? <= MAX_COPIED;
+            // An author at the limit adds before it drops, and a page may end between the two.
+            let fits = used <= MAX_ROWS && rows::size(db, partition)? <= MAX_COPIED + 1;
             db.execute_batch(if fits { "RELEASE copy" } else { "ROLLBACK TO copy; RELEASE copy" })?;
             Ok(fits)
         };

@@ -44,7 +44,7 @@ pub const SCHEMA: Schema = Schema {
         CREATE VIRTUAL TABLE memory_terms USING fts5 (
             terms, content = '', contentless_delete = 1, tokenize = 'unicode61 remove_diacritics 2'
         );
-        -- Every entry has a vector of `vector_model.name`, or is in `unembedded`.
+        -- Every vector is of `vector_model.name`. `unembedded` is the entries that wait for one.
         CREATE TABLE vectors (
             number INTEGER PRIMARY KEY AUTOINCREMENT, row INTEGER NOT NULL UNIQUE,
             vector BLOB NOT NULL

@@ -107,7 +107,8 @@ impl Memory {
                 > 0
             {
                 db.execute_batch(
-                    "INSERT INTO unembedded SELECT row FROM vectors; DELETE FROM vectors",
+                    "INSERT OR IGNORE INTO unembedded SELECT row FROM memories WHERE content IS NOT NULL;
+                     DELETE FROM vectors",
                 )?;
             }
             let mut query = db.prepare_cached(
@@ -118,6 +119,13 @@ impl Memory {
             Ok(pending.collect::<Result<_, _>>()?)
         };
         self.db.write(job).await
+    }
+
+    /// Stored vectors of another size than `vector` are another model's, whatever its name.
+    pub async fn expect_like(&self, vector: &Vector) -> Result<(), StoreError> {
+        let sql = "UPDATE vector_model SET name = '' WHERE (SELECT length(vector) FROM vectors LIMIT 1) != ?";
+        let size = vector.parts.len();
+        self.db.write(move |db| Ok(db.prepare_cached(sql)?.execute([size]).map(drop)?)).await
     }
 
     /// How many entries wait for a vector.
@@ -132,13 +140,15 @@ impl Memory {
     pub async fn embedded(
         &self,
         model: String,
-        vectors: Vec<(Pending, Vector)>,
+        vectors: Vec<(Pending, Option<Vector>)>,
     ) -> Result<(), StoreError> {
         let take = "DELETE FROM unembedded WHERE row = ?1 AND (SELECT name FROM vector_model) = ?2
                     AND (SELECT content FROM memories WHERE row = ?1) = ?3";
         let job = move |db: &Connection| {
             for (Pending { row, content }, vector) in vectors {
-                if db.prepare_cached(take)?.execute((row, &model, content))? > 0 {
+                if db.prepare_cached(take)?.execute((row, &model, content))? > 0
+                    && let Some(vector) = vector
+                {
                     let bytes: Vec<_> =
                         vector.parts.iter().copied().map(i8::cast_unsigned).collect();
                     db.prepare_cached("INSERT INTO vectors VALUES (NULL, ?, ?)")?

@@ -63,27 +63,32 @@ fn twin(db: &Connection, partition: u32, note: &Note) -> Result<Option<Entry>, S
     .pop())
 }
 
+/// Saying a thing again makes it fresh, and reading a file again does not.
 fn add(
     db: &Connection,
     drafts: Vec<Draft>,
-    rules: Rules,
+    (rules, refreshes): (Rules, bool),
     added: &mut Added,
 ) -> Result<(), StoreError> {
-    for Draft { mut id, partition, mut note, mut pinned } in drafts {
+    for Draft { id, partition, note, pinned } in drafts {
         let partition = rows::open_partition(db, None, &partition)?;
-        if let Some(old) = twin(db, partition, &note)? {
-            let (importance, updated_at) = (
-                old.note.importance.max(note.importance),
-                old.note.updated_at.max(note.updated_at),
-            );
-            (id, pinned, note) =
-                (old.id, old.pinned || pinned, Note { importance, updated_at, ..old.note });
-            added.merged += 1;
-        } else if rows::held(db, partition, id)?.is_some() {
-            id = MemoryId(rand::random());
+        let Some(old) = twin(db, partition, &note)? else {
+            let id = if rows::held(db, partition, id)?.is_some() {
+                MemoryId(rand::random())
+            } else {
+                id
+            };
+            store(db, partition, (id, Some(&note), pinned), rules)?;
+            added.ids.push(id);
+            continue;
+        };
+        if refreshes {
+            let importance = old.note.importance.max(note.importance);
+            let note = Note { importance, updated_at: rules.now, ..old.note };
+            store(db, partition, (old.id, Some(&note), old.pinned || pinned), rules)?;
         }
-        store(db, partition, (id, Some(&note), pinned), rules)?;
-        added.ids.push(id);
+        added.ids.push(old.id);
+        added.merged += 1;
     }
     Ok(())
 }
@@ -138,7 +143,7 @@ impl Memory {
     pub async fn add(&self, draft: Draft, rules: Rules) -> Result<Added, StoreError> {
         let job = move |db: &Connection| {
             let mut added = Added::default();
-            add(db, vec![draft], rules, &mut added)?;
+            add(db, vec![draft], (rules, true), &mut added)?;
             make_room(db, rules, &mut added).map(|()| added)
         };
         self.db.write(job).await
@@ -161,7 +166,7 @@ impl Memory {
                 store(db, partition, (id, None, false), rules)?;
                 added.dropped.push(id);
             }
-            add(db, drafts, rules, &mut added)?;
+            add(db, drafts, (rules, false), &mut added)?;
             let size = own_size(db)?;
             let fits = size <= rules.max_entries.max(before);
             db.execute_batch(if fits {

@@ -7,7 +7,10 @@ use hansa_agent::memory::Vector;
 use hansa_models::Caller;
 use hansa_protocol::{Event, Target, TaskId};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout_at},
+};
 
 use crate::{
     Host, Result, config::Embedder, envelope::EmbedRequest, local::Local, rank::Want,
@@ -16,7 +19,7 @@ use crate::{
 
 const BATCH: u32 = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(60);
-/// Hosted models refuse a text that is too long for them, which would hold up all the rest.
+/// More than most models read.
 const READ_BYTES: usize = 4000;
 
 #[derive(Default)]
@@ -34,7 +37,7 @@ fn model_of(local: &Local) -> Option<String> {
         Embedder::None => None,
         Embedder::InProcess(_) => local.models.encoder.as_ref().map(|(source, _)| source.clone()),
         Embedder::Model(name) if local.models.has(&name) => {
-            Some(format!("{name} ({})", local.models.id(&name)))
+            Some(format!("{name} ({})", local.models.fingerprint(&name)))
         }
         Embedder::Model(name) => Some(name),
     }
@@ -51,7 +54,7 @@ impl Host {
                 let has_failed = state.failure.lock().is_some();
                 done = self.embed_batch(&local, model).await;
                 if has_failed && done == Ok(0) {
-                    done = self.embed(&local, vec!["Ready?".into()]).await.map(|_| 0);
+                    done = self.probe(&local).await.map(|()| 0);
                 }
             }
             let before = std::mem::replace(&mut *state.failure.lock(), done.clone().err());
@@ -97,24 +100,23 @@ impl Host {
             return Err("a peer's question is not passed on to another peer".into());
         }
         memory.embedding.failure.lock().clone().map_or(Ok(()), Err)?;
-        let embedding = async {
-            let vector = self.embed(&local, vec![question.into()]).await?.pop();
-            if self
-                .embedding_status()
-                .await
-                .is_ok_and(|(.., backlog)| (1..=BATCH.into()).contains(&backlog))
-            {
-                self.embed_batch(&local, model.clone()).await?;
-            }
-            Ok(vector.map(|vector| (model, vector)))
-        };
-        let embedded = tokio::time::timeout(patience, embedding).await;
-        embedded.unwrap_or_else(|_| Err("the embedding model is not ready yet".into())).inspect_err(
-            |why: &String| {
+        let deadline = Instant::now() + patience;
+        let embedded = timeout_at(deadline, self.embed(&local, vec![question.into()])).await;
+        let mut vectors = embedded
+            .unwrap_or_else(|_| Err("the embedding model is not ready yet".into()))
+            .inspect_err(|why| {
                 *memory.embedding.failure.lock() = Some(why.clone());
                 memory.embedding.wanted.notify_one();
-            },
-        )
+            })?;
+        let backlog = self.embedding_status().await.map_or(0, |(.., backlog)| backlog);
+        if (1..=BATCH.into()).contains(&backlog) {
+            // What is not done in time is left to the background, and the search says so.
+            drop(timeout_at(deadline, self.embed_batch(&local, model.clone())).await);
+        }
+        if backlog > 0 {
+            memory.embedding.wanted.notify_one();
+        }
+        Ok(vectors.pop().map(|vector| (model, vector)))
     }
 
     /// Returns how many entries it did.
@@ -128,15 +130,52 @@ impl Host {
             store.pending(model.clone(), BATCH).await.map_err(|error| error.to_string())?;
         let texts: Vec<_> = pending.iter().map(|entry| entry.content.clone()).collect();
         let count = texts.len();
-        if count > 0 {
-            let vectors = pending.into_iter().zip(self.embed(local, texts).await?).collect();
-            store.embedded(model, vectors).await.map_err(|error| error.to_string())?;
+        if count == 0 {
+            return Ok(0);
         }
-        Ok(count)
+        let vectors = match self.embed(local, texts.clone()).await {
+            Ok(vectors) => vectors.into_iter().map(Some).collect(),
+            Err(_) => self.embed_each(local, texts).await?,
+        };
+        let stored = store.embedded(model, pending.into_iter().zip(vectors).collect()).await;
+        stored.map(|()| count).map_err(|error| error.to_string())
+    }
+
+    /// One text that a model refuses must not hold up the rest. It is cut shorter, and at last
+    /// goes without a vector.
+    async fn embed_each(
+        &self,
+        local: &Local,
+        texts: Vec<String>,
+    ) -> Result<Vec<Option<Vector>>, String> {
+        self.probe(local).await?;
+        let mut vectors = Vec::new();
+        for mut text in texts {
+            let mut vector = None;
+            for bytes in [READ_BYTES, READ_BYTES / 4, READ_BYTES / 16] {
+                text.truncate(text.floor_char_boundary(bytes));
+                match self.embed(local, vec![text.clone()]).await {
+                    Ok(mut one) => vector = one.pop(),
+                    Err(_) => self.probe(local).await?,
+                }
+                if vector.is_some() {
+                    break;
+                }
+            }
+            vectors.push(vector);
+        }
+        Ok(vectors)
+    }
+
+    async fn probe(&self, local: &Local) -> Result<(), String> {
+        self.embed(local, vec!["Ready?".into()]).await.map(drop)
     }
 
     async fn embed(&self, local: &Local, mut texts: Vec<String>) -> Result<Vec<Vector>, String> {
-        texts.iter_mut().for_each(|text| text.truncate(text.floor_char_boundary(READ_BYTES)));
+        for text in &mut texts {
+            *text = local.kit.secrets.redact(&*text);
+            text.truncate(text.floor_char_boundary(READ_BYTES));
+        }
         let (count, unheard) = (texts.len(), Caller::unheard());
         let log = |event| {
             if let Event::Notice { text } = event {
@@ -148,9 +187,13 @@ impl Host {
             unheard.filtered(log, async |caller| self.call_embedder(local, texts, &caller).await);
         let vectors = vectors.await.map_err(|why| local.kit.secrets.redact(why))?;
         let vectors: Option<Vec<_>> = vectors.iter().map(|vector| Vector::new(vector)).collect();
-        vectors
+        let vectors = vectors
             .filter(|all| all.len() == count)
-            .ok_or_else(|| "the model did not give a vector for each text".into())
+            .ok_or("the model did not give a vector for each text")?;
+        if let Some(vector) = vectors.first() {
+            self.0.memory.store.expect_like(vector).await.map_err(|error| error.to_string())?;
+        }
+        Ok(vectors)
     }
 
     async fn call_embedder(

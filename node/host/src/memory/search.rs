@@ -81,7 +81,7 @@ impl Host {
             self.vector_of(&query, patience, is_own).await
         };
         let note = match &vector {
-            Ok(None) => None,
+            Ok(None) => (*by == Some(SearchBy::Meaning)).then(|| "searched by words: no embedding model is set".into()),
             Ok(Some(_)) => Some(self.0.memory.store.backlog().await?).filter(|backlog| *backlog > 0).map(|backlog| {
                 format!("{backlog} entries wait for their vectors, and until then are found by their words only")
             }),

@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use hansa_agent::{Manner, Tool, Trust, memory::Partition};
+use hansa_federation::Peer;
 use hansa_protocol::NodeId;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -37,6 +38,12 @@ struct Search {
 #[derive(Deserialize)]
 struct Named {
     id: String,
+}
+
+fn lets_read(author: &Peer, partition: &str, reader: NodeId) -> bool {
+    let mut shared = author.card.iter().flat_map(|card| &card.memories);
+    author.id == reader
+        || shared.any(|shared| shared.partition == partition && shared.is_open_to(reader))
 }
 
 impl Run {
@@ -135,30 +142,27 @@ impl Run {
         let is_anothers =
             |name: &String| *name != seat.own.agent.id && self.local.agent(name).is_some();
         partitions.retain(|partition| partition.host.is_some() || !is_anothers(&partition.name));
-        let is_guarded = !partitions.is_empty() && !self.local.values.memory.to_peer_models;
-        for reader in self.readers(seat).into_iter().filter(|_| is_guarded) {
+        let is_used = !partitions.is_empty();
+        for reader in self.readers(seat).into_iter().filter(|_| is_used) {
             let (shared, peers) =
                 (self.host.shared_with(reader).await?, self.host.sharing_peers()?);
-            partitions.retain(|partition| {
-                let author = peers.iter().filter(|peer| Some(peer.id) == partition.host);
-                let mut theirs = author.flat_map(|peer| &peer.card).flat_map(|card| &card.memories);
-                partition.host == Some(reader)
-                    || shared.iter().any(|shared| shared.number == partition.number)
-                    || theirs.any(|theirs| {
-                        theirs.partition == partition.name && theirs.is_open_to(reader)
-                    })
+            partitions.retain(|partition| match partition.host {
+                Some(author) => peers
+                    .iter()
+                    .any(|peer| peer.id == author && lets_read(peer, &partition.name, reader)),
+                None => shared.iter().any(|shared| shared.number == partition.number),
             });
         }
         Ok(partitions)
     }
 
-    /// The peers whose models may be shown what this task reads.
+    /// The peers whose models may be shown what this task reads, unless the owner does not mind.
     fn readers(&self, seat: &Seat) -> BTreeSet<NodeId> {
         let mut readers = self.tree.bill().readers.clone();
         if let Link::Peers(candidates) = &seat.thinking.link {
             readers.extend(candidates.iter().map(|candidate| candidate.peer));
         }
-        readers
+        if self.local.values.memory.to_peer_models { BTreeSet::new() } else { readers }
     }
 
     fn shown(&self, entry: &MemoryEntry) -> Value {
@@ -181,8 +185,7 @@ impl Run {
         Search { query, limit, federation }: Search,
     ) -> Result<Value> {
         let (federation, is_own) = (federation == Some(true), self.tree.guest.is_none());
-        let is_kept_back =
-            is_own && !self.local.values.memory.to_peer_models && !self.readers(&seat).is_empty();
+        let readers = self.readers(&seat);
         if federation && !is_own {
             return Err(Error::refused("a peer's task is never passed on"));
         } else if federation && self.local.values.federation.routing != Routing::Auto {
@@ -200,7 +203,16 @@ impl Run {
             .host
             .search_within(&self.reach(&seat).await?, search, OWNERS_PATIENCE, is_own)
             .await?;
-        if is_kept_back {
+        if !readers.is_empty() {
+            let (peers, me) = (self.host.sharing_peers()?, self.host.name());
+            let is_open = |hit: &MemoryEntry, reader: &NodeId| {
+                peers
+                    .iter()
+                    .any(|peer| peer.name == hit.host && lets_read(peer, &hit.partition, *reader))
+            };
+            found
+                .hits
+                .retain(|hit| hit.host == me || readers.iter().all(|reader| is_open(hit, reader)));
             found.notes.push(
                 "unshared memory is not shown to a peer's model; memory.toPeerModels allows it"
                     .into(),
@@ -233,13 +245,14 @@ impl Run {
             .remember(NewMemory { content, importance, partition, source, ..NewMemory::default() })
             .await?;
         match added.ids.first().filter(|id| !added.dropped.contains(id)) {
-            Some(id) => Ok(json!({ "id": id, "was_known": added.merged > 0 })),
+            Some(id) => Ok(json!({ "id": id })),
             None => Err(Error::refused("memory is full of more important entries")),
         }
     }
 
     async fn forget(self: Arc<Self>, seat: Seat, Named { id }: Named) -> Result<Value> {
-        let own = self.host.partitions_named(Some(&seat.own.agent.id)).await?;
+        let mut own = self.reach(&seat).await?;
+        own.retain(|partition| partition.name == seat.own.agent.id);
         let entry = self.host.own_entry(&id, &own).await?;
         if entry.pinned {
             return Err(Error::refused("the owner has pinned it"));
