@@ -31,11 +31,17 @@ async fn timed(call: impl AsyncFn()) -> (Duration, Duration) {
     (times[IN_TURN / 2], times[IN_TURN * 99 / 100])
 }
 
-pub(crate) async fn overhead() {
+/// With its tools, an agent's every request is some kilobytes longer.
+pub(crate) async fn overhead(with_tools: bool) {
     let model = ModelServer::start().await;
     let (provider, client) = pair(&model).await;
-    let idle = provider.memory("VmRSS").max(client.memory("VmRSS"));
-    println!("an idle host, linked to one peer: {}", megabytes(idle));
+    let [idle, own] = ["VmRSS", "RssAnon"]
+        .map(|figure| megabytes(provider.memory(figure).max(client.memory(figure))));
+    println!("an idle host, linked to one peer: {idle}, of which {own} is not the program's file");
+    if !with_tools {
+        client.ok(&["config", "set", "agents", "[{ id: 'main', tools: { deny: ['*'] } }]"]).await;
+    }
+    println!("an agent {} tools", if with_tools { "with" } else { "without" });
 
     let (http, url) = (reqwest::Client::new(), format!("{}/chat/completions", model.url));
     let direct = async || {

@@ -57,6 +57,8 @@ pub(crate) async fn run() {
     memory.sort_unstable();
     let (median, most) = (megabytes(memory[HOSTS / 2]), megabytes(memory[HOSTS - 1]));
     println!("memory of a host: {median} (median), {most} (most)");
+    let own = nodes.iter().map(|node| node.memory("RssAnon")).max().unwrap();
+    println!("  of which not the program's file: {} (most)", megabytes(own));
 
     join_all(nodes.iter_mut().map(Node::kill)).await;
     let start = Instant::now();

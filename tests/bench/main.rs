@@ -16,7 +16,8 @@ async fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let wanted = |name: &str| named.is_empty() || named.iter().any(|word| word == name);
     if wanted("calls") {
-        calls::overhead().await;
+        calls::overhead(false).await;
+        calls::overhead(true).await;
     }
     if wanted("failover") {
         calls::failover().await;

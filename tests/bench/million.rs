@@ -104,9 +104,9 @@ pub(crate) async fn run() {
         let size = megabytes(fs::metadata(provider.path("hansa.db")).unwrap().len());
         let ((), start) = timed(provider.boot()).await;
         let (_, credits) = timed(provider.ok(&["credits"])).await;
-        let idle = megabytes(provider.memory("VmRSS"));
+        let [idle, own] = ["VmRSS", "RssAnon"].map(|figure| megabytes(provider.memory(figure)));
         println!(
-            "{entries} entries ({size}): start-up {start:.0?}, `credits` {credits:.1?}, memory {idle}"
+            "{entries} entries ({size}): start-up {start:.0?}, `credits` {credits:.1?}, memory {idle} ({own} its own)"
         );
 
         let (output, verify) =
