@@ -12,7 +12,7 @@ use hansa::{
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let question = std::env::args().nth(1).unwrap_or("On which day are the bins collected?".into());
+    let question = std::env::args().nth(1).unwrap_or("On which day are our bins collected?".into());
     let folder = tempfile::tempdir()?;
     let (server, laptop) = common::server_and_laptop(folder.path(), "agent:main").await?;
 

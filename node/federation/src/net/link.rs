@@ -261,7 +261,11 @@ impl Link {
             if probed {
                 let backlog =
                     Duration::from_secs(self.clocks.lock().sent / SLOWEST_BYTES_PER_SECOND);
-                sleep((PROBE_PATIENCE + backlog).min(DEAD_AFTER)).await;
+                // It ends at the first sign of life, so that a new doubt need not wait its turn.
+                let deadline = asked + (PROBE_PATIENCE + backlog).min(DEAD_AFTER);
+                while self.clocks.lock().heard < asked && Instant::now() < deadline {
+                    sleep(PROBE_PATIENCE / 20).await;
+                }
             }
             let heard = self.clocks.lock().heard;
             if heard.elapsed() > DEAD_AFTER || (probed && heard < asked) {
