@@ -66,8 +66,6 @@ pub(crate) async fn models(cx: &Context) -> Result<()> {
 
 pub(crate) async fn usage(cx: &Context, by: &[String], days: u32) -> Result<()> {
     let query = [("by", (!by.is_empty()).then(|| by.join(","))), ("days", Some(days.to_string()))];
-    let query: Vec<_> =
-        query.iter().filter_map(|(key, value)| Some((key, value.as_ref()?))).collect();
     let sums: Vec<UsageReport> = cx.client()?.query(&["usage"], &query).await?;
     let rows = sums.iter().map(|sum| {
         let [day, agent, model] =

@@ -31,7 +31,9 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
         }
         Memory::Search(wanted) => search(cx, wanted).await,
         Memory::List { partition, limit } => {
-            let entries: Vec<_> = client.query(&["memory"], &query(partition, Some(limit))).await?;
+            let entries: Vec<_> = client
+                .query(&["memory"], &[("partition", partition), ("limit", Some(limit.to_string()))])
+                .await?;
             cx.report(&entries, |entries| list(entries, "no entries"))
         }
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
@@ -56,7 +58,7 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
             cx.report(&done, |_| format!("read {all} entries, of which {known} were known; {gone} older ones were replaced"))
         }
         Memory::Export { file, partition } => export(
-            &client.query::<Vec<_>>(&["memory", "export"], &query(partition, None)).await?,
+            &client.query::<Vec<_>>(&["memory", "export"], &[("partition", partition)]).await?,
             file.as_deref(),
         ),
         Memory::Status => cx.report(&client.get(&["memory", "status"]).await?, status),
@@ -69,11 +71,6 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
             status,
         ),
     }
-}
-
-fn query(partition: Option<String>, limit: Option<u32>) -> Vec<(&'static str, String)> {
-    let pairs = [("partition", partition), ("limit", limit.map(|limit| limit.to_string()))];
-    pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
 fn added(cx: &Context, MemoryAdded { ids, merged, dropped, .. }: &MemoryAdded) -> Result<()> {

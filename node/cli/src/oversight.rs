@@ -77,8 +77,7 @@ pub(crate) async fn decide(cx: &Context, id: &str, approved: bool) -> Result<()>
 }
 
 pub(crate) async fn audit(cx: &Context, peer: Option<String>, limit: u32) -> Result<()> {
-    let query: Vec<_> =
-        peer.map(|peer| ("peer", peer)).into_iter().chain([("limit", limit.to_string())]).collect();
+    let query = [("peer", peer), ("limit", Some(limit.to_string()))];
     let calls: Vec<AuditEntry> = cx.client()?.query(&["audit"], &query).await?;
     let rows = calls.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
         let (task, agent) = (format!("{:.8}", cause.task_id.to_string()), cause.agent.clone());

@@ -9,7 +9,8 @@ use serde_json::Value;
 use crate::{
     Context,
     args::{Sessions, WhichSession},
-    client, term,
+    client::{self, Client},
+    term,
 };
 
 pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
@@ -25,7 +26,7 @@ pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
                 messages.iter().map(show).collect::<Vec<_>>().join("\n\n")
             })
         }
-        Sessions::Show { which, .. } | Sessions::Export(which) => export(cx, &which).await,
+        Sessions::Show { which, .. } | Sessions::Export(which) => export(&client, &which).await,
         Sessions::Clear(which) => {
             let cleared =
                 client::reply::<Value>(client.request(Method::DELETE, &["session"])?.query(&which));
@@ -34,8 +35,8 @@ pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
     }
 }
 
-async fn export(cx: &Context, which: &WhichSession) -> Result<()> {
-    let messages: Vec<Value> = cx.client()?.query(&["session"], which).await?;
+async fn export(client: &Client, which: &WhichSession) -> Result<()> {
+    let messages: Vec<Value> = client.query(&["session"], which).await?;
     messages.iter().try_for_each(|message| term::print(&term::safe_json(&message.to_string())))
 }
 

@@ -13,7 +13,7 @@ const HELP: &str = "\
 /model [NAME]  list the models, or use one; `default` goes back
 /agent [ID]    list the agents, or talk with one; `default` goes back
 /new           start a new session
-/compact       summarise this session now, to free the model's context
+/compact       summarise the conversation, to free the model's context
 /usage         the tokens of this chat, and of today
 /peers         the other members
 /credits       the balance

@@ -27,33 +27,14 @@ impl Host {
         only: Option<NodeId>,
         with: Option<NodeId>,
     ) -> Result<Vec<Candidate>> {
-        let found = self.find_candidates(local, wants, only, with).await?;
-        if found.is_empty() { Err(self.explain(local, wants, only)) } else { Ok(found) }
-    }
-
-    /// The peers that a task could go to now.
-    pub(crate) fn online_peers(&self, local: &Local) -> Vec<Peer> {
-        let joined = self.0.federation.get().filter(|joined| joined.require_membership().is_ok());
-        let joined = joined.filter(|_| !local.values.federation.is_isolated());
-        let mut peers = joined.map(|federation| federation.peers()).unwrap_or_default();
-        peers.retain(|peer| peer.role.is_member() && peer.presence.route.is_some());
-        peers
-    }
-
-    async fn find_candidates(
-        &self,
-        local: &Local,
-        wants: &[Want],
-        only: Option<NodeId>,
-        with: Option<NodeId>,
-    ) -> Result<Vec<Candidate>> {
+        let none = || self.explain(local, wants, only);
         let (Some(federation), me) = (self.0.federation.get(), self.0.key.id()) else {
-            return Ok(Vec::new());
+            return Err(none());
         };
         federation.require_membership()?;
         let settings = &local.values.federation;
         if settings.is_isolated() || settings.network().is_none() {
-            return Ok(Vec::new());
+            return Err(none());
         }
         let among = |peers: &[Peer]| -> Vec<Peer> {
             let allowed =
@@ -83,13 +64,21 @@ impl Host {
         let settled =
             |peers: &[Peer]| search(peers).is_some() || !among(peers).iter().any(may_help);
         self.wait_for(REACH_PATIENCE, settled).await;
-        Ok(search(&federation.peers()).unwrap_or_default())
+        search(&federation.peers()).ok_or_else(none)
+    }
+
+    /// The peers that a task could go to now.
+    pub(crate) fn online_peers(&self, local: &Local) -> Vec<Peer> {
+        let joined = self.0.federation.get().filter(|joined| joined.require_membership().is_ok());
+        let joined = joined.filter(|_| !local.values.federation.is_isolated());
+        let mut peers = joined.map(|federation| federation.peers()).unwrap_or_default();
+        peers.retain(|peer| peer.role.is_member() && peer.presence.route.is_some());
+        peers
     }
 
     /// Says what was wanted, who has it, and why each was ruled out.
     fn explain(&self, local: &Local, wants: &[Want], only: Option<NodeId>) -> Error {
-        let peers =
-            self.0.federation.get().map(|federation| federation.peers()).unwrap_or_default();
+        let peers = self.known_peers();
         let settings = &local.values.federation;
         let mut reasons = Vec::new();
         for peer in peers.iter().filter(|peer| only.is_none_or(|id| id == peer.id)) {

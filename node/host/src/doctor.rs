@@ -149,8 +149,7 @@ impl Host {
             embedding
                 .map(|why| warning("memory", why, "check memory.embed; words are still searched")),
         );
-        let peers = self.0.federation.get().map(|federation| federation.peers());
-        checks.extend(check_agents(&local, &peers.unwrap_or_default()));
+        checks.extend(check_agents(&local, &self.known_peers()));
         let Some(federation) = self.0.federation.get() else {
             checks.push(warning("federation", "this host is in none", self.0.home.how_to_join()));
             return checks;

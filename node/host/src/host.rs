@@ -9,7 +9,7 @@ use std::{
 
 use futures::FutureExt;
 use hansa_agent::{Oversight, Sessions};
-use hansa_federation::{Federation, FederationError, Setup};
+use hansa_federation::{Federation, FederationError, Peer, Setup};
 use hansa_protocol::{HostKey, NodeId, TaskId};
 use hansa_store::{Database, Schema};
 use parking_lot::{Mutex, RwLock};
@@ -215,6 +215,11 @@ impl Host {
             Some(federation) => federation.name_of(me),
             None => self.0.home.name().map_or_else(|_| me.to_string(), |name| name.to_string()),
         }
+    }
+
+    /// Every other host that is or was a member; none outside a federation.
+    pub(crate) fn known_peers(&self) -> Vec<Peer> {
+        self.0.federation.get().map(|federation| federation.peers()).unwrap_or_default()
     }
 
     pub(crate) fn name_of(&self, peer: NodeId) -> String {

@@ -44,6 +44,11 @@ pub(crate) struct Candidate {
     pub(crate) offer: Offer,
 }
 
+/// The id of the agent that will be tried first.
+pub(crate) fn best_agent(candidates: &[Candidate]) -> String {
+    candidates.iter().take(1).map(|best| best.offer.target.name()).collect()
+}
+
 /// What this host has seen of a peer's work lately.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Record {

@@ -106,12 +106,8 @@ impl Run {
 
     /// The turn stays with its provider, at the price that it began with.
     fn same_offer(&self, Deal { key, order, .. }: &Deal) -> Candidate {
-        let peers = self.host.0.federation.get().map(|federation| federation.peers());
-        let cards = peers
-            .into_iter()
-            .flatten()
-            .filter(|peer| peer.id == key.peer)
-            .flat_map(|peer| peer.card);
+        let peers = self.host.known_peers().into_iter();
+        let cards = peers.filter(|peer| peer.id == key.peer).flat_map(|peer| peer.card);
         let offer = cards.flat_map(|card| card.offers).find(|offer| offer.target == order.target);
         let offer = offer.unwrap_or_else(|| {
             Offer::new(order.target.clone(), order.price, order.max_tokens, u32::MAX)

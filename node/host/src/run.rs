@@ -12,7 +12,7 @@ use crate::{
     config::Accepted,
     envelope::AgentRequest,
     local::{Local, LocalAgent},
-    rank::Candidate,
+    rank::{Candidate, best_agent},
     remote::{Delivered, Remote},
     route::{Link, Thinking},
     tree::Tree,
@@ -142,8 +142,7 @@ impl Run {
             serde_json::to_vec(&request).map_err(Refusal::failed)?,
             self.local.values.defaults.max_tokens,
         );
-        let agent =
-            candidates.first().map(|best| best.offer.target.name().to_owned()).unwrap_or_default();
+        let agent = best_agent(&candidates);
         let delivered = self.remote(&agent, is_main_line)?.order(candidates, order, caller).await?;
         Ok(self.receive(own, delivered, caller).await)
     }

@@ -172,12 +172,11 @@ impl Host {
 
         let (files, left_out) =
             tokio::task::spawn_blocking(move || output.collect()).await.map_err(Refusal::failed)?;
-        let too_large = (left_out > 0).then(|| {
+        if left_out > 0 {
             let (most, megabytes) = (Attachment::MAX_FILES, Attachment::MAX_BYTES >> 20);
-            format!("{left_out} of its files stayed behind: the limit is {most} files, of {megabytes} MiB together")
-        });
-        if let Some(note) = too_large {
-            caller.tell(Event::Text { text: format!("\n[{note}]") }).await;
+            let limit = format!("the limit is {most} files, of {megabytes} MiB together");
+            let text = format!("\n[{left_out} of its files stayed behind: {limit}]");
+            caller.tell(Event::Text { text }).await;
         }
         let files = files.into_iter().map(|file| file.redacted(&local.kit.secrets)).collect();
         let bill = run.tree.bill();

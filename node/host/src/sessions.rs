@@ -58,7 +58,7 @@ impl Host {
         let name = ask.session.clone().ok_or_else(|| Error::invalid("no session is named"))?;
         let Plan::Own(own, thinking) = self.plan(ask, &local).await? else {
             return Err(Error::refused(
-                "a peer's agent keeps this session, and summarises it as it fills",
+                "a peer's agent keeps the conversation, and summarises it as it fills",
             ));
         };
         let (run, seat) = (

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use hansa_agent::memory::Partition;
 use hansa_federation::Terms;
 use hansa_protocol::{Card, Credits, NodeId, Offer, Price, SharedMemory, Target, codec};
 use hansa_store::{Schema, StoreError};
@@ -192,9 +193,11 @@ impl Host {
         isolated.or(is_paused.then_some("this host is paused"))
     }
 
-    pub(crate) async fn shared_memory(&self) -> Result<Vec<SharedMemory>> {
-        let (local, rows, partitions) =
-            (self.local(), self.0.db.write(load).await?, self.partitions().await?);
+    pub(crate) async fn shared_memory(
+        &self,
+        partitions: &[Partition],
+    ) -> Result<Vec<SharedMemory>> {
+        let (local, rows) = (self.local(), self.0.db.write(load).await?);
         let open = rows
             .into_iter()
             .filter(|row| local.values.memory.enabled && self.why_closed(row, &local).is_none());
@@ -236,7 +239,7 @@ impl Host {
             add_skills(&mut offers, &local, &*self.library().await);
         }
         let settings = &local.values.federation;
-        let memories = self.shared_memory().await?;
+        let memories = self.shared_memory(&self.partitions().await?).await?;
         Ok(Terms {
             offers,
             memories,

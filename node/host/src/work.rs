@@ -11,15 +11,11 @@ use crate::{
     config::Routing,
     envelope::AgentRequest,
     matching::Match,
-    rank::Candidate,
+    rank::{Candidate, best_agent},
     route::Plan,
     run::{Run, Seat},
     task_log,
 };
-
-fn best_agent(candidates: &[Candidate]) -> String {
-    candidates.iter().take(1).map(|best| best.offer.target.name()).collect()
-}
 
 impl Run {
     pub(crate) async fn work(

@@ -43,10 +43,7 @@ impl Host {
     pub async fn follow(&self, peer: &str, partition: &str) -> Result<MemoryStatus> {
         self.memory_rules()?;
         let (id, name) = (self.find_other(peer)?, partition_name(partition)?);
-        let peers = self.sharing_peers()?;
-        let shared =
-            peers.iter().filter(|peer| peer.id == id).flat_map(|peer| self.shared_by(peer));
-        if !shared.into_iter().any(|shared| shared.partition == name) {
+        if self.version_on_card(&self.sharing_peers()?, id, &name).is_none() {
             let peer = self.name_of(id);
             return Err(Error::not_found(format!(
                 "{peer} shares no memory {name} with this host; see `hansa peers`"
@@ -99,8 +96,8 @@ impl Host {
             return false;
         };
         let is_removed = self.0.federation.get().is_some_and(|joined| !joined.role().is_member());
-        let shared = self.shared_by(author).find(|shared| shared.partition == copy.name);
-        if is_removed || !author.role.is_member() || (shared.is_none() && author.card.is_some()) {
+        let on_card = self.version_on_card(peers, author.id, &copy.name);
+        if is_removed || !author.role.is_member() || (on_card.is_none() && author.card.is_some()) {
             tracing::info!(
                 peer = author.name,
                 partition = copy.name,
@@ -111,7 +108,7 @@ impl Host {
         let may_ask = author.presence.route.is_some()
             && self.memory_rules().is_ok()
             && self.sharing_peers().is_ok();
-        let Some(&SharedMemory { version, .. }) = shared.filter(|_| may_ask) else { return false };
+        let Some(version) = on_card.filter(|_| may_ask) else { return false };
         let all = &self.0.memory.following.progress;
         let progress = all.lock().get(&copy.number).cloned().unwrap_or_default();
         let next = match progress {
@@ -201,19 +198,16 @@ impl Host {
         Ok(self.0.memory.store.drop_copy(copy.number).await?)
     }
 
+    /// The version of a partition, if `author` shares it with this host.
+    fn version_on_card(&self, peers: &[Peer], author: NodeId, partition: &str) -> Option<u64> {
+        let mut shared = self.shared_by(peers.iter().find(|peer| peer.id == author)?);
+        shared.find(|shared| shared.partition == partition).map(|shared| shared.version)
+    }
+
     pub(super) fn state_of(&self, partition: &Partition) -> String {
-        let peers =
-            self.0.federation.get().map(|federation| federation.peers()).unwrap_or_default();
-        let shared = peers
-            .iter()
-            .filter(|peer| Some(peer.id) == partition.host)
-            .flat_map(|peer| self.shared_by(peer));
-        let on_card = shared
-            .into_iter()
-            .find(|shared| shared.partition == partition.name)
-            .map(|shared| shared.version);
+        let Some(author) = partition.host else { return "own".into() };
+        let on_card = self.version_on_card(&self.known_peers(), author, &partition.name);
         match self.0.memory.following.progress.lock().get(&partition.number) {
-            _ if partition.host.is_none() => "own".into(),
             Some(Progress::Failed(why)) => why.clone(),
             Some(Progress::Equal(seen)) if on_card == Some(*seen) => "in-sync".into(),
             None if on_card.is_some_and(|version| version <= partition.version) => "in-sync".into(),

@@ -170,7 +170,7 @@ impl Host {
         })
     }
 
-    /// Wakes all that follows from a change: vectors, the card, and copies.
+    /// Wakes what follows from a change: the vectors and the card.
     pub(crate) fn memory_changed(&self) {
         self.0.memory.is_used.store(true, Ordering::Relaxed);
         self.0.memory.embedding.wanted.notify_one();

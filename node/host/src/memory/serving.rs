@@ -11,7 +11,11 @@ impl Host {
     /// This host's own partitions that `member` may read. A copy of a peer's is never among them.
     pub(crate) async fn shared_with(&self, member: NodeId) -> Result<Vec<Partition>> {
         let mut partitions = self.partitions().await?;
-        let shared = if partitions.is_empty() { Vec::new() } else { self.shared_memory().await? };
+        let shared = if partitions.is_empty() {
+            Vec::new()
+        } else {
+            self.shared_memory(&partitions).await?
+        };
         let is_shared = |name: &String| {
             shared.iter().any(|one| one.partition == *name && one.is_open_to(member))
         };
