@@ -112,6 +112,15 @@ pub struct TaskReport {
     pub client: Option<String>,
     /// The tokens of all its calls.
     pub usage: Usage,
+    /// The input tokens that came from a prompt cache.
+    #[serde(default)]
+    pub cached_tokens: u64,
+    /// The input tokens that a service put in its cache, where it charges for that.
+    #[serde(default)]
+    pub cache_write_tokens: u64,
+    /// What was changed or left out so that the model could take the request.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub adapted: Vec<String>,
     /// What its client paid.
     pub cost_micro: Credits,
     /// The most that it was allowed to cost.
@@ -142,6 +151,9 @@ impl TaskReport {
             model: None,
             client: None,
             usage: Usage::default(),
+            cached_tokens: 0,
+            cache_write_tokens: 0,
+            adapted: Vec::new(),
             cost_micro: Credits::ZERO,
             max_cost_micro: None,
             files: Vec::new(),

@@ -47,6 +47,16 @@ impl<'a> Context<'a> {
         self.blocks.push(Block { id: None, messages });
     }
 
+    /// Claude refuses signed thinking once anything before it has changed, as the date, the
+    /// recalled memory and the summary do. The stored session keeps it.
+    pub(crate) fn forget_thinking(&mut self) {
+        for message in self.blocks.iter_mut().flat_map(|block| &mut block.messages) {
+            message
+                .rest
+                .retain(|field, _| ![Message::THINKING, Message::DETAILS].contains(&&**field));
+        }
+    }
+
     /// Stores the last block, as `messages` if those are given, with any before it that are new.
     pub(crate) async fn store(
         &mut self,
@@ -99,6 +109,7 @@ impl<'a> Context<'a> {
         caller: &Caller,
     ) -> Result<(), Refusal> {
         let old: Vec<_> = self.blocks.drain(..count.min(self.blocks.len())).collect();
+        self.forget_thinking();
         let Some(through) = old.last().and_then(|block| block.id) else { return Ok(()) };
         let max_tokens = SUMMARY_TOKENS.min(model.capacity().context_window / 8);
         let room =

@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use hansa_models::{Caller, ChatRequest, Message, Model, Reply, ToolCall};
+use hansa_models::{Caller, ChatRequest, Message, Model, Reply, ToolCall, settings::CACHE_MARK};
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Limits, Session, Toolbox,
@@ -70,6 +70,7 @@ impl Turn<'_> {
             self.resumed.take().map_or((0, None), |(n, reply)| (n, Some(reply)));
         let mut context = Context::load(self.session).await?;
         if step == 0 {
+            context.forget_thinking();
             context.push(vec![self.prompt.clone()]);
         }
         let (mut preamble, mut text) = (self.preamble(self.model.capacity().tools)?, String::new());
@@ -154,6 +155,8 @@ impl Turn<'_> {
             let mut request =
                 ChatRequest::new(context.messages(&preamble.system, &self.prompt), self.max_tokens);
             request.settings.extend(preamble.tools.clone().map(|tools| ("tools".into(), tools)));
+            // Each step repeats the one before it, which Claude caches only when asked to.
+            request.settings.insert(CACHE_MARK.into(), json!({ "type": "ephemeral" }));
             let refusal = match self.model.complete(request, caller).await {
                 Ok(reply) => return Ok(reply),
                 Err(refusal) => refusal,

@@ -112,6 +112,15 @@ fn show(task: &TaskReport) -> String {
         ("ran on", task.ran_on.clone().unwrap_or_default()),
         ("model", task.model.clone().unwrap_or_default()),
         ("usage", term::tokens(task.usage)),
+        (
+            "cached",
+            if task.cached_tokens > 0 {
+                format!("{} tokens in", task.cached_tokens)
+            } else {
+                String::new()
+            },
+        ),
+        ("adapted", task.adapted.join("; ")),
         ("cost", task.cost_micro.to_string()),
         ("files", task.files.join(", ")),
         ("prompt", task.prompt.clone()),

@@ -5,7 +5,7 @@ use std::env;
 use anyhow::{Context as _, Result, bail};
 use hansa_gateway::api::GatewayStatus;
 use hansa_host::api::PeerReport;
-use hansa_models::{Api, Server};
+use hansa_models::{Api, Server, ollama_url};
 use serde_json::json;
 
 use crate::{Context, client::Client, config, term};
@@ -108,7 +108,7 @@ pub(crate) async fn offer(cx: &Context) -> Result<()> {
 /// The best first. No key is sent anywhere until its service is chosen.
 async fn find_sources() -> Vec<Source> {
     let mut sources = Vec::new();
-    let url = ollama_url(&env::var("OLLAMA_HOST").unwrap_or_default());
+    let url = ollama_url();
     if let Ok(server) = Server::new(Api::Ollama, Some(&url), None)
         && let Ok(models) = server.models().await
         && !models.is_empty()
@@ -124,16 +124,6 @@ async fn find_sources() -> Vec<Source> {
     }
     sources.extend(cfg!(feature = "embedded").then_some(Source::Embedded));
     sources
-}
-
-/// `OLLAMA_HOST` is a URL, a host, or a host and port.
-fn ollama_url(host: &str) -> String {
-    match host.trim().trim_end_matches('/') {
-        "" => "http://127.0.0.1:11434".into(),
-        url if url.contains("://") => url.into(),
-        host if host.contains(':') => format!("http://{host}"),
-        host => format!("http://{host}:11434"),
-    }
 }
 
 fn choose(choices: &[String], question: &str) -> Result<String> {

@@ -21,6 +21,8 @@ use serde_json::{Value, json};
 
 use crate::face::Face;
 
+const CONTEXT_FULL: &str = "context_length_exceeded";
+
 #[derive(Clone)]
 pub(crate) struct Failure {
     status: StatusCode,
@@ -72,7 +74,7 @@ impl Failure {
     }
 
     pub(crate) fn no_route() -> Self {
-        let routes = "/v1/chat/completions, /v1/responses, /v1/embeddings, /v1/messages, /mcp, /a2a and /api";
+        let routes = "/v1/chat/completions, /v1/responses, /v1/completions, /v1/embeddings, /v1/messages, /ollama/api, /mcp, /a2a and /api";
         Self::new(
             StatusCode::NOT_FOUND,
             format!("there is no such route; check the base URL. There are {routes}"),
@@ -95,9 +97,7 @@ impl Failure {
         let (status, code) = match report.error_kind {
             None => (StatusCode::CONFLICT, None),
             Some(RefusalKind::Unfit) => (StatusCode::BAD_REQUEST, None),
-            Some(RefusalKind::ContextFull) => {
-                (StatusCode::BAD_REQUEST, Some("context_length_exceeded"))
-            }
+            Some(RefusalKind::ContextFull) => (StatusCode::BAD_REQUEST, Some(CONTEXT_FULL)),
             Some(RefusalKind::OverLimit) => (StatusCode::PAYMENT_REQUIRED, None),
             Some(RefusalKind::Declined) => (StatusCode::SERVICE_UNAVAILABLE, None),
             Some(_) => (StatusCode::BAD_GATEWAY, None),
@@ -114,6 +114,18 @@ impl Failure {
 
     pub(crate) fn with_code(self, code: &'static str) -> Self {
         Self { code: Some(code), ..self }
+    }
+
+    /// The code of a response that failed in mid-stream. Codex decides by it whether to compact
+    /// its conversation, to try again, or to stop.
+    pub(crate) fn response_code(&self) -> &'static str {
+        match self.status.as_u16() {
+            _ if self.code == Some(CONTEXT_FULL) => CONTEXT_FULL,
+            402 => "insufficient_quota",
+            429 => "rate_limit_exceeded",
+            _ if self.may_retry => "server_error",
+            _ => "invalid_prompt",
+        }
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -148,8 +160,13 @@ impl Failure {
                     500.. => (code, "api_error"),
                     _ => (code, "invalid_request_error"),
                 };
+                // Claude Code compacts its conversation when it reads these words.
+                let start =
+                    if self.code == Some(CONTEXT_FULL) { "prompt is too long: " } else { "" };
+                let message = format!("{start}{message}");
                 (status, json!({ "type": "error", "error": { "type": kind, "message": message } }))
             }
+            Face::Ollama => (code, json!({ "error": message })),
             Face::Mcp | Face::A2a => {
                 let error = json!({ "code": -32600, "message": message });
                 (code, json!({ "jsonrpc": "2.0", "id": null, "error": error }))

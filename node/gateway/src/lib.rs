@@ -13,6 +13,7 @@ mod logs;
 pub mod mcp;
 mod metrics;
 mod narration;
+mod ollama_port;
 mod routes;
 mod server;
 mod v1;

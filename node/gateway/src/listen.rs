@@ -65,6 +65,11 @@ impl Listeners {
         Ok(Self { sockets, addresses })
     }
 
+    pub(crate) fn bind_loopback(port: u16) -> io::Result<Self> {
+        let (socket, address) = listen(SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port))?;
+        Ok(Self { sockets: vec![socket], addresses: vec![address] })
+    }
+
     pub(crate) fn urls(&self) -> Vec<String> {
         let urls = self.addresses.iter().flat_map(|address| {
             let ips = if address.ip().is_unspecified() { own_ips() } else { vec![address.ip()] };

@@ -6,7 +6,14 @@ use axum::{Router, extract::State};
 use hansa_host::{Bind, Error, ErrorKind, Host, Result};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Contact, Logs, guard::Guesses, listen::Listeners, metrics::Metrics, routes};
+use crate::{
+    Contact, Logs,
+    guard::Guesses,
+    listen::Listeners,
+    metrics::Metrics,
+    ollama_port::{self, OllamaPort},
+    routes,
+};
 
 /// How long open requests get to finish once the host has stopped.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -25,6 +32,7 @@ pub(crate) struct Shared {
     pub(crate) guesses: Guesses,
     pub(crate) logs: Logs,
     pub(crate) metrics: Metrics,
+    pub(crate) ollama_port: OllamaPort,
     pub(crate) stop: CancellationToken,
 }
 
@@ -67,6 +75,7 @@ impl Gateway {
             guesses: Guesses::default(),
             logs,
             metrics: Metrics::default(),
+            ollama_port: OllamaPort::default(),
             stop: CancellationToken::new(),
         };
         shared.write_contact()?;
@@ -82,7 +91,10 @@ impl Gateway {
     /// token, so each checks a signature of its own.
     pub async fn serve(self, hooks: Router, signal: impl Future<Output = ()>) {
         let (Self { listeners, shared }, closing) = (self, CancellationToken::new());
-        let server = tokio::spawn(listeners.serve(routes::all(&shared, hooks), closing.clone()));
+        let routes = routes::all(&shared, hooks);
+        let main_port = listeners.serve(routes.clone(), closing.clone());
+        let ollama_port = ollama_port::keep_open(shared.clone(), routes, closing.clone());
+        let server = tokio::spawn(futures::future::join(main_port, ollama_port));
         shared.stop.run_until_cancelled(signal).await;
         // The host goes first: closing a task's connection would cancel it.
         shared.host.shutdown().await;

@@ -84,24 +84,25 @@ impl Host {
     }
 }
 
-/// Leaves out the offers that cannot take the input, or says why none can.
+/// Leaves out the offers that cannot take the input, or says why none can. An offer without tools
+/// serves a request that has them only if no other does.
 fn fit(link: Link, input: &Input, local: &Local) -> Result<Link, &'static str> {
-    let fault = |embeds: bool, has_tools: bool| match input {
-        Input::Embed(_) => (!embeds).then_some("does not turn text into vectors"),
-        Input::Chat(_) if embeds => Some("only turns text into vectors"),
-        Input::Chat(request) => (request.settings.contains_key("tools") && !has_tools)
-            .then_some("cannot call tools, and the request has \"tools\""),
+    let (needs_vectors, fault) = match input {
+        Input::Embed(_) => (true, "does not turn text into vectors"),
+        Input::Chat(_) => (false, "only turns text into vectors"),
     };
     match link {
-        Link::Here(name, model) => fault(local.models.embeds(&name), model.capacity().tools)
-            .map_or(Ok(Link::Here(name, model)), Err),
+        Link::Here(ref name, _) => (local.models.embeds(name) == needs_vectors).then_some(link),
         Link::Peers(mut candidates) => {
-            let first =
-                candidates.first().and_then(|best| fault(best.offer.embeds, best.offer.tools));
-            candidates.retain(|next| fault(next.offer.embeds, next.offer.tools).is_none());
-            first.filter(|_| candidates.is_empty()).map_or(Ok(Link::Peers(candidates)), Err)
+            candidates.retain(|candidate| candidate.offer.embeds == needs_vectors);
+            let has_tools = matches!(input, Input::Chat(request) if request.has_tools());
+            if has_tools && candidates.iter().any(|candidate| candidate.offer.tools) {
+                candidates.retain(|candidate| candidate.offer.tools);
+            }
+            (!candidates.is_empty()).then_some(Link::Peers(candidates))
         }
     }
+    .ok_or(fault)
 }
 
 impl Input {
@@ -146,6 +147,7 @@ impl Run {
         caller: &Caller,
     ) -> Result<Answer, Refusal> {
         request.max_tokens = self.max_tokens();
+        self.tree.bill().adapted = std::mem::take(&mut request.adapted);
         let model = Chain::new(self, "", Thinking { link, fallback: Vec::new() }, true);
         Ok(self.answer_of(model.complete(request, caller).await?))
     }

@@ -1,5 +1,6 @@
 //! The agents and models that a task can name.
 
+use hansa_models::Abilities;
 use hansa_protocol::Target;
 use serde_json::json;
 
@@ -9,7 +10,32 @@ use crate::{
     config::Accepted,
 };
 
+/// An offer has no field for these abilities, so a model's offer lists them as its labels.
+const THINKING: &str = "thinking";
+const IMAGES: &str = "images";
+
+pub(crate) fn model_labels(abilities: Abilities) -> Vec<String> {
+    let all = [(THINKING, abilities.thinking), (IMAGES, abilities.images)].into_iter();
+    all.filter(|(_, has)| *has == Some(true)).map(|(label, _)| label.into()).collect()
+}
+
 impl Host {
+    /// The model for a program that names none: the config's default, or else this host's first,
+    /// or else the peer's model that suits an agent best.
+    pub fn default_model(&self) -> Option<String> {
+        let local = self.local();
+        let own = local.values.defaults.model.as_ref().or(local.models.first());
+        own.cloned().or_else(|| {
+            let answering = self.models().into_iter().filter(|model| !model.embedding).rev();
+            answering.max_by_key(|model| (model.tools, model.context_window)).map(|best| best.name)
+        })
+    }
+
+    /// Whether `defaults.tiers` has this name.
+    pub fn has_tier(&self, name: &str) -> bool {
+        self.local().values.defaults.tiers.contains_key(name)
+    }
+
     /// This host's agents. The first takes the tasks that name none.
     pub async fn agents(&self) -> Vec<AgentReport> {
         let (local, library) = (self.local(), self.library().await);
@@ -49,6 +75,7 @@ impl Host {
         };
         for (name, model) in &local.models.by_name {
             let capacity = model.as_ref().ok().map(|model| model.capacity());
+            let abilities = model.as_ref().map(|model| model.abilities()).unwrap_or_default();
             reports.push(ModelReport {
                 name: name.clone(),
                 host: self.name(),
@@ -56,6 +83,8 @@ impl Host {
                 context_window: capacity.map(|capacity| capacity.context_window),
                 max_tokens: capacity.map(|capacity| capacity.max_tokens),
                 tools: capacity.is_some_and(|capacity| capacity.tools),
+                thinking: abilities.thinking == Some(true),
+                images: abilities.images == Some(true),
                 embedding: local.models.embeds(name),
                 tiers: tiers(&[name]),
                 problem: model.as_ref().err().cloned(),
@@ -72,6 +101,8 @@ impl Host {
                     context_window: Some(offer.context_window),
                     max_tokens: Some(offer.max_tokens),
                     tools: offer.tools,
+                    thinking: offer.labels.iter().any(|label| label == THINKING),
+                    images: offer.labels.iter().any(|label| label == IMAGES),
                     embedding: offer.embeds,
                     tiers: tiers(&[name, &format!("{name}@{}", peer.name)]),
                     problem: None,

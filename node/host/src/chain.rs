@@ -6,6 +6,7 @@ use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
 use parking_lot::Mutex;
 
 use crate::{
+    rank::Candidate,
     route::{Link, Thinking},
     run::Run,
     usage::Spent,
@@ -36,9 +37,6 @@ impl<'a> Chain<'a> {
         caller: &Caller,
     ) -> Result<Reply, Refusal> {
         let Run { host, tree, .. } = self.run;
-        if !link.capacity().tools {
-            request.settings.remove("tools");
-        }
         if self.is_main_line {
             request.settings.extend(tree.sampling.clone());
             // A peer counts only once it has been paid.
@@ -53,9 +51,7 @@ impl<'a> Chain<'a> {
             Link::Here(name, model) => (name, model),
             Link::Peers(candidates) => {
                 tree.bill().readers.extend(candidates.iter().map(|candidate| candidate.peer));
-                let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;
-                let remote = self.run.remote(self.agent, self.is_main_line)?;
-                return Ok(remote.order(candidates, (bytes, request.max_tokens), caller).await?.0);
+                return self.order(candidates, request, caller).await;
             }
         };
         tree.hand_over();
@@ -72,6 +68,31 @@ impl<'a> Chain<'a> {
         let mut bill = tree.bill();
         bill.usage = bill.usage + reply.usage;
         Ok(reply)
+    }
+
+    async fn order(
+        &self,
+        mut candidates: Vec<Candidate>,
+        mut request: ChatRequest,
+        caller: &Caller,
+    ) -> Result<Reply, Refusal> {
+        let remote = self.run.remote(self.agent, self.is_main_line)?;
+        let unfit = |cause| Refusal::unfit(format!("the model cannot take the request: {cause}"));
+        // One request goes to each in turn, so it must suit them all.
+        if candidates.iter().any(|candidate| candidate.is_first_release) {
+            if !candidates.iter().any(|candidate| candidate.offer.tools) {
+                request.leave_out_tools().map_err(unfit)?;
+            }
+            if let Err(cause) = request.fit_first_release() {
+                candidates.retain(|candidate| !candidate.is_first_release);
+                candidates.first().ok_or_else(|| unfit(cause))?;
+            }
+        }
+        let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;
+        let ChatRequest { max_tokens, mut adapted, .. } = request;
+        let (reply, _) = remote.order(candidates, (bytes, max_tokens), caller).await?;
+        reply.adapted.notes().iter().for_each(|note| _ = adapted.add(note));
+        Ok(Reply { adapted, ..reply })
     }
 
     async fn call_in_turn(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
@@ -147,6 +168,7 @@ impl Model for Chain<'_> {
 
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
         let reply = self.call_in_turn(request, caller).await?;
+        self.run.tree.note(&reply, caller).await;
         if self.is_main_line {
             self.run.tree.end_step();
         }

@@ -1,8 +1,10 @@
 //! What travels within an order and its result. The exchange sees only bytes and text.
 
+use std::num::NonZeroU64;
+
 use data_encoding::BASE64;
 use hansa_agent::Attachment;
-use hansa_models::Shape;
+use hansa_models::{Adaptations, Shape};
 use hansa_protocol::Event;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -65,13 +67,19 @@ pub(crate) struct Trailer {
     /// The limit that stopped an agent before it had finished.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stopped: Option<String>,
+    /// How the provider changed the request.
+    #[serde(skip_serializing_if = "Adaptations::is_empty")]
+    pub(crate) adapted: Adaptations,
+    /// The input tokens that came from the provider's cache, as far as this client may know.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cached_tokens: Option<NonZeroU64>,
 }
 
 impl Trailer {
     /// The end of a result, unless there is nothing to add to its text.
     pub(crate) fn encode(&self) -> Option<String> {
-        let is_empty = self.message.is_empty() && self.files.is_empty() && self.stopped.is_none();
-        (!is_empty).then(|| format!("{MARK}{}", serde_json::json!(self)))
+        let json = serde_json::to_string(self).ok().filter(|json| json != "{}")?;
+        Some(format!("{MARK}{json}"))
     }
 
     /// Leaves only the answer in a result. A trailer that cannot be read adds nothing.

@@ -28,6 +28,7 @@ use crate::{
     memory::Remembering,
     oversight::halt_of,
     rank::Records,
+    sent_prompts::SentPrompts,
     serve::Server,
     shares,
     skills::Skills,
@@ -69,6 +70,7 @@ pub(crate) struct Inner {
     pub(crate) automation: automation::State,
     /// Fires when the card no longer says all that it should.
     pub(crate) outdated: Arc<Notify>,
+    pub(crate) sent_prompts: SentPrompts,
     pub(crate) profiles: Profiles,
     pub(crate) meter: Meter,
     pub(crate) keys: Keys,
@@ -98,6 +100,7 @@ impl Host {
         home.init(None)?;
         let lock = take_lock(&home).await?;
         let local = Local::new(home.config()?, &home, None);
+        let outdated = local.models.changed.clone();
         local.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         let db = open_database(&home)?;
         let host = Self(Arc::new(Inner {
@@ -115,7 +118,8 @@ impl Host {
             skills: Skills::default(),
             channels: Default::default(),
             automation: Default::default(),
-            outdated: Arc::default(),
+            outdated,
+            sent_prompts: SentPrompts::default(),
             profiles: Profiles::default(),
             meter: Meter::default(),
             grants: watch::Sender::new(()),
@@ -137,6 +141,7 @@ impl Host {
             tokio::join!(
                 own.0.meter.keep_writing(&own.0.db),
                 own.keep_publishing(),
+                own.keep_probing(),
                 own.keep_announcing_approvals(),
                 own.keep_embedding()
             );
@@ -198,6 +203,7 @@ impl Host {
             node_id: self.0.key.id(),
             version: env!("CARGO_PKG_VERSION").into(),
             models: self.local().models.names(),
+            default_model: self.default_model(),
             federation,
             problems: self.problems(),
         }

@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use hansa_agent::{Agent, Kit, McpServer, Redactor, Search, Web};
 use hansa_models::Model;
+use hansa_protocol::Target;
 
 use crate::{
     Home, Problem,
@@ -39,6 +40,7 @@ impl Local {
         let kit = kit(&config, home, earlier.map(|old| &old.kit), &mut warnings);
         warnings.extend(crate::automation::drop_unusable_webhooks(&mut config, home));
         let values = config.values;
+        warnings.extend(values.gateway.warnings());
         let listed: Vec<_> = values.skills.dirs.iter().map(|dir| home.resolve(dir)).collect();
         for missing in listed.iter().filter(|folder| !folder.is_dir()) {
             let missing = format!("the folder {} does not exist", missing.display());
@@ -78,6 +80,20 @@ impl Local {
     /// The model that a tier stands for. Any other name stands for itself.
     pub(crate) fn untier<'a>(&'a self, name: &'a str) -> &'a str {
         self.values.defaults.tiers.get(name).map_or(name, String::as_str)
+    }
+
+    /// The model that would serve a peer's order for `target`.
+    pub(crate) fn model_behind(&self, target: &Target) -> Option<Arc<dyn Model>> {
+        match target {
+            Target::Model(name) => self.models.get(name).ok(),
+            Target::Agent(id) => self.serving_agent(id).ok().map(|(.., model)| model),
+        }
+    }
+
+    /// The further fields that peers may set in a request for this model.
+    pub(crate) fn peer_fields(&self, model: &str) -> &[String] {
+        let group = model.split_once('/').and_then(|(group, _)| self.values.models.get(group));
+        group.map_or(&[], |group| &group.peer_fields)
     }
 
     /// An agent with its model, which must be this host's: a peer's task is never passed on.

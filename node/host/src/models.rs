@@ -2,8 +2,11 @@
 
 use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
 
-use hansa_models::{Api, Capacity, Hosted, Model, Server};
+use hansa_models::{
+    Abilities, Api, Capacity, Hosted, HostedEntry, Model, Server, settings::OVERRIDDEN,
+};
 use hansa_protocol::{Hash, codec};
+use tokio::sync::Notify;
 
 use crate::{
     Home, Problem,
@@ -18,11 +21,15 @@ const ENCODER: Capacity = Capacity { max_tokens: 1, context_window: 256, tools: 
 /// All that a model is made from. One whose recipe is unchanged survives a reload.
 #[derive(Clone, PartialEq)]
 struct Recipe {
-    /// `None` for an embedded model.
-    server: Option<ServerRecipe>,
+    engine: Engine,
     id: String,
-    capacity: Capacity,
     embeds: bool,
+}
+
+#[derive(Clone, PartialEq)]
+enum Engine {
+    Server(ServerRecipe),
+    Embedded(Capacity),
 }
 
 #[derive(Clone, PartialEq)]
@@ -32,6 +39,8 @@ struct ServerRecipe {
     key: Option<String>,
     timeout: Duration,
     retries: u32,
+    stated: Abilities,
+    usual_max_tokens: u32,
 }
 
 /// A model, or why it cannot be used.
@@ -43,6 +52,8 @@ pub(crate) struct Models {
     recipes: BTreeMap<String, Recipe>,
     /// The embedding model that runs in the process for memory, and its source.
     pub(crate) encoder: Option<(String, Usable)>,
+    /// Notified when a server says something new of a model. It outlasts a reload.
+    pub(crate) changed: Arc<Notify>,
 }
 
 impl Models {
@@ -52,11 +63,20 @@ impl Models {
         earlier: Option<&Self>,
         warnings: &mut Vec<Problem>,
     ) -> Self {
-        let (mut made, max_tokens) = (Self::default(), config.values.defaults.max_tokens);
+        let changed = &earlier.map(|old| old.changed.clone()).unwrap_or_default();
+        let mut made = Self { changed: changed.clone(), ..Self::default() };
+        let max_tokens = config.values.defaults.max_tokens;
         for (group_name, group) in &config.values.models {
             let key = format!("models.{group_name}");
             if group.models.is_empty() {
                 warnings.push(Problem::new(&key, "it lists no models"));
+            }
+            let is_fixed = |name: &&String| {
+                OVERRIDDEN.contains(&name.as_str()) || ["model", "stream"].contains(&name.as_str())
+            };
+            for name in group.peer_fields.iter().filter(is_fixed) {
+                let why = format!("no request may set {name}, so listing it has no effect");
+                warnings.push(Problem::new(format!("{key}.peerFields"), why));
             }
             for (short, entry) in &group.models {
                 let name = format!("{group_name}/{short}");
@@ -66,7 +86,9 @@ impl Models {
                     let kept = earlier.filter(|old| old.recipes.get(&name) == Some(&recipe));
                     let kept = kept.and_then(|old| old.by_name.get(&name)?.clone().ok());
                     made.recipes.insert(name.clone(), recipe.clone());
-                    kept.map_or_else(|| recipe.make(), Ok)
+                    // Its server may have been restarted with other settings.
+                    kept.inspect(|model| model.expire_probe())
+                        .map_or_else(|| recipe.make(changed), Ok)
                 });
                 let model = model.map_err(|cause| format!("{name} cannot be used: {cause}"));
                 warnings.extend(model.as_ref().err().map(|cause| Problem::new(&key, cause)));
@@ -76,9 +98,9 @@ impl Models {
         if let Embedder::InProcess(id) = config.values.memory.embedder() {
             let id = source(id, home);
             let kept = earlier.and_then(|old| old.encoder.clone()).filter(|(old, _)| *old == id);
-            let recipe = Recipe { server: None, id: id.clone(), capacity: ENCODER, embeds: true };
+            let recipe = Recipe { engine: Engine::Embedded(ENCODER), id: id.clone(), embeds: true };
             warnings.extend(recipe.missing_folder());
-            made.encoder = kept.or_else(|| Some((id, recipe.make())));
+            made.encoder = kept.or_else(|| Some((id, recipe.make(changed))));
         }
         made
     }
@@ -100,7 +122,7 @@ impl Models {
         let place = self
             .recipes
             .get(name)
-            .map(|recipe| (&recipe.id, recipe.server.as_ref().map(|server| &server.url)));
+            .map(|recipe| (&recipe.id, recipe.server().map(|server| &server.url)));
         format!("{:.8}", Hash::of(codec::encode(&place)).to_string())
     }
 
@@ -132,41 +154,51 @@ fn recipe(
     home: &Home,
 ) -> Result<Recipe, String> {
     let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
-    let (id, embeds) = (entry.id.clone().unwrap_or_else(|| name.to_owned()), entry.embedding);
-    let capacity = |default: Capacity| Capacity {
-        max_tokens: entry.max_tokens.unwrap_or(default.max_tokens),
-        context_window: entry.context_window.unwrap_or(default.context_window),
-        tools: entry.tools.unwrap_or(default.tools),
-    };
+    let id = entry.id.clone().unwrap_or_else(|| name.to_owned());
+    let embeds = entry.embedding;
     let provider = group.provider.as_deref().ok_or("its group has no provider")?;
-    let (api, context_window) = match Api::named(provider) {
-        Some(api @ Api::OpenAiCompat) => (api, 32_768),
-        // Ollama is told this size, and sets memory aside for all of it.
-        Some(api @ Api::Ollama) => (api, 16_384),
-        Some(api) => (api, 128_000),
-        _ if url.is_some() || key.is_some() || timeout_seconds.is_some() || retries.is_some() => {
-            return Err(
-                "an embedded model takes no apiBaseUrl, apiKey, timeoutSeconds or retries".into()
-            );
-        }
-        _ if entry.tools == Some(true) => return Err("an embedded model cannot call tools".into()),
-        _ => {
-            let capacity = capacity(if embeds { ENCODER } else { EMBEDDED });
-            return Ok(Recipe { server: None, id: source(id, home), capacity, embeds });
-        }
+    let Some(api) = Api::named(provider) else {
+        let engine = Engine::Embedded(embedded_capacity(group, entry)?);
+        return Ok(Recipe { engine, id: source(id, home), embeds });
     };
     if matches!(api, Api::OpenAi | Api::Anthropic | Api::Google) && url.is_none() && key.is_none() {
         return Err("its group has no apiKey".into());
     }
+    let stated = Abilities {
+        context_window: entry.context_window,
+        max_tokens: entry.max_tokens,
+        tools: entry.tools.or(embeds.then_some(false)),
+        thinking: entry.thinking,
+        images: entry.images,
+        documents: None,
+    };
     let server = ServerRecipe {
         api,
         url: url.clone(),
         key: key.clone(),
         timeout: timeout_seconds.map_or(Server::TIMEOUT, Duration::from_secs),
         retries: retries.unwrap_or(Server::RETRIES),
+        stated,
+        usual_max_tokens: max_tokens,
     };
-    let capacity = capacity(Capacity { max_tokens, context_window, tools: !embeds });
-    Ok(Recipe { server: Some(server), id, capacity, embeds })
+    Ok(Recipe { engine: Engine::Server(server), id, embeds })
+}
+
+fn embedded_capacity(group: &Group, entry: &ModelEntry) -> Result<Capacity, &'static str> {
+    let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
+    if url.is_some() || key.is_some() || timeout_seconds.is_some() || retries.is_some() {
+        return Err("an embedded model takes no apiBaseUrl, apiKey, timeoutSeconds or retries");
+    } else if !group.peer_fields.is_empty() {
+        return Err("an embedded model has no further fields for peerFields to open");
+    } else if [entry.tools, entry.thinking, entry.images].contains(&Some(true)) {
+        return Err("an embedded model cannot call tools, think or see images");
+    }
+    let usual = if entry.embedding { ENCODER } else { EMBEDDED };
+    Ok(Capacity {
+        max_tokens: entry.max_tokens.unwrap_or(usual.max_tokens),
+        context_window: entry.context_window.unwrap_or(usual.context_window),
+        tools: false,
+    })
 }
 
 /// The absolute path of a folder, or else the name of a repository.
@@ -176,26 +208,41 @@ fn source(id: String, home: &Home) -> String {
 }
 
 impl Recipe {
-    fn make(self) -> Usable {
-        match self.server {
-            Some(ServerRecipe { api, url, key, timeout, retries }) => {
+    fn server(&self) -> Option<&ServerRecipe> {
+        if let Engine::Server(server) = &self.engine { Some(server) } else { None }
+    }
+
+    fn make(self, changed: &Arc<Notify>) -> Usable {
+        match self.engine {
+            Engine::Server(ServerRecipe {
+                api,
+                url,
+                key,
+                timeout,
+                retries,
+                stated,
+                usual_max_tokens,
+            }) => {
                 let server = Server::new(api, url.as_deref(), key)?.patience(timeout, retries);
-                Ok(Arc::new(Hosted::new(server, self.id, self.capacity)))
+                let entry = HostedEntry { id: self.id, stated, usual_max_tokens };
+                Ok(Arc::new(Hosted::new(server, entry, changed.clone())))
             }
             #[cfg(feature = "embedded")]
-            None if self.embeds => {
-                Ok(Arc::new(hansa_models::Encoder::new(self.id, self.capacity.context_window)))
+            Engine::Embedded(capacity) if self.embeds => {
+                Ok(Arc::new(hansa_models::Encoder::new(self.id, capacity.context_window)))
             }
             #[cfg(feature = "embedded")]
-            None => Ok(Arc::new(hansa_models::Embedded::new(self.id, self.capacity))),
+            Engine::Embedded(capacity) => {
+                Ok(Arc::new(hansa_models::Embedded::new(self.id, capacity)))
+            }
             #[cfg(not(feature = "embedded"))]
-            None => Err("this build has no embedded models".into()),
+            Engine::Embedded(_) => Err("this build has no embedded models".into()),
         }
     }
 
     fn missing_folder(&self) -> Option<Problem> {
         let path = Path::new(&self.id);
-        let missing = self.server.is_none() && path.is_absolute() && !path.is_dir();
+        let missing = self.server().is_none() && path.is_absolute() && !path.is_dir();
         missing.then(|| Problem::new("models", format!("the folder {} does not exist", self.id)))
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use hansa_federation::Peer;
-use hansa_protocol::{NodeId, Offer, Target, Usage};
+use hansa_protocol::{Card, NodeId, Offer, Target, Usage};
 use parking_lot::Mutex;
 
 /// How long a failure counts against a peer.
@@ -42,6 +42,12 @@ pub(crate) struct Candidate {
     pub(crate) peer: NodeId,
     pub(crate) name: String,
     pub(crate) offer: Offer,
+    /// Whether the peer runs release 0.1, which passes on or refuses what it does not know.
+    pub(crate) is_first_release: bool,
+}
+
+pub(crate) fn is_first_release(card: &Card) -> bool {
+    card.software.starts_with("0.1.")
 }
 
 /// The id of the agent that will be tried first.
@@ -113,7 +119,12 @@ pub(crate) fn rank(
             );
             ranked.push((
                 key,
-                Candidate { peer: peer.id, name: peer.name.clone(), offer: offer.clone() },
+                Candidate {
+                    peer: peer.id,
+                    name: peer.name.clone(),
+                    offer: offer.clone(),
+                    is_first_release: peer.card.as_ref().is_some_and(is_first_release),
+                },
             ));
         }
     }

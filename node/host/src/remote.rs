@@ -59,7 +59,7 @@ impl Remote<'_> {
         let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
         while !left.is_empty() {
             let candidate = left.remove(0);
-            let Candidate { peer, name, offer } = &candidate;
+            let Candidate { peer, name, offer, .. } = &candidate;
             let is_model = matches!(offer.target, Target::Model(_));
             let has_next = is_model && left.iter().any(|next| next.peer != *peer);
             let (text, ending) =
@@ -110,7 +110,7 @@ impl Remote<'_> {
 
     async fn place(
         &self,
-        Candidate { peer, name, offer }: &Candidate,
+        Candidate { peer, name, offer, .. }: &Candidate,
         (request, max_tokens): (&[u8], u32),
         has_next: bool,
         caller: &Caller,
@@ -167,7 +167,11 @@ impl Remote<'_> {
             (bill.ran_on, bill.provider, bill.model) = (Some(name), Some(provider), Some(model));
         }
         let mut trailer = Trailer::take(&mut text);
-        (Reply { text, usage, finish, rest: std::mem::take(&mut trailer.message) }, trailer)
+        let mut reply = Reply::new(text, usage, finish);
+        reply.rest = std::mem::take(&mut trailer.message);
+        reply.adapted = std::mem::take(&mut trailer.adapted);
+        reply.cache.read = trailer.cached_tokens.map_or(0, u64::from).min(usage.input_tokens);
+        (reply, trailer)
     }
 
     async fn follow(

@@ -111,8 +111,12 @@ impl Run {
     /// The turn stays with its provider, at the price that it began with.
     fn same_offer(&self, Deal { key, order, .. }: &Deal) -> Candidate {
         let peers = self.host.known_peers().into_iter();
-        let cards = peers.filter(|peer| peer.id == key.peer).flat_map(|peer| peer.card);
-        let offer = cards.flat_map(|card| card.offers).find(|offer| offer.target == order.target);
+        let card = peers.filter(|peer| peer.id == key.peer).find_map(|peer| peer.card);
+        let is_first_release = card.as_ref().is_none_or(crate::rank::is_first_release);
+        let offer = card
+            .into_iter()
+            .flat_map(|card| card.offers)
+            .find(|offer| offer.target == order.target);
         let offer = offer.unwrap_or_else(|| {
             Offer::new(order.target.clone(), order.price, order.max_tokens, u32::MAX)
         });
@@ -120,6 +124,7 @@ impl Run {
             peer: key.peer,
             name: self.host.name_of(key.peer),
             offer: Offer { price: order.price, ..offer },
+            is_first_release,
         }
     }
 }

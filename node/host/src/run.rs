@@ -70,6 +70,9 @@ impl Run {
         let Some(session) = caller.cancel.run_until_cancelled(entering).await else {
             return Ok(Answer::new(String::new(), Finish::Cancelled));
         };
+        if let Link::Here(_, model) = &seat.thinking.link {
+            self.host.probe_briefly(vec![model.clone()]).await;
+        }
         let workspace = self.workspace(&seat.own);
         let inbox = Path::new("inbox").join(self.folder_name());
         let has_tools = seat.trust > Trust::None && seat.thinking.link.capacity().tools;
@@ -157,6 +160,8 @@ impl Run {
     ) -> (Answer, Vec<String>) {
         let (files, stopped) =
             (&trailer.files, trailer.stopped.map(|why| format!("on the peer, {why:.300}")));
+        // The provider has given each as a notice already.
+        reply.adapted.notes().iter().for_each(|note| _ = self.tree.bill().adapted.add(note));
         let output = Path::new(&own.agent.persona.output_dir);
         let mut names = (1..).map(|n: u32| match n {
             1 => output.join(self.folder_name()),

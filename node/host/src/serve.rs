@@ -1,8 +1,10 @@
 //! Does the work that peers order, with this host's own models and agents only.
 
 use std::{
+    num::NonZeroU64,
     path::Path,
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 use async_trait::async_trait;
@@ -122,13 +124,24 @@ impl Host {
         let reply = if local.models.embeds(name) {
             embed(&*model, &job.request, caller).await?
         } else {
-            let request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
-            request.check_guest().map_err(Refusal::unfit)?;
-            model.complete(request, caller).await?
+            let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
+            request.restrict_to_peer(local.peer_fields(name)).map_err(Refusal::unfit)?;
+            let outline = self.0.sent_prompts.outline(job.client, name, &request);
+            let mut reply = model.complete(request, caller).await?;
+            let own =
+                self.0.sent_prompts.record(&outline, reply.usage.input_tokens, Instant::now());
+            reply.cache.read = reply.cache.read.min(own);
+            reply
         };
         self.0.meter.add(("", name, None), Spent::For(&self.name_of(job.client)), reply.usage);
         let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
-        Ok((served, Trailer { message: reply.rest, ..Trailer::default() }))
+        let trailer = Trailer {
+            message: reply.rest,
+            adapted: reply.adapted,
+            cached_tokens: NonZeroU64::new(reply.cache.read),
+            ..Trailer::default()
+        };
+        Ok((served, trailer))
     }
 
     async fn serve_agent(
@@ -190,7 +203,12 @@ impl Host {
         let model = bill.model.clone().unwrap_or(name.into());
         Ok((
             Served { model, usage: bill.usage, finish: answer.finish },
-            Trailer { files, stopped: answer.stopped, ..Trailer::default() },
+            Trailer {
+                files,
+                stopped: answer.stopped,
+                adapted: bill.adapted.clone(),
+                ..Trailer::default()
+            },
         ))
     }
 }

@@ -3,17 +3,20 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use hansa_agent::memory::Partition;
 use hansa_federation::Terms;
+use hansa_models::Model;
 use hansa_protocol::{Card, Credits, NodeId, Offer, Price, SharedMemory, Target, codec};
 use hansa_store::{Schema, StoreError};
 use rusqlite::Connection;
 
 use crate::{
-    Error, Home, Host, Result, api::Share, local::Local, memory::partition_name, skills::add_skills,
+    Error, Home, Host, Result, api::Share, catalog::model_labels, local::Local,
+    memory::partition_name, skills::add_skills,
 };
 
 pub(crate) const SCHEMA: Schema = Schema {
@@ -97,7 +100,9 @@ fn offer(row: &Row, local: &Local, home: &Home) -> Result<Option<Offer>, String>
         Shared::Memory(_) => return Err("memory.enabled is false".into()),
         Shared::Folder(path) => return home.check_shareable(path).map(|()| None),
         Shared::Offer(target @ Target::Model(name)) => {
-            (target, local.models.get(name)?, Vec::new())
+            let model = local.models.get(name)?;
+            let labels = model_labels(model.abilities());
+            (target, model, labels)
         }
         Shared::Offer(target @ Target::Agent(id)) => {
             let (own, _, model) = local.serving_agent(id)?;
@@ -115,6 +120,9 @@ impl Host {
     /// Offers a model or an agent to the federation, lets it read memory or a folder, or changes
     /// the terms of either.
     pub async fn share(&self, share: Share) -> Result<Vec<Share>> {
+        if let Ok(Shared::Offer(target)) = Shared::parse(&share.offer) {
+            self.probe_briefly(Vec::from_iter(self.local().model_behind(&target))).await;
+        }
         let _changing = self.0.changing.lock().await;
         self.federation()?;
         if share.price.input.max(share.price.output) > Credits::MAX {
@@ -183,6 +191,17 @@ impl Host {
                 .or_else(|| self.why_closed(&row, &local).map(Into::into)),
         };
         Ok(self.0.db.write(load).await?.into_iter().map(report).collect())
+    }
+
+    /// The models that are shared, or that shared agents think on.
+    pub(crate) async fn shared_models(&self) -> Result<Vec<Arc<dyn Model>>> {
+        let rows = self.0.db.write(load).await?;
+        let local = self.local();
+        let model = |row: Row| match row.shared {
+            Shared::Offer(target) => local.model_behind(&target),
+            _ => None,
+        };
+        Ok(rows.into_iter().filter_map(model).collect())
     }
 
     /// A pause leaves memory shared, or its followers would drop their copies.

@@ -144,6 +144,7 @@ impl Host {
         let mut run = self.new_run(local, report.task_id, ask.max_cost_micro);
         (run.tree.handed_over, run.tree.key) = (handed_over, ask.key);
         (run.tree.max_tokens, run.tree.sampling) = (ask.max_tokens, ask.sampling);
+        run.tree.bill().adapted = ask.adapted;
         let (caller, events) = self.admit(&run, &mut report, cancel.clone())?;
         let (run, files) = (Arc::new(run), ask.files.into_iter().map(|file| file.0).collect());
         let request = AgentRequest {

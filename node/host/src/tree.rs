@@ -3,6 +3,7 @@
 use std::{collections::BTreeSet, path::PathBuf};
 
 use hansa_ledger::Work;
+use hansa_models::{Adaptations, CacheUse, Caller, Reply};
 use hansa_protocol::{Credits, NodeId, Offer, Price, Refusal, TaskId, Timestamp, Usage, billing};
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Map, Value};
@@ -53,6 +54,8 @@ pub(crate) struct Bill {
     pub(crate) files: Vec<String>,
     /// Of a plain call: the rest of the model's message.
     pub(crate) message: Map<String, Value>,
+    pub(crate) cache: CacheUse,
+    pub(crate) adapted: Adaptations,
     /// The peers whose models it may have thought on.
     pub(crate) readers: BTreeSet<NodeId>,
     /// Whether a model has been shown any memory.
@@ -101,6 +104,19 @@ impl Tree {
 
     pub(crate) fn bill(&self) -> MutexGuard<'_, Bill> {
         self.bill.lock()
+    }
+
+    /// Keeps what a reply says beyond its answer, and tells the caller of each new adaptation.
+    pub(crate) async fn note(&self, Reply { cache, adapted, .. }: &Reply, caller: &Caller) {
+        let new: Vec<_> = {
+            let mut bill = self.bill();
+            bill.cache.read = bill.cache.read.saturating_add(cache.read);
+            bill.cache.written = bill.cache.written.saturating_add(cache.written);
+            adapted.notes().iter().filter(|note| bill.adapted.add(note)).collect()
+        };
+        for note in new {
+            caller.notice(format!("{note:.300}")).await;
+        }
     }
 
     /// Returns whether the task is detached.

@@ -128,6 +128,9 @@ impl Run {
         let (host, bill) = (&self.host.0, std::mem::take(&mut *self.tree.bill()));
         (report.ran_on, report.model, report.files) = (bill.ran_on, bill.model, bill.files);
         (report.usage, report.cost_micro, report.message) = (bill.usage, bill.cost, bill.message);
+        report.cached_tokens = bill.cache.read;
+        report.cache_write_tokens = bill.cache.written;
+        report.adapted = bill.adapted.notes().into();
         match outcome {
             Ok(Answer { text, finish, stopped }) => {
                 report.truncated = finish == Finish::Length || stopped.is_some();

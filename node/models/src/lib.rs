@@ -1,5 +1,7 @@
 //! One streaming interface over every kind of model, with token counts.
 
+mod abilities;
+mod adapt;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod hosted;
@@ -7,13 +9,16 @@ mod json;
 mod request;
 pub mod settings;
 
+pub use abilities::Abilities;
+pub use adapt::Adaptations;
 use async_trait::async_trait;
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 use hansa_protocol::{Event, Finish, Refusal, Usage};
-pub use hosted::{Api, Hosted, Server};
+pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, ollama_url};
 pub use json::{Json, Shape};
 pub use request::{ChatRequest, Message, Part, ToolCall};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -24,8 +29,22 @@ pub trait Model: Send + Sync {
     /// How much it can read and write.
     fn capacity(&self) -> Capacity;
 
+    /// What is known of its abilities.
+    fn abilities(&self) -> Abilities {
+        Abilities::default()
+    }
+
+    /// Asks its server what it can do, unless that is known. Fails if the server cannot say yet.
+    async fn probe(&self) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// Makes the next [`probe`](Self::probe) ask again.
+    fn expire_probe(&self) {}
+
     /// Writes an answer, and streams it to `caller` as it goes. A cancelled call is not an error:
-    /// it returns what was written, with [`Finish::Cancelled`].
+    /// it returns what was written, with [`Finish::Cancelled`], and counts its input only if the
+    /// model had it.
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal>;
 
     /// Turns each text into a vector, if it is that kind of model.
@@ -64,12 +83,33 @@ pub struct Reply {
     pub finish: Finish,
     /// The rest of its message: `tool_calls`, and the reasoning that must go back with them.
     pub rest: Map<String, Value>,
+    /// How much of its input a cache held or took.
+    pub cache: CacheUse,
+    /// How the request was changed to fit the model.
+    pub adapted: Adaptations,
+}
+
+/// Input tokens that went through a prompt cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CacheUse {
+    /// Those that came from it.
+    pub read: u64,
+    /// Those that were put in it, where a service charges for that.
+    pub written: u64,
 }
 
 impl Reply {
     /// A reply of text alone.
     pub fn new(text: String, usage: Usage, finish: Finish) -> Self {
-        Self { text, usage, finish, rest: Map::new() }
+        Self {
+            text,
+            usage,
+            finish,
+            rest: Map::new(),
+            cache: CacheUse::default(),
+            adapted: Adaptations::default(),
+        }
     }
 
     /// The reply to a call that was cancelled before it began.
@@ -143,18 +183,6 @@ impl Caller {
     pub async fn notice(&self, text: impl Into<String>) {
         self.tell(Event::Notice { text: text.into() }).await;
     }
-}
-
-/// Whether a call failed because its model cannot call tools, as Ollama, llama.cpp, vLLM and
-/// OpenRouter say it.
-pub fn is_lack_of_tools(refusal: &Refusal) -> bool {
-    let signs = [
-        "does not support tools",
-        "requires --jinja",
-        "--enable-auto-tool-choice",
-        "support tool use",
-    ];
-    signs.iter().any(|sign| refusal.reason.contains(sign))
 }
 
 /// The innermost cause of an error, which is the one that a person can act on.

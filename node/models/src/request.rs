@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Json, Shape};
+use crate::{Adaptations, Json, Shape, adapt::cache_mark};
 
 /// What an image is taken to weigh, in bytes of text. Most APIs count 1,000 to 1,600 tokens.
 const IMAGE_BYTES: usize = 4800;
@@ -16,6 +16,9 @@ pub struct ChatRequest {
     /// The most tokens wanted. It travels in the order, which is what a provider obeys.
     #[serde(skip)]
     pub max_tokens: u32,
+    /// How it has been changed on this host.
+    #[serde(skip)]
+    pub adapted: Adaptations,
     /// Everything else, such as `temperature` or `tools`.
     #[serde(flatten)]
     pub settings: Map<String, Value>,
@@ -49,7 +52,7 @@ pub struct ToolCall {
 
 impl ToolCall {
     /// The most in one answer.
-    pub(crate) const MOST: usize = 128;
+    pub const MOST: usize = 128;
     /// The one key of arguments that were not a JSON object. Servers refuse to be sent those back.
     pub const UNREADABLE: &str = "unreadable_arguments";
 
@@ -64,25 +67,31 @@ impl ToolCall {
         json!({ "id": id, "type": "function", "function": function, "extra_content": extra })
     }
 
-    /// The arguments as text; if they were not JSON, as the model wrote them.
-    pub fn written_arguments(&self) -> String {
-        self.arguments
-            .get(Self::UNREADABLE)
-            .and_then(Value::as_str)
-            .map_or_else(|| self.arguments.to_string(), Into::into)
+    /// Whether the model wrote its arguments as a JSON object.
+    pub fn is_readable(&self) -> bool {
+        self.arguments.get(Self::UNREADABLE).is_none()
     }
 
-    /// Reads what a model wrote as arguments.
+    /// Reads what a model wrote as arguments. Some servers send them twice, or after an empty
+    /// object, or encoded a second time.
     pub fn arguments_from(text: &str) -> Value {
-        match Shape::REQUEST
-            .check(text.as_bytes())
-            .ok()
-            .and_then(|()| serde_json::from_str(text).ok())
-        {
-            Some(object @ Value::Object(_)) => object,
-            _ if matches!(text.trim(), "" | "null") => json!({}),
-            _ => json!({ Self::UNREADABLE: text }),
-        }
+        let read = || {
+            Shape::REQUEST.check(text.as_bytes()).ok()?;
+            let values = serde_json::Deserializer::from_str(text).into_iter::<Value>().take(3);
+            let mut values =
+                values.collect::<Result<Vec<_>, _>>().ok().filter(|all| all.len() < 3)?;
+            values.retain(|value| !value.is_null() && *value != json!({}));
+            values.dedup();
+            match (values.pop(), values.is_empty()) {
+                (None, _) => Some(json!({})),
+                (Some(Value::String(inner)), true) => {
+                    Shape::REQUEST.check(inner.as_bytes()).ok()?;
+                    serde_json::from_str(&inner).ok()
+                }
+                (last, is_only) => last.filter(|_| is_only),
+            }
+        };
+        read().filter(Value::is_object).unwrap_or_else(|| json!({ Self::UNREADABLE: text }))
     }
 }
 
@@ -97,13 +106,42 @@ pub enum Part<'a> {
         /// Its bytes.
         base64: &'a str,
     },
+    /// A PDF that is in the message itself.
+    Document {
+        /// Such as `application/pdf`.
+        media_type: &'a str,
+        /// Its bytes.
+        base64: &'a str,
+    },
+}
+
+impl<'a> Part<'a> {
+    fn read(part: &'a Value) -> Result<Self, String> {
+        let inline = |pointer| part.text(pointer).strip_prefix("data:")?.split_once(";base64,");
+        match (part.text("/type"), inline("/image_url/url"), inline("/file/file_data")) {
+            ("text", ..) => Ok(Self::Text(part.text("/text"))),
+            ("image_url", Some((media_type, base64)), _) => Ok(Self::Image { media_type, base64 }),
+            ("file", _, Some((media_type, base64))) => Ok(Self::Document { media_type, base64 }),
+            (kind, ..) => {
+                Err(format!("it takes text, inline images and inline PDFs, not this {kind:.40}"))
+            }
+        }
+    }
 }
 
 impl Message {
-    /// The field that keeps Anthropic's signed thinking, which must go back unchanged.
+    /// The field that keeps Anthropic's signed thinking or OpenAI's encrypted reasoning, which
+    /// must go back unchanged.
     pub const THINKING: &str = "thinking_blocks";
+    /// The same from OpenRouter.
+    pub const DETAILS: &str = "reasoning_details";
     /// The fields in which servers send plain reasoning, and want it back.
     pub const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
+
+    /// Whether a field holds reasoning in any form.
+    pub fn is_reasoning(field: &str) -> bool {
+        [Self::THINKING, Self::DETAILS].contains(&field) || Self::REASONING.contains(&field)
+    }
 
     /// A message of plain text.
     pub fn new(role: &str, text: impl Into<String>) -> Self {
@@ -116,10 +154,25 @@ impl Message {
         Self { rest, ..Self::new("tool", text) }
     }
 
-    /// Its text, without images.
+    /// Its text, with each part as a paragraph.
     pub fn text(&self) -> String {
-        let parts = self.content.items("").iter().map(|part| part.text("/text"));
-        self.content.as_str().into_iter().chain(parts).collect()
+        let parts = self.content.items("").iter().filter_map(|part| part.get("text")?.as_str());
+        self.content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// Makes content that is only parts of text one text, which every server takes.
+    pub fn join_texts(&mut self) {
+        fn plain(part: &Value) -> Option<&str> {
+            part.get("text").filter(|_| cache_mark(part).is_none())?.as_str()
+        }
+        let texts = self.content.as_array().map(|parts| parts.iter().map(plain));
+        if let Some(texts) = texts.and_then(Iterator::collect::<Option<Vec<_>>>) {
+            self.content = texts.join("\n\n").into();
+        }
+    }
+
+    pub(crate) fn is_system(&self) -> bool {
+        matches!(&*self.role, "system" | "developer")
     }
 
     /// The tools that it calls.
@@ -147,18 +200,16 @@ impl Message {
 
     /// Its content, for an API that must be given it in another shape. Empty text is left out.
     pub fn parts(&self) -> Result<Vec<Part<'_>>, String> {
-        let mut parts = vec![Part::Text(self.content.text(""))];
+        Ok(self.marked_parts()?.into_iter().map(|(part, _)| part).collect())
+    }
+
+    /// The same, each with its cache mark.
+    pub(crate) fn marked_parts(&self) -> Result<Vec<(Part<'_>, Option<&Value>)>, String> {
+        let mut parts = vec![(Part::Text(self.content.text("")), None)];
         for part in self.content.items("") {
-            let image = part.text("/image_url/url").strip_prefix("data:");
-            parts.push(match (part.text("/type"), image.and_then(|i| i.split_once(";base64,"))) {
-                ("text", _) => Part::Text(part.text("/text")),
-                (_, Some((media_type, base64))) => Part::Image { media_type, base64 },
-                (kind, _) => {
-                    return Err(format!("it takes text and inline images, not this {kind:.40}"));
-                }
-            });
+            parts.push((Part::read(part)?, cache_mark(part)));
         }
-        parts.retain(|part| !matches!(part, Part::Text(text) if text.trim().is_empty()));
+        parts.retain(|(part, _)| !matches!(part, Part::Text(text) if text.trim().is_empty()));
         Ok(parts)
     }
 }
@@ -166,35 +217,39 @@ impl Message {
 impl ChatRequest {
     /// A request with no further settings.
     pub fn new(messages: Vec<Message>, max_tokens: u32) -> Self {
-        Self { messages, max_tokens, settings: Map::new() }
+        Self { messages, max_tokens, adapted: Adaptations::default(), settings: Map::new() }
     }
 
-    /// The [weight](Message::weight) of its messages and tools, from which tokens are estimated.
+    /// The [weight](Message::weight) of all that the model reads, from which tokens are estimated.
     pub fn weight(&self) -> usize {
         let tools = self.settings.get("tools").map_or(0, |tools| tools.to_string().len());
-        self.messages.iter().map(Message::weight).sum::<usize>() + tools
+        let suffix = self.completion().map_or(0, str::len);
+        self.messages.iter().map(Message::weight).sum::<usize>() + tools + suffix
     }
 
-    /// Refuses what would let a peer spend the owner's money beyond the tokens that it is billed
-    /// for, or make the owner's server fetch an address. Other unknown settings pass.
-    pub fn check_guest(&self) -> Result<(), String> {
-        let paid = ["plugins", "prediction", "provider", "service_tier", "web_search_options"];
-        if let Some(setting) = paid.iter().find(|setting| self.settings.contains_key(**setting)) {
-            return Err(format!("a peer may not set {setting}"));
+    /// Its first message if that is the system's, and the others.
+    pub(crate) fn split_system(&self) -> (Option<&Message>, &[Message]) {
+        match self.messages.split_first() {
+            Some((first, others)) if first.is_system() => (Some(first), others),
+            _ => (None, &self.messages),
         }
-        let mut tools = self.settings.get("tools").into_iter().flat_map(|tools| tools.items(""));
-        if tools.any(|tool| tool.text("/type") != "function") {
-            return Err(
-                "a peer may offer the model only functions, not its server's own tools".into()
-            );
-        }
-        self.messages.iter().try_for_each(|message| message.parts().map(drop))
     }
+}
 
-    /// The text of its system messages, and the others.
-    pub(crate) fn split_system(&self) -> (String, Vec<&Message>) {
-        let is_system = |message: &&Message| matches!(&*message.role, "system" | "developer");
-        let (system, others): (Vec<_>, _) = self.messages.iter().partition(is_system);
-        (system.into_iter().map(Message::text).collect::<Vec<_>>().join("\n\n"), others)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arguments_are_read_in_each_dialect_and_never_guessed() {
+        for text in [r#"{"a":1}"#, r#"{}{"a":1}"#, r#"{"a":1}{"a":1}"#, r#""{\"a\":1}""#] {
+            assert_eq!(ToolCall::arguments_from(text), json!({ "a": 1 }), "{text}");
+        }
+        for text in ["", " ", "null", "{}"] {
+            assert_eq!(ToolCall::arguments_from(text), json!({}), "{text}");
+        }
+        for text in [r#"{"a":"#, r#"{"a":1}{"a":2}"#, r#"{"a":1} x"#, "[1]", r#""a""#] {
+            assert_eq!(ToolCall::arguments_from(text), json!({ ToolCall::UNREADABLE: text }));
+        }
     }
 }

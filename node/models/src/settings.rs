@@ -6,6 +6,74 @@ use crate::{ChatRequest, Json};
 
 /// Anthropic's `thinking`, as its own client sent it. Other models get the nearest effort.
 pub const ANTHROPIC_THINKING: &str = "anthropic_thinking";
+/// Anthropic's `cache_control`, on a part, a tool or a message that came through its API. As a
+/// setting, it asks for the whole prompt to be cached.
+pub const CACHE_MARK: &str = "anthropic_cache";
+/// Makes a request one to continue the text of its only message. It holds the text that must come
+/// after the answer, which may be empty.
+pub const COMPLETION: &str = "completion_suffix";
+/// These change no answer, so a service that lacks them is sent neither them nor a word about it.
+pub(crate) const CACHE_HINTS: [&str; 2] = [CACHE_MARK, "prompt_cache_key"];
+
+/// Settings that an answer is still right without, in the names of OpenAI, llama.cpp, vLLM and
+/// Ollama.
+pub(crate) const PREFERENCES: [&str; 35] = [
+    ANTHROPIC_THINKING,
+    "dry_allowed_length",
+    "dry_base",
+    "dry_multiplier",
+    "dry_penalty_last_n",
+    "dry_sequence_breakers",
+    "dynatemp_exponent",
+    "dynatemp_range",
+    "frequency_penalty",
+    "ignore_eos",
+    "include_stop_str_in_output",
+    "length_penalty",
+    "logit_bias",
+    "min_keep",
+    "min_p",
+    "min_tokens",
+    "mirostat",
+    "mirostat_eta",
+    "mirostat_tau",
+    "presence_penalty",
+    "reasoning_effort",
+    "repeat_last_n",
+    "repeat_penalty",
+    "repetition_penalty",
+    "samplers",
+    "seed",
+    "temperature",
+    "top_a",
+    "top_k",
+    "top_n_sigma",
+    "top_p",
+    "typical_p",
+    "verbosity",
+    "xtc_probability",
+    "xtc_threshold",
+];
+
+/// Settings that an answer would be wrong without.
+pub(crate) const BINDING: [&str; 15] = [
+    COMPLETION,
+    "bad_words",
+    "grammar",
+    "guided_choice",
+    "guided_grammar",
+    "guided_json",
+    "guided_regex",
+    "json_schema",
+    "regex",
+    "response_format",
+    "stop",
+    "stop_token_ids",
+    "structured_outputs",
+    "tool_choice",
+    "tools",
+];
+
 /// The settings that only steer how tokens are picked, and so suit an agent's calls too.
 pub const SAMPLING: [&str; 8] = [
     ANTHROPIC_THINKING,
@@ -66,20 +134,16 @@ impl ChatRequest {
         self.settings.get(name).unwrap_or(&Value::Null)
     }
 
-    /// Fails on the first setting that is not `known`, and that would change the answer.
-    pub(crate) fn allow_only(&self, known: impl Fn(&str) -> bool) -> Result<(), String> {
-        let mut settings = self.settings.iter();
-        let lacking = settings.find(|(name, value)| !known(name) && !is_neutral(name, value));
-        lacking.map_or(Ok(()), |(name, _)| {
-            Err(format!("it has no setting {:.40?}", name.replace(ANTHROPIC_THINKING, "thinking")))
-        })
+    /// For a request to continue plain text, the text that must follow the answer.
+    pub(crate) fn completion(&self) -> Option<&str> {
+        self.settings.get(COMPLETION).map(|suffix| suffix.text(""))
     }
 
     /// How hard to reason, in the words of `reasoning_effort`.
     pub(crate) fn effort(&self) -> Option<&str> {
         let thinking = self.setting(ANTHROPIC_THINKING);
         match (thinking.text("/type"), thinking.count("/budget_tokens")) {
-            ("disabled", _) => Some("none"),
+            ("disabled" | "between_tools", _) => Some("none"),
             _ if self.settings.contains_key("reasoning_effort") => {
                 Some(self.setting("reasoning_effort").text(""))
             }

@@ -61,6 +61,7 @@ async fn served(
 }
 
 async fn models(State(app): App) -> Json<Vec<ModelReport>> {
+    app.host.probe_models().await;
     Json(app.host.models())
 }
 

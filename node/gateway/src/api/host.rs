@@ -36,7 +36,9 @@ pub struct GatewayStatus {
 }
 
 async fn status(State(app): App) -> Json<GatewayStatus> {
-    let (host, gateway_url) = (app.host.status(), app.url().into());
+    let mut host = app.host.status();
+    host.problems.extend(app.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
+    let gateway_url = app.url().into();
     let other_urls = app.urls.iter().skip(1).cloned().collect();
     Json(GatewayStatus { host, gateway_url, other_urls, pid: std::process::id() })
 }

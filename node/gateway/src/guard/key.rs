@@ -19,6 +19,7 @@ use crate::{
     face::Face,
     failure::Failure,
     listen::Connection,
+    ollama_port::Keyless,
     server::{App, Shared},
 };
 
@@ -66,9 +67,12 @@ pub(crate) async fn require_key(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let ticket =
-        Ticket::of(&app.host, request.headers()).filter(|ticket| ticket.opens_api(&app.host));
+    let is_keyless = request.extensions().get::<Keyless>().is_some();
+    // A browser sends the console's cookie to every port of this machine.
+    let ticket = Ticket::of(&app.host, request.headers()).filter(|_| !is_keyless);
+    let ticket = ticket.filter(|ticket| ticket.opens_api(&app.host));
     let holder = match ticket {
+        _ if is_keyless => Holder(Some(key_of_ollama_port(&app)?)),
         Some(_) => Holder(None),
         None => identify(&app, request.headers(), connection.from)?,
     };
@@ -82,6 +86,16 @@ pub(crate) async fn require_key(
     }
     request.extensions_mut().insert(holder);
     Ok(next.run(request).await)
+}
+
+fn key_of_ollama_port(app: &Shared) -> Result<ApiKey, Failure> {
+    let settings = app.host.gateway_settings();
+    let refused = |why| Failure::new(StatusCode::FORBIDDEN, why);
+    let (_, name) =
+        settings.ollama_port().ok_or_else(|| refused("this port has been closed".into()))?;
+    app.host.key_named(name).ok_or_else(|| {
+        refused(format!("this port acts as the key {name:.40}, and there is none; `hansa key create {name:.40}` makes it"))
+    })
 }
 
 fn identify(app: &Shared, headers: &HeaderMap, from: IpAddr) -> Result<Holder, Failure> {
@@ -114,7 +128,7 @@ fn require_scope(key: &ApiKey, request: &Request) -> Result<(), Failure> {
     // The chat's socket opens with a GET, and then starts tasks.
     let only_reads = request.method() == Method::GET && request.uri().path() != "/api/chat";
     let (scopes, needed): (&[_], _) = match Face::of(request) {
-        Face::OpenAi | Face::Anthropic => {
+        Face::OpenAi | Face::Anthropic | Face::Ollama => {
             (&[Scope::Models, Scope::Agents], "a key with `--scope models`")
         }
         Face::Mcp | Face::A2a => (&[Scope::Agents], "a key with `--scope agents`"),

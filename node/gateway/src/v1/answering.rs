@@ -4,10 +4,11 @@ use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
 use axum::{
     Json,
-    http::{HeaderMap, HeaderValue, StatusCode},
+    body::Body,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
     response::{IntoResponse, Response, Sse, sse},
 };
-use futures::stream;
+use futures::{Stream, StreamExt, stream};
 use hansa_host::{Event, Host, Task, TaskId, TaskReport, TaskStatus};
 use hansa_models::Message;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
@@ -37,20 +38,26 @@ pub(super) enum Voice {
     Text,
 }
 
-/// The events that wait to be sent.
+/// The events that wait to be sent: each one's name if it has one, and its data.
 #[derive(Default)]
-pub(super) struct Out(VecDeque<sse::Event>);
+pub(super) struct Out(VecDeque<(Option<String>, String)>);
 
 impl Out {
     pub(super) fn data(&mut self, data: impl ToString) {
-        self.0.push_back(sse::Event::default().data(data.to_string()));
+        self.0.push_back((None, data.to_string()));
     }
 
     /// An event that is named, both outside and within its JSON.
     pub(super) fn named(&mut self, name: &str, fields: Value) {
         let data = merged(json!({ "type": name }), fields);
-        self.0.push_back(sse::Event::default().event(name).data(data.to_string()));
+        self.0.push_back((Some(name.into()), data.to_string()));
     }
+}
+
+/// How a stream's events are told apart.
+pub(super) enum Framing {
+    ServerSentEvents,
+    Lines,
 }
 
 pub(super) fn merged(mut object: Value, more: Value) -> Value {
@@ -62,8 +69,10 @@ pub(super) fn merged(mut object: Value, more: Value) -> Value {
 
 /// A face's words for an answer.
 pub(super) trait Wording: Send + 'static {
+    const FRAMING: Framing = Framing::ServerSentEvents;
+
     fn whole(self, head: &Head, reasoning: &str, report: &TaskReport) -> Value;
-    fn open(&mut self, head: &Head, out: &mut Out);
+    fn open(&mut self, _head: &Head, _out: &mut Out) {}
     fn piece(&mut self, head: &Head, voice: Voice, text: &str, out: &mut Out);
     fn close(&mut self, head: &Head, report: &TaskReport, out: &mut Out);
     fn fail(&mut self, head: &Head, failure: &Failure, out: &mut Out);
@@ -73,16 +82,14 @@ pub(super) trait Wording: Send + 'static {
 pub(super) fn message_of(report: &TaskReport) -> Message {
     let mut message = Message { rest: report.message.clone(), ..Message::new("assistant", "") };
     let calls: Vec<_> = message.calls().iter().map(|call| call.to_json()).collect();
-    message.rest.retain(|field, _| {
-        field == Message::THINKING || Message::REASONING.contains(&field.as_str())
-    });
+    message.rest.retain(|field, _| Message::is_reasoning(field) && !calls.is_empty());
     message.rest.extend((!calls.is_empty()).then(|| ("tool_calls".into(), calls.into())));
     message
 }
 
-/// The field `hansa`, since a stream's headers go out before its cost is known.
+/// The field `hansa`, since a stream's headers go out before all this is known.
 pub(super) fn settlement(report: &TaskReport) -> Value {
-    json!({ "task_id": report.task_id, "ran_on": report.ran_on, "model": report.model, "cost_micro": report.cost_micro })
+    json!({ "task_id": report.task_id, "ran_on": report.ran_on, "model": report.model, "cost_micro": report.cost_micro, "adapted": report.adapted })
 }
 
 fn headers(task: TaskId, ran_on: Option<&str>, cost: Option<u64>) -> HeaderMap {
@@ -100,17 +107,27 @@ fn headers(task: TaskId, ran_on: Option<&str>, cost: Option<u64>) -> HeaderMap {
     values.into_iter().filter_map(header).collect()
 }
 
-/// An agent that a limit has stopped is, to these APIs, an answer that was cut short.
-fn is_answered(report: &TaskReport) -> bool {
-    report.status == TaskStatus::Done || report.truncated
+/// Why a task has no answer to give. An agent that a limit has stopped is, to these APIs, an answer
+/// that was cut short.
+fn failure_of(report: &TaskReport) -> Option<Failure> {
+    if report.status != TaskStatus::Done && !report.truncated {
+        return Some(Failure::of_task(report));
+    }
+    // A client would run the tool with whatever it made of them.
+    let broken = message_of(report).calls().into_iter().find(|call| !call.is_readable())?;
+    let why = format!(
+        "the model called {:.64} with arguments that are not a JSON object; ask again",
+        broken.name
+    );
+    Some(Failure::new(StatusCode::BAD_GATEWAY, why))
 }
 
 /// The reply for a task that has ended: its `body`, or else why it has none.
 pub(super) fn concluded<T: Serialize>(report: &TaskReport, body: impl FnOnce() -> T) -> Response {
     let headers = headers(report.task_id, report.ran_on.as_deref(), Some(report.cost_micro.0));
-    match is_answered(report) {
-        true => (headers, Json(body())).into_response(),
-        false => (headers, Failure::of_task(report)).into_response(),
+    match failure_of(report) {
+        None => (headers, Json(body())).into_response(),
+        Some(failure) => (headers, failure).into_response(),
     }
 }
 
@@ -119,10 +136,11 @@ pub(super) fn stopped() -> Failure {
 }
 
 /// A client that hangs up drops the task, which cancels it.
-pub(super) async fn answer(
-    (host, holder): (&Host, Holder),
+pub(super) async fn answer<W: Wording>(
+    host: &Host,
+    holder: Holder,
     prompt: Prompt,
-    wording: impl Wording,
+    wording: W,
 ) -> Result<Response, Failure> {
     let (model, is_streamed) = (prompt.model.clone(), prompt.stream);
     let mut task = prompt.start(host, holder).await?;
@@ -139,7 +157,7 @@ pub(super) async fn answer(
         match event.ok_or_else(stopped)? {
             Event::Started { task_id } => head.task = task_id,
             Event::Routed { host } => ran_on = Some(host),
-            Event::Finished(report) if !is_streamed || !is_answered(&report) => {
+            Event::Finished(report) if !is_streamed || failure_of(&report).is_some() => {
                 return Ok(concluded(&report, || wording.whole(&head, &reasoning, &report)));
             }
             event @ (Event::Text { .. } | Event::Reasoning { .. } | Event::Finished(_))
@@ -157,10 +175,29 @@ pub(super) async fn answer(
         Streaming { task: Some(task), head, wording, has_spoken: false, out: Out::default() };
     streaming.wording.open(&streaming.head, &mut streaming.out);
     first.into_iter().for_each(|event| streaming.take(Some(event)));
-    let events = stream::unfold(streaming, async |mut streaming| {
-        Some((Ok::<_, Infallible>(streaming.next().await?), streaming))
-    });
-    Ok((headers, Sse::new(events).keep_alive(sse::KeepAlive::default())).into_response())
+    let events =
+        stream::unfold(streaming, async |mut streaming| Some((streaming.next().await?, streaming)));
+    Ok((headers, framed(events, W::FRAMING)).into_response())
+}
+
+fn framed(
+    events: impl Stream<Item = (Option<String>, String)> + Send + 'static,
+    framing: Framing,
+) -> Response {
+    match framing {
+        Framing::Lines => {
+            let lines = events.map(|(_, data)| Ok::<_, Infallible>(data + "\n"));
+            ([(header::CONTENT_TYPE, "application/x-ndjson")], Body::from_stream(lines))
+                .into_response()
+        }
+        Framing::ServerSentEvents => {
+            let events = events.map(|(name, data)| {
+                let event = name.into_iter().fold(sse::Event::default(), sse::Event::event);
+                Ok::<_, Infallible>(event.data(data))
+            });
+            Sse::new(events).keep_alive(sse::KeepAlive::default()).into_response()
+        }
+    }
 }
 
 struct Streaming<W> {
@@ -174,7 +211,7 @@ struct Streaming<W> {
 
 impl<W: Wording> Streaming<W> {
     /// The task is read only as fast as the client reads this.
-    async fn next(&mut self) -> Option<sse::Event> {
+    async fn next(&mut self) -> Option<(Option<String>, String)> {
         while self.out.0.is_empty() {
             let event = self.task.as_mut()?.next().await;
             self.take(event);
@@ -186,8 +223,7 @@ impl<W: Wording> Streaming<W> {
         let ending = match event {
             Some(Event::Text { text }) => return self.say(Voice::Text, &text),
             Some(Event::Reasoning { text }) => return self.say(Voice::Reasoning, &text),
-            Some(Event::Finished(report)) if is_answered(&report) => Ok(report),
-            Some(Event::Finished(report)) => Err(Failure::of_task(&report)),
+            Some(Event::Finished(report)) => failure_of(&report).map_or(Ok(report), Err),
             // No face can take back what it has sent.
             Some(Event::Restart) if self.has_spoken => Err(Failure::new(
                 StatusCode::BAD_GATEWAY,

@@ -2,7 +2,10 @@
 
 use axum::{Extension, extract::State, response::Response};
 use hansa_host::{TaskReport, Usage};
-use hansa_models::{Json, Message, ToolCall, settings::OVERRIDDEN};
+use hansa_models::{
+    ChatRequest, Json, Message,
+    settings::{CACHE_MARK, OVERRIDDEN},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -37,15 +40,22 @@ pub(super) async fn complete(
     }
     fields.only("n", 1)?;
     fields.only("logprobs", false)?;
-    fields.only("store", false)?;
     fields.only("modalities", ["text"])?;
     fields.only("top_logprobs", 0)?;
     let max_tokens = fields.take("max_completion_tokens")?.or(fields.take("max_tokens")?);
-    Fields::new(String::new(), fields.pass(&[&REFUSED[..], &OVERRIDDEN].concat())).finish()?;
+    fields.refuse(&REFUSED)?;
+    fields.refuse(&OVERRIDDEN)?;
     let stream = fields.take("stream")?.unwrap_or(false);
     let with_usage = fields.within("stream_options")?.take("include_usage")?.unwrap_or(false);
-    let prompt = Prompt { model, messages, settings: fields.into_rest(), max_tokens, stream };
-    answer((&app.host, holder), prompt, Chat { with_usage }).await
+    let mut request = ChatRequest::new(messages, 0);
+    if fields.take("store")? == Some(true) {
+        request.adapted.left_out(["store"], "Hansa stores no completions");
+    }
+    let mark = fields.take("cache_control")?;
+    request.settings = fields.into_rest();
+    request.settings.extend(mark.map(|mark| (CACHE_MARK.into(), mark)));
+    answer(&app.host, holder, Prompt { model, request, max_tokens, stream }, Chat { with_usage })
+        .await
 }
 
 struct Chat {
@@ -65,11 +75,13 @@ fn chunk(head: &Head, delta: Value, finish: Option<&str>) -> Value {
     envelope(head, "chat.completion.chunk", json!({ "choices": [choice] }))
 }
 
-fn usage(Usage { input_tokens, output_tokens, reasoning_tokens, .. }: Usage) -> Value {
+pub(super) fn usage(report: &TaskReport) -> Value {
+    let Usage { input_tokens, output_tokens, reasoning_tokens, .. } = report.usage;
     json!({
         "prompt_tokens": input_tokens,
         "completion_tokens": output_tokens,
         "total_tokens": input_tokens.saturating_add(output_tokens),
+        "prompt_tokens_details": { "cached_tokens": report.cached_tokens },
         "completion_tokens_details": { "reasoning_tokens": reasoning_tokens },
     })
 }
@@ -78,17 +90,7 @@ fn usage(Usage { input_tokens, output_tokens, reasoning_tokens, .. }: Usage) -> 
 fn ending(report: &TaskReport) -> (&'static str, Message) {
     let mut message = message_of(report);
     message.rest.retain(|field, _| !Message::REASONING.contains(&field.as_str()));
-    // A client must be able to see that a call's arguments are broken.
-    let as_written = |call: &ToolCall| {
-        let function = json!({ "name": call.name, "arguments": call.written_arguments() });
-        merged(call.to_json(), json!({ "function": function }))
-    };
-    let written: Value = message.calls().iter().map(as_written).collect();
-    let calls = message
-        .rest
-        .get_mut("tool_calls")
-        .map(|calls| *calls = written)
-        .map_or("stop", |()| "tool_calls");
+    let calls = if message.rest.contains_key("tool_calls") { "tool_calls" } else { "stop" };
     (if report.truncated { "length" } else { calls }, message)
 }
 
@@ -101,7 +103,8 @@ impl Wording for Chat {
             (!reasoning.is_empty()).then(|| ("reasoning_content".into(), reasoning.into())),
         );
         let choice = json!({ "index": 0, "message": message, "finish_reason": finish });
-        let fields = json!({ "choices": [choice], "usage": usage(report.usage), "hansa": settlement(report) });
+        let fields =
+            json!({ "choices": [choice], "usage": usage(report), "hansa": settlement(report) });
         envelope(head, "chat.completion", fields)
     }
 
@@ -131,7 +134,7 @@ impl Wording for Chat {
             out.data(envelope(
                 head,
                 "chat.completion.chunk",
-                json!({ "choices": [], "usage": usage(report.usage) }),
+                json!({ "choices": [], "usage": usage(report) }),
             ));
         }
         out.data("[DONE]");

@@ -2,7 +2,8 @@
 
 use axum::{Extension, extract::State, response::Response};
 use data_encoding::BASE64;
-use hansa_host::{Call, Event, Input};
+use hansa_host::{Call, Event, Host, Input, TaskReport};
+use hansa_models::Json;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -43,29 +44,14 @@ pub(super) async fn create(
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let model: String = fields.need("model")?;
-    let texts = match fields.need("input")? {
-        Value::String(text) => Some(vec![text]),
-        list => serde_json::from_value(list).ok(),
-    };
-    let texts = texts.filter(|texts| (1..=MAX_TEXTS).contains(&texts.len()));
-    let texts = texts.ok_or_else(|| {
-        fields.fault("input", format!("it is a text, or 1 to {MAX_TEXTS} texts, and not tokens"))
-    })?;
+    let texts = texts(&mut fields)?;
     let as_floats = match fields.take::<String>("encoding_format")?.as_deref() {
         None | Some("float") => true,
         Some("base64") => false,
         Some(_) => return Err(fields.fault("encoding_format", "it is float or base64")),
     };
-    fields.finish()?;
-    let call = Call { key: holder.0, ..Call::new(&model, Input::Embed(texts)) };
-    let (mut task, mut lines) = (app.host.call(call).await.map_err(not_started)?, String::new());
-    let report = loop {
-        match task.next().await.ok_or_else(stopped)? {
-            Event::Text { text } => lines += &text,
-            Event::Finished(report) => break report,
-            _ => {}
-        }
-    };
+    fields.refuse_rest()?;
+    let (lines, report) = embed(&app.host, holder, model.clone(), texts).await?;
     let embedding = |(index, line)| {
         let embedding = if as_floats { Vector::Floats(floats(line)) } else { Vector::Base64(line) };
         Embedding { object: "embedding", index, embedding }
@@ -80,7 +66,41 @@ pub(super) async fn create(
     }))
 }
 
-fn floats(line: &str) -> Vec<f32> {
+pub(super) fn texts(fields: &mut Fields) -> Result<Vec<String>, Failure> {
+    fields.refuse(&["dimensions"])?;
+    let input: Value = fields.need("input")?;
+    if input.at("/0").is_number() || input.at("/0/0").is_number() {
+        let why = "it is text, and not tokens; in LangChain, set check_embedding_ctx_length=False";
+        return Err(fields.fault("input", why));
+    }
+    let texts = match input {
+        Value::String(text) => Some(vec![text]),
+        list => serde_json::from_value(list).ok(),
+    };
+    let texts = texts.filter(|texts| (1..=MAX_TEXTS).contains(&texts.len()));
+    texts.ok_or_else(|| fields.fault("input", format!("it is a text, or 1 to {MAX_TEXTS} texts")))
+}
+
+/// A line of base64 for each text, and the task's report.
+pub(super) async fn embed(
+    host: &Host,
+    holder: Holder,
+    model: String,
+    texts: Vec<String>,
+) -> Result<(String, TaskReport), Failure> {
+    let call = Call { key: holder.0, ..Call::new(model, Input::Embed(texts)) };
+    let mut task = host.call(call).await.map_err(not_started)?;
+    let mut lines = String::new();
+    loop {
+        match task.next().await.ok_or_else(stopped)? {
+            Event::Text { text } => lines += &text,
+            Event::Finished(report) => return Ok((lines, *report)),
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn floats(line: &str) -> Vec<f32> {
     let bytes = BASE64.decode(line.as_bytes()).unwrap_or_default();
     bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
 }

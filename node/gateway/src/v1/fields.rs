@@ -1,26 +1,27 @@
-//! The fields of a request. A face takes those that it honours, and any that is left is an error.
+//! The fields of a request. A face takes those that it honours, and refuses those that the answer
+//! would be wrong without. Any that is left is left out, with a note.
 
 use axum::{
     body::Bytes,
     extract::{FromRequest, Request},
 };
+use hansa_models::Adaptations;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use crate::failure::Failure;
 
-/// Labels and hints for a service's own records and caches, which change no answer.
-const HINTS: [&str; 9] = [
-    "cache_control",
+/// Labels and hints for a service's own records, which change no answer.
+const HINTS: [&str; 7] = [
     "client_metadata",
     "eager_input_streaming",
     "metadata",
-    "prompt_cache_key",
     "prompt_cache_options",
     "prompt_cache_retention",
     "safety_identifier",
     "user",
 ];
+pub(super) const NOT_HERE: &str = "Hansa does not pass that on";
 
 /// One object, without its nulls and its hints.
 pub(super) struct Fields {
@@ -92,12 +93,28 @@ impl Fields {
         }
     }
 
+    pub(super) fn peek(&self, name: &str) -> Option<&Value> {
+        self.rest.get(name)
+    }
+
+    /// Fails on any of these, which the answer would be wrong without.
+    pub(super) fn refuse(&self, names: &[&str]) -> Result<(), Failure> {
+        let given = names.iter().find(|name| self.rest.contains_key(**name));
+        given.map_or(Ok(()), |name| Err(self.fault(name, "Hansa cannot honour this setting")))
+    }
+
     /// Fails on any field that nothing has taken.
-    pub(super) fn finish(self) -> Result<(), Failure> {
-        self.rest
-            .keys()
-            .next()
-            .map_or(Ok(()), |name| Err(self.fault(name, "Hansa cannot honour this setting")))
+    pub(super) fn refuse_rest(&self) -> Result<(), Failure> {
+        self.refuse(&Vec::from_iter(self.rest.keys().map(String::as_str)))
+    }
+
+    /// Notes each field that nothing has taken.
+    pub(super) fn leave_out(self, adapted: &mut Adaptations) {
+        // Without positions, one note stands for every item of a list.
+        let path =
+            self.path.split_inclusive('.').filter(|step| !step.starts_with(char::is_numeric));
+        let path: String = path.collect();
+        adapted.left_out(self.rest.keys().map(|name| format!("{path}{name}")), NOT_HERE);
     }
 
     pub(super) fn into_rest(self) -> Map<String, Value> {

@@ -5,40 +5,34 @@ use axum::{
     extract::{Request, State},
     http::StatusCode,
 };
-use hansa_host::Host;
+use hansa_host::{Host, api::ModelReport};
 use serde_json::{Value, json};
 
 use super::prompt::AGENT;
 use crate::{extract::Segment, face::Face, failure::Failure, guard::Holder, server::App};
 
 pub(super) struct Listed {
-    id: String,
+    pub(super) id: String,
     host: String,
-    context_window: Option<u32>,
-    max_tokens: Option<u32>,
+    /// `None` for an agent.
+    pub(super) model: Option<ModelReport>,
 }
 
 /// Of one name, this host's own comes before any peer's.
-async fn all(host: &Host, holder: &Holder) -> Vec<Listed> {
+pub(super) async fn all(host: &Host, holder: &Holder) -> Vec<Listed> {
+    host.probe_models().await;
     let mut all = Vec::new();
     for model in host.models().into_iter().filter(|model| model.problem.is_none()) {
         let pinned = model.price.map(|_| format!("{}@{}", model.name, model.host));
-        let (context_window, max_tokens) = (model.context_window, model.max_tokens);
-        let ids = [model.name].into_iter().chain(pinned).chain(model.tiers);
+        let ids = [model.name.clone()].into_iter().chain(pinned).chain(model.tiers.clone());
         all.extend(ids.map(|id| Listed {
             id,
             host: model.host.clone(),
-            context_window,
-            max_tokens,
+            model: Some(model.clone()),
         }));
     }
     if holder.may_ask_agents() {
-        let agent = |id, host: &str| Listed {
-            id,
-            host: host.into(),
-            context_window: None,
-            max_tokens: None,
-        };
+        let agent = |id, host: &str| Listed { id, host: host.into(), model: None };
         let name = host.status().name;
         all.extend(
             host.agents().await.iter().map(|own| agent(format!("{AGENT}{}", own.id), &name)),
@@ -54,8 +48,14 @@ async fn all(host: &Host, holder: &Holder) -> Vec<Listed> {
 }
 
 impl Listed {
+    pub(super) fn context_window(&self) -> Option<u32> {
+        self.model.as_ref()?.context_window
+    }
+
     fn worded(&self, face: Face) -> Value {
-        let Self { id, host, context_window, max_tokens } = self;
+        let Self { id, host, model } = self;
+        let context_window = self.context_window();
+        let max_tokens = model.as_ref().and_then(|model| model.max_tokens);
         match face {
             Face::Anthropic => json!({
                 "type": "model", "id": id, "display_name": id, "created_at": "1970-01-01T00:00:00Z",

@@ -8,8 +8,10 @@ use hansa_host::{
     Call, Error, ErrorKind, Host, Input, Task,
     api::{Ask, File},
 };
-use hansa_models::{ChatRequest, Message, Part, settings::is_neutral};
-use serde_json::{Map, Value};
+use hansa_models::{
+    ChatRequest, Message, Part,
+    settings::{COMPLETION, SAMPLING, is_neutral},
+};
 
 use crate::{failure::Failure, guard::Holder};
 
@@ -18,37 +20,73 @@ pub(super) const AGENT: &str = "agent:";
 pub(super) struct Prompt {
     /// `group/name`, a tier or `agent:ID`; any of them with `@PEER`.
     pub(super) model: String,
-    pub(super) messages: Vec<Message>,
-    /// Under the names of OpenAI's chat.
-    pub(super) settings: Map<String, Value>,
+    /// Its settings have the names of OpenAI's chat.
+    pub(super) request: ChatRequest,
     pub(super) max_tokens: Option<NonZeroU32>,
     pub(super) stream: bool,
 }
 
 impl Prompt {
+    pub(super) fn new(model: String, request: impl Into<ChatRequest>) -> Self {
+        Self { model, request: request.into(), max_tokens: None, stream: false }
+    }
+
+    /// A request to continue `text`, with no template around it.
+    pub(super) fn completion(model: String, text: String, suffix: String) -> Self {
+        let mut request = ChatRequest::new(vec![Message::new("user", text)], 0);
+        request.settings.insert(COMPLETION.into(), suffix.into());
+        Self::new(model, request)
+    }
+
+    /// A client that is given no model asks for its maker's, whose names have these `starts`. It
+    /// gets the model with that short name if there is one, and otherwise the default.
+    pub(super) fn stand_in_for(&mut self, starts: &[&str], host: &Host) {
+        let asked = &self.model;
+        if !starts.iter().any(|start| asked.starts_with(start))
+            || asked.contains(['/', '@'])
+            || host.has_tier(asked)
+        {
+            return;
+        }
+        let mut names = host.models().into_iter().map(|model| model.name);
+        let namesake =
+            names.find(|name| name.split_once('/').is_some_and(|(_, short)| short == asked));
+        if let Some(model) = namesake.or_else(|| host.default_model()) {
+            self.request.adapted.add(format!("{model} answered in place of {asked:.60}"));
+            self.model = model;
+        }
+    }
+
     pub(super) async fn start(self, host: &Host, holder: Holder) -> Result<Task, Failure> {
-        let Self { model, messages, mut settings, max_tokens, .. } = self;
+        let Self { model, mut request, max_tokens, .. } = self;
         let max_tokens = max_tokens.map(NonZeroU32::get);
-        settings.retain(|name, value| name != "tools" || !is_neutral(name, value));
-        if messages.is_empty() {
+        request.settings.retain(|name, value| name != "tools" || !is_neutral(name, value));
+        if request.messages.is_empty() {
             return Err(Failure::invalid("the request holds no message"));
         }
         let Some(agent) = model.strip_prefix(AGENT) else {
-            let input = Input::Chat(ChatRequest { messages, max_tokens: 0, settings });
-            let call = Call {
-                max_tokens,
-                key: holder.0,
-                ..Call::new(model.trim_start_matches("model:"), input)
-            };
-            return host.call(call).await.map_err(not_started);
+            let call = Call::new(model.trim_start_matches("model:"), Input::Chat(request));
+            return host
+                .call(Call { max_tokens, key: holder.0, ..call })
+                .await
+                .map_err(not_started);
         };
         if !holder.may_ask_agents() {
             let why = "this key opens models only; one made with `--scope agents` opens agents too";
             return Err(Failure::new(StatusCode::FORBIDDEN, why));
         }
-        let mut ask = task_of(&messages)?;
-        settings.retain(|name, value| !is_neutral(name, value));
-        (ask.agent, ask.sampling, ask.max_tokens) = (Some(agent.into()), settings, max_tokens);
+        // An agent runs its own tools.
+        let fitted = request
+            .leave_out_tools()
+            .and_then(|()| request.keep_only(|name| SAMPLING.contains(&name)));
+        fitted
+            .map_err(|why| Failure::invalid(format!("an agent cannot take the request: {why}")))?;
+        request.settings.retain(|name, value| !is_neutral(name, value));
+        let mut ask = task_of(&request.messages)?;
+        ask.agent = Some(agent.into());
+        ask.sampling = request.settings;
+        ask.adapted = request.adapted;
+        ask.max_tokens = max_tokens;
         ask.key = holder.0;
         host.ask(ask).await.map_err(not_started)
     }
@@ -72,14 +110,18 @@ fn task_of(messages: &[Message]) -> Result<Ask, Failure> {
             .parts()
             .map_err(|why| Failure::invalid(format!("the agent cannot read a message: {why}")))?;
         for part in parts {
-            let Part::Image { media_type, base64 } = part else { continue };
-            let image = BASE64.decode(base64.as_bytes());
-            let image =
-                image.map_err(|why| Failure::invalid(format!("an image is not base64: {why}")))?;
-            let ending = media_type
-                .trim_start_matches("image/")
-                .replace(|c: char| !c.is_ascii_alphanumeric(), "");
-            ask.files.push(File::new(format!("image-{}.{ending:.8}", ask.files.len() + 1), &image));
+            let (kind, media_type, base64) = match part {
+                Part::Text(_) => continue,
+                Part::Image { media_type, base64 } => ("image", media_type, base64),
+                Part::Document { media_type, base64 } => ("document", media_type, base64),
+            };
+            let bytes = BASE64.decode(base64.as_bytes());
+            let bytes = bytes
+                .map_err(|why| Failure::invalid(format!("the {kind} is not base64: {why}")))?;
+            let ending = media_type.rsplit('/').next().unwrap_or_default();
+            let ending = ending.replace(|c: char| !c.is_ascii_alphanumeric(), "");
+            ask.files
+                .push(File::new(format!("{kind}-{}.{ending:.8}", ask.files.len() + 1), &bytes));
         }
     }
     ask.text = match messages {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use data_encoding::BASE64;
-use hansa_models::{Message, Shape, ToolCall};
+use hansa_models::{Adaptations, ChatRequest, Message, Shape, ToolCall, settings::CACHE_MARK};
 use serde_json::{Map, Value, json};
 
 /// Starts the opaque text in which a face hands a client what its model wants back with a tool's
@@ -26,11 +26,17 @@ pub(super) fn image_part(url: &str) -> Value {
     json!({ "type": "image_url", "image_url": { "url": url } })
 }
 
+/// `url` holds the file's bytes. OpenAI wants a name with them.
+pub(super) fn file_part(name: Option<&str>, url: &str) -> Value {
+    json!({ "type": "file", "file": { "filename": name.unwrap_or("document.pdf"), "file_data": url } })
+}
+
 #[derive(Default)]
 pub(super) struct Turns {
     messages: Vec<Message>,
-    /// Of tools' results, which hold only text. They follow the last result.
-    images: Vec<Value>,
+    /// The images and documents of tools' results, which hold only text. They follow the last one.
+    attachments: Vec<Value>,
+    adapted: Adaptations,
     signatures: HashMap<String, String>,
 }
 
@@ -51,12 +57,24 @@ impl Turns {
     }
 
     pub(super) fn result(&mut self, id: String, parts: Vec<Value>) {
-        let (texts, images): (Vec<_>, Vec<_>) =
+        let (texts, attachments): (Vec<_>, Vec<_>) =
             parts.into_iter().partition(|part| part.get("text").is_some());
         let texts: Vec<_> = texts.iter().filter_map(|part| part.get("text")?.as_str()).collect();
         let rest = Map::from_iter([("tool_call_id".into(), id.into())]);
         self.messages.push(Message { rest, ..Message::new("tool", texts.join("\n")) });
-        self.images.extend(images);
+        self.attachments.extend(attachments);
+    }
+
+    /// Puts Anthropic's cache mark on the latest call or result.
+    pub(super) fn mark_last(&mut self, mark: Option<Value>) {
+        if let Some((last, mark)) = self.messages.last_mut().zip(mark) {
+            last.rest.insert(CACHE_MARK.into(), mark);
+        }
+    }
+
+    /// Notes a record of what one of a service's own tools did.
+    pub(super) fn skip(&mut self, kind: &str) {
+        self.adapted.left_out([kind], "it is the record of a service's own tool");
     }
 
     /// Returns whether `text` was a [`keepsake`].
@@ -69,42 +87,33 @@ impl Turns {
         let mut kept = Message { rest, ..Message::new("assistant", "") };
         self.signatures
             .extend(kept.calls().into_iter().filter_map(|call| Some((call.id, call.signature?))));
-        kept.rest.retain(|field, _| {
-            field == Message::THINKING || Message::REASONING.contains(&field.as_str())
-        });
+        kept.rest.retain(|field, _| Message::is_reasoning(field));
         self.of("assistant").rest.extend(kept.rest);
         true
     }
 
-    pub(super) fn finish(mut self) -> Vec<Message> {
-        self.show_images();
-        // Plain text is what every server takes.
-        for message in &mut self.messages {
-            let texts = message
-                .content
-                .as_array()
-                .map(|parts| parts.iter().map(|part| part.get("text")?.as_str()));
-            if let Some(texts) = texts.and_then(Iterator::collect::<Option<Vec<_>>>) {
-                message.content = texts.join("\n\n").into();
-            }
-        }
-        self.messages
-    }
-
-    fn show_images(&mut self) {
-        if !self.images.is_empty() {
-            let content = std::mem::take(&mut self.images).into();
+    fn show_attachments(&mut self) {
+        if !self.attachments.is_empty() {
+            let content = std::mem::take(&mut self.attachments).into();
             self.messages.push(Message { content, ..Message::new("user", "") });
         }
     }
 
     /// The last message if it has this role, and otherwise a new one.
     fn of(&mut self, role: &str) -> &mut Message {
-        self.show_images();
+        self.show_attachments();
         let last = self.messages.pop_if(|last| last.role == role);
         self.messages.push_mut(
             last.unwrap_or_else(|| Message { content: Value::Null, ..Message::new(role, "") }),
         )
+    }
+}
+
+impl From<Turns> for ChatRequest {
+    fn from(mut turns: Turns) -> Self {
+        turns.show_attachments();
+        turns.messages.iter_mut().for_each(Message::join_texts);
+        Self { adapted: turns.adapted, ..Self::new(turns.messages, 0) }
     }
 }
 

@@ -60,6 +60,12 @@ pub struct ModelReport {
     pub max_tokens: Option<u32>,
     /// Whether it is given tools.
     pub tools: bool,
+    /// Whether its server or its owner says that it reasons before it answers.
+    #[serde(default)]
+    pub thinking: bool,
+    /// Whether its server or its owner says that it sees images.
+    #[serde(default)]
+    pub images: bool,
     /// Whether it turns text into vectors, in place of answering.
     pub embedding: bool,
     /// The tiers that stand for it.

@@ -70,6 +70,10 @@ pub struct Ask {
     #[doc(hidden)]
     #[serde(skip)]
     pub key: Option<ApiKey>,
+    /// What the gateway has left out of its client's request.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub adapted: hansa_models::Adaptations,
     /// An id that the caller has stored, so that it can find the task after a restart.
     #[serde(skip)]
     pub(crate) id: Option<hansa_protocol::TaskId>,
@@ -152,6 +156,8 @@ pub struct Status {
     pub version: String,
     /// The models in its config.
     pub models: Vec<String>,
+    /// The model for a program that names none, which may be a peer's.
+    pub default_model: Option<String>,
     /// The federation that it belongs to.
     pub federation: Option<Membership>,
     /// What keeps it from working now, such as a full disk.

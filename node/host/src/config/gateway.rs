@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::Problem;
 
+const OLLAMA_PORT: u16 = 11434;
 const LEAST_TOKEN_BYTES: usize = 24;
 const LEAST_DISTINCT: usize = 10;
 /// Words of the tokens that guides print.
@@ -23,7 +24,15 @@ pub struct GatewaySettings {
     pub hosts: Vec<String>,
     /// The sites whose pages may call it.
     pub origins: Vec<String>,
+    #[serde(default)]
+    ollama: OllamaPort,
     pub(crate) auth: Auth,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct OllamaPort {
+    port: Option<u16>,
+    key: Option<String>,
 }
 
 /// Who can reach the gateway.
@@ -44,6 +53,19 @@ pub(crate) struct Auth {
 }
 
 impl GatewaySettings {
+    /// The loopback port that speaks Ollama's API, and the name of the key that it acts as. It is
+    /// open once a key is named.
+    pub fn ollama_port(&self) -> Option<(u16, &str)> {
+        Some((self.ollama.port.unwrap_or(OLLAMA_PORT), self.ollama.key.as_deref()?))
+    }
+
+    /// A port without a key is not an error, so that `config set` can give them in either order.
+    pub(crate) fn warnings(&self) -> Option<Problem> {
+        let why = "the port stays closed until gateway.ollama.key names a key for it to act as";
+        let lacks_key = self.ollama.port.is_some() && self.ollama.key.is_none();
+        lacks_key.then(|| Problem::new("gateway.ollama", why))
+    }
+
     /// Fails if the owner's token must not be open to guesses from other machines.
     pub fn require_strong_token(&self) -> Result<(), String> {
         let Some(token) = self.auth.token.as_ref().filter(|token| !token.is_empty()) else {

@@ -59,6 +59,7 @@ const GATEWAY: Kind = Object(&[
     ("port", PORT),
     ("hosts", TEXTS),
     ("origins", TEXTS),
+    ("ollama", Object(&[("port", Count(1, u16::MAX as u64)), ("key", Text)])),
     ("auth", Object(&[("mode", Choice(&["token"])), ("token", Secret)])),
 ]);
 
@@ -68,6 +69,7 @@ const GROUP: Kind = Object(&[
     ("apiKey", Secret),
     ("timeoutSeconds", SECONDS),
     ("retries", Count(0, 10)),
+    ("peerFields", TEXTS),
     ("models", Map(&MODEL)),
 ]);
 
@@ -76,6 +78,8 @@ const MODEL: Kind = Object(&[
     ("maxTokens", POSITIVE),
     ("contextWindow", POSITIVE),
     ("tools", Flag),
+    ("thinking", Flag),
+    ("images", Flag),
     ("embedding", Flag),
 ]);
 

@@ -42,6 +42,8 @@ pub(crate) struct Group {
     pub(crate) timeout_seconds: Option<u64>,
     pub(crate) retries: Option<u32>,
     #[serde(default)]
+    pub(crate) peer_fields: Vec<String>,
+    #[serde(default)]
     pub(crate) models: BTreeMap<String, ModelEntry>,
 }
 
@@ -52,6 +54,8 @@ pub(crate) struct ModelEntry {
     pub(crate) max_tokens: Option<u32>,
     pub(crate) context_window: Option<u32>,
     pub(crate) tools: Option<bool>,
+    pub(crate) thinking: Option<bool>,
+    pub(crate) images: Option<bool>,
     #[serde(default)]
     pub(crate) embedding: bool,
 }

@@ -130,6 +130,11 @@ impl Host {
         Ok(key.report(now()))
     }
 
+    /// The key with this name.
+    pub fn key_named(&self, name: &str) -> Option<ApiKey> {
+        self.0.keys.named(name)
+    }
+
     /// The key that this text is.
     pub fn find_key(&self, text: &str) -> Option<ApiKey> {
         self.0.keys.0.read().get(&Hash::of(text)).cloned()

@@ -18,9 +18,11 @@ use generate::Engine;
 use hansa_protocol::Refusal;
 use tokio::{runtime::Handle, sync::Mutex};
 
-use crate::{Caller, Capacity, ChatRequest, Model, Reply};
+use crate::{Abilities, Caller, Capacity, ChatRequest, Model, Reply};
 
 const FILES: [&str; 4] = [CONFIG, TOKENIZER, TEMPLATE, WEIGHTS];
+
+const SETTINGS: [&str; 4] = ["seed", "temperature", "top_k", "top_p"];
 
 /// A Llama-family model. It loads on first use, and answers one call at a time on a thread of its own.
 pub struct Embedded {
@@ -47,7 +49,17 @@ impl Model for Embedded {
         self.capacity
     }
 
+    fn abilities(&self) -> Abilities {
+        Abilities::TEXT_ONLY
+    }
+
     async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+        let unfit =
+            |cause| Refusal::unfit(format!("the embedded model cannot take the request: {cause}"));
+        request.fit(self.abilities()).map_err(unfit)?;
+        request.keep_only(|name| SETTINGS.contains(&name)).map_err(unfit)?;
+        request.fit_roles();
+        let adapted = std::mem::take(&mut request.adapted);
         let ready = async {
             let engine = self.engine.clone().lock_owned().await;
             let folder = if engine.is_none() { self.fetch(caller).await? } else { PathBuf::new() };
@@ -73,7 +85,8 @@ impl Model for Embedded {
             };
             engine.answer(&request, &caller.cancel, |event| runtime.block_on(caller.tell(event)))
         });
-        thread.await.map_err(|_| Refusal::failed("the embedded model crashed"))?
+        let reply = thread.await.map_err(|_| Refusal::failed("the embedded model crashed"))??;
+        Ok(Reply { adapted, ..reply })
     }
 
     async fn check(&self) -> Result<Option<String>, Refusal> {

@@ -21,7 +21,6 @@ pub(super) struct Sampler {
 impl Sampler {
     /// `seed` is for a request that has none.
     pub(super) fn new(request: &ChatRequest, seed: u64) -> Result<Self, String> {
-        request.allow_only(|name| ["seed", "temperature", "top_k", "top_p"].contains(&name))?;
         let number = |name: &str, default: f64, most: f64| match request.setting(name) {
             Value::Null => Ok(default),
             given => given

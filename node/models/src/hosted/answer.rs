@@ -1,11 +1,21 @@
 //! Puts an answer together from the pieces of a stream.
 
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use hansa_protocol::{Finish, Usage, wire::MAX_RESULT_BYTES};
+use hansa_protocol::{Event, Finish, Usage, wire::MAX_RESULT_BYTES};
 use serde_json::{Map, Value};
 
-use crate::{ChatRequest, Reply, ToolCall};
+use super::content::{Content, Sorted};
+use crate::{
+    Adaptations, CacheUse, Caller, ChatRequest, Json, Reply, ToolCall,
+    settings::{Format, ToolChoice},
+};
 
 /// A tool call, or a piece of one.
 #[derive(Default)]
@@ -45,26 +55,78 @@ impl Call {
 
 #[derive(Default)]
 pub(super) struct Answer {
-    pub(super) text: String,
-    pub(super) usage: Option<Usage>,
+    /// Whether the server has been sent the request, and has not refused it.
+    pub(super) is_sent: Arc<AtomicBool>,
+    pub(super) cache: CacheUse,
     pub(super) finish: Option<Finish>,
-    /// Whether its service's filter ended it, as it would again.
-    pub(super) is_filtered: bool,
     /// Signed blocks of reasoning, by the field that takes them back.
     pub(super) blocks: BTreeMap<&'static str, Vec<Value>>,
     /// Anthropic's counts so far, which later chunks replace one by one.
     pub(super) counts: Map<String, Value>,
+    content: Content,
+    text: String,
+    /// How much of the text the caller has been told.
+    told: usize,
+    usage: Option<Usage>,
     /// Plain reasoning, by the field that brought it.
     reasoning: BTreeMap<&'static str, String>,
     reasoning_bytes: usize,
     /// The reasoning that the caller has not been told yet.
-    pub(super) untold: String,
+    untold: String,
     calls: Vec<Call>,
+    adapted: Adaptations,
 }
 
 impl Answer {
+    pub(super) fn to(request: &ChatRequest) -> Self {
+        // An answer that must be JSON is no call, whatever it looks like.
+        let may_call = matches!(request.format(), Ok(Format::Text))
+            && !matches!(request.tool_choice(), Ok(ToolChoice::None));
+        let tools = request.setting("tools").items("").iter().filter(|_| may_call);
+        let content = match request.completion() {
+            Some(_) => Content::verbatim(),
+            None => Content::new(tools.map(|tool| tool.text("/function/name").into()).collect()),
+        };
+        Self { content, ..Self::default() }
+    }
+
+    /// Whether it has neither text nor calls.
     pub(super) fn is_empty(&self) -> bool {
-        self.text.is_empty() && self.calls.is_empty()
+        self.text.is_empty() && self.content.held_bytes() == 0 && self.calls.is_empty()
+    }
+
+    pub(super) fn has_output(&self) -> bool {
+        self.written_bytes() > 0
+    }
+
+    pub(super) fn write(&mut self, piece: &str) {
+        if !piece.is_empty() {
+            let sorted = self.content.push(piece);
+            self.add_sorted(sorted);
+        }
+    }
+
+    fn add_sorted(&mut self, Sorted { reasoning, text }: Sorted) {
+        self.reason(None, &reasoning);
+        self.text.push_str(&text);
+    }
+
+    /// Notes a piece of the answer that Hansa has no place for.
+    pub(super) fn skip(&mut self, what: &str) {
+        self.adapted
+            .add(format!("left out the answer's {:.40}: Hansa cannot pass it on", what.trim()));
+    }
+
+    /// Passes on what is new.
+    pub(super) async fn tell(&mut self, caller: &Caller) {
+        if !self.untold.is_empty() {
+            caller.tell(Event::Reasoning { text: self.untold.clone() }).await;
+            self.untold.clear();
+        }
+        if let Some(text) = self.text.get(self.told..).filter(|text| !text.is_empty()) {
+            caller.tell(Event::Text { text: text.into() }).await;
+            self.told = self.text.len();
+        }
     }
 
     /// Counts reasoning, and keeps it if `field` must take it back.
@@ -78,6 +140,12 @@ impl Answer {
 
     pub(super) fn add_call(&mut self, call: Call) {
         self.calls.push(call);
+    }
+
+    /// Puts a whole call in place of its pieces.
+    pub(super) fn replace_call(&mut self, whole: Call) {
+        self.calls.retain(|call| !call.name.is_empty() || call.index != whole.index);
+        self.add_call(whole);
     }
 
     pub(super) fn add_piece(&mut self, piece: Call) {
@@ -101,8 +169,11 @@ impl Answer {
     }
 
     fn written_bytes(&self) -> usize {
-        let calls = self.calls.iter().map(|call| call.name.len() + call.arguments.len());
-        self.text.len() + self.reasoning_bytes + calls.sum::<usize>()
+        self.text.len() + self.content.held_bytes() + self.reasoning_bytes + self.call_bytes()
+    }
+
+    fn call_bytes(&self) -> usize {
+        self.calls.iter().map(|call| call.name.len() + call.arguments.len()).sum()
     }
 
     pub(super) fn check_size(&self) -> Result<(), String> {
@@ -115,28 +186,66 @@ impl Answer {
         }
     }
 
-    pub(super) fn into_reply(self, request: &ChatRequest) -> Reply {
-        let written = self.written_bytes();
-        let mut usage = self.usage.unwrap_or_else(|| Usage::estimated(request.weight(), written));
-        // Ollama and llama.cpp stream their reasoning, but do not count it apart.
-        if usage.reasoning_tokens == 0 && self.reasoning_bytes > 0 {
-            let share = usage.output_tokens.saturating_mul(self.reasoning_bytes as u64);
-            usage.reasoning_tokens = share.div_ceil(written as u64);
+    pub(super) fn cancel(&mut self) {
+        self.finish = Some(Finish::Cancelled);
+        // A count that came early would leave out what was written since.
+        self.usage = (!self.is_sent.load(Ordering::Relaxed)).then(Usage::default);
+    }
+
+    /// Settles the text that was held back.
+    pub(super) fn end(&mut self) {
+        let is_whole = *self.finish.get_or_insert(Finish::Complete) == Finish::Complete;
+        if is_whole
+            && self.calls.is_empty()
+            && let Some(calls) = self.content.take_calls()
+        {
+            self.adapted.add("the model's server did not parse its tool call, so Hansa did");
+            self.calls = calls.into_iter().take(ToolCall::MOST).collect();
         }
-        let mut reply = Reply::new(self.text, usage, self.finish.unwrap_or(Finish::Complete));
+        let rest = self.content.finish();
+        self.add_sorted(rest);
+    }
+
+    pub(super) fn into_reply(mut self, request: ChatRequest) -> Reply {
+        let finish = self.finish.unwrap_or(Finish::Complete);
+        let usage = self.usage(&request, finish);
+        let mut reply = Reply::new(std::mem::take(&mut self.text), usage, finish);
+        reply.cache.read = self.cache.read.min(usage.input_tokens);
+        reply.cache.written = self.cache.written.min(usage.input_tokens - reply.cache.read);
         // The last call of an answer that was cut short may be half of one.
-        if reply.finish == Finish::Complete && !self.calls.is_empty() {
+        if finish == Finish::Complete && !self.calls.is_empty() {
             let mut ids = HashSet::new();
             // Not every API can be told to make one call at a time.
             let most = if request.setting("parallel_tool_calls") == false { 1 } else { usize::MAX };
             let calls = self.calls.into_iter().take(most).map(|call| whole(call, &mut ids));
             reply.rest.insert("tool_calls".into(), calls.collect());
-            reply
-                .rest
-                .extend(self.reasoning.into_iter().map(|(to, text)| (to.into(), text.into())));
-            reply.rest.extend(self.blocks.into_iter().map(|(to, all)| (to.into(), all.into())));
+            let blocks = self.blocks.into_iter().filter(|(_, all)| !all.is_empty());
+            reply.rest.extend(blocks.map(|(to, all)| (to.into(), all.into())));
+        } else {
+            // DeepSeek wants this one back with any answer in a conversation that has tools.
+            self.reasoning.retain(|field, _| {
+                *field == "reasoning_content" && request.has_tools() && finish == Finish::Complete
+            });
         }
+        reply.rest.extend(self.reasoning.into_iter().map(|(to, text)| (to.into(), text.into())));
+        reply.adapted = request.adapted;
+        self.adapted.notes().iter().for_each(|note| _ = reply.adapted.add(note));
         reply
+    }
+
+    /// Output that leaves no text in the reply is counted as reasoning, which is the one way that
+    /// a receipt can hold it: reasoning that a server does not count apart, and half a tool call.
+    fn usage(&self, request: &ChatRequest, finish: Finish) -> Usage {
+        let written = self.written_bytes();
+        let mut usage = self.usage.unwrap_or_else(|| Usage::estimated(request.weight(), written));
+        let uncounted = if usage.reasoning_tokens == 0 { self.reasoning_bytes } else { 0 };
+        let dropped = if finish == Finish::Complete { 0 } else { self.call_bytes() };
+        if uncounted + dropped > 0 {
+            let left = usage.output_tokens.saturating_sub(usage.reasoning_tokens);
+            let share = left.saturating_mul((uncounted + dropped) as u64).div_ceil(written as u64);
+            usage.reasoning_tokens = usage.reasoning_tokens.saturating_add(share);
+        }
+        usage
     }
 }
 
@@ -147,7 +256,7 @@ fn whole(
     if id.is_empty() || !ids.insert(id.clone()) {
         id = format!("call_{:016x}", rand::random::<u64>());
     }
-    let (arguments, signature) =
-        (ToolCall::arguments_from(&arguments), Some(signature).filter(|text| !text.is_empty()));
+    let arguments = ToolCall::arguments_from(&arguments);
+    let signature = Some(signature).filter(|text| !text.is_empty());
     ToolCall { id, name, arguments, signature }.to_json()
 }

@@ -3,7 +3,7 @@
 use hansa_protocol::{Refusal, Usage};
 use serde_json::{Value, json};
 
-use super::{Api, Hosted};
+use super::{Api, Hosted, fault::Fault};
 use crate::{Caller, Json, Vectors};
 
 impl Hosted {
@@ -12,7 +12,8 @@ impl Hosted {
         texts: &[String],
         caller: &Caller,
     ) -> Result<Vectors, Refusal> {
-        let plain = || json!({ "model": self.id, "input": texts });
+        let id = &self.entry.id;
+        let plain = || json!({ "model": id, "input": texts });
         // The path and the body; then where the reply has its list, each vector, and its count.
         let (path, body, [list, vector, count]) = match self.server.api {
             Api::OpenAiCompat | Api::OpenAi => {
@@ -20,7 +21,7 @@ impl Hosted {
             }
             Api::Ollama => ("embed".into(), plain(), ["/embeddings", "", "/prompt_eval_count"]),
             Api::Google => {
-                let model = format!("models/{}", self.id.trim_start_matches("models/"));
+                let model = format!("models/{}", id.trim_start_matches("models/"));
                 let one =
                     |text| json!({ "model": model, "content": { "parts": [{ "text": text }] } });
                 let body = json!({ "requests": texts.iter().map(one).collect::<Value>() });
@@ -38,9 +39,8 @@ impl Hosted {
             0 => Usage::estimated(texts.iter().map(String::len).sum(), 0),
             tokens => Usage::counted(tokens, 0),
         };
-        Ok((
-            vectors.ok_or_else(|| self.server.failure("it did not send a vector for each text"))?,
-            usage,
-        ))
+        let lacking =
+            || self.server.refusal(&Fault::failed("it did not send a vector for each text"));
+        Ok((vectors.ok_or_else(lacking)?, usage))
     }
 }

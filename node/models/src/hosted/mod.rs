@@ -1,34 +1,45 @@
 //! Models behind an HTTP API. Each API has a file that writes its requests and reads its chunks;
-//! the streaming, the limits and the retries are the same for all.
+//! the streaming, the limits and the retries are the same for all. What else is particular to a
+//! service is in `probe.rs`, `fault.rs` and `remedies.rs`.
 
+mod address;
 mod answer;
 mod anthropic;
+mod completion;
+mod content;
+mod dialect;
 mod embed;
+mod fault;
 mod google;
+mod knowledge;
 mod ollama;
 mod openai;
+mod openai_responses;
+mod probe;
+mod remedies;
 mod server;
+mod stream;
 mod translate;
 
-use std::io;
-
-use answer::Answer;
-use async_trait::async_trait;
-use eventsource_stream::Eventsource;
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use hansa_protocol::{Event, Finish, Refusal};
-use reqwest::Response;
-use serde_json::Value;
-pub use server::Server;
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    io::StreamReader,
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
-use crate::{Caller, Capacity, ChatRequest, Json, Model, Reply, Vectors, root_cause};
+pub use address::ollama_url;
+use answer::Answer;
+use async_trait::async_trait;
+use dialect::{Addressee, Dialect};
+use hansa_protocol::{Refusal, RefusalKind};
+use knowledge::Knowledge;
+pub use remedies::is_lack_of_tools;
+pub use server::Server;
+use tokio::sync::Notify;
 
-/// Each token comes wrapped in a few hundred bytes of JSON.
-const MAX_STREAM_BYTES: usize = 256 << 20;
+use crate::{Abilities, Caller, Capacity, ChatRequest, Model, Reply, Vectors};
+
+/// How often one call is changed and sent again after a refusal.
+const MAX_REMEDIES: u32 = 6;
 
 /// The language that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,136 +68,161 @@ impl Api {
             _ => return None,
         })
     }
+
+    /// The context of a model for which neither the config nor the server gives one.
+    fn usual_context(self) -> u32 {
+        match self {
+            Self::OpenAiCompat => 32_768,
+            // Ollama is told this size, and sets memory aside for all of it.
+            Self::Ollama => 16_384,
+            Self::OpenAi | Self::Anthropic | Self::Google => 128_000,
+        }
+    }
+
+    /// What each model of this API can do, unless its server says otherwise.
+    fn abilities(self) -> Abilities {
+        let documents = (self != Self::OpenAiCompat).then_some(self != Self::Ollama);
+        Abilities { documents, ..Abilities::default() }
+    }
+}
+
+/// What the config says of a model on a server.
+#[derive(Clone, PartialEq)]
+pub struct HostedEntry {
+    /// The server's name for it.
+    pub id: String,
+    /// These stand in place of what the server says.
+    pub stated: Abilities,
+    /// The longest answer, unless one is stated or the server's is shorter.
+    pub usual_max_tokens: u32,
 }
 
 /// One model on a [`Server`].
 pub struct Hosted {
     server: Server,
-    id: String,
-    capacity: Capacity,
+    entry: HostedEntry,
+    knowledge: Knowledge,
+    /// Set once OpenAI has answered a call with tools through its Responses API.
+    tools_need_responses: AtomicBool,
 }
 
 impl Hosted {
-    /// The model that `server` calls `id`.
-    pub fn new(server: Server, id: String, capacity: Capacity) -> Self {
-        Self { server, id, capacity }
+    /// `changed` is notified when a probe finds something new.
+    pub fn new(server: Server, entry: HostedEntry, changed: Arc<Notify>) -> Self {
+        let knowledge = Knowledge::new(changed);
+        Self { server, entry, knowledge, tools_need_responses: AtomicBool::new(false) }
     }
 
-    /// The path and the body of a call.
-    fn call(&self, request: &ChatRequest) -> Result<(String, Value), String> {
-        let (id, api) = (&self.id, self.server.api);
-        Ok(match api {
-            Api::OpenAiCompat | Api::OpenAi => {
-                ("chat/completions".into(), openai::body(id, request, api == Api::OpenAi))
-            }
-            Api::Anthropic => ("messages".into(), anthropic::body(id, request)?),
-            Api::Google => (google::path(id), google::body(request)?),
-            Api::Ollama => {
-                ("chat".into(), ollama::body(id, request, self.capacity.context_window)?)
-            }
-        })
+    fn unfit(&self, cause: String) -> Refusal {
+        Refusal::unfit(format!("{} cannot take the request: {cause}", self.entry.id))
     }
 
-    fn chunks(&self, response: Response) -> BoxStream<'static, Result<String, String>> {
-        let mut received = 0;
-        let bytes = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
-            received += chunk.len();
-            if received > MAX_STREAM_BYTES {
-                Err(io::Error::other("it is too long"))
-            } else {
-                Ok(chunk)
-            }
-        });
-        if self.server.api == Api::Ollama {
-            let lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new());
-            return lines.map_err(|error| error.to_string()).boxed();
+    /// Fits the request to what is known of the model, and chooses its form.
+    fn prepare(&self, request: &mut ChatRequest) -> Result<Dialect, String> {
+        let Capacity { max_tokens, context_window, .. } = self.capacity();
+        request.max_tokens = request.max_tokens.min(max_tokens);
+        request.fit(self.abilities())?;
+        let dialect = Dialect::choose(self.server.api, self.knowledge.profile().engine, request)?;
+        // vLLM would refuse a limit that leaves the prompt no room.
+        if dialect == Dialect::CompatibleChat && request.max_tokens >= context_window {
+            let room = remedies::room_for_answer(request, context_window);
+            request.max_tokens = room.max(context_window.div_ceil(4));
         }
-        bytes.eventsource().map_ok(|event| event.data).map_err(|error| error.to_string()).boxed()
+        let needs_responses = self.tools_need_responses.load(Ordering::Relaxed);
+        Ok(if needs_responses && request.has_tools() { Dialect::OpenAiResponses } else { dialect })
     }
 
-    fn take(&self, data: &str, answer: &mut Answer) -> Result<(), String> {
-        let chunk: Value = serde_json::from_str(data)
-            .map_err(|error| format!("it sent something that is not a chat chunk: {error}"))?;
-        if !chunk.at("/error").is_null() {
-            return Err(format!("it reported an error: {}", error_text(chunk.at("/error"))));
-        }
-        match self.server.api {
-            Api::OpenAiCompat | Api::OpenAi => openai::take(&chunk, answer)?,
-            Api::Anthropic => anthropic::take(&chunk, answer),
-            Api::Google => google::take(&chunk, answer)?,
-            Api::Ollama => ollama::take(&chunk, answer),
-        }
-        answer.check_size()
-    }
-
-    async fn stream(
+    /// Sends the request until it is answered, with a remedy or a wait after each refusal that
+    /// has one. Nothing is sent again once the model has written anything.
+    async fn answer(
         &self,
-        request: &ChatRequest,
+        request: &mut ChatRequest,
         answer: &mut Answer,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        let unfit = |cause| Refusal::unfit(format!("{} cannot take the request: {cause}", self.id));
-        let (path, body) = self.call(request).map_err(unfit)?;
-        let mut chunks = self.chunks(self.server.post(&path, &body, caller).await?);
-        while let Some(chunk) = chunks.next().await {
-            match chunk.as_deref().map(str::trim) {
-                // Only the token counts can be missing by now, and they can be estimated.
-                Err(_) if answer.finish.is_some() => break,
-                Err(cause) => {
-                    return Err(self.server.failure(&format!("the answer broke off: {cause}")));
-                }
-                Ok("") => {}
-                Ok("[DONE]") if answer.finish.is_none() && answer.is_empty() => {
-                    return Err(self.server.failure("it sent no answer"));
-                }
-                Ok("[DONE]") => return Ok(()),
-                Ok(data) => {
-                    let told = answer.text.len();
-                    if let Err(cause) = self.take(data, answer) {
-                        let failure = self.server.failure(&cause);
-                        return Err(if answer.is_filtered {
-                            Refusal::unfit(failure)
-                        } else {
-                            failure
-                        });
-                    }
-                    if !answer.untold.is_empty() {
-                        let text = std::mem::take(&mut answer.untold);
-                        caller.tell(Event::Reasoning { text }).await;
-                    }
-                    if let Some(text) = answer.text.get(told..).filter(|text| !text.is_empty()) {
-                        caller.tell(Event::Text { text: text.into() }).await;
-                    }
-                }
+        match self.knowledge.learn(&self.server, &self.entry.id).await {
+            Err(unknown) if unknown.is_unreachable => return Err(unknown.refusal),
+            _ => {}
+        }
+        let mut dialect = self.prepare(request).map_err(|cause| self.unfit(cause))?;
+        let profile = self.knowledge.profile();
+        let context = self.capacity().context_window;
+        let to = Addressee { id: &self.entry.id, context, profile: &profile };
+        let mut retries = 0;
+        let mut remedied = 0;
+        loop {
+            let body = dialect.body(request, &to).map_err(|cause| self.unfit(cause))?;
+            *answer = Answer::to(request);
+            let call = async {
+                let response =
+                    self.server.post(&dialect.path(to.id), body, answer.is_sent.clone()).await?;
+                stream::read(response, dialect, answer, caller).await
+            };
+            let Err(fault) = call.await else { break };
+            if fault.is_unreachable || fault.kind == RefusalKind::ContextFull {
+                // The server may have restarted with other settings.
+                self.knowledge.expire();
+            }
+            if answer.has_output() {
+                return Err(self.server.refusal(&fault));
+            }
+            *answer = Answer::default();
+            let is_chat = matches!(dialect, Dialect::OpenAiChat | Dialect::CompatibleChat);
+            if is_chat && remedies::wants_responses(&fault) {
+                dialect = Dialect::OpenAiResponses;
+            } else if remedied < MAX_REMEDIES && remedies::remedy(&fault, request, context) {
+                remedied += 1;
+            } else {
+                self.server.wait_to_retry(&fault, &mut retries, caller).await?;
             }
         }
-        answer.finish.map(drop).ok_or_else(|| {
-            self.server.failure(if answer.is_empty() {
-                "it did not stream an answer; check apiBaseUrl, and that the server can stream"
-            } else {
-                "the stream closed before the answer was finished"
-            })
-        })
+        if dialect == Dialect::OpenAiResponses && request.has_tools() {
+            self.tools_need_responses.store(true, Ordering::Relaxed);
+        }
+        Ok(())
     }
 }
 
 #[async_trait]
 impl Model for Hosted {
     fn capacity(&self) -> Capacity {
-        self.capacity
+        let HostedEntry { stated, usual_max_tokens, .. } = &self.entry;
+        let profile = self.knowledge.profile();
+        let known = stated.or(profile.abilities);
+        let usual =
+            self.server.api.usual_context().min(profile.trained_context.unwrap_or(u32::MAX));
+        let context_window = known.context_window.unwrap_or(usual);
+        let longest = profile.abilities.max_tokens.unwrap_or(u32::MAX).min(*usual_max_tokens);
+        Capacity {
+            max_tokens: stated.max_tokens.unwrap_or(longest).min(context_window),
+            context_window,
+            tools: known.tools.unwrap_or(true),
+        }
+    }
+
+    fn abilities(&self) -> Abilities {
+        self.entry.stated.or(self.knowledge.profile().abilities).or(self.server.api.abilities())
+    }
+
+    async fn probe(&self) -> Result<(), Refusal> {
+        let learned = self.knowledge.learn(&self.server, &self.entry.id).await;
+        learned.map_err(|unknown| unknown.refusal)
+    }
+
+    fn expire_probe(&self) {
+        self.knowledge.expire();
     }
 
     async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
-        request.max_tokens = request.max_tokens.min(self.capacity.max_tokens);
         let mut answer = Answer::default();
         // Dropping the response closes the connection, which is how a server learns to stop.
-        let streaming = self.stream(&request, &mut answer, caller);
-        if caller.cancel.run_until_cancelled(streaming).await.transpose()?.is_none() {
-            // A count that came early would leave out what was written since.
-            (answer.finish, answer.usage) = (Some(Finish::Cancelled), None);
+        let answering = self.answer(&mut request, &mut answer, caller);
+        if caller.cancel.run_until_cancelled(answering).await.transpose()?.is_none() {
+            answer.cancel();
         }
-        Ok(answer.into_reply(&request))
+        answer.end();
+        answer.tell(caller).await;
+        Ok(answer.into_reply(request))
     }
 
     async fn embed(&self, texts: &[String], caller: &Caller) -> Result<Vectors, Refusal> {
@@ -195,18 +231,13 @@ impl Model for Hosted {
 
     /// Only a doubt, since some servers answer to any id.
     async fn check(&self) -> Result<Option<String>, Refusal> {
+        let own = &self.entry.id;
         let listed = self.server.models().await?;
         // Ollama's list adds `:latest`, and Google's `models/`.
         let bare =
             |id: &str| id.trim_start_matches("models/").trim_end_matches(":latest").to_owned();
-        let is_listed = listed.iter().any(|id| bare(id) == bare(&self.id));
-        let doubt = || format!("its server lists no {}, only: {:.300}", self.id, listed.join(", "));
+        let is_listed = listed.iter().any(|id| bare(id) == bare(own));
+        let doubt = || format!("its server lists no {own}, only: {:.300}", listed.join(", "));
         Ok((!is_listed).then(doubt))
     }
-}
-
-/// The message of an `error` member, which is an object for most and a string for Ollama.
-fn error_text(error: &Value) -> String {
-    let message = error.get("message").unwrap_or(error);
-    message.as_str().map_or_else(|| message.to_string(), str::to_owned)
 }

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 
 use hansa_protocol::Finish;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{
     answer::{Answer, Call},
+    completion,
+    dialect::Addressee,
     translate::{call_names, object, renamed},
 };
 use crate::{
@@ -15,58 +17,86 @@ use crate::{
 };
 
 const REASONING: &str = "reasoning";
-const SETTINGS: [&str; 9] = [
+const EFFORTS: [&str; 4] = ["none", "low", "medium", "high"];
+const SETTINGS: [&str; 15] = [
     "frequency_penalty",
+    "keep_alive",
     "min_p",
+    "mirostat",
+    "mirostat_eta",
+    "mirostat_tau",
     "presence_penalty",
+    "repeat_last_n",
     "repeat_penalty",
     "seed",
     "stop",
     "temperature",
     "top_k",
     "top_p",
+    "typical_p",
 ];
 
-pub(super) fn body(id: &str, request: &ChatRequest, context: u32) -> Result<Value, String> {
+pub(super) fn chat_body(request: &mut ChatRequest, to: &Addressee) -> Result<Value, String> {
+    let mut body = common_fields(request, to)?;
+    request.fit_effort(&EFFORTS);
     let names = call_names(request);
     let messages = request.messages.iter().map(|message| turn(message, &names));
-    let messages = messages.collect::<Result<Vec<_>, _>>()?;
-    let mut options = renamed(request, &SETTINGS.map(|name| (name, name)))?;
-    // Left to itself, Ollama picks a small context and silently drops what does not fit.
-    options.insert("num_ctx".into(), context.into());
-    options.insert("num_predict".into(), request.max_tokens.into());
     let tools = match request.tool_choice()? {
         ToolChoice::Auto => request.settings.get("tools").cloned(),
         ToolChoice::None => None,
         _ => return Err("its tool_choice is auto or none".into()),
     };
+    let think = |effort| if effort == "none" { json!(false) } else { json!(effort) };
+    body.extend(object([
+        ("messages", Some(messages.collect::<Result<_, _>>()?)),
+        ("tools", tools),
+        ("think", request.effort().map(think)),
+    ]));
+    Ok(body.into())
+}
+
+/// With a suffix, the model's template lays out the gap. Without one, no template may apply.
+pub(super) fn generate_body(request: &mut ChatRequest, to: &Addressee) -> Result<Value, String> {
+    let mut body = common_fields(request, to)?;
+    let suffix = request.completion().unwrap_or_default();
+    body.insert("prompt".into(), completion::prompt(request).into());
+    body.insert("suffix".into(), suffix.into());
+    body.insert("raw".into(), suffix.is_empty().into());
+    Ok(body.into())
+}
+
+fn common_fields(request: &mut ChatRequest, to: &Addressee) -> Result<Map<String, Value>, String> {
+    let mut options = renamed(request, &SETTINGS.map(|name| (name, name)))?;
+    let keep_alive = options.shift_remove("keep_alive");
+    options.insert("num_ctx".into(), to.context.into());
+    options.insert("num_predict".into(), request.max_tokens.into());
     let format = match request.format()? {
         Format::Text => None,
         Format::Json => Some("json".into()),
         Format::Schema(schema) => Some(schema.clone()),
     };
-    let think = |effort| if effort == "none" { json!(false) } else { json!(effort) };
-    Ok(Value::Object(object([
-        ("model", Some(id.into())),
-        ("messages", Some(messages.into())),
+    Ok(object([
+        ("model", Some(to.id.into())),
         ("options", Some(options.into())),
-        ("tools", tools),
+        // Left to itself, Ollama drops what does not fit, before the answer and during it.
+        ("truncate", Some(false.into())),
+        ("shift", Some(false.into())),
         ("format", format),
-        ("think", request.effort().map(think)),
-    ])))
+        ("keep_alive", keep_alive),
+    ]))
 }
 
 fn turn(message: &Message, names: &HashMap<String, String>) -> Result<Value, String> {
     let images = message.parts()?.into_iter().filter_map(|part| match part {
         Part::Image { base64, .. } => Some(base64),
-        Part::Text(_) => None,
+        Part::Text(_) | Part::Document { .. } => None,
     });
     let calls = message.calls().into_iter().map(|call| {
         json!({ "id": call.id, "function": { "name": call.name, "arguments": call.arguments } })
     });
     let answered = message.field("tool_call_id").text("");
     Ok(json!({
-        "role": if message.role == "developer" { "system" } else { &message.role },
+        "role": message.role,
         "content": message.text(),
         "thinking": Message::REASONING.iter().find_map(|field| message.rest.get(*field)),
         "images": images.collect::<Vec<_>>(),
@@ -77,8 +107,9 @@ fn turn(message: &Message, names: &HashMap<String, String>) -> Result<Value, Str
 }
 
 pub(super) fn take(chunk: &Value, answer: &mut Answer) {
-    answer.text.push_str(chunk.text("/message/content"));
     answer.reason(Some(REASONING), chunk.text("/message/thinking"));
+    answer.write(chunk.text("/message/content"));
+    answer.write(chunk.text("/response"));
     for call in chunk.items("/message/tool_calls") {
         let (name, arguments) = (call.text("/function/name"), call.at("/function/arguments"));
         answer.add_call(Call::new(call.text("/id"), name, arguments));

@@ -1,29 +1,33 @@
-//! HTTP to a model server: addresses, keys, time-outs and retries.
+//! HTTP to a model server: keys, time-outs and retries.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
-use hansa_protocol::{Refusal, RefusalKind};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, header, redirect};
+use hansa_protocol::Refusal;
+use reqwest::{Body, Client, Method, RequestBuilder, Response, Url, header, redirect};
 use serde_json::Value;
 
-use super::{Api, error_text};
+use super::{
+    Api,
+    address::{base_url, is_this_machine},
+    fault::{Fault, Retry},
+};
 use crate::{Caller, Json, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than it takes to give up on connecting, so that a server that is down is seen as down.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(12);
 const FIRST_WAIT: Duration = Duration::from_millis(500);
 /// A server that asks for a longer wait is given up on, so that a fallback can take the call.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_BODY_BYTES: usize = 8 << 20;
-/// How OpenAI, Anthropic, Google, llama.cpp and vLLM say that a request does not fit.
-const CONTEXT_FULL: [&str; 6] = [
-    "context length",
-    "context_length",
-    "context size",
-    "context window",
-    "prompt is too long",
-    "exceeds the maximum number of tokens",
-];
 
 /// A server's address and key.
 pub struct Server {
@@ -36,26 +40,6 @@ pub struct Server {
     client: OnceLock<reqwest::Result<Client>>,
 }
 
-/// The URL that an API's routes follow. People give it with or without its last part.
-fn base_url(api: Api, given: Option<&str>) -> Result<Url, String> {
-    let (service, last) = match api {
-        Api::OpenAiCompat => (None, ""),
-        Api::OpenAi => (Some("https://api.openai.com/v1"), ""),
-        Api::Anthropic => (Some("https://api.anthropic.com"), "/v1"),
-        Api::Google => (Some("https://generativelanguage.googleapis.com"), "/v1beta"),
-        Api::Ollama => (Some("http://127.0.0.1:11434"), "/api"),
-    };
-    let url = Url::parse(given.or(service).ok_or("its group has no apiBaseUrl")?.trim()).ok();
-    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
-    let mut url = url.ok_or("apiBaseUrl must be a URL that starts with http:// or https://")?;
-    let mut path = url.path().trim_end_matches('/');
-    if !last.is_empty() {
-        path = path.trim_end_matches("/v1").trim_end_matches(last);
-    }
-    url.set_path(&format!("{path}{last}/"));
-    Ok(url)
-}
-
 impl Server {
     /// A local server may load a large model, or read a long prompt, before its first byte.
     pub const TIMEOUT: Duration = Duration::from_secs(300);
@@ -64,9 +48,14 @@ impl Server {
 
     /// Without `base`, it is the API's own service.
     pub fn new(api: Api, base: Option<&str>, key: Option<String>) -> Result<Self, String> {
-        let key = key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty());
-        let (base, timeout, retries) = (base_url(api, base)?, Self::TIMEOUT, Self::RETRIES);
-        Ok(Self { api, base, key, timeout, retries, client: OnceLock::new() })
+        Ok(Self {
+            api,
+            base: base_url(api, base)?,
+            key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+            timeout: Self::TIMEOUT,
+            retries: Self::RETRIES,
+            client: OnceLock::new(),
+        })
     }
 
     /// Sets the longest silence, and the number of retries.
@@ -82,66 +71,112 @@ impl Server {
             Api::Google => ("models?pageSize=1000", "/models", "/name"),
             Api::Ollama => ("tags", "/models", "/name"),
         };
-        let sent = self.request(Method::GET, path)?.timeout(LIST_TIMEOUT).send().await;
-        let reply: Value = serde_json::from_slice(&body(self.accept(sent).await?).await)
-            .map_err(|_| self.failure("its list of models is not JSON; check apiBaseUrl"))?;
+        let listing = async {
+            json(send(self.request(Method::GET, path)?.timeout(LIST_TIMEOUT)).await?).await
+        };
+        let reply = listing.await.map_err(|fault| self.refusal(&fault))?;
         Ok(reply.items(list).iter().map(|model| model.text(id).to_owned()).collect())
     }
 
-    /// Nothing has been written when this returns an error, so a retry repeats no output.
+    /// One try at a question that runs no model. With a `body`, it is a POST.
+    pub(super) async fn ask(&self, path: &str, body: Option<Value>) -> Result<Value, Fault> {
+        let request = match body {
+            Some(body) => self.request(Method::POST, path)?.json(&body),
+            None => self.request(Method::GET, path)?,
+        };
+        json(send(request.timeout(PROBE_TIMEOUT)).await?).await
+    }
+
+    /// One try at a call. `is_sent` is set once the body is on its way over a connection.
     pub(super) async fn post(
+        &self,
+        path: &str,
+        body: Value,
+        is_sent: Arc<AtomicBool>,
+    ) -> Result<Response, Fault> {
+        let bytes = serde_json::to_vec(&body).map_err(|error| Fault::unfit(error.to_string()))?;
+        drop(body);
+        let request = self.request(Method::POST, path)?;
+        let request = request.header(header::CONTENT_TYPE, "application/json");
+        let request = request.header(header::CONTENT_LENGTH, bytes.len());
+        let body = futures::stream::once(async move {
+            is_sent.store(true, Ordering::Relaxed);
+            Ok::<_, Infallible>(bytes)
+        });
+        send(request.body(Body::wrap_stream(body))).await
+    }
+
+    /// A call whose reply comes whole, with retries.
+    pub(super) async fn post_for_json(
         &self,
         path: &str,
         body: &Value,
         caller: &Caller,
-    ) -> Result<Response, Refusal> {
+    ) -> Result<Value, Refusal> {
         let mut tries = 0;
         loop {
-            let sent = self.request(Method::POST, path)?.json(body).send().await;
-            let wait = retry_wait(&sent, tries).filter(|_| tries < self.retries);
-            let (refusal, wait) = match (self.accept(sent).await, wait) {
-                (Err(refusal), Some(wait)) => (refusal, wait),
-                (ended, _) => return ended,
-            };
-            caller.notice(format!("{refusal}; trying again in {wait:.1?}")).await;
-            tokio::time::sleep(wait).await;
-            tries += 1;
+            let call =
+                async { json(send(self.request(Method::POST, path)?.json(body)).await?).await };
+            match call.await {
+                Ok(reply) => return Ok(reply),
+                Err(fault) => self.wait_to_retry(&fault, &mut tries, caller).await?,
+            }
         }
     }
 
-    pub(super) async fn post_for_json(
+    /// Waits until another try is due, or fails if there is to be none.
+    pub(super) async fn wait_to_retry(
         &self,
-        path: &str,
-        request: &Value,
+        fault: &Fault,
+        tries: &mut u32,
         caller: &Caller,
-    ) -> Result<Value, Refusal> {
-        serde_json::from_slice(&body(self.post(path, request, caller).await?).await)
-            .map_err(|_| self.failure("its reply is not JSON; check apiBaseUrl"))
+    ) -> Result<(), Refusal> {
+        let refusal = self.refusal(fault);
+        let wait = match fault.retry {
+            _ if *tries >= self.retries => return Err(refusal),
+            Retry::After(wait) if wait <= LONGEST_WAIT => wait,
+            Retry::After(_) | Retry::Never => return Err(refusal),
+            Retry::WithBackoff => {
+                let doubling = f64::from(1 << (*tries).min(6));
+                FIRST_WAIT.mul_f64(doubling * rand::random_range(0.75..1.25))
+            }
+        };
+        *tries += 1;
+        caller.notice(format!("{refusal}; trying again in {wait:.1?}")).await;
+        tokio::time::sleep(wait).await;
+        Ok(())
     }
 
     /// An error that may go to a peer, so it holds neither the key nor more of the URL than its
     /// origin.
-    pub(super) fn failure(&self, cause: &str) -> Refusal {
-        let cause = self.key.as_ref().map_or(cause.to_owned(), |key| cause.replace(key, "[key]"));
+    pub(super) fn refusal(&self, Fault { cause, kind, .. }: &Fault) -> Refusal {
+        let cause = self.key.as_ref().map_or(cause.clone(), |key| cause.replace(key, "[key]"));
         let origin = self.base.origin().ascii_serialization();
-        Refusal::failed(format!("the model server at {origin}: {cause:.500}"))
+        Refusal::new(*kind, format!("the model server at {origin}: {cause:.500}"))
     }
 
-    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Refusal> {
+    fn client(&self) -> Result<&Client, Fault> {
         let client = self.client.get_or_init(|| {
             // A redirect would carry the key to wherever it points.
-            let client = Client::builder().redirect(redirect::Policy::none());
-            let plain = self.base.scheme() == "http";
-            let client = if plain { client.tls_certs_only([]) } else { client };
+            let mut client = Client::builder().redirect(redirect::Policy::none());
+            if self.base.scheme() == "http" {
+                client = client.tls_certs_only([]);
+            }
+            if is_this_machine(&self.base) {
+                client = client.no_proxy();
+            }
             client.connect_timeout(CONNECT_TIMEOUT).read_timeout(self.timeout).build()
         });
-        let client = client.as_ref().map_err(|error| self.failure(&root_cause(error)))?;
-        let mut url = self.base.join(path).map_err(|error| self.failure(&error.to_string()))?;
+        client.as_ref().map_err(|error| Fault::failed(root_cause(error)))
+    }
+
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+        let mut url = self.base.join(path).map_err(|error| Fault::failed(error.to_string()))?;
         url.query_pairs_mut().extend_pairs(self.base.query_pairs());
         if url.query() == Some("") {
             url.set_query(None);
         }
-        let mut request = client.request(method, url);
+        let mut request = self.client()?.request(method, url);
         if self.api == Api::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
@@ -152,65 +187,22 @@ impl Server {
             (Some(key), _) => request.bearer_auth(key),
         })
     }
-
-    async fn accept(&self, sent: reqwest::Result<Response>) -> Result<Response, Refusal> {
-        let response = sent.map_err(|error| {
-            self.failure(&if error.is_timeout() && !error.is_connect() {
-                "it took the request and timed out; timeoutSeconds sets the wait".into()
-            } else {
-                format!("it cannot be reached ({}); check that it is running", root_cause(&error))
-            })
-        })?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
-        }
-        let body = body(response).await;
-        let text = String::from_utf8_lossy(&body);
-        let json = serde_json::from_slice::<Value>(&body).ok();
-        let error = json.as_ref().and_then(|json| json.get("error"));
-        let said = error.map_or_else(|| text.trim().to_owned(), error_text);
-        let hint = match status.as_u16() {
-            300..=399 => " (check apiBaseUrl)",
-            401 | 403 => " (check apiKey)",
-            404 => " (check apiBaseUrl and the model's id)",
-            _ => "",
-        };
-        let mut refusal = self.failure(&format!("it answered {status}{hint}: {said}"));
-        let lower = text.to_lowercase();
-        if status.is_client_error() && CONTEXT_FULL.iter().any(|sign| lower.contains(sign)) {
-            refusal.kind = RefusalKind::ContextFull;
-        } else if matches!(status.as_u16(), 400 | 413 | 422) {
-            refusal.kind = RefusalKind::Unfit;
-        }
-        Err(refusal)
-    }
 }
 
-/// How long to wait before another try, if one may help. A server that is down or silent is not
-/// tried again.
-fn retry_wait(sent: &reqwest::Result<Response>, tries: u32) -> Option<Duration> {
-    let backoff =
-        || FIRST_WAIT.mul_f64(f64::from(1 << tries.min(6)) * rand::random_range(0.75..1.25));
-    let response = match sent {
-        Ok(response) => response,
-        Err(error) => return (!error.is_connect() && !error.is_timeout()).then(backoff),
-    };
+async fn send(request: RequestBuilder) -> Result<Response, Fault> {
+    let response = request.send().await.map_err(|error| Fault::of_transport(&error))?;
     let status = response.status();
-    let busy = [StatusCode::REQUEST_TIMEOUT, StatusCode::TOO_MANY_REQUESTS].contains(&status);
-    let asked = response.headers().get(header::RETRY_AFTER).and_then(|after| after.to_str().ok());
-    let wait = (busy || status.is_server_error())
-        .then(|| asked.and_then(retry_after).unwrap_or_else(backoff));
-    wait.filter(|wait| *wait <= LONGEST_WAIT)
+    if status.is_success() {
+        return Ok(response);
+    }
+    let retry_after = response.headers().get(header::RETRY_AFTER).cloned();
+    let retry_after = retry_after.as_ref().and_then(|after| after.to_str().ok());
+    Err(Fault::of_reply(status, retry_after, &body(response).await))
 }
 
-/// `Retry-After` holds seconds or a date.
-fn retry_after(text: &str) -> Option<Duration> {
-    if let Ok(seconds) = text.trim().parse() {
-        return Duration::try_from_secs_f64(seconds).ok();
-    }
-    let until = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(text).ok()?;
-    Some(until.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+async fn json(response: Response) -> Result<Value, Fault> {
+    serde_json::from_slice(&body(response).await)
+        .map_err(|_| Fault::failed("its reply is not JSON; check apiBaseUrl"))
 }
 
 /// As much of a body as arrives, up to a limit.

@@ -4,11 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::{Map, Value, json};
 
-use crate::{ChatRequest, Json, Message, settings::ANTHROPIC_THINKING};
+use crate::{
+    ChatRequest, Json, Message,
+    settings::{ANTHROPIC_THINKING, COMPLETION},
+};
 
 /// The settings that each API puts in a shape of its own.
-const RESHAPED: [&str; 6] = [
+const RESHAPED: [&str; 7] = [
     ANTHROPIC_THINKING,
+    COMPLETION,
     "parallel_tool_calls",
     "reasoning_effort",
     "response_format",
@@ -16,14 +20,19 @@ const RESHAPED: [&str; 6] = [
     "tools",
 ];
 
-/// A request's plain settings, under an API's own `names`. One that it lacks is an error.
+/// A request's plain settings, under an API's own `names`. Those that it lacks are left out.
 pub(super) fn renamed(
-    request: &ChatRequest,
+    request: &mut ChatRequest,
     names: &[(&str, &str)],
 ) -> Result<Map<String, Value>, String> {
-    request.allow_only(|name| {
+    request.keep_only(|name| {
         RESHAPED.contains(&name) || names.iter().any(|(ours, _)| *ours == name)
     })?;
+    if let Some(Value::Array(tools)) = request.settings.get_mut("tools") {
+        let hosted = tools.extract_if(.., |tool| tool.get("function").is_none());
+        let names = hosted.map(|tool| format!("the tool {}", tool.text("/type")));
+        request.adapted.left_out(Vec::from_iter(names), "the model has only functions");
+    }
     let rename = |(ours, theirs): &(&str, &str)| {
         let value = request.settings.get(*ours)?.clone();
         let is_one_stop = *ours == "stop" && value.is_string();
@@ -32,23 +41,14 @@ pub(super) fn renamed(
     Ok(names.iter().filter_map(rename).collect())
 }
 
-/// A request's tools, with each one's schema under the key that an API wants, and the `extra`
-/// fields of a function that it takes.
-pub(super) fn tools(
-    request: &ChatRequest,
-    schema_key: &str,
-    extra: &[&str],
-) -> Result<Option<Value>, String> {
-    let tool = |tool: &Value| {
-        let function = tool.get("function").ok_or("its tools are functions only")?;
-        let schema = function.get("parameters").cloned().unwrap_or(json!({ "type": "object" }));
-        let fields = ["name", "description"].iter().chain(extra);
-        let fields = fields.filter_map(|name| Some((*name, function.get(name)?.clone())));
-        let fields = fields.filter(|(_, value)| !value.is_null());
-        Ok::<Value, String>(fields.chain([(schema_key, schema)]).collect())
-    };
-    let tools = request.setting("tools").items("");
-    (!tools.is_empty()).then(|| tools.iter().map(tool).collect()).transpose()
+/// A function's name and description, with its schema under the key that an API wants.
+pub(super) fn function(tool: &Value, schema_key: &str) -> Map<String, Value> {
+    let field = |name| Some(tool.at("/function").get(name)?.clone()).filter(|it| !it.is_null());
+    object([
+        ("name", field("name")),
+        ("description", field("description")),
+        (schema_key, Some(field("parameters").unwrap_or(json!({ "type": "object" })))),
+    ])
 }
 
 /// An object of the fields that are set.

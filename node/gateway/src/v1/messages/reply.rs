@@ -1,6 +1,6 @@
 //! Words an answer as Anthropic's blocks.
 
-use hansa_host::{TaskReport, Usage};
+use hansa_host::TaskReport;
 use hansa_models::ToolCall;
 use serde_json::{Value, json};
 
@@ -59,8 +59,15 @@ fn tool_use(call: &ToolCall, input: &Value) -> Value {
     json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": input })
 }
 
-fn usage(usage: Usage) -> Value {
-    json!({ "input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens })
+/// Here `input_tokens` is only what did not go through the cache.
+fn usage(report: &TaskReport) -> Value {
+    let cached = report.cached_tokens.saturating_add(report.cache_write_tokens);
+    json!({
+        "input_tokens": report.usage.input_tokens.saturating_sub(cached),
+        "cache_read_input_tokens": report.cached_tokens,
+        "cache_creation_input_tokens": report.cache_write_tokens,
+        "output_tokens": report.usage.output_tokens,
+    })
 }
 
 /// Why the answer ended, the block that must come back with its calls, and the calls.
@@ -80,16 +87,15 @@ impl Wording for Blocks {
         let text = (!report.text.is_empty()).then(|| text_part(&report.text));
         let calls = calls.iter().map(|call| tool_use(call, &call.arguments));
         let content: Value = thought.into_iter().chain(text).chain(kept).chain(calls).collect();
-        let (usage, hansa) = (usage(report.usage), settlement(report));
         message(
             head,
-            json!({ "content": content, "stop_reason": reason, "usage": usage, "hansa": hansa }),
+            json!({ "content": content, "stop_reason": reason, "usage": usage(report), "hansa": settlement(report) }),
         )
     }
 
     fn open(&mut self, head: &Head, out: &mut Out) {
-        let fields =
-            json!({ "content": [], "stop_reason": null, "usage": usage(Usage::default()) });
+        let usage = json!({ "input_tokens": 0, "output_tokens": 0 });
+        let fields = json!({ "content": [], "stop_reason": null, "usage": usage });
         out.named("message_start", json!({ "message": message(head, fields) }));
     }
 
@@ -130,7 +136,7 @@ impl Wording for Blocks {
         let delta = json!({ "stop_reason": reason, "stop_sequence": null });
         out.named(
             "message_delta",
-            json!({ "delta": delta, "usage": usage(report.usage), "hansa": settlement(report) }),
+            json!({ "delta": delta, "usage": usage(report), "hansa": settlement(report) }),
         );
         out.named("message_stop", json!({}));
     }

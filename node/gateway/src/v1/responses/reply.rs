@@ -1,11 +1,10 @@
 //! Words an answer as the items of a response.
 
-use std::num::NonZeroU32;
-
 use hansa_host::{TaskReport, Usage};
 use hansa_models::{Json, ToolCall};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::tools::Tools;
 use crate::{
     failure::Failure,
     v1::{
@@ -17,6 +16,7 @@ use crate::{
 pub(super) struct Items {
     /// What a response repeats of its request.
     echo: Value,
+    tools: Tools,
     done: Vec<Value>,
     /// The item that is being streamed, and its text so far.
     open: Option<(Voice, String)>,
@@ -38,10 +38,11 @@ fn part(voice: Voice, text: &str) -> Value {
     }
 }
 
-fn usage(Usage { input_tokens, output_tokens, reasoning_tokens, .. }: Usage) -> Value {
+fn usage(report: &TaskReport) -> Value {
+    let Usage { input_tokens, output_tokens, reasoning_tokens, .. } = report.usage;
     json!({
         "input_tokens": input_tokens,
-        "input_tokens_details": { "cached_tokens": 0, "cache_write_tokens": 0 },
+        "input_tokens_details": { "cached_tokens": report.cached_tokens, "cache_write_tokens": report.cache_write_tokens },
         "output_tokens": output_tokens,
         "output_tokens_details": { "reasoning_tokens": reasoning_tokens },
         "total_tokens": input_tokens.saturating_add(output_tokens),
@@ -49,28 +50,8 @@ fn usage(Usage { input_tokens, output_tokens, reasoning_tokens, .. }: Usage) -> 
 }
 
 impl Items {
-    pub(super) fn new(
-        instructions: Option<String>,
-        settings: &Map<String, Value>,
-        max_tokens: Option<NonZeroU32>,
-    ) -> Self {
-        let flat =
-            |tool: &Value| merged(json!({ "type": "function" }), tool.at("/function").clone());
-        let tools = settings.get("tools").into_iter().flat_map(|tools| tools.items(""));
-        let choice = settings
-            .get("tool_choice")
-            .map(|it| if it.is_object() { flat(it) } else { it.clone() });
-        let echo = json!({
-            "instructions": instructions,
-            "max_output_tokens": max_tokens,
-            "parallel_tool_calls": settings.get("parallel_tool_calls").unwrap_or(&json!(true)),
-            "store": false,
-            "temperature": settings.get("temperature"),
-            "tool_choice": choice.unwrap_or(json!("auto")),
-            "tools": tools.map(flat).collect::<Value>(),
-            "top_p": settings.get("top_p"),
-        });
-        Self { echo, done: Vec::new(), open: None, sequence: 0 }
+    pub(super) fn new(echo: Value, tools: Tools) -> Self {
+        Self { echo, tools, done: Vec::new(), open: None, sequence: 0 }
     }
 
     fn emit(&mut self, name: &str, fields: Value, out: &mut Out) {
@@ -146,6 +127,26 @@ impl Items {
         self.end(self.item(head, voice, Some(&text)), out);
     }
 
+    fn add_call(&mut self, head: &Head, call: &ToolCall, out: &mut Out) {
+        let item = merged(json!({ "id": self.id(head) }), self.tools.item(call));
+        // The events in which its kind streams, and the field that they fill.
+        let streamed = match item.text("/type") {
+            "function_call" => Some(("function_call_arguments", "arguments")),
+            "custom_tool_call" => Some(("custom_tool_call_input", "input")),
+            _ => None,
+        };
+        let begun = merged(item.clone(), json!({ "status": "in_progress" }));
+        let empty = streamed.map(|(_, field)| json!({ field: "" })).unwrap_or_default();
+        self.start(merged(begun, empty), out);
+        if let Some((events, field)) = streamed {
+            let whole = item.get(field);
+            self.within_item(head, &format!("{events}.delta"), json!({ "delta": whole }), out);
+            let done = json!({ "name": item.at("/name"), field: whole });
+            self.within_item(head, &format!("{events}.done"), done, out);
+        }
+        self.end(merged(item, json!({ "status": "completed" })), out);
+    }
+
     /// Adds the last items, and returns the response's status and the response.
     fn conclude(
         &mut self,
@@ -163,32 +164,12 @@ impl Items {
             self.start(item.clone(), out);
             self.end(item, out);
         }
-        for made in message.calls() {
-            let (arguments, ToolCall { id, name, .. }) = (made.written_arguments(), made);
-            let call = json!({ "id": self.id(head), "type": "function_call", "call_id": id, "name": name });
-            self.start(
-                merged(call.clone(), json!({ "arguments": "", "status": "in_progress" })),
-                out,
-            );
-            self.within_item(
-                head,
-                "function_call_arguments.delta",
-                json!({ "delta": arguments }),
-                out,
-            );
-            self.within_item(
-                head,
-                "function_call_arguments.done",
-                json!({ "name": name, "arguments": arguments }),
-                out,
-            );
-            self.end(merged(call, json!({ "arguments": arguments, "status": "completed" })), out);
-        }
+        message.calls().iter().for_each(|call| self.add_call(head, call, out));
         let status = if report.truncated { "incomplete" } else { "completed" };
         let fields = json!({
             "status": status,
             "incomplete_details": report.truncated.then(|| json!({ "reason": "max_output_tokens" })),
-            "usage": usage(report.usage),
+            "usage": usage(report),
             "hansa": settlement(report),
         });
         (status, self.response(head, fields))
@@ -236,7 +217,7 @@ impl Wording for Items {
     }
 
     fn fail(&mut self, head: &Head, failure: &Failure, out: &mut Out) {
-        let error = json!({ "code": "server_error", "message": failure.message() });
+        let error = json!({ "code": failure.response_code(), "message": failure.message() });
         let response = self.response(head, json!({ "status": "failed", "error": error }));
         self.emit("failed", json!({ "response": response }), out);
     }

@@ -1,0 +1,84 @@
+//! OpenAI's completions, which editors use to fill in code.
+
+use std::num::NonZeroU32;
+
+use axum::{Extension, extract::State, response::Response};
+use hansa_host::TaskReport;
+use hansa_models::settings::OVERRIDDEN;
+use serde_json::{Value, json};
+
+use super::{
+    Prompt,
+    answering::{Head, Out, Voice, Wording, answer, merged, settlement},
+    chat::usage,
+    fields::Fields,
+};
+use crate::{face::Face, failure::Failure, guard::Holder, server::App};
+
+/// As at OpenAI.
+const USUAL_MAX_TOKENS: Option<NonZeroU32> = NonZeroU32::new(16);
+
+pub(super) async fn create(
+    State(app): App,
+    Extension(holder): Extension<Holder>,
+    mut fields: Fields,
+) -> Result<Response, Failure> {
+    let model = fields.need("model")?;
+    let text = match fields.need("prompt")? {
+        Value::Array(mut list) if list.len() == 1 => list.pop(),
+        text => Some(text),
+    };
+    let Some(Value::String(text)) = text else {
+        return Err(fields.fault("prompt", "it is one text, and not tokens"));
+    };
+    let mut prompt = Prompt::completion(model, text, fields.take("suffix")?.unwrap_or_default());
+    fields.only("n", 1)?;
+    fields.only("best_of", 1)?;
+    fields.only("echo", false)?;
+    prompt.max_tokens = fields.take("max_tokens")?.or(USUAL_MAX_TOKENS);
+    fields.refuse(&OVERRIDDEN)?;
+    fields.refuse(&["logprobs"])?;
+    prompt.stream = fields.take("stream")?.unwrap_or(false);
+    let with_usage = fields.within("stream_options")?.take("include_usage")?.unwrap_or(false);
+    prompt.request.settings.extend(fields.into_rest());
+    answer(&app.host, holder, prompt, Completion { with_usage }).await
+}
+
+struct Completion {
+    with_usage: bool,
+}
+
+fn completion(head: &Head, text: &str, report: Option<&TaskReport>) -> Value {
+    let finish = report.map(|report| if report.truncated { "length" } else { "stop" });
+    let body = json!({
+        "id": format!("cmpl-{}", head.task), "object": "text_completion", "created": head.created,
+        "model": head.model,
+        "choices": [{ "index": 0, "text": text, "logprobs": null, "finish_reason": finish }],
+    });
+    merged(body, report.map(|report| json!({ "hansa": settlement(report) })).unwrap_or_default())
+}
+
+impl Wording for Completion {
+    fn whole(self, head: &Head, _: &str, report: &TaskReport) -> Value {
+        merged(completion(head, &report.text, Some(report)), json!({ "usage": usage(report) }))
+    }
+
+    fn piece(&mut self, head: &Head, voice: Voice, text: &str, out: &mut Out) {
+        if voice == Voice::Text {
+            out.data(completion(head, text, None));
+        }
+    }
+
+    fn close(&mut self, head: &Head, report: &TaskReport, out: &mut Out) {
+        out.data(completion(head, "", Some(report)));
+        if self.with_usage {
+            let counts = json!({ "choices": [], "usage": usage(report) });
+            out.data(merged(completion(head, "", None), counts));
+        }
+        out.data("[DONE]");
+    }
+
+    fn fail(&mut self, _: &Head, failure: &Failure, out: &mut Out) {
+        out.data(failure.worded(Face::OpenAi).1);
+    }
+}

@@ -1,0 +1,124 @@
+//! Ollama's own API, so that its apps see every model of the federation.
+
+mod catalog;
+mod reply;
+mod request;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Json, Router,
+    extract::State,
+    http::StatusCode,
+    response::Response,
+    routing::{any, get, post},
+};
+use reply::{Lines, Route};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    Prompt,
+    answering::{answer, concluded, settlement},
+    embeddings::{embed, floats, texts},
+    fields::Fields,
+};
+use crate::{
+    failure::Failure,
+    guard::Holder,
+    server::{App, Shared},
+};
+
+/// The release of Ollama whose API this follows. Apps compare it with the least that they need.
+const VERSION: &str = "0.24.0";
+
+pub(super) fn routes() -> Router<Arc<Shared>> {
+    // Apps look for these very words.
+    let running = get(async || "Ollama is running");
+    let version = json!({ "version": VERSION, "hansa": env!("CARGO_PKG_VERSION") });
+    let other = async || {
+        let routes = "chat, generate, embed, embeddings, tags, show, ps and version";
+        let why =
+            format!("of Ollama's routes Hansa has {routes}; each host manages its own models");
+        Failure::new(StatusCode::NOT_FOUND, why)
+    };
+    Router::new()
+        .route("/ollama", running.clone())
+        .route("/ollama/", running)
+        .route("/ollama/api/version", get(async move || Json(version)))
+        .route("/ollama/api/tags", get(catalog::tags))
+        .route("/ollama/api/ps", get(catalog::running))
+        .route("/ollama/api/show", post(catalog::show))
+        .route("/ollama/api/chat", post(chat))
+        .route("/ollama/api/generate", post(generate))
+        .route("/ollama/api/embed", post(embed_many))
+        .route("/ollama/api/embeddings", post(embed_one))
+        .route("/ollama/api/{*other}", any(other))
+}
+
+async fn chat(
+    State(app): App,
+    Extension(holder): Extension<Holder>,
+    fields: Fields,
+) -> Result<Response, Failure> {
+    respond(&app, holder, request::chat(fields)?, Route::Chat).await
+}
+
+async fn generate(
+    State(app): App,
+    Extension(holder): Extension<Holder>,
+    fields: Fields,
+) -> Result<Response, Failure> {
+    respond(&app, holder, request::generate(fields)?, Route::Generate).await
+}
+
+async fn respond(
+    app: &Shared,
+    holder: Holder,
+    mut prompt: Prompt,
+    route: Route,
+) -> Result<Response, Failure> {
+    let lines = Lines::new(route, prompt.model.clone());
+    prompt.model = catalog::own_name(&app.host, prompt.model);
+    // Apps send nothing to have a model loaded, which is the business of its own host.
+    if prompt.request.messages.is_empty() {
+        super::models::find(&app.host, &holder, &prompt.model).await?;
+        return Ok(lines.loaded());
+    }
+    answer(&app.host, holder, prompt, lines).await
+}
+
+#[derive(Serialize)]
+struct Embeddings {
+    embeddings: Vec<Vec<f32>>,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+async fn embed_many(
+    State(app): App,
+    Extension(holder): Extension<Holder>,
+    mut fields: Fields,
+) -> Result<Response, Failure> {
+    let model: String = fields.need("model")?;
+    let texts = texts(&mut fields)?;
+    let (lines, report) =
+        embed(&app.host, holder, catalog::own_name(&app.host, model.clone()), texts).await?;
+    let tokens = report.usage.input_tokens;
+    let rest = json!({ "model": model, "prompt_eval_count": tokens, "hansa": settlement(&report) });
+    Ok(concluded(&report, || Embeddings { embeddings: lines.lines().map(floats).collect(), rest }))
+}
+
+/// The older route, which many apps still use.
+async fn embed_one(
+    State(app): App,
+    Extension(holder): Extension<Holder>,
+    mut fields: Fields,
+) -> Result<Response, Failure> {
+    let model = catalog::own_name(&app.host, fields.need("model")?);
+    let (line, report) = embed(&app.host, holder, model, vec![fields.need("prompt")?]).await?;
+    Ok(concluded(
+        &report,
+        || json!({ "embedding": floats(line.trim()), "hansa": settlement(&report) }),
+    ))
+}

@@ -1,0 +1,95 @@
+//! Fits a request to a model. What a client only offers or prefers is changed or left out, with a
+//! note. What the answer depends on is an error.
+
+mod cache_marks;
+mod effort;
+mod media;
+mod peer;
+mod roles;
+mod tools;
+
+pub(crate) use cache_marks::cache_mark;
+pub(crate) use effort::EFFORTS;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Abilities, ChatRequest,
+    settings::{ANTHROPIC_THINKING, BINDING, CACHE_HINTS, is_neutral},
+};
+
+/// Sentences that say how a request or its answer was changed on the way. Each is there once.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Adaptations(Vec<String>);
+
+impl Adaptations {
+    const MOST: usize = 32;
+
+    /// Returns whether the note was kept, which a repeated one is not.
+    pub fn add(&mut self, note: impl AsRef<str>) -> bool {
+        let note = format!("{:.300}", note.as_ref());
+        let is_kept = self.0.len() < Self::MOST && !self.0.contains(&note);
+        self.0.extend(is_kept.then_some(note));
+        is_kept
+    }
+
+    /// Notes that the things with these `names` were left out, if there are any.
+    pub fn left_out(&mut self, names: impl IntoIterator<Item = impl AsRef<str>>, why: &str) {
+        let mut names = names.into_iter().map(|name| format!("{:.40}", name.as_ref()));
+        let mut listed: Vec<_> = names.by_ref().take(12).collect();
+        listed.extend(names.next().map(|_| "and more".into()));
+        if !listed.is_empty() {
+            self.add(format!("left out {:.220}: {why}", listed.join(", ")));
+        }
+    }
+
+    /// Whether nothing was changed.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The notes, oldest first.
+    pub fn notes(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl ChatRequest {
+    /// Leaves out what a model with these abilities is known to lack.
+    pub(crate) fn fit(&mut self, abilities: Abilities) -> Result<(), String> {
+        if abilities.tools == Some(false) {
+            self.leave_out_tools()?;
+        }
+        if abilities.thinking == Some(false) {
+            self.leave_out_effort("the model does not think");
+        }
+        self.fit_media(abilities)
+    }
+
+    /// Leaves out each setting that is not `known`, and fails on one that binds the answer.
+    pub fn keep_only(&mut self, known: impl Fn(&str) -> bool) -> Result<(), String> {
+        let mut lacking = Vec::new();
+        self.settings.retain(|name, value| {
+            if !known(name) && !is_neutral(name, value) && !CACHE_HINTS.contains(&name.as_str()) {
+                lacking.push(name.replace(ANTHROPIC_THINKING, "thinking"));
+            }
+            known(name)
+        });
+        if let Some(name) = lacking.iter().find(|name| BINDING.contains(&name.as_str())) {
+            return Err(format!("it has no setting {name:?}"));
+        }
+        self.adapted.left_out(lacking, "the model has no such setting");
+        Ok(())
+    }
+
+    /// Takes out what a provider on release 0.1 would refuse, or pass on to a server that does.
+    pub fn fit_first_release(&mut self) -> Result<(), String> {
+        if self.completion().is_some() {
+            return Err("its host runs Hansa 0.1, which cannot continue plain text".into());
+        }
+        self.settings.retain(|name, _| !CACHE_HINTS.contains(&name.as_str()));
+        if self.remove_cache_marks() {
+            self.adapted.left_out(["cache_control"], "the provider runs Hansa 0.1");
+        }
+        self.fit_media(Abilities { documents: Some(false), ..Abilities::default() })
+    }
+}

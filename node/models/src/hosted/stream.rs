@@ -1,0 +1,67 @@
+//! Reads the stream of one call into an [`Answer`], and passes each piece on as it comes.
+
+use std::io;
+
+use eventsource_stream::Eventsource;
+use futures::{StreamExt, TryStreamExt, stream::BoxStream};
+use reqwest::Response;
+use tokio_util::{
+    codec::{FramedRead, LinesCodec},
+    io::StreamReader,
+};
+
+use super::{answer::Answer, dialect::Dialect, fault::Fault};
+use crate::{Caller, root_cause};
+
+/// Each token comes wrapped in a few hundred bytes of JSON.
+const MAX_STREAM_BYTES: usize = 256 << 20;
+
+pub(super) async fn read(
+    response: Response,
+    dialect: Dialect,
+    answer: &mut Answer,
+    caller: &Caller,
+) -> Result<(), Fault> {
+    let mut chunks = chunks(response, dialect);
+    while let Some(chunk) = chunks.next().await {
+        match chunk.as_deref().map(str::trim) {
+            // Only the token counts can be missing by now, and they can be estimated.
+            Err(_) if answer.finish.is_some() => break,
+            Err(cause) => return Err(Fault::failed(format!("the answer broke off: {cause}"))),
+            Ok("") => {}
+            Ok("[DONE]") if answer.finish.is_none() && answer.is_empty() => {
+                return Err(Fault::failed("it sent no answer"));
+            }
+            Ok("[DONE]") => return Ok(()),
+            Ok(data) => {
+                dialect.take(data, answer)?;
+                answer.tell(caller).await;
+            }
+        }
+    }
+    match answer.finish {
+        Some(_) => Ok(()),
+        None if answer.is_empty() => Err(Fault::failed(
+            "it did not stream an answer; check apiBaseUrl, and that the server can stream",
+        )),
+        None => Err(Fault::failed("the stream closed before the answer was finished")),
+    }
+}
+
+fn chunks(response: Response, dialect: Dialect) -> BoxStream<'static, Result<String, String>> {
+    let mut received = 0;
+    let bytes = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
+        received += chunk.len();
+        if received > MAX_STREAM_BYTES {
+            Err(io::Error::other("it is too long"))
+        } else {
+            Ok(chunk)
+        }
+    });
+    if dialect.streams_lines() {
+        let lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new());
+        return lines.map_err(|error| error.to_string()).boxed();
+    }
+    bytes.eventsource().map_ok(|event| event.data).map_err(|error| error.to_string()).boxed()
+}
