@@ -15,6 +15,7 @@ mod demo;
 mod export;
 mod inspect;
 mod keys;
+mod launch;
 mod ledger;
 mod markdown;
 mod mcp;
@@ -64,6 +65,18 @@ impl std::fmt::Display for Reported {
 
 impl std::error::Error for Reported {}
 
+/// The exit code of a program that the command ran, and which has spoken for itself.
+#[derive(Debug)]
+struct ExitWith(u8);
+
+impl std::fmt::Display for ExitWith {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "the program exited with {}", self.0)
+    }
+}
+
+impl std::error::Error for ExitWith {}
+
 impl Context {
     /// Prints a result: as JSON if that was asked for, and otherwise as `human` words it.
     fn report<T: Serialize>(&self, value: &T, human: impl FnOnce(&T) -> String) -> Result<()> {
@@ -76,13 +89,16 @@ impl Context {
 }
 
 /// Runs the command line, and returns 0 on success, 1 on failure and 2 on a usage error.
+/// `launch` returns what its program does.
 pub fn main() -> ExitCode {
     let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
     // Whoever was reading, such as `head`, has seen enough.
     if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    if !error.is::<Reported>() {
+    if let Some(ExitWith(code)) = error.downcast_ref() {
+        return ExitCode::from(*code);
+    } else if !error.is::<Reported>() {
         term::error(&format!("{error:#}"));
     }
     ExitCode::FAILURE
@@ -114,6 +130,7 @@ async fn dispatch(cx: &Context, command: Command) -> Result<()> {
         Command::Doctor => inspect::doctor(cx).await,
         Command::Token => inspect::token(cx),
         Command::Key(command) => keys::run(cx, command).await,
+        Command::Launch(launch) => launch::run(cx, launch).await,
         Command::Web { no_open } => web::run(cx, no_open).await,
         Command::Mcp => mcp::run(cx).await,
         Command::Chat(to) => chat::run(cx, to).await,

@@ -57,6 +57,8 @@ pub(crate) enum Command {
     /// Make, list or revoke API keys for other programs
     #[command(subcommand)]
     Key(crate::keys::Command),
+    /// Run Claude Code, Codex, opencode or aider on a model of the federation
+    Launch(crate::launch::Launch),
     /// Open the console in a browser, with a link that works once
     Web {
         /// Only print the link
