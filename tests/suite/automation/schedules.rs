@@ -49,6 +49,22 @@ async fn a_time_that_the_clocks_skip_or_repeat_comes_once() {
 }
 
 #[tokio::test]
+async fn a_day_field_that_starts_with_a_star_joins_the_other_by_and() {
+    let node = Node::new("desk", json!({})).await;
+    for (cron, days) in [
+        ("0 9 1-7 * */7", ["01-03", "02-07", "03-07"]),
+        ("0 0 9 1-7 * */7", ["01-03", "02-07", "03-07"]),
+        ("0 9 */2 * mon", ["01-11", "01-25", "02-01"]),
+        ("0 9 1-31/2 * mon", ["01-01", "01-03", "01-04"]),
+        ("0 9 2 */1 sun", ["01-02", "01-03", "01-10"]),
+    ] {
+        let from = ["--after", "2027-01-01", "--timezone", "UTC", "--count", "3"];
+        let times = node.json(&[&["schedule", "next", cron], &from[..]].concat()).await;
+        assert_eq!(times, json!(days.map(|day| format!("2027-{day}T09:00:00Z"))), "{cron}");
+    }
+}
+
+#[tokio::test]
 async fn runs_never_overlap_and_their_results_reach_the_output() {
     let (model, node) = desk(json!({})).await;
     node.ok(&["schedule", "add", "Tick", "hold", "--cron", "* * * * * *"]).await;

@@ -42,6 +42,7 @@ impl Calendar {
         }
         // As in Vixie cron, `30 2,14 * * *` keeps both its runs on the day that the clocks change.
         let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true);
+        let parser = parser.dom_and_dow(needs_both_days(pattern));
         let parser = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build();
         let cron = parser.parse(pattern).map_err(|error| bad(&error.to_string()))?;
         let zone = match zone {
@@ -62,6 +63,12 @@ impl Calendar {
         let next = self.cron.find_next_occurrence(&start, false).ok()?;
         Some(SystemTime::try_from(next.timestamp()).ok()?.into()).filter(|next| *next > time)
     }
+}
+
+/// As in a crontab, the day or the weekday is enough unless either starts with `*`, as `*/7` does.
+fn needs_both_days(pattern: &str) -> bool {
+    let fields: Vec<_> = pattern.split_whitespace().collect();
+    matches!(fields[..], [.., day, _month, weekday] if day.starts_with('*') || weekday.starts_with('*'))
 }
 
 impl CronTimes {
