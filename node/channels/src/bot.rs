@@ -122,12 +122,14 @@ pub(crate) enum Cause {
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) cause: Cause,
+    /// The service refused only to reply to [`Place::message`], and may take the text by itself.
+    pub(crate) is_bad_quote: bool,
     message: String,
 }
 
 impl Failure {
     pub(crate) fn new(cause: Cause, message: impl fmt::Display) -> Self {
-        Self { cause, message: message.to_string() }
+        Self { cause, is_bad_quote: false, message: message.to_string() }
     }
 
     pub(crate) fn passing(message: impl fmt::Display) -> Self {
@@ -144,6 +146,10 @@ impl Failure {
 
     pub(crate) fn because(self, cause: Cause) -> Self {
         Self { cause, ..self }
+    }
+
+    pub(crate) fn bad_quote(self) -> Self {
+        Self { cause: Cause::Refused, is_bad_quote: true, ..self }
     }
 
     /// A service may quote a token back. Each bot takes its own out before anything is cut short.

@@ -162,7 +162,18 @@ impl Reply {
         let key = format!("{:016x}", rand::random::<u64>());
         let number = self.sent.fetch_add(1, Ordering::Relaxed) + 1;
         let message = Outgoing { place: &self.place, text, number, key: &key };
-        self.channel.persist(&self.place, || self.channel.bot.send(&message)).await
+        self.channel.persist(&self.place, || self.try_send(&message)).await
+    }
+
+    /// The question may have expired or been withdrawn, or the bot may lack the right to quote it.
+    async fn try_send(&self, message: &Outgoing<'_>) -> Result<String> {
+        match self.channel.bot.send(message).await {
+            Err(failure) if failure.is_bad_quote => {
+                let place = Place { message: None, ..message.place.clone() };
+                self.channel.bot.send(&Outgoing { place: &place, ..*message }).await
+            }
+            outcome => outcome,
+        }
     }
 
     async fn edit(&self, message: &str, text: &str) -> Result<()> {

@@ -128,3 +128,16 @@ async fn a_missing_intent_and_used_up_sessions_are_named_and_not_tried_again() {
     assert_holds(&problem().await, &["sessions are used up, for 60 min"]);
     assert_eq!(discord.gateway.lock().greetings.len(), greeted);
 }
+
+#[tokio::test]
+async fn without_the_right_to_read_history_it_answers_without_the_quotation() {
+    let discord = Discord::start().await;
+    let (_model, _node) = connected(discord.config(json!(["1"]))).await;
+    let message = "Cannot reply without permission to read message history";
+    discord.wire.fail("/messages", answer(403, json!({ "code": 160_002, "message": message })));
+    discord.post("1", json!({ "guild_id": "7", "content": "!agent hi" }));
+    assert_eq!(discord.wire.hears("1").await, "echo: hi");
+    let tries = discord.wire.calls("/messages");
+    let quotes = tries.iter().map(|call| call.body["message_reference"].is_object());
+    assert_eq!(quotes.collect::<Vec<_>>(), [true, false]);
+}

@@ -138,3 +138,16 @@ async fn it_waits_out_a_rate_limit_and_renews_its_token() {
     assert!(tries.len() == 3 && tries[0].body["uuid"] == tries[2].body["uuid"]);
     assert_eq!(feishu.wire.calls("/internal").len(), 2);
 }
+
+#[tokio::test]
+async fn the_answer_to_a_withdrawn_message_goes_to_its_group() {
+    let feishu = Feishu::start().await;
+    let (_model, node) = connected(feishu.config(json!(["oc_group"]))).await;
+    let withdrawn = json!({ "code": 230_011, "msg": "The message was withdrawn." });
+    feishu.wire.fail("/reply", answer(400, withdrawn));
+    let bot = json!({ "key": "@_user_1", "id": { "open_id": "ou_bot" }, "name": "Hansa" });
+    let content = json!({ "text": "@_user_1 /help" });
+    push(&node, &event("oc_group", "text", content, json!({ "mentions": [bot] }))).await;
+    assert_eq!(feishu.wire.next("oc_group").await.call.body["receive_id"], "oc_group");
+    assert_eq!(feishu.wire.calls("/reply").len(), 1);
+}

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::{
     assert_saw_the_image, connected, pairing_code, reaches,
     servers::{
-        client,
+        answer, client,
         qq::{HOOK, Qq, error, event, push, signed},
     },
     word, write,
 };
-use crate::support::assert_holds;
+use crate::support::{assert_holds, merged};
 
 fn text(chat: &str, text: &str) -> Value {
     event(chat, json!({ "content": format!(" {text}") }))
@@ -93,4 +93,50 @@ async fn it_rides_out_limits_and_old_tokens_and_reports_what_qq_refuses() {
     node.fails(&["channels", "send", "qq:G1", "news"], "no right to send unasked").await;
     node.ok(&["config", "set", "channels.qq.clientSecret", "not-the-secret"]).await;
     assert_holds(&reaches(&node, "broken").await.to_string(), &["invalid appid or secret"]);
+}
+
+#[tokio::test]
+async fn in_a_group_that_shows_it_every_message_it_answers_only_its_mentions() {
+    let qq = Qq::start().await;
+    let (model, node) = connected(qq.config(json!(["G1"]))).await;
+    let shown = |fields| merged(event("G1", fields), json!({ "t": "GROUP_MESSAGE_CREATE" }));
+    let me = json!({ "id": "B0T", "bot": true, "is_you": true });
+    let other = json!({ "id": "ADA", "is_you": false });
+    let asked = shown(json!({ "content": "<@B0T> hi", "mentions": [other, me] }));
+    for event in [
+        shown(json!({ "content": "lunch?" })),
+        shown(json!({ "content": "<@ADA> lunch?", "mentions": [other] })),
+        shown(json!({ "content": "<@B0T> beep", "mentions": [me], "author": { "bot": true } })),
+        asked.clone(),
+        merged(asked, json!({ "t": "GROUP_AT_MESSAGE_CREATE" })),
+        text("G1", "last"),
+    ] {
+        push(&node, &event).await;
+    }
+    assert_eq!(qq.wire.hears("G1").await, "echo: hi");
+    assert_eq!(qq.wire.hears("G1").await, "echo: last");
+    assert_eq!(model.calls(), 2);
+}
+
+#[tokio::test]
+async fn a_late_answer_goes_by_itself_and_an_error_may_have_only_err_code() {
+    let qq = Qq::start().await;
+    let (_model, node) = connected(qq.config(json!(["G1"]))).await;
+    qq.may_write_unasked.store(true, Ordering::Relaxed);
+    for status in [400, 200] {
+        let expired = json!({ "err_code": 40_034_005, "message": "msg_id has expired" });
+        qq.wire.fail("/messages", answer(status, expired));
+        push(&node, &text("G1", "slow")).await;
+        let said = qq.wire.next("G1").await;
+        assert_eq!(said.text, "echo: slow");
+        assert_eq!(said.call.body["msg_id"], Value::Null);
+    }
+
+    qq.wire.fail("/messages", answer(200, json!({ "err_code": 22_009, "message": "too often" })));
+    push(&node, &text("G1", "again")).await;
+    let said = qq.wire.next("G1").await;
+    assert_eq!(said.text, "echo: again");
+    assert!(said.call.body["msg_id"].is_string());
+    qq.wire.fail("/messages", answer(200, json!({ "err_code": 40_054_002, "message": "muted" })));
+    node.fails(&["channels", "send", "qq:G1", "news"], "muted (code 40054002)").await;
 }

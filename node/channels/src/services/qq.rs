@@ -38,6 +38,8 @@ const LOGINS_TOO_OFTEN: u64 = 100_001;
 /// An earlier try has arrived, though its answer was lost.
 const REPEAT: u64 = 40_054_005;
 const TOKEN_EXPIRED: u64 = 11_244;
+/// The message to reply to is too old, is not known, or has had all its replies.
+const CANNOT_QUOTE: [u64; 5] = [304_027, 304_103, 40_034_005, 40_034_024, 40_034_128];
 
 pub(super) struct Qq {
     http: Http,
@@ -90,12 +92,12 @@ impl Qq {
     async fn call(&self, request: RequestBuilder) -> Result<Value> {
         let token = self.token().await?;
         let answer = Answer::to(request.header(AUTHORIZATION, format!("QQBot {token}"))).await?;
-        let code = answer.body.count("/code").unwrap_or(0);
-        if (answer.status.is_success() && code == 0) || code == REPEAT {
+        let codes = codes(&answer);
+        if (answer.status.is_success() && codes.is_empty()) || codes.contains(&REPEAT) {
             return Ok(answer.body);
         }
         let failure = failure(&answer).without(&token);
-        if code == TOKEN_EXPIRED || answer.status == StatusCode::UNAUTHORIZED {
+        if codes.contains(&TOKEN_EXPIRED) || answer.status == StatusCode::UNAUTHORIZED {
             self.token.forget(&token).await;
             return Err(failure.because(Cause::Passing));
         }
@@ -122,14 +124,25 @@ impl Qq {
     }
 }
 
+/// An error has a `code`, an `err_code` or both, which may differ. Its status may be 200.
+fn codes(answer: &Answer) -> Vec<u64> {
+    let codes = ["/code", "/err_code"].into_iter().filter_map(|field| answer.body.count(field));
+    codes.filter(|code| *code != 0).collect()
+}
+
 fn failure(answer: &Answer) -> Failure {
     let said = answer.body.text("/message");
-    match answer.body.count("/code") {
-        Some(TOO_OFTEN | LOGINS_TOO_OFTEN) => {
-            answer.failure(said, None).because(answer.limited(None))
-        }
+    let codes = codes(answer);
+    let failure = match codes.first() {
         Some(code) => answer.failure(&format!("{said} (code {code})"), None),
         None => answer.failure(said, None),
+    };
+    if codes.iter().any(|code| [TOO_OFTEN, LOGINS_TOO_OFTEN].contains(code)) {
+        failure.because(answer.limited(None))
+    } else if codes.iter().any(|code| CANNOT_QUOTE.contains(code)) {
+        failure.bad_quote()
+    } else {
+        failure
     }
 }
 
@@ -194,11 +207,20 @@ fn read(event: &Value) -> Option<Incoming> {
     let message = event.at("/d");
     let (user, member) =
         (message.text("/author/user_openid"), message.text("/author/member_openid"));
-    let (chat, sender, is_group) = match event.text("/t") {
-        "GROUP_AT_MESSAGE_CREATE" => (message.text("/group_openid").into(), member, true),
+    let kind = event.text("/t");
+    let (chat, sender, is_group) = match kind {
+        _ if message.flag("/author/bot") => return None,
+        "GROUP_AT_MESSAGE_CREATE" | "GROUP_MESSAGE_CREATE" => {
+            (message.text("/group_openid").into(), member, true)
+        }
         "C2C_MESSAGE_CREATE" => (format!("{DIRECT}{user}"), user, false),
         _ => return None,
     };
+    let me = message.list("/mentions").iter().find(|user| user.flag("/is_you"));
+    let mut text = message.text("/content").to_owned();
+    if let Some(id) = me.map(|me| me.text("/id")) {
+        text = text.replace(&format!("<@{id}>"), "").replace(&format!("<@!{id}>"), "");
+    }
     let files = message.list("/attachments").iter();
     let (images, others): (Vec<_>, Vec<_>) =
         files.partition(|file| file.text("/content_type").starts_with("image/"));
@@ -207,11 +229,11 @@ fn read(event: &Value) -> Option<Incoming> {
         id: message.text("/id").into(),
         sent_at: message.text("/timestamp").parse().ok()?,
         sender: sender.into(),
-        text: message.text("/content").into(),
+        text,
         images: images.iter().map(|image| image.text("/url").into()).collect(),
         has_other_file: !others.is_empty(),
-        // A group sends the bot nothing else.
-        is_mention: true,
+        // A group that shows the bot all its messages sends mentions too by this event.
+        is_mention: kind != "GROUP_MESSAGE_CREATE" || me.is_some(),
         ..Incoming::default()
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicU32, Ordering},
+    atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 use axum::{
@@ -29,6 +29,7 @@ pub(crate) struct Qq {
     pub(crate) wire: Wire,
     /// Only the latest token is good.
     pub(crate) tokens: Arc<AtomicU32>,
+    pub(crate) may_write_unasked: Arc<AtomicBool>,
 }
 
 /// The event for a message in a group, or for a direct one if `chat` is `user:ID`.
@@ -64,8 +65,8 @@ pub(crate) fn error(status: u16, code: u32, message: &str) -> Response {
 
 impl Qq {
     pub(crate) async fn start() -> Self {
-        Wire::serve(|wire| (Self { wire, tokens: Arc::default() }, Router::new()), Self::answer)
-            .await
+        let new = |wire| Self { wire, tokens: Arc::default(), may_write_unasked: Arc::default() };
+        Wire::serve(|wire| (new(wire), Router::new()), Self::answer).await
     }
 
     pub(crate) fn config(&self, allowed: Value) -> Value {
@@ -96,9 +97,11 @@ impl Qq {
         };
         let (text, asked) = (call.body["content"].as_str().unwrap(), &call.body["msg_id"]);
         let said = self.wire.said.lock().clone();
-        let earlier =
-            said.iter().map(|said| &said.call.body).filter(|body| body["msg_id"] == *asked);
-        if asked.is_null() {
+        let earlier = said
+            .iter()
+            .map(|said| &said.call.body)
+            .filter(|body| !asked.is_null() && body["msg_id"] == *asked);
+        if asked.is_null() && !self.may_write_unasked.load(Ordering::Relaxed) {
             error(400, 40_034_102, "no right to send unasked")
         } else if earlier.clone().count() >= 5 {
             error(400, 22_009, "msg limit exceed")

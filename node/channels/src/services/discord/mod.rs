@@ -33,6 +33,8 @@ const RULES: Rules = Rules {
 /// In the form that Discord demands.
 const AGENT: &str = concat!("DiscordBot (hansa, ", env!("CARGO_PKG_VERSION"), ")");
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
+/// The bot lacks `READ_MESSAGE_HISTORY`, which a reply needs.
+const CANNOT_QUOTE: [u64; 2] = [160_002, 160_009];
 /// The bucket of the limit that covers all routes.
 const GLOBAL: &str = "";
 
@@ -82,7 +84,11 @@ impl Discord {
         if answer.status.is_success() {
             return Ok(answer.body);
         }
-        Err(answer.failure(answer.body.text("/message"), asked).without(&self.token))
+        let failure = answer.failure(answer.body.text("/message"), asked).without(&self.token);
+        match answer.body.count("/code") {
+            Some(code) if CANNOT_QUOTE.contains(&code) => Err(failure.bad_quote()),
+            _ => Err(failure),
+        }
     }
 
     fn read(&self, message: &Value, me: &str) -> Option<Incoming> {

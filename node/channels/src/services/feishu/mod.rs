@@ -29,6 +29,8 @@ const RULES: Rules = Rules {
     markup: &["<at", "@_all", "<b>", "<i>", "<u>", "<s>", "]( http"],
     sign: '/',
 };
+/// The message to reply to was withdrawn, or deleted.
+const CANNOT_QUOTE: [u64; 2] = [230_011, 231_003];
 /// The app's limit, and the chat's.
 const TOO_OFTEN: [u64; 2] = [99_991_400, 230_020];
 const BAD_TOKEN: [u64; 2] = [99_991_661, 99_991_663];
@@ -97,7 +99,10 @@ fn checked(answer: Answer) -> Result<Value> {
         Some(code) if TOO_OFTEN.contains(&code) => {
             Err(answer.failure(said, wait).because(answer.limited(wait)))
         }
-        Some(code) => Err(answer.failure(&format!("{said} (code {code})"), wait)),
+        Some(code) => {
+            let failure = answer.failure(&format!("{said} (code {code})"), wait);
+            Err(if CANNOT_QUOTE.contains(&code) { failure.bad_quote() } else { failure })
+        }
         None => Err(answer.failure(said, wait)),
     }
 }
