@@ -96,6 +96,8 @@ fn is_exit_node(name: &str) -> bool {
 async fn run(program: &Path) -> std::io::Result<Vec<u8>> {
     let mut child = Command::new(program)
         .args(["status", "--json"])
+        // Without a terminal, as under launchd, the macOS program would open its window instead.
+        .env("TAILSCALE_BE_CLI", "1")
         .stdin(Stdio::null())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())

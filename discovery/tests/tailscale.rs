@@ -33,7 +33,11 @@ async fn each_kind_of_status_gives_its_addresses_or_its_reason() {
     assert_eq!(addresses, expected.map(|end| format!("/ip4/100.64.0.{end}")));
     assert_eq!(problem, None);
 
-    let alone = look(r#"echo '{ "BackendState": "Running", "Peer": null }'"#).await;
+    let alone = look(
+        r#"[ "$TAILSCALE_BE_CLI" = 1 ] || exec echo 'The Tailscale GUI failed to start'
+           echo '{ "BackendState": "Running", "Peer": null }'"#,
+    )
+    .await;
     assert_eq!((alone.candidates, alone.problem), (vec![], None));
 
     for (script, reason) in [
