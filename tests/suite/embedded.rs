@@ -1,5 +1,9 @@
 //! A real model, run in the provider's process. The first run downloads 270 MB.
 
+use std::time::Duration;
+
+use hansa_models::{Caller, Capacity, ChatRequest, Embedded, Message, Model};
+use hansa_protocol::{Event, Finish, Usage};
 use serde_json::{Value, json};
 
 use crate::support::{
@@ -7,9 +11,9 @@ use crate::support::{
     node::{HANSA, Node, text},
 };
 
-const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 
-fn config(id: &str) -> Value {
+pub(crate) fn config(id: &str) -> Value {
     let models = json!({ "smol": { "id": id, "maxTokens": 24 } });
     json!({ "models": { "local": { "provider": "embedded", "models": models } } })
 }
@@ -45,6 +49,49 @@ async fn a_peer_answers_with_the_embedded_model_which_loads_only_then() {
     };
     assert_ne!(story(1).await, story(2).await);
     client.fails(&["ask", &"word ".repeat(3000)], "does not fit the model's context").await;
+}
+
+#[tokio::test]
+async fn a_cancelled_call_counts_nothing_until_the_model_reads_and_then_all_its_input() {
+    let capacity = Capacity { max_tokens: 64, context_window: 2048, tools: false };
+    let model = Embedded::new(MODEL.into(), capacity);
+    let request = |text: &str| ChatRequest::new(vec![Message::new("user", text)], 64);
+    let cancelled_at = async |is_cue: fn(&Event) -> bool| {
+        let caller = Caller::unheard();
+        let watch = |event| {
+            is_cue(&event).then(|| caller.cancel.cancel());
+            None
+        };
+        let model = &model;
+        let call = |own| async move { model.complete(request("Tell a story."), &own).await };
+        let reply = caller.filtered(watch, call).await.unwrap();
+        assert_eq!(reply.finish, Finish::Cancelled);
+        reply
+    };
+    let is_loading =
+        |event: &Event| matches!(event, Event::Notice { text } if text.starts_with("loading"));
+    assert_eq!(cancelled_at(is_loading).await.usage, Usage::default());
+    let begun = cancelled_at(|event| matches!(event, Event::Text { .. })).await;
+    assert!(begun.usage.input_tokens > 4 && !begun.text.is_empty(), "{begun:?}");
+    assert!(begun.usage.output_tokens >= begun.text.split_whitespace().count() as u64);
+
+    // Nothing shows when reading starts, so the cancel comes later each time until it lands there.
+    let long = " word".repeat(1500);
+    let mut delay = Duration::from_millis(1);
+    let usage = loop {
+        let caller = Caller::unheard();
+        let cancel = async {
+            tokio::time::sleep(delay).await;
+            caller.cancel.cancel();
+        };
+        let (reply, ()) = tokio::join!(model.complete(request(&long), &caller), cancel);
+        match reply.unwrap().usage {
+            usage if usage == Usage::default() => delay *= 2,
+            usage => break usage,
+        }
+    };
+    // The short prompt's own text was four tokens.
+    assert_eq!(usage, Usage::counted(begun.usage.input_tokens - 4 + 1500, 0));
 }
 
 #[tokio::test]

@@ -28,6 +28,8 @@ mod meaning;
 mod membership;
 mod memory;
 mod mesh;
+#[cfg(feature = "embedded")]
+mod model_files;
 mod models;
 #[cfg(target_os = "linux")]
 mod namespaces;

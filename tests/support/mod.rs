@@ -27,6 +27,14 @@ pub(crate) async fn until(what: &str, mut condition: impl AsyncFnMut() -> bool) 
     assert!(waited.is_ok(), "timed out waiting until {what}");
 }
 
+/// Serves `routes` on loopback until the test ends, and returns their URL.
+pub(crate) async fn serve(routes: axum::Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
+}
+
 /// A founder that shares `lab/m`, and a member with no model.
 pub(crate) async fn pair(model: &ModelServer) -> (Node, Node) {
     let provider = Node::start("gpu", model.config()).await;

@@ -21,6 +21,10 @@ const BATCH: u32 = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(60);
 /// More than most models read.
 const READ_BYTES: usize = 4000;
+/// Version 0.1.0 averaged the tokens of every model that it ran itself. With this in a model's name,
+/// those vectors are made anew. The default model's were right.
+const OWN_POOLING: &str = ", pooled as it specifies";
+const ALWAYS_AVERAGED: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
 #[derive(Default)]
 pub(super) struct State {
@@ -35,9 +39,15 @@ pub(super) struct State {
 fn model_of(local: &Local) -> Option<String> {
     match local.values.memory.embedder() {
         Embedder::None => None,
-        Embedder::InProcess(_) => local.models.encoder.as_ref().map(|(source, _)| source.clone()),
+        Embedder::InProcess(id) if id == ALWAYS_AVERAGED => Some(id),
+        Embedder::InProcess(_) => {
+            local.models.encoder.as_ref().map(|(source, _)| format!("{source}{OWN_POOLING}"))
+        }
         Embedder::Model(name) if local.models.has(&name) => {
-            Some(format!("{name} ({})", local.models.fingerprint(&name)))
+            let group = name.split_once('/').and_then(|(group, _)| local.values.models.get(group));
+            let is_embedded = group.is_some_and(|it| it.provider.as_deref() == Some("embedded"));
+            let mark = if is_embedded { OWN_POOLING } else { "" };
+            Some(format!("{name} ({}){mark}", local.models.fingerprint(&name)))
         }
         Embedder::Model(name) => Some(name),
     }

@@ -1,10 +1,10 @@
-//! A BERT encoder whose tokens are averaged into one vector, as sentence-transformers does it.
+//! A BERT encoder whose tokens are pooled into one vector, as sentence-transformers does it.
 
 use candle_core::{D, Device, Module, Result, Tensor};
 use candle_nn::{LayerNorm, Linear, ops::softmax_last_dim};
 use serde::Deserialize;
 
-use super::weights::Weights;
+use super::{pooling::Pooling, weights::Weights};
 
 #[derive(Deserialize)]
 pub(super) struct Shape {
@@ -28,6 +28,7 @@ pub(super) struct Bert {
     norm: LayerNorm,
     layers: Vec<Layer>,
     heads: usize,
+    pooling: Pooling,
 }
 
 fn pair(weights: &mut Weights, name: &str) -> Result<(Tensor, Tensor)> {
@@ -35,7 +36,7 @@ fn pair(weights: &mut Weights, name: &str) -> Result<(Tensor, Tensor)> {
 }
 
 impl Bert {
-    pub(super) fn load(shape: &Shape, weights: &mut Weights) -> Result<Self> {
+    pub(super) fn load(shape: &Shape, pooling: Pooling, weights: &mut Weights) -> Result<Self> {
         let linear = |weights: &mut Weights, name: String| {
             pair(weights, &name).map(|(weight, bias)| Linear::new(weight, Some(bias)))
         };
@@ -62,7 +63,8 @@ impl Bert {
             .map(|part| weights.exact(&format!("embeddings.{part}_embeddings.weight")));
         let positions = positions?.broadcast_add(&segments?.get(0)?)?;
         let heads = shape.num_attention_heads.max(1);
-        Ok(Self { words: words?, positions, norm: norm(weights, "embeddings")?, layers, heads })
+        let norm = norm(weights, "embeddings")?;
+        Ok(Self { words: words?, positions, norm, layers, heads, pooling })
     }
 
     /// One text at a time, so that nothing is padded or masked.
@@ -87,7 +89,10 @@ impl Bert {
             let wide = widen.forward(&mixed)?.gelu_erf()?;
             state = narrow.1.forward(&(narrow.0.forward(&wide)? + mixed)?)?;
         }
-        let mean = state.mean(0)?;
-        mean.broadcast_div(&mean.sqr()?.sum_all()?.sqrt()?)?.to_vec1()
+        let pooled = match self.pooling {
+            Pooling::Mean => state.mean(0)?,
+            Pooling::FirstToken => state.get(0)?,
+        };
+        pooled.broadcast_div(&pooled.sqr()?.sum_all()?.sqrt()?)?.to_vec1()
     }
 }

@@ -9,7 +9,7 @@ use std::{
 
 use hansa_protocol::{Event, Refusal};
 use hf_hub::{
-    HFClient,
+    HFClient, HFError,
     progress::{DownloadEvent, ProgressEvent, ProgressHandler},
 };
 use serde::de::DeserializeOwned;
@@ -20,6 +20,8 @@ use crate::{Caller, root_cause};
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
 pub(super) const TEMPLATE: &str = "tokenizer_config.json";
+/// Since version 5, transformers saves the chat template here, and not in [`TEMPLATE`].
+pub(super) const JINJA: &str = "chat_template.jinja";
 pub(super) const WEIGHTS: &str = "model.safetensors";
 
 /// candle appends a backtrace to its errors when `RUST_BACKTRACE` is set.
@@ -29,7 +31,12 @@ pub(super) fn broken(file: &str, error: impl Display) -> Refusal {
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(folder: &Path, file: &str) -> Result<T, Refusal> {
-    let bytes = fs::read(folder.join(file)).map_err(|error| broken(file, error))?;
+    parse_json(&folder.join(file), file)
+}
+
+/// `file` is its name in errors.
+pub(super) fn parse_json<T: DeserializeOwned>(path: &Path, file: &str) -> Result<T, Refusal> {
+    let bytes = fs::read(path).map_err(|error| broken(file, error))?;
     serde_json::from_slice(&bytes).map_err(|error| broken(file, error))
 }
 
@@ -54,14 +61,35 @@ pub(super) async fn folder(
     }
 }
 
+/// The path of a small file, or `None` if the model has no such file. The cache records that too.
+pub(super) async fn optional(source: &str, file: &str) -> Result<Option<PathBuf>, Refusal> {
+    if Path::new(source).is_absolute() {
+        return Ok(Some(Path::new(source).join(file)).filter(|path| path.is_file()));
+    }
+    let (owner, name) = hf_hub::split_id(source);
+    let client = HFClient::new().map_err(|error| not_downloaded(source, &error))?;
+    let repository = client.model(owner, name);
+    let mut found = repository.download_file().filename(file).local_files_only(true).send().await;
+    if matches!(found, Err(HFError::LocalEntryNotFound { .. })) {
+        found = repository.download_file().filename(file).send().await;
+    }
+    match found {
+        Ok(path) => Ok(Some(path)),
+        Err(HFError::EntryNotFound { .. }) => Ok(None),
+        Err(error) => Err(not_downloaded(source, &error)),
+    }
+}
+
+fn not_downloaded(id: &str, error: &HFError) -> Refusal {
+    Refusal::failed(format!(
+        "{id} cannot be downloaded from Hugging Face: {}; check the name and the network, or set \
+         the model's id to a folder that holds it",
+        root_cause(error)
+    ))
+}
+
 async fn fetch(id: &str, files: &[&'static str], caller: &Caller) -> Result<PathBuf, Refusal> {
-    let failed = |error| {
-        Refusal::failed(format!(
-            "{id} cannot be downloaded from Hugging Face: {}; check the name and the network, or \
-             set the model's id to a folder that holds it",
-            root_cause(&error)
-        ))
-    };
+    let failed = |error| not_downloaded(id, &error);
     let (owner, name) = hf_hub::split_id(id);
     let repository = HFClient::new().map_err(failed)?.model(owner, name);
     let mut paths = Vec::new();

@@ -9,7 +9,9 @@ use tokio::sync::OnceCell;
 
 use super::{
     bert::{Bert, Shape},
-    download::{self, CONFIG, TOKENIZER, WEIGHTS, broken, read_json},
+    config,
+    download::{self, CONFIG, TOKENIZER, WEIGHTS, broken},
+    pooling::Pooling,
     weights::Weights,
 };
 use crate::{Caller, Capacity, ChatRequest, Model, Reply, Vectors};
@@ -33,10 +35,10 @@ impl Encoder {
     }
 }
 
-fn load(folder: &Path, tokens: usize) -> Result<(Tokenizer, Bert), Refusal> {
-    let shape: Shape = read_json(folder, CONFIG)?;
+fn load(folder: &Path, pooling: Pooling, tokens: usize) -> Result<(Tokenizer, Bert), Refusal> {
+    let shape: Shape = config::read_bert(folder)?;
     let bert = Weights::open(&folder.join(WEIGHTS))
-        .and_then(|mut weights| Bert::load(&shape, &mut weights));
+        .and_then(|mut weights| Bert::load(&shape, pooling, &mut weights));
     let mut tokenizer =
         Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|error| broken(TOKENIZER, error))?;
     // MiniLM's file says to pad and cut at 128, which sentence-transformers does not do.
@@ -69,8 +71,9 @@ impl Model for Encoder {
     async fn embed(&self, texts: &[String], caller: &Caller) -> Result<Vectors, Refusal> {
         let tokens = self.tokens as usize;
         let loading = self.loaded.get_or_try_init(async || {
+            let pooling = Pooling::of(&self.source).await?;
             let folder = download::folder(&self.source, &FILES, caller).await?;
-            off_thread(move || load(&folder, tokens).map(Arc::new)).await
+            off_thread(move || load(&folder, pooling, tokens).map(Arc::new)).await
         });
         let (loaded, mut vectors, mut read) = (loading.await?, Vec::new(), 0);
         for text in texts {

@@ -9,7 +9,8 @@ use tokenizers::Tokenizer;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS, broken, read_json},
+    config,
+    download::{TOKENIZER, WEIGHTS, broken},
     llama::{Llama, Shape},
     prompt::Template,
     sample::Sampler,
@@ -42,12 +43,12 @@ pub(super) struct Engine {
 
 impl Engine {
     pub(super) fn load(folder: &Path, context: u32) -> Result<Self, Refusal> {
-        let Config { shape, eos_token_id } = read_json(folder, CONFIG)?;
+        let Config { shape, eos_token_id } = config::read_llama(folder)?;
         let context = context.min(shape.max_position_embeddings) as usize;
         let ends =
             eos_token_id.as_array().map_or(std::slice::from_ref(&eos_token_id), Vec::as_slice);
         let end_tokens = ends.iter().filter_map(serde_json::Value::as_u64).collect();
-        let template = read_json(folder, TEMPLATE)?;
+        let template = Template::load(folder)?;
         let llama = Weights::open(&folder.join(WEIGHTS))
             .and_then(|mut weights| Llama::load(shape, &mut weights))
             .map_err(|error| broken(WEIGHTS, error))?;
@@ -67,8 +68,15 @@ impl Engine {
         let mut sampler = Sampler::new(request, rand::random()).map_err(unfit)?;
         let prompt = self.prompt(request)?;
         let limit = (request.max_tokens as usize).min(self.context - prompt.len());
-        let Some(mut logits) = self.read_prompt(&prompt, cancel)? else {
+        if cancel.is_cancelled() {
             return Ok(Reply::cancelled());
+        }
+        // From here on the model has the prompt, so all of it counts.
+        let Some(mut logits) = self.read_prompt(&prompt, cancel)? else {
+            return Ok(Reply {
+                usage: Usage::counted(prompt.len() as u64, 0),
+                ..Reply::cancelled()
+            });
         };
         let (mut written, mut text) = (Vec::new(), String::new());
         let Self { llama, tokenizer, cached, end_tokens, .. } = self;

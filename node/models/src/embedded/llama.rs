@@ -12,14 +12,12 @@ use super::weights::Weights;
 /// The part of `config.json` that shapes the network.
 #[derive(Deserialize)]
 pub(super) struct Shape {
-    model_type: String,
     hidden_size: usize,
     num_hidden_layers: usize,
     num_attention_heads: usize,
     num_key_value_heads: usize,
     rms_norm_eps: f32,
     rope_theta: f32,
-    rope_scaling: Option<serde_json::Value>,
     pub(super) max_position_embeddings: u32,
 }
 
@@ -58,9 +56,9 @@ struct Pass<'a> {
 
 impl Llama {
     pub(super) fn load(shape: Shape, weights: &mut Weights) -> Result<Self> {
-        let (heads, groups) = (shape.num_attention_heads, shape.num_key_value_heads);
-        if shape.model_type != "llama" || shape.rope_scaling.is_some() || heads * groups == 0 {
-            bail!("only Llama models without rope scaling, such as SmolLM2, can be embedded");
+        let heads = shape.num_attention_heads;
+        if heads == 0 || shape.num_key_value_heads == 0 {
+            bail!("its config gives it no attention heads");
         }
         // The largest tensor goes first, while there is most room for its unquantised copy.
         let embedding = QMatMul::from_qtensor(weights.quantised("model.embed_tokens.weight")?)?;

@@ -1,10 +1,12 @@
 //! Small models, run inside the process with candle.
 
 mod bert;
+mod config;
 mod download;
 mod encoder;
 mod generate;
 mod llama;
+mod pooling;
 mod prompt;
 mod sample;
 mod weights;
@@ -12,10 +14,11 @@ mod weights;
 use std::{path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
-use download::{CONFIG, TEMPLATE, TOKENIZER, WEIGHTS};
+use download::{CONFIG, JINJA, TEMPLATE, TOKENIZER, WEIGHTS};
 pub use encoder::Encoder;
 use generate::Engine;
 use hansa_protocol::Refusal;
+use prompt::Template;
 use tokio::{runtime::Handle, sync::Mutex};
 
 use crate::{Caller, Capacity, ChatRequest, Model, Reply};
@@ -37,6 +40,11 @@ impl Embedded {
 
     /// The folder that holds the model's files, downloaded if they are not yet there.
     pub async fn fetch(&self, caller: &Caller) -> Result<PathBuf, Refusal> {
+        let folder = download::folder(&self.source, &FILES, caller).await?;
+        if Template::is_in(&folder) || download::optional(&self.source, JINJA).await?.is_none() {
+            return Ok(folder);
+        }
+        // The template may have come from a newer revision, and the rest must match it.
         download::folder(&self.source, &FILES, caller).await
     }
 }
