@@ -104,7 +104,7 @@ async fn pages_are_fetched_side_by_side_and_only_where_allowed_and_searches_are_
     };
     let search = async |RawQuery(query): RawQuery, headers: HeaderMap| {
         let key = headers.contains_key("x-subscription-token");
-        let hits = json!([{ "title": query, "url": "http://a.test", "content": "by searxng", "description": format!("<b>key</b> {key}") }]);
+        let hits = json!([{ "title": query, "url": "http://a.test", "content": "by searxng", "description": format!("<strong>key</strong> {key}") }]);
         Json(json!({ "results": hits, "web": { "results": hits } }))
     };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();

@@ -50,3 +50,4 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod web;

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{Manner, Tool, Trust, tool::Output};
 
-const MAX_REDIRECTS: usize = 5;
+pub(super) const MAX_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Resolver = fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>>;
@@ -115,21 +115,24 @@ pub(super) fn builder(url: &Url) -> ClientBuilder {
     if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
 }
 
-/// The start of a body that has a good status.
+/// The start of a body, decoded as its `Content-Type` says.
 pub(super) async fn body(mut response: Response) -> Output {
-    if !response.status().is_success() {
-        return Err(format!("the server answered {}", response.status()));
-    }
     let mut body = Vec::new();
     while body.len() < MAX_OUTPUT_BYTES
         && let Some(chunk) = response.chunk().await.map_err(|error| root_cause(&error))?
     {
         body.extend_from_slice(&chunk);
     }
-    Ok(String::from_utf8_lossy(&body).into())
+    // reqwest decodes only a whole response, so what was read becomes one.
+    let mut start = http::Response::new(body);
+    *start.headers_mut() = response.headers().clone();
+    Response::from(start).text().await.map_err(|error| root_cause(&error))
 }
 
 async fn read(response: Response) -> Output {
+    if !response.status().is_success() {
+        return Err(format!("the server answered {}", response.status()));
+    }
     let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let (kind, url) = (kind.unwrap_or("text/html").to_lowercase(), response.url().clone());
     let body = body(response).await?;
