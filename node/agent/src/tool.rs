@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
+use crate::text::is_named;
+
 /// What a task may touch. The owner's own tasks have [`Trust::Full`].
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
@@ -65,6 +67,8 @@ pub(crate) type Output = Result<String, String>;
 /// Something that a model can call.
 pub struct Tool {
     pub(crate) name: String,
+    /// Other names that the owner's rules may know it by.
+    pub(crate) aliases: Vec<String>,
     description: String,
     pub(crate) schema: Value,
     pub(crate) needs: Trust,
@@ -95,6 +99,7 @@ impl Tool {
         };
         Self {
             name: name.into(),
+            aliases: Vec::new(),
             description: description.into(),
             schema: json!({ "type": "object", "properties": properties, "required": required }),
             needs: Trust::Full,
@@ -106,6 +111,12 @@ impl Tool {
     /// Sets the least trust that may use it, and its manner.
     pub fn with(self, needs: Trust, manner: Manner) -> Self {
         Self { needs, manner, ..self }
+    }
+
+    /// Whether one of the `patterns` of `tools.deny` or `tools.approval` names it.
+    pub(crate) fn is_in(&self, patterns: &[String]) -> bool {
+        let mut names = self.aliases.iter().chain([&self.name]);
+        names.any(|name| patterns.iter().any(|pattern| is_named(name, pattern)))
     }
 
     pub(crate) fn definition(&self) -> Value {

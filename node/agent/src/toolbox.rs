@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::{StreamExt, stream};
 use hansa_models::{Caller, ToolCall};
 use hansa_protocol::Event;
 use serde_json::Value;
@@ -17,7 +17,7 @@ use crate::{
     skills::{Library, Shelf, Summaries},
     text::{is_named, one_line},
     tool::Output,
-    tools::{self, Places},
+    tools::{self, Places, mcp},
 };
 
 const AT_ONCE: usize = 8;
@@ -82,19 +82,32 @@ impl<'a> Toolbox<'a> {
         tools.extend(own);
         let servers = kit.mcp.iter().filter(|_| trust == Trust::Full);
         let servers = servers.filter(|server| !agent.denies(&server.prefix()));
-        let listing = caller.cancel.run_until_cancelled(join_all(servers.map(McpServer::tools)));
-        for listed in listing.await.unwrap_or_default() {
-            match listed {
-                Ok(more) => tools.extend(more),
-                Err(why) => caller.notice(kit.secrets.redact(why)).await,
-            }
-        }
+        let listing = caller.cancel.run_until_cancelled(mcp::list(servers));
+        let (listed, mut problems) = listing.await.unwrap_or_default();
         let mut withheld = BTreeMap::new();
         let mut is_allowed = |tool: &Tool| {
             let why = agent.withholds(tool, trust);
             why.map(|why| withheld.insert(tool.name.clone(), why)).is_none()
         };
         tools.retain(&mut is_allowed);
+        let mut left_out = Vec::new();
+        for (server, mut offered) in listed {
+            // The limit comes after the agent's rules, so that they choose what fits.
+            offered.retain(&mut is_allowed);
+            let extra = offered.split_off(offered.len().min(McpServer::MAX_TOOLS));
+            tools.extend(offered);
+            if !extra.is_empty() {
+                let why = too_many_tools(server);
+                let names: Vec<_> = extra.into_iter().map(|tool| tool.name).collect();
+                let shown = one_line(&names.join(", "), 1000);
+                problems.push(format!("{why}. {} are left out: {shown}", names.len()));
+                left_out.extend(names.into_iter().map(|name| (name, why.clone())));
+            }
+        }
+        withheld.extend(left_out);
+        for problem in problems {
+            caller.notice(kit.secrets.redact(problem)).await;
+        }
         let mut unusable = BTreeMap::new();
         skills.retain(|skill| {
             let lacking = skill.tools.iter().find_map(|tool| withheld.get_key_value(tool));
@@ -223,7 +236,7 @@ impl<'a> Toolbox<'a> {
             return Err("its arguments are not a JSON object".into());
         }
         let waits = match &self.agent.approval {
-            Some(listed) => listed.iter().any(|pattern| is_named(&tool.name, pattern)),
+            Some(listed) => tool.is_in(listed),
             None => tool.name == "bash" && self.trust == Trust::Full,
         };
         if waits {
@@ -269,13 +282,21 @@ impl<'a> Toolbox<'a> {
     }
 }
 
+fn too_many_tools(server: &str) -> String {
+    format!(
+        "the MCP server {server} has more than {} tools; list those that the agent does not need \
+         in its tools.deny",
+        McpServer::MAX_TOOLS
+    )
+}
+
 impl Agent {
     fn denies(&self, tool: &str) -> bool {
         self.deny.iter().any(|pattern| is_named(tool, pattern))
     }
 
     fn withholds(&self, tool: &Tool, trust: Trust) -> Option<String> {
-        if self.denies(&tool.name) {
+        if tool.is_in(&self.deny) {
             return Some("it is in the agent's tools.deny".into());
         }
         let (needs, has) = (tool.needs.word(), trust.word());

@@ -34,7 +34,7 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) fn new(mut config: Config, home: &Home, earlier: Option<&Self>) -> Self {
-        let mut warnings = Vec::new();
+        let mut warnings = std::mem::take(&mut config.ignored);
         let models = Models::new(&config, home, earlier.map(|old| &old.models), &mut warnings);
         let kit = kit(&config, home, earlier.map(|old| &old.kit), &mut warnings);
         warnings.extend(crate::automation::drop_unusable_webhooks(&mut config, home));
@@ -114,9 +114,11 @@ fn agent(entry: &AgentEntry, workspace: PathBuf, secrets: &Redactor) -> Agent {
 fn kit(config: &Config, home: &Home, earlier: Option<&Kit>, warnings: &mut Vec<Problem>) -> Kit {
     let Values { web, mcp, defaults, skills, .. } = &config.values;
     let mut servers = Vec::new();
-    for (name, settings) in &mcp.servers {
+    for (name, settings) in mcp.servers.iter().filter(|(_, settings)| !settings.is_disabled()) {
+        let mut settings = settings.clone();
+        settings.cwd = settings.cwd.map(|folder| home.resolve(&folder.to_string_lossy()));
         let key = format!("mcp.servers.{name}");
-        match config.require_set(&key).and_then(|()| McpServer::new(name, settings.clone())) {
+        match config.require_set(&key).and_then(|()| McpServer::new(name, settings)) {
             Ok(server) => {
                 let kept = earlier.iter().flat_map(|old| &old.mcp).find(|old| old.is_same(&server));
                 servers.push(kept.cloned().unwrap_or_else(|| server.into()));

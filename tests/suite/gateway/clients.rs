@@ -23,7 +23,7 @@ const PACKAGES: [&str; 8] = [
     "websockets==17.4",
 ];
 
-pub(super) async fn python() -> Option<PathBuf> {
+pub(crate) async fn python() -> Option<PathBuf> {
     tools::python("clients", &PACKAGES).await
 }
 

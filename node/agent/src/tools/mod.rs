@@ -5,7 +5,7 @@ mod bash;
 pub(crate) mod disk;
 mod files;
 mod html;
-mod mcp;
+pub(crate) mod mcp;
 mod places;
 mod sandbox;
 mod search;

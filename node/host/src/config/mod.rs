@@ -34,6 +34,8 @@ pub(crate) struct Config {
     pub(crate) values: Values,
     /// Keys that name a variable that is not set. Only their model or their tools are lost.
     unset: Vec<Problem>,
+    /// Keys of a pasted entry that have no effect.
+    pub(crate) ignored: Vec<Problem>,
     /// What must not reach a model, a peer or a log.
     pub(crate) secrets: Vec<String>,
 }
@@ -53,7 +55,7 @@ pub(crate) fn first(token: &str) -> String {
 }
 
 pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
-    let Reading { value, mut errors, unset, secrets, .. } = read(text, Some(env));
+    let Reading { value, mut errors, unset, ignored, secrets, .. } = read(text, Some(env));
     let can_wait = |problem: &Problem| {
         ["models.", "mcp.", "web.search.", "channels.", "webhooks."]
             .iter()
@@ -65,7 +67,11 @@ pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
     match serde_json::from_value(merged) {
         Ok(values) => {
             errors.extend(check_names(&values));
-            if errors.is_empty() { Ok(Config { values, unset, secrets }) } else { Err(errors) }
+            if errors.is_empty() {
+                Ok(Config { values, unset, ignored, secrets })
+            } else {
+                Err(errors)
+            }
         }
         Err(_) if !errors.is_empty() => Err(errors),
         Err(error) => Err(vec![Problem::new("", error)]),

@@ -55,6 +55,8 @@ pub(super) struct Reading {
     pub(super) errors: Vec<Problem>,
     /// The keys that name a variable or a secret that is not there.
     pub(super) unset: Vec<Problem>,
+    /// The keys that only another program knows.
+    pub(super) ignored: Vec<Problem>,
     /// The values of keys, tokens and passwords.
     pub(super) secrets: Vec<String>,
     /// Where the text that is not for show stands, within its quotes.
@@ -108,7 +110,7 @@ impl Reader<'_> {
         }
         let typed = match (node, kind) {
             (ast::Value::NullKeyword(_), _) => return None,
-            (ast::Value::Object(object), Kind::Object(_) | Kind::Map(_)) => {
+            (ast::Value::Object(object), Kind::Object(_) | Kind::Pasted(_) | Kind::Map(_)) => {
                 return Some(self.object(object, kind, key));
             }
             (ast::Value::Array(array), Kind::List(kind)) => {
@@ -119,7 +121,9 @@ impl Reader<'_> {
             (ast::Value::Object(object), Kind::Peer) => {
                 host_and_port(&self.object(object, &HOST_AND_PORT, key))
             }
-            (_, Kind::Object(_) | Kind::Map(_)) => return self.error(at, key, "expected { … }"),
+            (_, Kind::Object(_) | Kind::Pasted(_) | Kind::Map(_)) => {
+                return self.error(at, key, "expected { … }");
+            }
             (_, Kind::List(_)) => return self.error(at, key, "expected a list: [ … ]"),
             (ast::Value::StringLit(text), _) if !text.value.contains("${") => {
                 text.value.to_string()
@@ -154,6 +158,12 @@ impl Reader<'_> {
             let name = child.map_or(typed, |(name, _)| name);
             let key = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
             let value = match child {
+                None if matches!(kind, Kind::Pasted(_)) => {
+                    let problem = Problem::new(key, kind.ignored(typed));
+                    self.note(|reading| &mut reading.ignored, at, problem);
+                    self.hide_all(&property.value);
+                    None
+                }
                 None => self.error(at, &key, kind.unknown(typed)),
                 Some(_) if !seen.insert(name) => self.error(at, &key, "set twice; remove one"),
                 Some((_, kind)) => self.value(&property.value, kind, &key),
@@ -161,6 +171,20 @@ impl Reader<'_> {
             fields.extend(value.map(|value| (name.to_owned(), value)));
         }
         fields.into()
+    }
+
+    /// Any text under an unknown key may be a secret.
+    fn hide_all(&mut self, node: &ast::Value<'_>) {
+        match node {
+            ast::Value::StringLit(text) if !text.value.is_empty() => {
+                self.reading.hidden.push(node.start() + 1..node.end() - 1);
+            }
+            ast::Value::Array(array) => array.elements.iter().for_each(|item| self.hide_all(item)),
+            ast::Value::Object(object) => {
+                object.properties.iter().for_each(|property| self.hide_all(&property.value));
+            }
+            _ => {}
+        }
     }
 
     /// Fills in each `${NAME}`. A `$` without a brace is plain text, as keys often hold one.

@@ -1,6 +1,8 @@
 //! Every key of `hansa.json5`, and what it may hold.
 
-use Kind::{Amount, Choice, Count, Flag, List, Listen, Map, Number, Object, Peer, Secret, Text};
+use Kind::{
+    Amount, Choice, Count, Flag, List, Listen, Map, Number, Object, Pasted, Peer, Secret, Text,
+};
 
 pub(super) enum Kind {
     /// [`VERSION`].
@@ -24,6 +26,8 @@ pub(super) enum Kind {
     Peer,
     List(&'static Kind),
     Object(&'static [(&'static str, Kind)]),
+    /// An object that is often pasted from another program, so an unknown key is only a warning.
+    Pasted(&'static [(&'static str, Kind)]),
     /// An object whose keys the user chooses.
     Map(&'static Kind),
 }
@@ -125,12 +129,16 @@ const SEARCH: Kind = Object(&[
     ("apiKey", Secret),
 ]);
 
-const MCP_SERVER: Kind = Object(&[
+const MCP_SERVER: Kind = Pasted(&[
     ("command", Text),
     ("args", TEXTS),
     ("env", Map(&Secret)),
+    ("cwd", Text),
     ("url", Secret),
     ("headers", Map(&Secret)),
+    ("type", Text),
+    ("disabled", Flag),
+    ("enabled", Flag),
 ]);
 
 const MEMORY: Kind = Object(&[
@@ -169,7 +177,7 @@ impl Kind {
     /// The proper spelling of `key` within this kind, and what it holds.
     pub(super) fn child<'a>(&self, key: &'a str) -> Option<(&'a str, &'static Kind)> {
         match self {
-            Object(fields) => {
+            Object(fields) | Pasted(fields) => {
                 let field = fields.iter().find(|(name, _)| fold(name) == fold(key));
                 field.map(|(name, kind)| (*name, kind))
             }
@@ -182,7 +190,7 @@ impl Kind {
     /// Why `key` is not within this kind.
     pub(super) fn unknown(&self, key: &str) -> String {
         let fields = match self {
-            Object(fields) => *fields,
+            Object(fields) | Pasted(fields) => *fields,
             List(_) => return "this is a list, so a position such as 0 comes next".into(),
             _ => return "the key before it holds one value, not more keys".into(),
         };
@@ -193,6 +201,20 @@ impl Kind {
             Some((..=MAX_TYPOS, name)) => format!("unknown key; did you mean \"{name}\"?"),
             _ => format!("unknown key; those here are {}", names.collect::<Vec<_>>().join(", ")),
         }
+    }
+
+    /// The warning for a `key` that is not within this [`Pasted`] kind.
+    pub(super) fn ignored(&self, key: &str) -> String {
+        let why = match fold(key).as_str() {
+            // Some programs count it in seconds, and others in milliseconds.
+            "timeout" => "defaults.limits.toolSeconds bounds each call".into(),
+            "autoapprove" | "alwaysallow" => {
+                "only the tools in an agent's tools.approval wait".into()
+            }
+            "disabledtools" | "excludetools" => "list them in an agent's tools.deny".into(),
+            _ => self.unknown(key),
+        };
+        format!("it is ignored: {why}")
     }
 
     /// Whether a value typed without quotes is meant as text.
