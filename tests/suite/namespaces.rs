@@ -167,3 +167,29 @@ impl SmallDisk {
         fs::remove_file(self.0.join("filler")).unwrap();
     }
 }
+
+/// The switch and the failing `bwrap` are made up, in the test's own mount namespace.
+#[tokio::test]
+async fn doctor_gives_the_apparmor_steps_where_user_namespaces_are_restricted() {
+    if !isolated() {
+        return;
+    }
+    let mut node = Node::new("desk", json!({})).await;
+    node.put(
+        "bin/bwrap",
+        "#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'\nexit 1\n",
+    );
+    let bin = node.path("bin").display().to_string();
+    run(&[], &format!("chmod +x {bin}/bwrap; mount -t tmpfs tmpfs /proc/sys/kernel"));
+    node.env.push(("PATH", bin));
+    for value in ["0", "1"] {
+        run(&[], &format!("echo {value} >/proc/sys/kernel/apparmor_restrict_unprivileged_userns"));
+        let said = text(&node.run(&["doctor"]).await.stdout);
+        assert!(said.contains("setting up uid map"), "{said}");
+        for step in
+            ["apparmor-profiles", "apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict"]
+        {
+            assert_eq!(said.contains(step), value == "1", "{said}");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 use std::{fs, net::TcpListener, os::unix::fs::PermissionsExt, time::Duration};
 
 use futures::future::join_all;
-use hansa_agent::skills::Library;
+use hansa_agent::{McpServer, skills::Library};
 use hansa_discovery::Source;
 use hansa_federation::{Federation, FederationError, Peer, SourceState};
 use hansa_ledger::AccountState;
@@ -16,6 +16,7 @@ use crate::{
     home::{DATABASE, KEY, RECOVERY_KEY},
     host::SCHEMAS,
     local::Local,
+    os_hints,
     route::split_peer,
 };
 
@@ -27,11 +28,9 @@ fn ok(subject: impl ToString, finding: impl ToString) -> Check {
 }
 
 fn warning(subject: impl ToString, finding: impl ToString, next_step: impl ToString) -> Check {
-    Check {
-        health: Health::Warning,
-        next_step: Some(next_step.to_string()),
-        ..ok(subject, finding)
-    }
+    let check = ok(subject, finding);
+    let next_step = os_hints::with_local_network(&check.finding, next_step.to_string());
+    Check { health: Health::Warning, next_step: Some(next_step), ..check }
 }
 
 fn fault(subject: impl ToString, finding: impl ToString, next_step: impl ToString) -> Check {
@@ -84,12 +83,15 @@ impl Home {
     async fn check_tools(&self, local: &Local) -> Vec<Check> {
         let mut checks = vec![match hansa_agent::check_sandbox().await {
             Ok(name) => ok("sandbox", format!("{name} works")),
-            Err(why) => {
-                warning("sandbox", why, "on Linux, install bubblewrap, and allow user namespaces")
-            }
+            Err(why) => warning("sandbox", why, os_hints::sandbox()),
         }];
         for (name, tools) in join_all(local.kit.mcp.iter().map(|server| server.check())).await {
             checks.push(match tools {
+                Ok(count) if count > McpServer::MAX_TOOLS => warning(
+                    format!("mcp {name}"),
+                    format!("it has {count} tools, and an agent gets {}", McpServer::MAX_TOOLS),
+                    "list those that an agent does not need in its tools.deny",
+                ),
                 Ok(count) => ok(format!("mcp {name}"), format!("it has {count} tools")),
                 Err(why) => fault(
                     format!("mcp {name}"),
@@ -278,4 +280,16 @@ fn check_peer(Peer { name, presence, .. }: &Peer) -> Vec<Check> {
         _ => ok("clock", clock),
     };
     vec![ok(subject, format!("it is online, {path} at {}", route.address)), clock]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_connection_that_macos_may_have_denied_gets_a_hint() {
+        let next_step = |finding| super::fault("peer gpu", finding, "start it").next_step.unwrap();
+        let denied =
+            next_step("it is offline; /ip4/10.0.0.2/tcp/1: No route to host (os error 65)");
+        assert!(denied.starts_with("start it") && denied.contains("Local Network"), "{denied}");
+        assert_eq!(next_step("No route to host (os error 113)"), "start it");
+    }
 }

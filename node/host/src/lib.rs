@@ -34,6 +34,7 @@ mod memory;
 mod mesh;
 mod models;
 mod names;
+mod os_hints;
 mod oversight;
 mod proof;
 mod rank;
