@@ -28,6 +28,8 @@ mod meaning;
 mod membership;
 mod memory;
 mod mesh;
+#[cfg(feature = "embedded")]
+mod model_files;
 mod models;
 #[cfg(target_os = "linux")]
 mod namespaces;
@@ -48,3 +50,4 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod web;
