@@ -5,6 +5,7 @@ pub(crate) mod canned;
 pub(crate) mod killing;
 pub(crate) mod model;
 pub(crate) mod node;
+pub(crate) mod released;
 pub(crate) mod tools;
 
 use std::time::Duration;

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::{PATIENCE, merged, model::calls, until};
+use super::{PATIENCE, merged, model::calls, released, until};
 
 pub(crate) const HANSA: &str = env!("CARGO_BIN_EXE_hansa");
 
@@ -42,6 +42,8 @@ pub(crate) fn text(bytes: &[u8]) -> String {
 pub(crate) struct Node {
     pub(crate) name: String,
     pub(crate) port: u16,
+    /// The `hansa` that it runs. Change it while the host is stopped to upgrade.
+    pub(crate) program: PathBuf,
     /// A command that each of this host's commands runs under, such as `nsenter`.
     pub(crate) wrapper: Vec<String>,
     pub(crate) env: Vec<(&'static str, String)>,
@@ -54,9 +56,14 @@ pub(crate) struct Node {
 impl Node {
     /// Makes the home. `config` is written over a config that keeps the host on loopback.
     pub(crate) async fn new(name: &str, config: Value) -> Self {
+        Self::with_program(HANSA.into(), name, config).await
+    }
+
+    async fn with_program(program: PathBuf, name: &str, config: Value) -> Self {
         let node = Self {
             name: name.into(),
             port: free_port(),
+            program,
             wrapper: Vec::new(),
             env: Vec::new(),
             process: None,
@@ -75,6 +82,13 @@ impl Node {
         let mut node = Self::new(name, config).await;
         node.boot().await;
         node
+    }
+
+    /// Starts a host that runs the real 0.1.0. `None` means that the test must be skipped.
+    pub(crate) async fn start_0_1_0(name: &str, config: Value) -> Option<Self> {
+        let mut node = Self::with_program(released::program().await?, name, config).await;
+        node.boot().await;
+        Some(node)
     }
 
     pub(crate) fn home(&self) -> &Path {
@@ -144,7 +158,7 @@ impl Node {
     }
 
     pub(crate) fn command(&self, args: &[&str]) -> Command {
-        let mut words = self.wrapper.iter().map(String::as_str).chain([HANSA]);
+        let mut words = self.wrapper.iter().map(String::as_str).chain(self.program.to_str());
         let mut command = Command::new(words.next().unwrap());
         command.args(words).arg("--home").arg(self.home()).args(args).envs(self.env.clone());
         command

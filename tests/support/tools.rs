@@ -37,20 +37,34 @@ async fn installed(
     packages: &[&str],
     install: impl FnOnce(&Path) -> Vec<Command>,
 ) -> PathBuf {
+    let commands = install(&cache().join(name));
+    cached(name, packages.join("\n"), |_| commands.into_iter().for_each(run)).await
+}
+
+pub(super) fn cache() -> PathBuf {
     let home = || std::env::home_dir().unwrap().join(".cache");
-    let cache = std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("hansa");
-    let (folder, wanted) = (cache.join(name), packages.join("\n"));
-    let commands = install(&folder);
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("hansa")
+}
+
+pub(super) fn run(mut command: Command) {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}", text(&output.stderr));
+}
+
+/// A folder of the cache, which `fill` makes afresh unless it already holds what is `wanted`.
+pub(super) async fn cached(
+    name: &str,
+    wanted: String,
+    fill: impl FnOnce(&Path) + Send + 'static,
+) -> PathBuf {
+    let folder = cache().join(name);
     let installing = move || {
-        fs::create_dir_all(&cache).unwrap();
+        fs::create_dir_all(cache()).unwrap();
         let lock = File::create(folder.with_extension("lock")).unwrap();
         lock.lock().unwrap();
         if fs::read_to_string(folder.join("installed")).ok().as_ref() != Some(&wanted) {
             drop(fs::remove_dir_all(&folder));
-            for mut command in commands {
-                let output = command.output().unwrap();
-                assert!(output.status.success(), "{command:?}: {}", text(&output.stderr));
-            }
+            fill(&folder);
             fs::write(folder.join("installed"), wanted).unwrap();
         }
         folder
