@@ -64,6 +64,28 @@ async fn a_backup_of_a_running_host_restores_elsewhere_and_catches_up() {
 }
 
 #[tokio::test]
+async fn a_backup_finds_the_federation_though_its_peer_book_was_never_flushed() {
+    let (mut founder, member) = pair(&ModelServer::start().await).await;
+    founder.env.push((PASSPHRASE, "correct horse".into()));
+    founder.sees_online("laptop", true).await;
+    let file = member.path("gpu.backup").display().to_string();
+    fs::remove_dir_all(founder.path("peers")).unwrap();
+    founder.ok(&["backup", &file]).await;
+    founder.kill().await;
+
+    let mut restored = Node::new("gpu", json!({})).await;
+    restored.env.clone_from(&founder.env);
+    restored.ok(&["restore", &file, "--force"]).await;
+    restored
+        .ok(&["config", "set", "federation.listen", &listen_on(restored.port).to_string()])
+        .await;
+    restored.boot().await;
+    restored.sees_online("laptop", true).await;
+    member.ok(&["ask", "hello"]).await;
+    assert_eq!(books_agree(&member, &restored).await, (COST, 0));
+}
+
+#[tokio::test]
 async fn a_refused_restore_says_why_and_changes_nothing() {
     let (mut source, mut target) =
         (Node::start("a", json!({})).await, Node::new("b", json!({})).await);

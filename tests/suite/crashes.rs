@@ -1,6 +1,9 @@
 //! `kill -9` and damage: the books come out the same on both sides.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use reqwest::Method;
 use serde_json::json;
@@ -90,6 +93,30 @@ async fn members_are_dialled_again_after_both_restart_and_a_damaged_peer_book_is
     client.sees("gpu", "model:lab/m").await;
     client.ok(&["ask", "hello"]).await;
     assert_eq!(books_agree(&client, &provider).await, (2 * COST, 0));
+}
+
+#[tokio::test]
+async fn a_member_killed_just_after_joining_meets_the_others_while_its_inviter_is_away() {
+    // The kill usually comes before sled's flush. The second round makes sure of it.
+    for loses_peer_book in [false, true] {
+        let (mut inviter, other) = pair(&ModelServer::start().await).await;
+        inviter.sees_online("laptop", true).await;
+        let mut joiner = Node::start("joiner", json!({})).await;
+        joiner.join(&inviter).await;
+        joiner.sees_online("gpu", true).await;
+        other.sees_online("joiner", true).await;
+        joiner.kill().await;
+        inviter.kill().await;
+        if loses_peer_book {
+            fs::remove_dir_all(joiner.path("peers")).unwrap();
+        }
+        joiner.boot().await;
+        let started = Instant::now();
+        joiner.sees_online("laptop", true).await;
+        assert!(started.elapsed() < Duration::from_secs(5), "it took {:?}", started.elapsed());
+        joiner.ok(&["credits", "give", "laptop", "1"]).await;
+        assert_eq!(books_agree(&joiner, &other).await, (1_000_000, 0));
+    }
 }
 
 #[tokio::test]

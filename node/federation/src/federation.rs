@@ -57,8 +57,8 @@ impl Federation {
         let (charter, sealer) =
             (membership.0.charter().clone(), Sealer::new(&key, "hansa/results"));
         let books = Books { db: db.clone(), key: key.clone(), charter, sealer };
-        let node =
-            Arc::new(Node::new(key, db, PeerBook::open(peer_book)?, worker.clone(), membership));
+        let book = PeerBook::open(peer_book, db.clone()).await?;
+        let node = Arc::new(Node::new(key, db, book, worker.clone(), membership));
         node.publish_terms(&terms);
         let (desk, handle) = Desk::open(books.clone(), Arc::new(terms), worker).await?;
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());

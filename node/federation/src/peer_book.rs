@@ -1,5 +1,7 @@
-//! Cards and last known addresses, in sled. All of it can be learned again from any member, so a
-//! damaged book is set aside and a new one started.
+//! Cards and last known addresses, in sled. A damaged book is set aside and a new one started.
+//!
+//! sled writes late, and a host that has lost the addresses cannot ask anyone for them. So an item
+//! whose addresses change is also saved in SQLite, from which the book is mended when it opens.
 
 use std::{fs, panic, path::Path};
 
@@ -7,8 +9,13 @@ use hansa_protocol::{
     Address, Card, NodeId, Signed, Timestamp,
     codec::{self, Decode, Encode},
 };
+use hansa_store::Database;
+use parking_lot::Mutex;
 
-use crate::FederationError;
+use crate::{
+    FederationError,
+    tables::{self, Items},
+};
 
 const CARDS: u8 = b'c';
 const SIGHTINGS: u8 = b's';
@@ -21,10 +28,46 @@ pub(crate) struct Sighting {
     pub(crate) address: Option<Address>,
 }
 
-pub(crate) struct PeerBook(sled::Db);
+pub(crate) struct PeerBook {
+    sled: sled::Db,
+    db: Database,
+    /// The items whose addresses SQLite lacks: at most two for each member.
+    unsaved: Mutex<Items>,
+    /// Keeps an older copy from being saved over a newer.
+    saving: tokio::sync::Mutex<()>,
+}
 
 impl PeerBook {
-    pub(crate) fn open(folder: &Path) -> Result<Self, FederationError> {
+    pub(crate) async fn open(folder: &Path, db: Database) -> Result<Self, FederationError> {
+        let saved = db.write(tables::peer_book).await?;
+        let sled = Self::open_sled(folder)?;
+        // A book from 0.1.0 has no copy yet.
+        let items = sled.iter().flatten().map(|(key, value)| (key.to_vec(), value.to_vec()));
+        let unsaved = Mutex::new(items.filter(|(key, _)| !saved.contains_key(key)).collect());
+        let book = Self { sled, db, unsaved, saving: Default::default() };
+        for (key, value) in saved {
+            if book.has_other_addresses(&key, &value) {
+                book.insert(&key, &value);
+            }
+        }
+        book.save_addresses().await;
+        Ok(book)
+    }
+
+    /// Returns once every address in the book is on disk, or the disk has failed.
+    pub(crate) async fn save_addresses(&self) {
+        let _turn = self.saving.lock().await;
+        let items = self.unsaved.lock().clone();
+        if items.is_empty() {
+            return;
+        }
+        match self.db.write(|db| tables::put_peer_book(db, &items).map(|()| items)).await {
+            Ok(saved) => self.unsaved.lock().retain(|key, value| saved.get(key) != Some(value)),
+            Err(error) => tracing::warn!(%error, "the members' addresses cannot be saved"),
+        }
+    }
+
+    fn open_sled(folder: &Path) -> Result<sled::Db, FederationError> {
         Self::try_open(folder).or_else(|cause| {
             let aside = folder.with_extension("damaged");
             tracing::warn!(%cause, moved_to = %aside.display(), "the peer book is damaged");
@@ -34,11 +77,11 @@ impl PeerBook {
         })
     }
 
-    fn try_open(folder: &Path) -> Result<Self, String> {
+    fn try_open(folder: &Path) -> Result<sled::Db, String> {
         let open = || {
             let config = sled::Config::new().path(folder).cache_capacity(1 << 20);
             let db = config.flush_every_ms(Some(500)).open()?;
-            db.iter().try_for_each(|item| item.map(drop)).map(|()| Self(db))
+            db.iter().try_for_each(|item| item.map(drop)).map(|()| db)
         };
         // sled asserts on some kinds of damage.
         panic::catch_unwind(open).map_err(|_| "it is unreadable")?.map_err(|e| e.to_string())
@@ -57,7 +100,7 @@ impl PeerBook {
     }
 
     pub(crate) fn sighting(&self, host: NodeId) -> Option<Sighting> {
-        codec::decode(&self.0.get(key(SIGHTINGS, host)).ok()??).ok()
+        codec::decode(&self.sled.get(key(SIGHTINGS, host)).ok()??).ok()
     }
 
     pub(crate) fn put_sighting(&self, sighting: &Sighting) {
@@ -65,14 +108,38 @@ impl PeerBook {
     }
 
     fn all<T: Decode<()>>(&self, kind: u8) -> impl Iterator<Item = T> {
-        self.0.scan_prefix([kind]).values().filter_map(|value| codec::decode(&value.ok()?).ok())
+        self.sled.scan_prefix([kind]).values().filter_map(|value| codec::decode(&value.ok()?).ok())
     }
 
     fn put(&self, kind: u8, host: NodeId, value: &impl Encode) {
-        if let Err(error) = self.0.insert(key(kind, host), codec::encode(value)) {
+        let key = key(kind, host);
+        let value = codec::encode(value);
+        let mut unsaved = self.unsaved.lock();
+        let has_moved = self.has_other_addresses(&key, &value);
+        self.insert(&key, &value);
+        if has_moved {
+            unsaved.insert(key, value);
+        }
+    }
+
+    /// Whether the item that the book holds is missing, or differs from `value` in its addresses.
+    fn has_other_addresses(&self, key: &[u8], value: &[u8]) -> bool {
+        let held = self.sled.get(key).ok().flatten();
+        held.is_none_or(|held| addresses(key, &held) != addresses(key, value))
+    }
+
+    fn insert(&self, key: &[u8], value: &[u8]) {
+        if let Err(error) = self.sled.insert(key, value) {
             tracing::warn!(%error, "the peer book cannot be written");
         }
     }
+}
+
+fn addresses(key: &[u8], value: &[u8]) -> Option<Vec<Address>> {
+    Some(match *key.first()? {
+        CARDS => codec::decode::<Signed<Card>>(value).ok()?.peek().ok()?.addresses,
+        _ => codec::decode::<Sighting>(value).ok()?.address.into_iter().collect(),
+    })
 }
 
 fn key(kind: u8, host: NodeId) -> Vec<u8> {

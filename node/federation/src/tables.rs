@@ -1,4 +1,6 @@
-//! The charter, the roster and the open invites, in SQLite.
+//! The charter, the roster, the open invites and the members' addresses, in SQLite.
+
+use std::collections::BTreeMap;
 
 use hansa_protocol::{
     Address, Charter, Hash, NodeId, Record, Roster, Signed, Timestamp, Verified, codec,
@@ -7,9 +9,9 @@ use hansa_store::{Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Row};
 
 /// The membership tables.
-pub const SCHEMA: Schema = Schema {
-    name: "membership",
-    steps: &["
+pub const SCHEMA: Schema = Schema { name: "membership", steps: &[FIRST_TABLES, PEER_BOOK] };
+
+const FIRST_TABLES: &str = "
         -- `inviter` holds the invite's key and addresses, for when the peer book is lost.
         CREATE TABLE charter (
             one INTEGER PRIMARY KEY CHECK (one = 1), signed BLOB NOT NULL, inviter BLOB
@@ -19,8 +21,11 @@ pub const SCHEMA: Schema = Schema {
             secret_hash BLOB PRIMARY KEY, created_at INTEGER NOT NULL,
             expires_at INTEGER NOT NULL, only_for BLOB, used_by BLOB
         ) STRICT;
-    "],
-};
+    ";
+
+/// A copy of each item of the peer book, as it was when its addresses last changed.
+const PEER_BOOK: &str =
+    "CREATE TABLE peer_book (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;";
 
 /// The member that let this host in, and where it was.
 pub(crate) type Inviter = (NodeId, Vec<Address>);
@@ -71,6 +76,22 @@ pub(crate) fn load(db: &Connection) -> Result<Option<(Roster, Option<Inviter>)>,
     }
     let roster = Roster::from_records(charter, records).map_err(StoreError::damaged)?;
     Ok(Some((roster, inviter.map_err(StoreError::damaged)?)))
+}
+
+/// Items of the peer book, by key.
+pub(crate) type Items = BTreeMap<Vec<u8>, Vec<u8>>;
+
+pub(crate) fn peer_book(db: &Connection) -> Result<Items, StoreError> {
+    let mut rows = db.prepare("SELECT key, value FROM peer_book")?;
+    Ok(rows.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}
+
+pub(crate) fn put_peer_book(db: &Connection, items: &Items) -> Result<(), StoreError> {
+    let mut insert = db.prepare_cached("INSERT OR REPLACE INTO peer_book VALUES (?, ?)")?;
+    for item in items {
+        insert.execute(item)?;
+    }
+    Ok(())
 }
 
 const INVITES: &str = "SELECT secret_hash, created_at, expires_at, only_for, used_by FROM invites";

@@ -70,7 +70,7 @@ impl Home {
         mut archive: tar::Builder<W>,
         database: Option<File>,
     ) -> io::Result<W> {
-        // The peer book holds the members' addresses. A torn copy is rebuilt on opening.
+        // A torn or stale copy of the peer book is mended from the database on opening.
         let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
         for name in [KEY, NAME, CONFIG, SECRETS].map(PathBuf::from).into_iter().chain(book) {
             if self.path().join(&name).exists() {

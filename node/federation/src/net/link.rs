@@ -152,12 +152,18 @@ impl Link {
                 }
                 Message::Hello { .. } => return "it said hello twice".into(),
                 Message::Ping => self.outbox.send(&Message::Pong { clock: now().0 }),
-                Message::Pong { clock } => self.ponged(Timestamp(clock), &mut online),
+                Message::Pong { clock } => self.ponged(Timestamp(clock), &mut online).await,
                 Message::Records(records) => match self.node.check_records(records) {
                     Ok(new) => drop(self.node.add_records(new, self.peer).await),
                     Err(error) => return format!("a roster record was refused: {error}"),
                 },
-                Message::Card(card) => self.node.add_card(card, self.peer),
+                Message::Card(card) => {
+                    self.node.add_card(card, self.peer);
+                    // A link's first cards are saved together, at its first pong.
+                    if online {
+                        self.node.book.save_addresses().await;
+                    }
+                }
                 Message::Load(load) => {
                     self.node.directory.lock().presence.entry(self.peer).or_default().load = load;
                 }
@@ -280,23 +286,28 @@ impl Link {
         self.outbox.send(&Message::Ping);
     }
 
-    /// The first pong follows the peer's cards, so it is the moment when the peer is online.
-    fn ponged(&self, their_clock: Timestamp, online: &mut bool) {
+    /// The first pong follows the peer's cards, so the peer is online once their addresses are
+    /// saved.
+    async fn ponged(&self, their_clock: Timestamp, online: &mut bool) {
         let Some(round_trip) = self.clocks.lock().pinged.take().map(|at| at.elapsed()) else {
             return;
         };
         self.clocks.lock().sent = 0;
         let millis = |time: Timestamp| i64::try_from(time.0).unwrap_or(i64::MAX);
+        let clock_ahead = millis(their_clock.plus(round_trip / 2)) - millis(now());
+        if !*online {
+            self.remember();
+            self.node.book.save_addresses().await;
+        }
         let mut directory = self.node.directory.lock();
         let presence = directory.presence.entry(self.peer).or_default();
         presence.round_trip = Some(round_trip);
-        presence.clock_ahead = Some(millis(their_clock.plus(round_trip / 2)) - millis(now()));
+        presence.clock_ahead = Some(clock_ahead);
         presence.last_seen = Some(now());
         if presence.link <= self.outbox.link && !std::mem::replace(online, true) {
             tracing::info!(peer = %self.peer, address = %self.route.address, "linked");
             (presence.link, presence.route) = (self.outbox.link, Some(self.route.clone()));
             presence.attempts.clear();
-            self.remember();
             self.node.changed.send_replace(());
         }
     }
