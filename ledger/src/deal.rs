@@ -56,7 +56,7 @@ impl Deal {
 /// The stages of a deal. They are stored by position, so new ones go last.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Stage {
-    /// Placed, queued or running.
+    /// Placed, or in the provider's queue.
     Open,
     /// The client has asked to stop, and will pay for what was written.
     Cancelled,
@@ -72,6 +72,8 @@ pub enum Stage {
     Ended(Refusal),
     /// The provider gave up its receipt.
     Waived(Work),
+    /// The provider has started the job.
+    Running,
 }
 
 impl Stage {
@@ -103,7 +105,7 @@ impl Stage {
         match self {
             Self::Finished(work) | Self::Billed(work) | Self::Paid(work) => Some(work),
             Self::Disputed(work, _) | Self::Waived(work) => Some(work),
-            Self::Open | Self::Cancelled | Self::Ended(_) => None,
+            Self::Open | Self::Running | Self::Cancelled | Self::Ended(_) => None,
         }
     }
 }

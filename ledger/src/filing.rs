@@ -65,7 +65,7 @@ impl Tables<'_> {
     pub(crate) fn count_in_day(&self, header: &Header, body: &Body) -> Result<(), StoreError> {
         let (spent, earned) = (body.paid(), body.amount().less(body.paid()));
         self.execute(
-            "INSERT INTO days VALUES (?1, ?2, ?3, ?4)
+            "INSERT INTO days (day, peer, earned, spent) VALUES (?1, ?2, ?3, ?4)
              ON CONFLICT DO UPDATE SET earned = earned + ?3, spent = spent + ?4",
             (header.at.day(), header.counterparty.0, earned.0, spent.0),
         )

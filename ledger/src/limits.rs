@@ -9,7 +9,7 @@ use crate::Day;
 pub struct Limits {
     /// The most to bill in a day.
     pub earn_daily: Credits,
-    /// The most to bill one peer in a day.
+    /// The most work for one peer in a day, billed or not.
     pub earn_daily_per_peer: Credits,
     /// The highest cap to accept.
     pub earn_per_task: Credits,
@@ -42,7 +42,7 @@ impl Limits {
                 "it may cost {cap}, and earn.maxPerTask is {limit}; lower --max-credits"
             )));
         }
-        let from_peer = today.earned_from_peer + held_with_peer;
+        let from_peer = today.used_by_peer() + held_with_peer;
         within("earn.maxDailyPerPeer", self.earn_daily_per_peer, from_peer, cap, now)?;
         within("earn.maxDaily", self.earn_daily, today.earned + held, cap, now)
     }
@@ -102,7 +102,7 @@ mod tests {
     };
 
     fn standing(earned: u64, spent: u64, held: u64) -> Standing {
-        let today = Day { earned: fc(earned), earned_from_peer: fc(0), spent: fc(spent) };
+        let today = Day { earned: fc(earned), spent: fc(spent), ..Day::default() };
         let now = "2027-01-05T10:00:00Z".parse().unwrap();
         Standing { now, today, held: fc(held), held_with_peer: fc(0) }
     }

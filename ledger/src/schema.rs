@@ -3,9 +3,9 @@
 use hansa_store::Schema;
 
 /// The ledger's tables, and their migrations.
-pub const SCHEMA: Schema = Schema {
-    name: "ledger",
-    steps: &["
+pub const SCHEMA: Schema = Schema { name: "ledger", steps: &[FIRST_TABLES, UNBILLED_WORK] };
+
+const FIRST_TABLES: &str = "
         CREATE TABLE accounts (peer BLOB PRIMARY KEY, confirmed INTEGER NOT NULL) STRICT;
 
         -- `header` and `body` are the signed bytes; the other columns only index them. `state` is
@@ -54,5 +54,7 @@ pub const SCHEMA: Schema = Schema {
         ) STRICT;
         CREATE INDEX deals_live ON deals (live) WHERE live;
         CREATE INDEX deals_by_parent ON deals (parent) WHERE parent IS NOT NULL;
-    "],
-};
+    ";
+
+/// What the work for a peer that ended with no receipt would have cost.
+const UNBILLED_WORK: &str = "ALTER TABLE days ADD COLUMN unbilled INTEGER NOT NULL DEFAULT 0;";

@@ -1,6 +1,8 @@
 //! The queries behind reports. The rules use none of them.
 
-use hansa_protocol::{Hash, NodeId, SignedEntry, TaskId, Timestamp};
+use std::collections::BTreeMap;
+
+use hansa_protocol::{Credits, Hash, NodeId, SignedEntry, TaskId, Timestamp};
 use hansa_store::StoreError;
 
 use crate::{
@@ -22,6 +24,13 @@ pub struct Filter {
 const WITH_PEER: &str = "(?1 IS NULL OR ?1 IN (author, counterparty))";
 
 impl Tables<'_> {
+    /// A day's work that ended with no receipt, by its client.
+    pub fn unbilled(&self, day: u64) -> Result<BTreeMap<NodeId, Credits>, StoreError> {
+        let sql = "SELECT peer, unbilled FROM days WHERE day = ? AND unbilled > 0";
+        let rows = self.rows(sql, [day], |row| Ok((NodeId(row.get(0)?), Credits(row.get(1)?))))?;
+        Ok(rows.into_iter().collect())
+    }
+
     /// The newest entries that pass `filter`, newest first.
     pub fn newest_entries(
         &self,

@@ -12,8 +12,17 @@ pub struct Day {
     pub earned: Credits,
     /// Billed to the peer in question.
     pub earned_from_peer: Credits,
+    /// Work for that peer that ended with no receipt.
+    pub unbilled_for_peer: Credits,
     /// Paid to everyone.
     pub spent: Credits,
+}
+
+impl Day {
+    /// What counts against the daily limit of the peer in question.
+    pub fn used_by_peer(&self) -> Credits {
+        self.earned_from_peer + self.unbilled_for_peer
+    }
 }
 
 /// One open transaction. A log is named by its author and its counterparty.
@@ -75,6 +84,9 @@ pub trait Storage {
 
     /// The totals of one day.
     fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError>;
+
+    /// Adds to a day's work for `peer` that ended with no receipt.
+    fn add_unbilled(&mut self, day: u64, peer: NodeId, amount: Credits) -> Result<(), StoreError>;
 
     /// One deal.
     fn deal(&self, key: DealKey) -> Result<Option<Deal>, StoreError>;

@@ -194,13 +194,30 @@ impl Storage for Tables<'_> {
     }
 
     fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError> {
-        let sql = "SELECT sum(earned), sum(earned) FILTER (WHERE peer = ?), sum(spent)
-                   FROM days WHERE day = ?";
+        let sql = "SELECT sum(earned), sum(earned) FILTER (WHERE peer = ?1),
+                          sum(unbilled) FILTER (WHERE peer = ?1), sum(spent)
+                   FROM days WHERE day = ?2";
         let mut totals = self.rows(sql, (peer.0, day), |row| {
             let sum = |column| row.get::<_, Option<u64>>(column).map(|n| Credits(n.unwrap_or(0)));
-            Ok(Day { earned: sum(0)?, earned_from_peer: sum(1)?, spent: sum(2)? })
+            Ok(Day {
+                earned: sum(0)?,
+                earned_from_peer: sum(1)?,
+                unbilled_for_peer: sum(2)?,
+                spent: sum(3)?,
+            })
         })?;
         Ok(totals.pop().unwrap_or_default())
+    }
+
+    fn add_unbilled(&mut self, day: u64, peer: NodeId, amount: Credits) -> Result<(), StoreError> {
+        if amount == Credits::ZERO {
+            return Ok(());
+        }
+        self.execute(
+            "INSERT INTO days VALUES (?1, ?2, 0, 0, ?3)
+             ON CONFLICT DO UPDATE SET unbilled = unbilled + ?3",
+            (day, peer.0, amount.0),
+        )
     }
 
     fn deal(&self, key: DealKey) -> Result<Option<Deal>, StoreError> {

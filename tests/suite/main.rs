@@ -48,3 +48,4 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod unbilled;

@@ -93,11 +93,17 @@ impl Rogue {
         let answer =
             rogue.knock(Knock::Join { federation, secret, name: "rogue".parse().unwrap() });
         assert!(matches!(answer.await, Answer::Welcome { .. }));
-        let mut link = rogue.open(LINK).await.unwrap();
-        link.send(Message::Books(Books::Heads { mine: None, yours: None })).await;
-        link.send(Message::Books(Books::Ready)).await;
-        link.until(|message| matches!(message, Message::Books(Books::Ready)).then_some(())).await;
+        let link = rogue.link(Books::Ready).await;
         (rogue, link)
+    }
+
+    /// Opens a link in place of the last, shows empty books, and gives its `verdict` on them.
+    pub(crate) async fn link(&mut self, verdict: Books) -> Wire {
+        let mut link = self.open(LINK).await.unwrap();
+        link.send(Message::Books(Books::Heads { mine: None, yours: None })).await;
+        link.send(Message::Books(verdict)).await;
+        link.until(|message| matches!(message, Message::Books(Books::Ready)).then_some(())).await;
+        link
     }
 
     /// `None` if the host does not offer it the protocol.

@@ -204,6 +204,17 @@ impl ModelServer {
                 self.hold(&out).await;
                 say("second half").await;
             }
+            ["stall", ..] => self.hold(&out).await,
+            // Half a tool call, of 4,000 bytes. The text of `aloud` shows that it has been read.
+            ["draft", manner, ..] => {
+                let function = json!({ "name": "note", "arguments": "x".repeat(3996) });
+                let delta = json!({ "tool_calls": [{ "index": 0, "function": function }] });
+                send(json!({ "choices": [{ "delta": delta }] })).await;
+                if manner == "aloud" {
+                    say("busy").await;
+                }
+                self.hold(&out).await;
+            }
             // So many kilobytes, over so many milliseconds.
             ["long", kilobytes, millis] => {
                 let (kilobytes, millis) = (kilobytes.parse().unwrap(), millis.parse().unwrap());

@@ -58,7 +58,13 @@ fn limits(credits: &Balance) -> String {
         },
     );
     let table = term::table(["LIMIT", "VALUE", "USED TODAY", "HELD"], rows);
-    format!("{table}\nThe daily limits reset at {}.", term::time(credits.resets_at))
+    let unbilled = credits.unbilled_micro.iter().map(|(peer, amount)| {
+        format!(
+            "{amount} of work for {peer} ended with no receipt, and counts against its limit.\n"
+        )
+    });
+    let unbilled: String = unbilled.collect();
+    format!("{table}\n{unbilled}The daily limits reset at {}.", term::time(credits.resets_at))
 }
 
 fn members(members: &[MemberBalance]) -> String {

@@ -70,7 +70,7 @@ impl Books {
         let Self { db, key, charter, sealer } = self.clone();
         db.write(move |db| {
             let mut tables = Tables::new(db, key.id(), &sealer);
-            Exchange::load(key, &charter, terms, rand::random(), &mut tables)
+            Exchange::load(key, &charter, terms, rand::random(), now(), &mut tables)
         })
         .await
     }

@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Job, Served, exchange::Input};
+use crate::{Failure, Job, Served, exchange::Input};
 
 const QUEUE: usize = 256;
 /// The most that a job waits for its client to read, in all. A client must not keep a slot by
@@ -29,7 +29,7 @@ pub trait Worker: Send + Sync + 'static {
         job: Job,
         events: mpsc::Sender<Event>,
         cancel: CancellationToken,
-    ) -> Result<Served, Refusal>;
+    ) -> Result<Served, Failure>;
 
     /// Answers a member's question about shared memory. Each member asks one at a time.
     async fn answer(&self, member: NodeId, ask: MemoryAsk) -> MemoryAnswer;
@@ -143,6 +143,6 @@ async fn run(
         }
     };
     let (served, ()) = tokio::join!(work, forward);
-    let served = served.unwrap_or_else(|_| Err(Refusal::failed("the job crashed")));
+    let served = served.unwrap_or_else(|_| Err(Refusal::failed("the job crashed").into()));
     drop(reports.send(Input::Done(client, task, served)).await);
 }

@@ -22,7 +22,9 @@ pub use admin::found;
 pub use delegation::{Delegation, News};
 pub use directory::{Attempt, Peer, Presence, Route, SourceState};
 pub use error::FederationError;
-pub use exchange::{AccountLine, Command, Job, Outcome, Placement, Served, Statement, Terms};
+pub use exchange::{
+    AccountLine, Command, Failure, Job, Outcome, Placement, Served, Statement, Terms,
+};
 pub use federation::{Federation, Setup};
 pub use jobs::Worker;
 pub use net::{NetworkSettings, check_ports, join, rejoin};

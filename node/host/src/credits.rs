@@ -1,6 +1,6 @@
 //! The statement, and what an owner can do to an account.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use data_encoding::BASE64;
 use hansa_federation::{AccountLine, Command, Peer, Statement, now};
@@ -26,12 +26,17 @@ impl Host {
             let lines = statement.accounts.iter().map(|line| account(line, me, &roster, books));
             let mut accounts = lines.collect::<Result<Vec<_>, _>>()?;
             accounts.sort_by(|a, b| a.peer.cmp(&b.peer));
+            let unbilled = books.unbilled(now.day())?;
             Ok(Balance {
                 balance_micro: statement.balance,
                 allowance_micro: roster.charter().allowance,
                 held_micro: statement.held,
                 accounts,
-                limits: use_of(limits, &statement, now, books)?,
+                limits: use_of(limits, &statement, &unbilled, now, books)?,
+                unbilled_micro: unbilled
+                    .iter()
+                    .map(|(peer, sum)| (roster.label(*peer), *sum))
+                    .collect(),
                 resets_at: now.next_day(),
                 members: members(&statement, &roster, all),
             })
@@ -140,14 +145,16 @@ fn header(signed: &Signed<Header>) -> Result<HeaderReport, StoreError> {
 fn use_of(
     limits: Limits,
     statement: &Statement,
+    unbilled: &BTreeMap<NodeId, Credits>,
     now: Timestamp,
     books: &Tables<'_>,
 ) -> Result<Vec<LimitReport>, StoreError> {
     let holds = &statement.held_for_earning;
     let (mut today, mut dearest) = (Day::default(), (Credits::ZERO, Credits::ZERO));
-    for peer in statement.accounts.iter().map(|line| &line.peer).chain(holds.keys()) {
+    let traded = statement.accounts.iter().map(|line| &line.peer);
+    for peer in traded.chain(holds.keys()).chain(unbilled.keys()) {
         today = books.day(now.day(), *peer)?;
-        let its = (today.earned_from_peer, holds.get(peer).copied().unwrap_or_default());
+        let its = (today.used_by_peer(), holds.get(peer).copied().unwrap_or_default());
         dearest = std::cmp::max_by_key(dearest, its, |(used, held)| *used + *held);
     }
     let all = [

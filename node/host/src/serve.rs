@@ -7,9 +7,11 @@ use std::{
 
 use async_trait::async_trait;
 use hansa_agent::{Attachment, OutputFolder, SessionKey};
-use hansa_federation::{Job, Served, Worker};
+use hansa_federation::{Failure, Job, Served, Worker};
 use hansa_models::{Caller, ChatRequest, Model, Reply};
-use hansa_protocol::{Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Refusal, Target};
+use hansa_protocol::{
+    Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Refusal, Target, Usage,
+};
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -42,7 +44,7 @@ impl Worker for Server {
         job: Job,
         events: mpsc::Sender<Event>,
         cancel: CancellationToken,
-    ) -> Result<Served, Refusal> {
+    ) -> Result<Served, Failure> {
         let host = Host(self.0.upgrade().ok_or_else(|| Refusal::declined("it is stopping"))?);
         tracing::debug!(client = %job.client, task = %job.task, target = %job.target, "serving");
         let (local, halt) = (
@@ -62,12 +64,15 @@ impl Worker for Server {
         };
         let caller = Caller { events, cancel };
         let serving = caller.filtered(clean, async |caller| match &job.target {
-            Target::Model(name) => host.serve_model(name, &job, &local, &caller).await,
+            Target::Model(name) => Ok(host.serve_model(name, &job, &local, &caller).await?),
             Target::Agent(id) => host.serve_agent(id, &job, &local, &caller).await,
         });
-        let (served, trailer) = stopped_by(halt.cancelled(), &caller, serving)
-            .await
-            .map_err(|refusal| Refusal::new(refusal.kind, secrets.redact(refusal.reason)))?;
+        let redacted = |Failure { refusal, usage }| Failure {
+            refusal: Refusal::new(refusal.kind, secrets.redact(refusal.reason)),
+            usage,
+        };
+        let (served, trailer) =
+            stopped_by(halt.cancelled(), &caller, serving).await.map_err(redacted)?;
         if let Some(text) = trailer.encode() {
             drop(caller.events.send(Event::Text { text }).await);
         }
@@ -90,8 +95,14 @@ async fn embed(model: &dyn Model, request: &[u8], caller: &Caller) -> Result<Rep
     let request = parse(request).ok().filter(|EmbedRequest { input }| input.len() <= most);
     let unfit = || Refusal::unfit(format!("that model only turns up to {most} texts into vectors"));
     let EmbedRequest { input } = request.ok_or_else(unfit)?;
+    if caller.cancel.is_cancelled() {
+        return Ok(Reply::cancelled());
+    }
     let embedded = caller.cancel.run_until_cancelled(model.embed(&input, caller)).await;
-    let Some((vectors, usage)) = embedded.transpose()? else { return Ok(Reply::cancelled()) };
+    let Some((vectors, usage)) = embedded.transpose()? else {
+        let usage = Usage::estimated(input.iter().map(String::len).sum(), 0);
+        return Ok(Reply::new(String::new(), usage, Finish::Cancelled));
+    };
     caller.tell(Event::Text { text: EmbedRequest::result(&vectors) }).await;
     Ok(Reply::new(String::new(), usage, Finish::Complete))
 }
@@ -137,11 +148,11 @@ impl Host {
         job: &Job,
         local: &Arc<Local>,
         caller: &Caller,
-    ) -> Result<(Served, Trailer), Refusal> {
+    ) -> Result<(Served, Trailer), Failure> {
         let (own, name, model) = local.serving_agent(id).map_err(Refusal::declined)?;
         let mut request: AgentRequest = parse(&job.request)?;
         if request.session.len() > MAX_SESSION_BYTES {
-            return Err(Refusal::declined("the session's name is too long"));
+            return Err(Refusal::declined("the session's name is too long").into());
         }
         Attachment::check(&request.files).map_err(Refusal::declined)?;
         check_sampling(&request.sampling).map_err(Refusal::unfit)?;
@@ -175,10 +186,12 @@ impl Host {
             None,
             caller,
         );
-        let answer = stopped_by(self.narrowed(job.client, &grant, changes), caller, turn).await?;
+        let failure = |refusal| Failure { refusal, usage: run.tree.bill().usage };
+        let narrowed = self.narrowed(job.client, &grant, changes);
+        let answer = stopped_by(narrowed, caller, turn).await.map_err(failure)?;
 
-        let (files, left_out) =
-            tokio::task::spawn_blocking(move || output.collect()).await.map_err(Refusal::failed)?;
+        let collected = tokio::task::spawn_blocking(move || output.collect()).await;
+        let (files, left_out) = collected.map_err(Refusal::failed).map_err(failure)?;
         if left_out > 0 {
             let (most, megabytes) = (Attachment::MAX_FILES, Attachment::MAX_BYTES >> 20);
             let limit = format!("the limit is {most} files, of {megabytes} MiB together");

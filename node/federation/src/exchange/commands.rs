@@ -26,7 +26,7 @@ impl Parts {
             );
         }
         match command {
-            Command::Resolve => resolve(id, peer, step),
+            Command::Resolve => self.resolve(id, peer, step),
             _ if step.accounts.is_frozen(peer) => Ok(Err(super::frozen())),
             Command::Give(amount) => self.pay(peer, Body::Gift { id, amount }, step),
             Command::Pay(task) => self.pay_disputed(peer, task, step),
@@ -66,14 +66,15 @@ impl Parts {
         }
         Ok(allowed.map(|()| amount))
     }
-}
 
-fn resolve(id: TaskId, peer: NodeId, step: &mut Step) -> Obeyed {
-    let (account, key) = step.accounts.touch(peer, step.store)?;
-    if !account.resolve(key, id, step.now, step.store)? {
-        return refuse("the account is not frozen");
+    fn resolve(&mut self, id: TaskId, peer: NodeId, step: &mut Step) -> Obeyed {
+        let (account, key) = step.accounts.touch(peer, step.store)?;
+        if !account.resolve(key, id, step.now, step.store)? {
+            return refuse("the account is not frozen");
+        }
+        let total = account.paid();
+        self.provider.end_all(peer, &Refusal::failed("the account with its client froze"), step)?;
+        step.close(peer, "it has signed a checkpoint, so the books are compared again".into());
+        Ok(Ok(total))
     }
-    let total = account.paid();
-    step.close(peer, "it has signed a checkpoint, so the books are compared again".into());
-    Ok(Ok(total))
 }

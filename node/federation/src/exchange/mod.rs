@@ -32,7 +32,7 @@ use hansa_store::StoreError;
 use provider::Provider;
 pub use statement::{AccountLine, Statement};
 use step::{Handled, Step, violation};
-pub use vocabulary::{Command, Job, Outcome, Placement, Served, Terms};
+pub use vocabulary::{Command, Failure, Job, Outcome, Placement, Served, Terms};
 pub(crate) use vocabulary::{Effect, Input, Update};
 
 /// How often the driver sends [`Input::Tick`] while [`Exchange::needs_ticks`].
@@ -72,6 +72,7 @@ impl Exchange {
         charter: &Verified<Charter>,
         terms: Arc<Terms>,
         run: u64,
+        now: Timestamp,
         store: &mut dyn Storage,
     ) -> Result<Self, StoreError> {
         let mut accounts = Accounts::load(key, charter, store)?;
@@ -80,7 +81,7 @@ impl Exchange {
         for deal in store.live_deals()? {
             match deal.key.side {
                 Side::Client => client.restore(deal),
-                Side::Provider => provider.restore(deal, store)?,
+                Side::Provider => provider.restore(deal, now, store)?,
             }
         }
         Ok(Self { accounts, terms, parts: Parts { run, client, provider, gossip } })
@@ -145,8 +146,11 @@ impl Parts {
                 step.accounts.link_down(peer);
             }
             Input::Removed(peer) => {
+                provider.link_down(peer);
                 step.accounts.link_down(peer);
-                self.end_all(peer, &Refusal::failed("one of the two is no longer a member"), step)?;
+                let removed = Refusal::failed("one of the two is no longer a member");
+                client.end_all(peer, &removed, step)?;
+                provider.end_all(peer, &removed, step)?;
             }
             Input::Message(peer, message) => self.receive(peer, message, step)?,
             Input::Place(placement) => {
@@ -163,7 +167,7 @@ impl Parts {
             Input::Output(peer, task, text) => provider.output(peer, task, &text, step)?,
             Input::Notice(peer, task, text) => provider.notice(peer, task, text, step),
             Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
-            Input::Terms(_) => provider.start_queued(step),
+            Input::Terms(_) => provider.start_queued(step)?,
             Input::Tick => {
                 client.tick(step);
                 provider.tick(step);
@@ -209,7 +213,10 @@ impl Parts {
         let replies = replies.into_iter().map(|reply| Effect::Send(peer, Message::Books(reply)));
         step.effects.extend(replies);
         if step.accounts.is_frozen(peer) {
-            return self.end_all(peer, &frozen(), step);
+            // A failure, since a task that has started must not be sent to another host.
+            self.client.end_all(peer, &Refusal::failed(frozen()), step)?;
+            // Any peer can say that it is frozen, so what it owes stands until the owner resolves.
+            return self.provider.cancel_all(peer, step);
         }
         if !was_open && step.accounts.is_open(peer) {
             // The comparison may have brought entries for any task, so look at them all.
@@ -227,13 +234,5 @@ impl Parts {
             }
         }
         Ok(())
-    }
-
-    /// Ends every task between this host and `peer`, either way, at no charge.
-    fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
-        // A failure, since a task that has started must not be sent to another host.
-        let failure = Refusal::failed(&refusal.reason);
-        self.client.end_all(peer, &failure, step)?;
-        self.provider.end_all(peer, &failure, step)
     }
 }

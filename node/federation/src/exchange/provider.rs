@@ -1,18 +1,21 @@
 //! The provider's side: accept an order, run it, send the result, and bill it.
+//!
+//! Work that gets no receipt counts against its client's daily limit. Nothing that a client sends
+//! gives a task up once it has started: at most it stops the job, which is then billed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Storage, Work};
+use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Storage};
 use hansa_protocol::{
-    Body, Credits, Finish, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, billing,
+    Body, Credits, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, Timestamp,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message},
 };
 use hansa_store::StoreError;
 
 use super::{
-    Effect, Handled, Job, Served, Step, intake,
+    Effect, Failure, Handled, Job, Served, Step, intake,
     queue::Queue,
-    serving::{Serving, tell},
+    serving::{Serving, Unbilled, tell},
 };
 
 #[derive(Default)]
@@ -40,8 +43,13 @@ impl Provider {
     pub(super) fn restore(
         &mut self,
         mut deal: Deal,
+        now: Timestamp,
         store: &mut dyn Storage,
     ) -> Result<(), StoreError> {
+        if deal.stage == Stage::Running {
+            // How far the job came is lost, so what it held stays counted.
+            store.add_unbilled(now.day(), deal.key.peer, deal.order.cap)?;
+        }
         if deal.stage.work().is_none() {
             let reason = "it stopped while the task ran, and charged nothing for that order";
             deal.stage = Stage::Ended(Refusal::new(RefusalKind::Interrupted, reason));
@@ -127,12 +135,14 @@ impl Provider {
         let (target, price, cap) = (order.target.clone(), order.price, order.cap);
         let (key, at) = (key(peer, task), step.now);
         let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
-        step.store.put_deal(&deal)?;
         self.live.insert((peer, task), Serving::new(deal));
         self.collect(peer, task, 0, step)?;
         self.queue.push(Job { client: peer, task, target, request, max_tokens, price, cap });
-        self.start_queued(step);
-        if !self.running.contains(&(peer, task)) {
+        // A job that starts at once is stored only then, which spares a write.
+        self.start_queued(step)?;
+        if let Some(queued) = self.live.get(&(peer, task)).filter(|it| it.deal.stage == Stage::Open)
+        {
+            step.store.put_deal(&queued.deal)?;
             self.notice(peer, task, "all its slots are busy, so the task is queued".into(), step);
         }
         Ok(())
@@ -148,13 +158,17 @@ impl Provider {
         })
     }
 
-    pub(super) fn start_queued(&mut self, step: &mut Step) {
+    pub(super) fn start_queued(&mut self, step: &mut Step) -> Handled {
         while (self.running.len() as u64) < step.terms.slots.into()
             && let Some(job) = self.queue.pop()
         {
+            let Some(serving) = self.live.get_mut(&(job.client, job.task)) else { continue };
+            serving.deal.stage = Stage::Running;
+            step.store.put_deal(&serving.deal)?;
             self.running.insert((job.client, job.task));
             step.effects.push(Effect::Run(job));
         }
+        Ok(())
     }
 
     fn collect(&mut self, peer: NodeId, task: TaskId, offset: u64, step: &mut Step) -> Handled {
@@ -167,17 +181,17 @@ impl Provider {
             tell(peer, task, FromProvider::Ended(refusal), step);
             return Ok(());
         };
-        if serving.open_window(offset, step)? {
-            return serving.deliver(step);
-        }
-        self.stop(peer, task, Refusal::failed("it was asked for more than its result holds"), step)
+        serving.open_window(offset, step)?;
+        serving.deliver(step)
     }
 
     fn cancel(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
-        if self.running.contains(&(peer, task)) {
+        let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
+        if serving.deal.stage == Stage::Running {
+            serving.is_cancelled = true;
             step.effects.push(Effect::Stop(peer, task));
-        } else if self.live.get(&(peer, task)).is_some_and(|s| s.deal.stage == Stage::Open) {
-            self.end(peer, task, Refusal::declined("cancelled while it was queued"), step)?;
+        } else if serving.deal.stage == Stage::Open {
+            self.stop(peer, task, Refusal::declined("cancelled while it was queued"), step)?;
         }
         Ok(())
     }
@@ -190,7 +204,9 @@ impl Provider {
         step: &mut Step,
     ) -> Handled {
         let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
-        if serving.result.len() + text.len() > MAX_RESULT_BYTES {
+        if serving.stopped_for.is_some() {
+            return Ok(());
+        } else if serving.result.len() + text.len() > MAX_RESULT_BYTES {
             let reason = format!("the result grew past {} MiB", MAX_RESULT_BYTES >> 20);
             return self.stop(peer, task, Refusal::failed(reason), step);
         }
@@ -208,22 +224,16 @@ impl Provider {
         &mut self,
         peer: NodeId,
         task: TaskId,
-        served: Result<Served, Refusal>,
+        served: Result<Served, Failure>,
         step: &mut Step,
     ) -> Handled {
         self.running.remove(&(peer, task));
-        self.start_queued(step);
+        self.start_queued(step)?;
         let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
-        let Served { model, usage, finish } = match served {
-            Ok(Served { finish: Finish::Cancelled, .. }) if serving.result.is_empty() => {
-                return self.end(peer, task, Refusal::failed("cancelled before any output"), step);
-            }
-            Ok(served) => served,
-            Err(refusal) => return self.end(peer, task, refusal, step),
-        };
-        let usage = billing::clamp(&serving.deal.order, usage, &serving.result);
-        let amount = billing::amount(&serving.deal.order, usage);
-        serving.deal.stage = Stage::Finished(Work { model, usage, finish, amount });
+        match serving.price(served) {
+            Ok(work) => serving.deal.stage = Stage::Finished(work),
+            Err(unbilled) => return self.end(peer, task, unbilled, step),
+        }
         step.store.put_result(serving.deal.key, Some(&serving.result))?;
         serving.deliver(step)?;
         if let Stage::Finished(_) = serving.deal.stage {
@@ -232,15 +242,27 @@ impl Provider {
         Ok(())
     }
 
+    /// Gives a task up. One that runs ends when its job reports.
     fn stop(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
-        step.effects.push(Effect::Stop(peer, task));
-        self.end(peer, task, refusal, step)
+        let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
+        let amount = match &serving.deal.stage {
+            Stage::Running => {
+                serving.stopped_for.get_or_insert(refusal);
+                step.effects.push(Effect::Stop(peer, task));
+                return Ok(());
+            }
+            Stage::Finished(work) => work.amount,
+            _ => Credits::ZERO,
+        };
+        self.end(peer, task, Unbilled { refusal, amount }, step)
     }
 
-    /// Closes a task at no charge. A running job keeps its slot until it reports.
-    fn end(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
+    /// Closes a task at no charge.
+    fn end(&mut self, peer: NodeId, task: TaskId, unbilled: Unbilled, step: &mut Step) -> Handled {
         self.queue.remove(peer, task);
         let Some(Serving { mut deal, .. }) = self.live.remove(&(peer, task)) else { return Ok(()) };
+        let Unbilled { refusal, amount } = unbilled;
+        step.store.add_unbilled(step.now.day(), peer, amount)?;
         tell(peer, task, FromProvider::Ended(refusal.clone()), step);
         deal.stage = Stage::Ended(refusal);
         step.store.put_deal(&deal)?;
@@ -309,14 +331,24 @@ impl Provider {
         theirs.for_each(|(_, serving)| serving.link_down());
     }
 
+    pub(super) fn cancel_all(&mut self, peer: NodeId, step: &mut Step) -> Handled {
+        self.tasks_of(peer).into_iter().try_for_each(|task| self.cancel(peer, task, step))
+    }
+
+    /// Gives up each of a peer's tasks that has no receipt yet.
     pub(super) fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
-        let mut tasks = self.tasks_of(peer).into_iter();
-        tasks.try_for_each(|task| self.stop(peer, task, refusal.clone(), step))
+        for task in self.tasks_of(peer) {
+            let stage = self.live.get(&(peer, task)).map(|serving| &serving.deal.stage);
+            if !matches!(stage, Some(Stage::Billed(_))) {
+                self.stop(peer, task, refusal.clone(), step)?;
+            }
+        }
+        Ok(())
     }
 
     /// Tells each waiting client that its provider is alive, since a model may think for minutes.
     pub(super) fn tick(&mut self, step: &mut Step) {
-        let busy = self.live.iter().filter(|(_, serving)| serving.deal.stage == Stage::Open);
+        let busy = self.live.iter().filter(|(_, serving)| serving.deal.stage.work().is_none());
         for peer in busy.map(|((peer, _), _)| *peer).collect::<BTreeSet<_>>() {
             step.send(peer, Message::Working);
         }

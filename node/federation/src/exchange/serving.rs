@@ -2,11 +2,11 @@
 
 use hansa_ledger::{Deal, DealKey, Stage, Work};
 use hansa_protocol::{
-    Body, Credits, Hash, NodeId, Receipt, TaskId,
+    Body, Credits, Finish, Hash, NodeId, Receipt, Refusal, RefusalKind, TaskId, Usage, billing,
     wire::{FromProvider, Message, WINDOW_BYTES},
 };
 
-use super::{Handled, Step};
+use super::{Failure, Handled, Served, Step};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -15,6 +15,17 @@ pub(super) struct Serving {
     /// Once the work is done this is on disk, and in memory only while it is being read.
     pub(super) result: String,
     reader: Option<Reader>,
+    /// Whether its client had the job stopped.
+    pub(super) is_cancelled: bool,
+    /// Why this host had the job stopped. The task stays open until the job says what it took.
+    pub(super) stopped_for: Option<Refusal>,
+}
+
+/// A task's end with no receipt.
+pub(super) struct Unbilled {
+    pub(super) refusal: Refusal,
+    /// What its work would have cost, which counts against its client's daily limit.
+    pub(super) amount: Credits,
 }
 
 /// The client's place in a result, on the present link.
@@ -30,7 +41,7 @@ pub(super) fn tell(peer: NodeId, task: TaskId, message: FromProvider, step: &mut
 
 impl Serving {
     pub(super) fn new(deal: Deal) -> Self {
-        Self { deal, result: String::new(), reader: None }
+        Self { deal, result: String::new(), reader: None, is_cancelled: false, stopped_for: None }
     }
 
     /// What it may yet add to the day's earnings. A billed task is already counted there.
@@ -52,22 +63,55 @@ impl Serving {
         }
     }
 
-    /// The client has `offset` bytes. Returns false if the result does not reach that far.
-    pub(super) fn open_window(&mut self, offset: u64, step: &mut Step) -> Handled<bool> {
+    /// What a job that has ended is billed, or why it is not.
+    pub(super) fn price(&self, ended: Result<Served, Failure>) -> Result<Work, Unbilled> {
+        let order = &self.deal.order;
+        let Served { model, mut usage, finish } = ended.map_err(|failure| self.failed(failure))?;
+        // A client does not pay for an empty answer that this host's owner cut short.
+        let is_owed = self.is_cancelled && usage != Usage::default();
+        let is_void = finish == Finish::Cancelled && self.result.is_empty() && !is_owed;
+        let void = || is_void.then(|| Refusal::failed("cancelled before any output"));
+        if let Some(refusal) = self.stopped_for.clone().or_else(void) {
+            return Err(Unbilled { refusal, amount: billing::amount(order, usage) });
+        }
+        // Half a tool call is in no result, and a client pays for unseen output only as reasoning.
+        if finish != Finish::Complete {
+            let seen = billing::clamp(order, usage, &self.result).output_tokens;
+            usage.reasoning_tokens =
+                usage.reasoning_tokens.saturating_add(usage.output_tokens - seen);
+        }
+        let usage = billing::clamp(order, usage, &self.result);
+        Ok(Work { model, usage, finish, amount: billing::amount(order, usage) })
+    }
+
+    /// A call that breaks gives no counts, so it took at least its request and what it wrote.
+    fn failed(&self, Failure { refusal, usage }: Failure) -> Unbilled {
+        let order = &self.deal.order;
+        let mut amount = billing::amount(order, usage);
+        if refusal.kind == RefusalKind::Failed || !self.result.is_empty() {
+            let request_bytes = order.request_bytes.try_into().unwrap_or(usize::MAX);
+            let least = Usage::estimated(request_bytes, self.result.len());
+            amount = amount.max(billing::amount(order, least));
+        }
+        Unbilled { refusal: self.stopped_for.clone().unwrap_or(refusal), amount }
+    }
+
+    /// The client has `offset` bytes. If it claims more than there are it has them all, and is
+    /// billed as usual.
+    pub(super) fn open_window(&mut self, offset: u64, step: &mut Step) -> Handled {
         let place = |offset: u64| usize::try_from(offset).unwrap_or(usize::MAX);
         let window_end = place(offset.saturating_add(WINDOW_BYTES));
         if let Some(reader) = &mut self.reader {
             reader.window_end = reader.window_end.max(window_end);
-            return Ok(true);
+            return Ok(());
         }
         if self.deal.stage.work().is_some() {
             self.result = step.store.result(self.deal.key)?.unwrap_or_default();
         }
-        if self.result.is_char_boundary(place(offset)) {
-            self.reader = Some(Reader { sent: place(offset), window_end, finished: false });
-            tell(self.deal.key.peer, self.deal.key.task, FromProvider::Accepted, step);
-        }
-        Ok(self.is_followed())
+        let sent = self.result.floor_char_boundary(place(offset));
+        self.reader = Some(Reader { sent, window_end, finished: false });
+        tell(self.deal.key.peer, self.deal.key.task, FromProvider::Accepted, step);
+        Ok(())
     }
 
     /// Sends what the window allows. Once the whole result is out, signs the receipt.

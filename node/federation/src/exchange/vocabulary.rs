@@ -70,6 +70,21 @@ pub struct Served {
     pub finish: Finish,
 }
 
+/// A job's end, when it has no answer to bill.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// What its client is told.
+    pub refusal: Refusal,
+    /// The tokens that it is known to have taken, such as an agent's earlier steps.
+    pub usage: Usage,
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, usage: Usage::default() }
+    }
+}
+
 /// An order's end: the work that was paid for, or why nothing was paid.
 pub type Outcome = Result<Work, Refusal>;
 
@@ -110,7 +125,7 @@ pub(crate) enum Input {
 
     Output(NodeId, TaskId, String),
     Notice(NodeId, TaskId, String),
-    Done(NodeId, TaskId, Result<Served, Refusal>),
+    Done(NodeId, TaskId, Result<Served, Failure>),
 }
 
 #[derive(Debug)]

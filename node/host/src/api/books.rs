@@ -1,5 +1,7 @@
 //! The reports on credits and the ledger.
 
+use std::collections::BTreeMap;
+
 use hansa_ledger::AccountState;
 use hansa_protocol::{Credits, Hash, NodeId, Price, TaskId, Timestamp, Usage};
 use schemars::JsonSchema;
@@ -19,6 +21,10 @@ pub struct Balance {
     pub accounts: Vec<AccountReport>,
     /// The owner's limits, and today's use of them.
     pub limits: Vec<LimitReport>,
+    /// Today's work that ended with no receipt, by the name of the peer that ordered it. Nobody
+    /// owes it, but it counts against that peer's `earn.maxDailyPerPeer`.
+    #[serde(default)]
+    pub unbilled_micro: BTreeMap<String, Credits>,
     /// When the daily limits reset.
     pub resets_at: Timestamp,
     /// The members whose balance is flagged, or all if all were asked for.
@@ -33,7 +39,8 @@ pub struct LimitReport {
     pub key: String,
     /// Its value.
     pub limit_micro: Credits,
-    /// For a daily limit, what was billed or paid today; for the limit per peer, the most to one.
+    /// For a daily limit, what was billed or paid today. For the limit per peer, the most to one,
+    /// with its unbilled work.
     pub used_micro: Option<Credits>,
     /// For a daily limit, what open orders may add to that.
     pub held_micro: Option<Credits>,

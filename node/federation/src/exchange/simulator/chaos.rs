@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hansa_ledger::Limits;
-use hansa_protocol::{Credits, Refusal, TaskId};
+use hansa_protocol::{Credits, TaskId};
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 
 use super::{
@@ -39,7 +39,7 @@ pub(super) fn run(seed: u64) -> Tally {
     let hosts = random.random_range(2..=3);
     let mut world = World::new(hosts, allowance, limits, random.random_range(1..=3));
     let rogue = Rogue::new(hosts, world.charter.hash(), StdRng::seed_from_u64(random.random()));
-    world.rogue = random.random_bool(0.3).then_some(rogue);
+    world.rogue = random.random_bool(0.5).then_some(rogue);
     world.skews.fill_with(|| Duration::from_secs(random.random_range(0..700)));
     let [mangles, restores, lapses] = [0.25, 0.4, 0.1].map(|chance| random.random_bool(chance));
     let (copies, placed) = (vec![vec![blank()]; hosts], Vec::new());
@@ -53,6 +53,10 @@ pub(super) fn run(seed: u64) -> Tally {
 
 impl Chaos {
     fn step(&mut self) {
+        if self.world.rogue.is_some() && self.random.random_bool(0.3) {
+            let victim = self.random.random_range(0..self.world.hosts.len());
+            self.misbehave(victim);
+        }
         let Self { world, random, .. } = self;
         let host = random.random_range(0..world.hosts.len());
         let peer = (host + random.random_range(1..world.size())) % world.size();
@@ -92,8 +96,15 @@ impl Chaos {
 
     fn misbehave(&mut self, victim: usize) {
         let World { rogue, wires, hosts, now, .. } = &mut self.world;
-        if let Some((rogue, wire)) = rogue.as_mut().zip(wires.get_mut(&(hosts.len(), victim))) {
-            (0..3).for_each(|_| wire.extend(rogue.act(victim, *now)));
+        let Some(rogue) = rogue else { return };
+        let number = hosts.len();
+        // It may drop its link whenever it likes, and is quick to come back.
+        match wires.get_mut(&(number, victim)).filter(|_| self.random.random_ratio(7, 8)) {
+            Some(wire) => wire.extend(rogue.act(victim, *now)),
+            None => self.world.link(number, victim),
+        }
+        if self.random.random() {
+            self.world.deliver_between(number, victim);
         }
     }
 
@@ -123,10 +134,7 @@ impl Chaos {
             }
             2 => world.cut(host, peer),
             3 => world.link(host, peer),
-            4 => {
-                let Some(job) = world.hosts[host].running.pop_back() else { return };
-                world.input(host, Input::Done(job.client, job.task, Err(Refusal::failed("broke"))));
-            }
+            4 => world.fail(host, random.random()),
             5 => world.now = world.now.plus(DAY * random.random_range(0..2)),
             6 if self.lapses => {
                 (world.now, world.model.disputes_are_fair) = (world.now.plus(DAY * 16), true);

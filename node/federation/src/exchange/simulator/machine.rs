@@ -1,12 +1,12 @@
 //! One honest host: its exchange, its disk, and the effects that wait for the next sync.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     sync::{Arc, LazyLock},
 };
 
 use hansa_ledger::Tables;
-use hansa_protocol::{Charter, HostKey, NodeId, Sealer, Timestamp, Verified};
+use hansa_protocol::{Charter, HostKey, NodeId, Sealer, TaskId, Timestamp, Verified};
 use rusqlite::{Connection, MAIN_DB};
 
 use crate::exchange::{Effect, Exchange, Input, Job, Terms};
@@ -31,6 +31,8 @@ pub(super) struct Machine {
     pub(super) id: NodeId,
     pub(super) exchange: Exchange,
     pub(super) running: VecDeque<Job>,
+    /// The jobs that were told to stop.
+    pub(super) stopped: BTreeSet<(NodeId, TaskId)>,
     db: Connection,
     unsynced: Vec<Effect>,
     sealer: Sealer,
@@ -42,14 +44,23 @@ impl Machine {
         image: &[u8],
         charter: &Verified<Charter>,
         terms: Arc<Terms>,
+        now: Timestamp,
     ) -> Self {
         let mut db = Connection::open_in_memory().unwrap();
         db.deserialize_read_exact(MAIN_DB, image, image.len(), false).unwrap();
         db.set_prepared_statement_cache_capacity(64);
         let (id, sealer) = (key(host).id(), Sealer::new(&key(host), "test"));
         let mut tables = Tables::new(&db, id, &sealer);
-        let exchange = Exchange::load(key(host), charter, terms, run, &mut tables).unwrap();
-        Self { id, exchange, running: VecDeque::new(), db, unsynced: Vec::new(), sealer }
+        let exchange = Exchange::load(key(host), charter, terms, run, now, &mut tables).unwrap();
+        Self {
+            id,
+            exchange,
+            running: VecDeque::new(),
+            stopped: BTreeSet::new(),
+            db,
+            unsynced: Vec::new(),
+            sealer,
+        }
     }
 
     pub(super) fn tables(&self) -> Tables<'_> {

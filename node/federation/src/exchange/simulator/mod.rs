@@ -1,9 +1,11 @@
 //! A deterministic simulator of the real exchange, on the real tables.
 //!
-//! `chaos` picks each step from a seed, `world` carries it out, and `model` checks what comes of
-//! it. `HANSA_SEEDS=0..100000` chooses the seeds; a failure prints the one that repeats it.
+//! `chaos` picks each step from a seed, `world` carries it out, and `model` and `debts` check what
+//! comes of it. `HANSA_SEEDS=0..100000` chooses the seeds; a failure prints the one that repeats it.
 
 mod chaos;
+mod debts;
+mod forgery;
 mod healing;
 mod machine;
 mod model;
@@ -29,26 +31,34 @@ fn trace(step: Arguments<'_>) {
     }
 }
 
-fn run(seeds: impl Iterator<Item = u64>) -> Vec<Tally> {
-    let failed = |seed: u64| panic!("seed {seed} fails: HANSA_SEEDS={seed}..{}", seed + 1);
-    seeds.map(|seed| catch_unwind(|| chaos::run(seed)).unwrap_or_else(|_| failed(seed))).collect()
+/// What happened in each run, or its seed if it failed.
+fn run(seeds: impl Iterator<Item = u64>) -> Vec<Result<Tally, u64>> {
+    let failed = |seed: u64| {
+        println!("seed {seed} fails: HANSA_SEEDS={seed}..{}", seed + 1);
+        seed
+    };
+    seeds.map(|seed| catch_unwind(|| chaos::run(seed)).map_err(|_| failed(seed))).collect()
 }
 
 #[test]
 fn the_books_survive_every_seed() {
     let threads = thread::available_parallelism().unwrap().get();
     let share = |number| thread::spawn(move || run(seeds().skip(number).step_by(threads)));
+    let threads: Vec<_> = (0..threads).map(share).collect();
     let mut all = Tally::new();
-    for thread in (0..threads).map(share).collect::<Vec<_>>() {
-        for (event, count) in thread.join().unwrap().into_iter().flatten() {
+    let mut failed = Vec::new();
+    for outcome in threads.into_iter().flat_map(|thread| thread.join().unwrap()) {
+        for (event, count) in outcome.inspect_err(|seed| failed.push(*seed)).unwrap_or_default() {
             *all.entry(event).or_default() += count;
         }
     }
+    assert!(failed.is_empty(), "{} of {} seeds fail: {failed:?}", failed.len(), seeds().count());
     println!("seeds {:?}: {all:#?}", seeds());
     // A run in which little happens proves little.
     let events = ["payment", "dispute", "waiver", "gift", "checkpoint", "lost commit", "restore"];
     let limits = ["earn.maxDaily ", "earn.maxDailyPerPeer", "spend.maxDaily", "spend.minBalance"];
-    for event in events.into_iter().chain(limits).filter(|_| seeds().count() >= 300) {
+    let debts = ["unbilled work", "cancelled before any text", "receipt to the rogue"];
+    for event in events.into_iter().chain(limits).chain(debts).filter(|_| seeds().count() >= 300) {
         assert!(all.contains_key(event), "no seed led to {event}");
     }
 }

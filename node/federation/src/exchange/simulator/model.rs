@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hansa_ledger::{AccountState, Limits};
 use hansa_protocol::{
-    Body, Credits, Hash, Header, Target, TaskId, codec,
+    Body, Credits, Hash, Header, Price, Target, TaskId, codec,
     wire::{Books, Message},
 };
 
 use super::{
+    debts::cost,
     machine::Machine,
     world::{COST, number},
 };
@@ -68,6 +69,8 @@ pub(super) struct Model {
     /// The disputed tasks that an owner chose to pay.
     overruled: BTreeSet<TaskId>,
     pub(super) runs: Vec<TaskId>,
+    /// What each run of a job comes to, by provider, client and task.
+    costs: BTreeMap<(usize, usize, TaskId), Vec<Credits>>,
     signed: BTreeSet<Hash>,
     /// The highest total that each honest host has seen, by payer and payee.
     pub(super) seen_totals: BTreeMap<(usize, usize), Credits>,
@@ -89,6 +92,7 @@ impl Model {
             gifts,
             overruled,
             runs,
+            costs: BTreeMap::new(),
             signed,
             seen_totals,
             disputes_are_fair,
@@ -158,7 +162,9 @@ impl Model {
         // Only a replay, or a model call, can reach a restored host that has forgotten the task.
         let repeatable = !self.is_honest(client) || matches!(job.target, Target::Model(_));
         let excused = repeatable && self.disks[host].restores > 0;
-        assert!(excused || !self.runs.contains(&job.task), "task {} ran twice", job.task);
+        let costs = self.costs.entry((host, client, job.task)).or_default();
+        assert!(excused || costs.is_empty(), "task {} ran twice", job.task);
+        costs.push(cost(job));
         self.runs.push(job.task);
     }
 
@@ -173,7 +179,11 @@ impl Model {
                 let line = self.disks[host].lines.last().unwrap();
                 self.check_entry(line);
                 self.check_limits(line);
-                self.count(line.body.kind());
+                let kind = line.body.kind();
+                if kind == "receipt" && !self.is_honest(line.to) {
+                    self.count("receipt to the rogue");
+                }
+                self.count(kind);
             }
         }
         self.check_statement(host, machine);
@@ -182,7 +192,8 @@ impl Model {
     fn check_entry(&self, line: &Line) {
         let Line { from, to, task, body, .. } = line;
         let same = |other: &&Line| {
-            (other.from, other.task, other.body.kind()) == (*from, *task, body.kind())
+            (other.from, other.to, other.task, other.body.kind())
+                == (*from, *to, *task, body.kind())
         };
         assert_eq!(self.disks[*from].lines.iter().filter(same).count(), 1, "two of {body:?}");
         match body {
@@ -190,22 +201,29 @@ impl Model {
                 let (client, provider, cap) = self.orders[task];
                 assert_eq!((client, provider), (*from, *to), "a payment without an order");
                 assert!(*amount <= cap, "{amount} paid on a cap of {cap}");
-                // An agent's counts cannot be seen, and an owner may pay what it likes.
-                let bill =
-                    self.disks[*from].lines.iter().find(|l| l.from == *to && l.task == *task);
+                let is_bill =
+                    |l: &&Line| (l.from, l.task, l.body.kind()) == (*to, *task, "receipt");
+                let bill = self.disks[*from].lines.iter().find(is_bill);
                 let Some(Body::Receipt(receipt)) = bill.map(|bill| &bill.body) else {
                     panic!("no receipt")
                 };
-                let is_agent = matches!(receipt.order.peek().unwrap().target, Target::Agent(_));
-                let unseen = (is_agent && !self.is_honest(*to)) || self.overruled.contains(task);
-                assert!(unseen || *amount == COST.min(cap), "{amount} paid for {receipt:?}");
+                let order = receipt.order.peek().unwrap();
+                let due =
+                    if self.is_honest(*to) { COST } else { Price::DEFAULT.cost(receipt.usage) };
+                assert_eq!(*amount, due.min(cap), "paid for {receipt:?}");
+                // An agent's counts cannot be seen, and an owner may pay what it likes.
+                let unseen =
+                    matches!(order.target, Target::Agent(_)) || self.overruled.contains(task);
+                let possible = receipt.usage.input_tokens <= order.request_bytes + 512
+                    && receipt.usage.output_tokens <= order.max_tokens.into();
+                assert!(unseen || possible, "{amount} paid for {receipt:?}");
                 assert!(!self.is_honest(*to) || self.runs.contains(task), "paid for no work");
             }
             Body::Receipt(receipt) => {
                 let order = receipt.order.peek().unwrap();
                 let placed = self.orders.get(task).copied().filter(|_| self.is_honest(*to));
                 assert_eq!(placed, self.is_honest(*to).then_some((*to, *from, order.cap)));
-                assert!(self.runs.contains(task) && receipt.amount == COST.min(order.cap));
+                assert!(self.costs[&(*from, *to, *task)].contains(&receipt.amount), "{receipt:?}");
                 assert!(order.cap <= self.limits.earn_per_task);
             }
             Body::Dispute { reason, .. } => {

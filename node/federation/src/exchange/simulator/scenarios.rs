@@ -1,14 +1,17 @@
 //! Stories with exact outcomes. The model checks each step of these too.
 
 use hansa_ledger::{AccountState, Storage};
-use hansa_protocol::{Credits, TaskId, wire::WINDOW_BYTES};
+use hansa_protocol::{
+    Credits, Finish, TaskId, Usage,
+    wire::{MAX_RESULT_BYTES, WINDOW_BYTES},
+};
 
 use super::{
     healing::{come_to_rest, link_all},
     machine::{blank, key},
     world::{COST, DAY, NO_LIMITS, World},
 };
-use crate::exchange::{Command, Input};
+use crate::exchange::{Command, Input, Served};
 
 fn world(hosts: usize) -> World {
     let mut world = World::new(hosts, Credits(100_000), NO_LIMITS, 1);
@@ -215,4 +218,63 @@ fn an_agents_order_that_a_link_lost_goes_again_unless_its_provider_has_restarted
         assert_eq!(world.model.runs.len(), usize::from(!restarts));
         assert_eq!(world.outcomes[&task].is_err(), restarts);
     }
+}
+
+/// What host 1 has counted against host 0 today, with no receipt.
+fn unbilled(world: &World) -> Credits {
+    world.hosts[1].tables().day(world.now.day(), key(0).id()).unwrap().unbilled_for_peer
+}
+
+/// Ends host 1's oldest job.
+fn report(world: &mut World, usage: Usage, finish: Finish) {
+    let job = world.hosts[1].running.pop_front().unwrap();
+    let served = Served { model: "m".into(), usage, finish };
+    world.input(1, Input::Done(job.client, job.task, Ok(served)));
+    world.deliver_all();
+}
+
+#[test]
+fn a_call_that_its_client_cancels_before_any_text_pays_for_what_the_model_took() {
+    let mut world = world(2);
+    for (usage, total) in [(Usage::default(), Credits::ZERO), (Usage::counted(10, 5), COST)] {
+        let task = place(&mut world, 0, 1);
+        world.input(0, Input::Cancel(key(1).id(), task));
+        world.deliver_all();
+        report(&mut world, usage, Finish::Cancelled);
+        assert_eq!(paid(&world), [total; 2]);
+        assert_eq!(unbilled(&world), Credits::ZERO);
+    }
+}
+
+#[test]
+fn a_call_that_its_provider_cancels_before_any_text_is_counted_and_not_billed() {
+    let mut world = world(2);
+    let task = place(&mut world, 0, 1);
+    world.deliver_all();
+    report(&mut world, Usage::counted(10, 5), Finish::Cancelled);
+    assert_eq!(refusal(&world, task), "cancelled before any output");
+    assert_eq!(paid(&world), [Credits::ZERO; 2]);
+    assert_eq!(unbilled(&world), COST);
+}
+
+#[test]
+fn a_result_that_grows_too_long_is_held_until_its_job_ends_and_then_counted() {
+    let mut world = world(2);
+    let task = place(&mut world, 0, 1);
+    world.deliver_all();
+    world.input(1, Input::Output(key(0).id(), task, "a".repeat(MAX_RESULT_BYTES + 1)));
+    world.deliver_all();
+    assert_eq!(world.hosts[1].exchange.statement().held_for_earning[&key(0).id()], Credits(100));
+    report(&mut world, Usage::counted(10, 5), Finish::Cancelled);
+    assert!(refusal(&world, task).contains("grew past 8 MiB"));
+    assert_eq!(unbilled(&world), COST);
+}
+
+#[test]
+fn a_crash_counts_the_cap_of_the_job_that_ran_once_and_nothing_for_those_that_waited() {
+    let mut world = world(2);
+    (0..3).for_each(|_| _ = place(&mut world, 0, 1));
+    world.deliver_all();
+    (0..2).for_each(|_| world.crash(1));
+    assert_eq!(unbilled(&world), Credits(100));
 }

@@ -13,14 +13,17 @@ use hansa_protocol::{
 };
 
 use super::{
+    debts::{Debts, usage},
     machine::{Image, Machine, blank, key},
     model::Model,
     rogue::Rogue,
     trace,
 };
-use crate::exchange::{Command, Effect, Input, Job, Outcome, Placement, Served, Terms, Update};
+use crate::exchange::{
+    Command, Effect, Failure, Input, Job, Outcome, Placement, Served, Terms, Update,
+};
 
-/// What every job's tokens come to.
+/// What the tokens of an honest client's job come to.
 pub(super) const COST: Credits = Credits(10 + 4 * 5);
 pub(super) const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 pub(super) const NO_LIMITS: Limits = Limits {
@@ -48,6 +51,7 @@ pub(super) struct World {
     /// How far each host's clock is ahead.
     pub(super) skews: Vec<Duration>,
     pub(super) model: Model,
+    debts: Vec<Debts>,
     pub(super) texts: BTreeMap<TaskId, String>,
     pub(super) outcomes: BTreeMap<TaskId, Outcome>,
     obeyed: Option<Result<Credits, Refusal>>,
@@ -68,7 +72,7 @@ impl World {
             slots,
             limits,
         });
-        let boot = |host| Machine::boot((host, 0), &blank(), &charter, terms.clone());
+        let boot = |host| Machine::boot((host, 0), &blank(), &charter, terms.clone(), at);
         Self {
             hosts: (0..hosts).map(boot).collect(),
             rogue: None,
@@ -76,6 +80,7 @@ impl World {
             now: at.plus(DAY),
             skews: vec![Duration::ZERO; hosts],
             model: Model::new(hosts, allowance, limits),
+            debts: (0..hosts).map(|_| Debts::new(limits.earn_daily_per_peer)).collect(),
             texts: BTreeMap::new(),
             outcomes: BTreeMap::new(),
             obeyed: None,
@@ -115,6 +120,8 @@ impl World {
         trace(format_args!("{host} syncs"));
         let all = machine.sync();
         self.model.synced(host, machine);
+        let now = self.now.plus(self.skews[host]);
+        self.debts[host].synced(machine, &all, now, &mut self.model.tally);
         all.into_iter().take(effects).for_each(|effect| self.perform(host, effect));
     }
 
@@ -141,7 +148,8 @@ impl World {
                 self.outcomes.insert(task, outcome);
             }
             Effect::Obeyed(_, obeyed) => self.obeyed = Some(obeyed),
-            Effect::Update(..) | Effect::Stop(..) => {}
+            Effect::Stop(client, task) => drop(self.hosts[host].stopped.insert((client, task))),
+            Effect::Update(..) => {}
         }
     }
 
@@ -163,14 +171,16 @@ impl World {
         trace(format_args!("{host} is restored"));
         self.boot(host, image);
         self.model.restored(host, &self.hosts[host]);
+        self.debts[host].restored();
     }
 
     /// Its peers do not notice until they are linked again.
     fn boot(&mut self, host: usize, image: &[u8]) {
         self.wires.retain(|(from, to), _| ![*from, *to].contains(&host));
         self.boots += 1;
+        let now = self.now.plus(self.skews[host]);
         self.hosts[host] =
-            Machine::boot((host, self.boots), image, &self.charter, self.terms.clone());
+            Machine::boot((host, self.boots), image, &self.charter, self.terms.clone(), now);
     }
 
     /// Replaces whatever link the two had.
@@ -225,6 +235,7 @@ impl World {
         let id = self.next_id();
         self.model.commanded(id, command);
         self.input(host, Input::Command(id, key(peer).id(), command));
+        self.debts[host].commanded(key(peer).id(), command);
         self.sync(host);
         self.obeyed.take().unwrap()
     }
@@ -242,6 +253,17 @@ impl World {
         true
     }
 
+    /// Lets two hosts talk until neither has more to say.
+    pub(super) fn deliver_between(&mut self, a: usize, b: usize) {
+        loop {
+            self.sync(a);
+            self.sync(b);
+            if !self.deliver(a, b) && !self.deliver(b, a) {
+                return;
+            }
+        }
+    }
+
     pub(super) fn deliver_all(&mut self) {
         while self.wires.values().any(|wire| !wire.is_empty())
             || !self.hosts.iter().all(Machine::is_synced)
@@ -253,18 +275,42 @@ impl World {
         }
     }
 
-    /// Has a host's oldest job write `text`, and finish if `last`.
+    /// Has a host's oldest job write `text`, and finish if `last`. One that was told to stop ends
+    /// instead, with tokens that left no text, or now and then before its model had the request.
     pub(super) fn write(&mut self, host: usize, text: &str, last: bool) -> bool {
-        let Some(Job { client, task, .. }) = self.hosts[host].running.front().cloned() else {
-            return false;
-        };
-        self.input(host, Input::Output(client, task, text.into()));
-        if last {
+        let Some(job) = self.hosts[host].running.front().cloned() else { return false };
+        let Job { client, task, .. } = job;
+        let is_stopped = self.hosts[host].stopped.remove(&(client, task));
+        let is_silent = !self.debts[host].has_worked(&job);
+        let is_unrun = is_stopped && is_silent && task.0[3].is_multiple_of(3);
+        if !is_unrun {
+            self.debts[host].worked(&job, last || is_stopped);
+        }
+        if !is_stopped {
+            self.input(host, Input::Output(client, task, text.into()));
+        } else if is_silent && !is_unrun {
+            self.model.count("cancelled before any text");
+        }
+        if last || is_stopped {
             self.hosts[host].running.pop_front();
-            let (model, usage, finish) = ("m".into(), Usage::counted(10, 5), Finish::Complete);
-            self.input(host, Input::Done(client, task, Ok(Served { model, usage, finish })));
+            let usage = if is_unrun { Usage::default() } else { usage(&job) };
+            let finish = if is_stopped { Finish::Cancelled } else { Finish::Complete };
+            let served = Served { model: "m".into(), usage, finish };
+            self.input(host, Input::Done(client, task, Ok(served)));
         }
         true
+    }
+
+    /// Has a host's newest job fail: `late`, or before it did any work if it has done none yet.
+    pub(super) fn fail(&mut self, host: usize, late: bool) {
+        let Some(job) = self.hosts[host].running.pop_back() else { return };
+        let failure = if late || self.debts[host].has_worked(&job) {
+            self.debts[host].worked(&job, false);
+            Failure { refusal: Refusal::failed("broke"), usage: usage(&job) }
+        } else {
+            Refusal::declined("will not").into()
+        };
+        self.input(host, Input::Done(job.client, job.task, Err(failure)));
     }
 
     /// Delivers and works until nothing is left to do.
