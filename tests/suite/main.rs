@@ -28,6 +28,7 @@ mod meaning;
 mod membership;
 mod memory;
 mod mesh;
+mod mixed_versions;
 mod models;
 #[cfg(target_os = "linux")]
 mod namespaces;
