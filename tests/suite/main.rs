@@ -28,6 +28,7 @@ mod meaning;
 mod membership;
 mod memory;
 mod mesh;
+mod mixed_versions;
 #[cfg(feature = "embedded")]
 mod model_files;
 mod models;
@@ -50,4 +51,5 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod unbilled;
 mod web;
