@@ -44,8 +44,8 @@ def test_errors():
     with pytest.raises(anthropic.NotFoundError) as missing:
         client.messages.create(model="lab/other", max_tokens=5, messages=user("hi"))
     assert missing.value.body["error"]["type"] == "not_found_error"
-    with pytest.raises(anthropic.BadRequestError, match=r"tools\.0\.type"):
+    with pytest.raises(anthropic.BadRequestError, match="tool_choice"):
         search = {"type": "web_search_20250305", "name": "web_search"}
-        client.messages.create(**MODEL, messages=user("hi"), tools=[search])
+        client.messages.create(**MODEL, messages=user("hi"), tools=[search], tool_choice={"type": "any"})
     with pytest.raises(anthropic.APIStatusError, match="closed before the answer was finished"):
         list(client.messages.create(**MODEL, messages=user("cut"), stream=True))

@@ -6,12 +6,15 @@ mod automation;
 mod backups;
 mod channels;
 mod chat;
+#[cfg(target_os = "linux")]
+mod coding_tools;
 mod config;
 mod console;
 mod crashes;
 mod credits;
 mod delegation;
 mod detached;
+mod dialects;
 mod discovery;
 #[cfg(feature = "embedded")]
 mod embedded;
@@ -36,10 +39,11 @@ mod models;
 mod namespaces;
 #[cfg(target_os = "linux")]
 mod networks;
-#[cfg(feature = "embedded")]
-mod ollama;
 mod oversight;
+mod probes;
 mod providers;
+#[cfg(all(feature = "embedded", target_os = "linux"))]
+mod real_servers;
 mod recovery;
 mod releases;
 mod rogue;

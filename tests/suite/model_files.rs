@@ -19,7 +19,7 @@ const CAPACITY: Capacity = Capacity { max_tokens: 24, context_window: 2048, tool
 /// SmolLM2's template, spread over lines as a file's usually is.
 const TEMPLATE: &str = "\
 {% for message in messages %}
-    {% if message.role == 'tool' %}
+    {% if message.role == 'ipython' %}
         {{- raise_exception('no tools here') }}
     {% elif loop.first and message.role != 'system' %}
 <|im_start|>system
@@ -102,7 +102,7 @@ async fn a_model_saved_by_transformers_5_answers_as_the_original_does() {
     assert_eq!(saved["usage"], original["usage"]);
 
     let model = Embedded::new(folder.path().display().to_string(), CAPACITY);
-    let request = ChatRequest::new(vec![Message::new("tool", "42")], 1);
+    let request = ChatRequest::new(vec![Message::new("ipython", "42")], 1);
     let refusal = model.complete(request, &Caller::unheard()).await.unwrap_err();
     assert_holds(&refusal.reason, &["chat template", "no tools here"]);
 }

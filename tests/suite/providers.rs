@@ -100,7 +100,7 @@ async fn anthropic() {
     assert_eq!(request["messages"][1]["content"], called);
     assert_eq!(
         request["messages"][2]["content"],
-        json!([{ "type": "tool_result", "tool_use_id": "t1", "content": "seven" }])
+        json!([{ "type": "tool_result", "tool_use_id": "t1", "content": "seven", "cache_control": { "type": "ephemeral" } }])
     );
 }
 

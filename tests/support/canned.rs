@@ -4,17 +4,22 @@ use std::{collections::VecDeque, sync::Arc};
 
 use axum::{
     Json, Router,
-    http::{HeaderMap, Uri},
+    body::Bytes,
+    http::{HeaderMap, Method, StatusCode, Uri},
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::{merged, node::Node};
+
 /// Gives its replies in turn, and after the last says nothing at all.
 pub(crate) struct Canned {
     pub(crate) url: String,
-    /// Each request's body, with `path` and `headers` added.
+    /// Each call's body, with `path` and `headers` added.
     pub(crate) requests: Arc<Mutex<Vec<Value>>>,
+    /// What it says of its models, by path. A probe of any other path gets a 404.
+    pub(crate) facts: Arc<Mutex<Value>>,
 }
 
 impl Canned {
@@ -24,12 +29,20 @@ impl Canned {
         let server = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             requests: Arc::default(),
+            facts: Arc::default(),
         };
         let requests = server.requests.clone();
-        let answer = async move |uri: Uri, headers: HeaderMap, Json(mut body): Json<Value>| {
+        let facts = server.facts.clone();
+        let answer = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+            if method == Method::GET || uri.path() == "/api/show" {
+                let fact = facts.lock().get(uri.path()).cloned();
+                return fact.map(Json).ok_or(StatusCode::NOT_FOUND).into_response();
+            }
+            let mut body: Value = serde_json::from_slice(&body).unwrap();
             let headers =
                 headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap()));
-            (body["path"], body["headers"]) = (json!(uri.to_string()), headers.collect());
+            body["path"] = json!(uri.to_string());
+            body["headers"] = headers.collect();
             requests.lock().push(body);
             let Some(reply) = replies.lock().pop_front() else {
                 return std::future::pending().await;
@@ -38,6 +51,23 @@ impl Canned {
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
         server
+    }
+
+    pub(crate) fn stating(self, facts: Value) -> Self {
+        *self.facts.lock() = facts;
+        self
+    }
+
+    /// A client, and its peer `gpu`, which shares this server's model as `api/m` and never retries.
+    pub(crate) async fn behind_a_peer(&self, provider: &str) -> (Node, Node) {
+        let patience = json!({ "models": { "api": { "retries": 0 } } });
+        let host = Node::start("gpu", merged(self.config(provider), patience)).await;
+        host.ok(&["federation", "create", "friends"]).await;
+        host.ok(&["share", "model", "api/m"]).await;
+        let client = Node::start("laptop", json!({})).await;
+        client.join(&host).await;
+        client.sees("gpu", "model:api/m").await;
+        (client, host)
     }
 
     pub(crate) fn config(&self, provider: &str) -> Value {
@@ -73,4 +103,18 @@ pub(crate) fn deltas(deltas: Value) -> Response {
 
 pub(crate) fn says(text: &str) -> Response {
     deltas(json!([{ "content": text }]))
+}
+
+/// A plain answer in Anthropic's format, with these counts of its input.
+pub(crate) fn claude_says(text: &str, usage: Value) -> Response {
+    events(json!([
+        { "message": { "usage": usage } },
+        { "delta": { "type": "text_delta", "text": text } },
+        { "delta": { "stop_reason": "end_turn" }, "usage": { "output_tokens": 1 } },
+    ]))
+}
+
+pub(crate) fn refuses(status: u16, message: &str) -> Response {
+    let error = Json(json!({ "error": { "message": message } }));
+    (StatusCode::from_u16(status).unwrap(), error).into_response()
 }

@@ -87,6 +87,14 @@ pub(crate) fn assert_holds(text: &str, parts: &[&str]) {
     }
 }
 
+/// Checks the value at each JSON pointer of `fields`. `null` stands for none.
+#[track_caller]
+pub(crate) fn assert_has(json: &Value, fields: Value) {
+    for (pointer, value) in fields.as_object().unwrap() {
+        assert_eq!(json.pointer(pointer).unwrap_or(&Value::Null), value, "{pointer} of {json}");
+    }
+}
+
 /// Whether `program` can be started. If not, the test that needs it [`lacks`] it.
 pub(crate) fn has(program: &str) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();

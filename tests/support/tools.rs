@@ -20,15 +20,15 @@ pub(crate) async fn python(name: &str, packages: &[&str]) -> Option<PathBuf> {
     Some(installed(name, packages, install).await.join("bin"))
 }
 
-/// The folder of the programs of an npm package.
-pub(crate) async fn npm(name: &str, package: &str) -> Option<PathBuf> {
+/// The folder of the programs of npm `packages`, which are separated by spaces.
+pub(crate) async fn npm(name: &str, packages: &str) -> Option<PathBuf> {
     let install = |folder: &Path| {
         let mut npm = Command::new("npm");
-        npm.args(["install", "--silent", package, "--prefix"]).arg(folder);
+        npm.args(["install", "--silent", "--prefix"]).arg(folder).args(packages.split(' '));
         vec![npm]
     };
     has("npm").then_some(())?;
-    Some(installed(name, &[package], install).await.join("node_modules/.bin"))
+    Some(installed(name, &[packages], install).await.join("node_modules/.bin"))
 }
 
 /// Runs `install` unless the folder already holds exactly these packages.

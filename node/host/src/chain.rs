@@ -80,12 +80,12 @@ impl<'a> Chain<'a> {
         let unfit = |cause| Refusal::unfit(format!("the model cannot take the request: {cause}"));
         // One request goes to each in turn, so it must suit them all.
         if candidates.iter().any(|candidate| candidate.is_first_release) {
-            if !candidates.iter().any(|candidate| candidate.offer.tools) {
-                request.leave_out_tools().map_err(unfit)?;
-            }
             if let Err(cause) = request.fit_first_release() {
                 candidates.retain(|candidate| !candidate.is_first_release);
                 candidates.first().ok_or_else(|| unfit(cause))?;
+            }
+            if !candidates.iter().any(|candidate| candidate.offer.tools) {
+                request.leave_out_tools().map_err(unfit)?;
             }
         }
         let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;

@@ -146,6 +146,10 @@ impl Host {
         };
         self.0.meter.add(("", name, None), Spent::For(&self.name_of(job.client)), reply.usage);
         let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
+        // An empty result is how the exchange tells that a stopped job gave its client nothing.
+        if reply.finish == Finish::Cancelled {
+            return Ok((served, Trailer::default()));
+        }
         let trailer = Trailer {
             message: reply.rest,
             adapted: reply.adapted,

@@ -15,7 +15,7 @@ use async_trait::async_trait;
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 use hansa_protocol::{Event, Finish, Refusal, Usage};
-pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, ollama_url};
+pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, is_this_machine, ollama_url};
 pub use json::{Json, Shape};
 pub use request::{ChatRequest, Message, Part, ToolCall};
 use serde::{Deserialize, Serialize};

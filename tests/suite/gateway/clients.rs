@@ -12,10 +12,12 @@ use crate::support::{
     pair, tools,
 };
 
-const PACKAGES: [&str; 8] = [
+const PACKAGES: [&str; 10] = [
     "a2a-sdk==1.4.1",
     "anthropic==2.25.0",
+    "langchain-openai==1.8.11",
     "mcp==2.4.1",
+    "ollama==0.6.5",
     "openai==3.76.1",
     "prometheus-client==0.27.0",
     "pytest==9.*",
@@ -74,18 +76,23 @@ pub(crate) async fn pytest(client: &Node, file: &str) {
     passes(pytest.arg(scripts().join(file))).await;
 }
 
+async fn pair_with_vectors(model: &ModelServer) -> (Node, Node) {
+    let (provider, client) = pair(model).await;
+    provider.ok(&["config", "set", "models.lab.models.vectors", "{ embedding: true }"]).await;
+    provider.ok(&["share", "model", "lab/vectors"]).await;
+    client.sees("gpu", "model:lab/vectors").await;
+    (provider, client)
+}
+
 async fn with_a_peers_model(file: &str) {
     if python().await.is_none() {
         return;
     }
     let model = ModelServer::start().await;
-    let (provider, client) = pair(&model).await;
-    provider.ok(&["config", "set", "models.lab.models.vectors", "{ embedding: true }"]).await;
-    provider.ok(&["share", "model", "lab/vectors"]).await;
+    let (provider, client) = pair_with_vectors(&model).await;
     client.ok(&["config", "set", "memory.embed.provider", "none"]).await;
     client.ok(&["memory", "add", "The boat is moored at pier nine."]).await;
     client.put("workspace/a.txt", "seven");
-    client.sees("gpu", "model:lab/vectors").await;
     pytest(&client, file).await;
     assert!(books_agree(&client, &provider).await.0 > 0);
 }
@@ -98,6 +105,11 @@ async fn openai() {
 #[tokio::test]
 async fn anthropic() {
     with_a_peers_model("test_anthropic.py").await;
+}
+
+#[tokio::test]
+async fn ollama() {
+    with_a_peers_model("test_ollama.py").await;
 }
 
 #[tokio::test]
@@ -120,7 +132,8 @@ async fn websockets_and_prometheus() {
 async fn each_example_of_the_manual_runs_as_written() {
     let Some(bin) = python().await else { return };
     let model = ModelServer::start().await;
-    let (_provider, client) = pair(&model).await;
+    let Some(npm) = tools::npm("ai-sdk", "ai@7.1.5 @ai-sdk/openai@4.0.133").await else { return };
+    let (_provider, client) = pair_with_vectors(&model).await;
     let page =
         include_str!("../../../docs/clients.md").replace("http://127.0.0.1:19789", &client.url(""));
     let mut blocks =
@@ -129,8 +142,18 @@ async fn each_example_of_the_manual_runs_as_written() {
     let key = passes(beside(&client, &bin, "sh").args(["-ec", &setup])).await;
     let mut languages = Vec::new();
     for (language, code) in blocks {
-        let mut command = beside(&client, &bin, if language == "sh" { "sh" } else { "python" });
+        let program = match language {
+            "sh" => "sh",
+            "js" => "node",
+            _ => "python",
+        };
+        let mut command = beside(&client, &bin, program);
         match language {
+            "js" => command.current_dir(npm.with_file_name("")).args([
+                "--input-type=module",
+                "-e",
+                code,
+            ]),
             "json" => command.arg(scripts().join("follow_mcp_config.py")).arg(code),
             _ => command.args(["-c", code]),
         };
@@ -138,5 +161,8 @@ async fn each_example_of_the_manual_runs_as_written() {
         assert!(printed.contains("echo: Hello"), "{code}\nprinted: {printed}");
         languages.push(language);
     }
-    assert_eq!(json!(languages), json!(["sh", "python", "python", "json", "python", "python"]));
+    assert_eq!(
+        json!(languages),
+        json!(["sh", "python", "python", "python", "python", "js", "json", "python", "python"])
+    );
 }

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 
 use super::{CHAT, post, said};
 use crate::support::{
-    assert_holds,
+    assert_has, assert_holds,
     canned::{Canned, deltas, events, says},
-    each, merged,
+    merged,
     node::Node,
 };
 
@@ -23,16 +23,7 @@ async fn behind(
     replies: impl IntoIterator<Item = Response>,
 ) -> (Canned, Node, Node) {
     let server = Canned::start(replies).await;
-    let host = Node::start(
-        "gpu",
-        merged(server.config(provider), json!({ "models": { "api": { "retries": 0 } } })),
-    )
-    .await;
-    host.ok(&["federation", "create", "friends"]).await;
-    host.ok(&["share", "model", "api/m"]).await;
-    let client = Node::start("laptop", json!({})).await;
-    client.join(&host).await;
-    client.sees("gpu", "model:api/m").await;
+    let (client, host) = server.behind_a_peer(provider).await;
     (server, client, host)
 }
 
@@ -49,13 +40,6 @@ fn demanding() -> Value {
         "tool_choice": "required", "reasoning_effort": "low", "temperature": 0.25, "stop": "END",
         "response_format": { "type": "json_schema", "json_schema": { "name": "answer", "schema": schema(), "strict": true } },
     })
-}
-
-#[track_caller]
-fn assert_has(request: &Value, fields: Value) {
-    for (pointer, value) in fields.as_object().unwrap() {
-        assert_eq!(request.pointer(pointer), Some(value), "{pointer} of {request}");
-    }
 }
 
 #[tokio::test]
@@ -125,9 +109,10 @@ async fn anthropic_gets_its_settings_and_its_signed_thinking_back() {
             "/thinking/type": "adaptive", "/stop_sequences": ["END"], "/messages/0/content/1/source/data": "iVBORw0K",
         }),
     );
-    let (status, refusal) = post(&client, CHAT, &merged(demanding(), json!({ "seed": 1 }))).await;
+    let (status, refusal) =
+        post(&client, CHAT, &merged(demanding(), json!({ "grammar": "root" }))).await;
     assert_eq!(status, 400);
-    assert_holds(&refusal.to_string(), &["no setting", "seed"]);
+    assert_holds(&refusal.to_string(), &["no setting", "grammar"]);
 
     let thinking = json!({ "type": "enabled", "budget_tokens": 2000 });
     let mut request = merged(said("api/m", "Rain?"), json!({ "thinking": thinking }));
@@ -210,9 +195,7 @@ async fn only_what_may_succeed_later_is_marked_for_a_retry() {
     assert_eq!(outcome(CHAT, json!({ "stream": true })).await, "502 true server_error");
     assert_eq!(outcome("/v1/messages", json!({})).await, "400 false invalid_request_error");
     assert_eq!(outcome("/v1/messages", json!({})).await, "502 true api_error");
-    for setting in
-        [json!({ "n": 2 }), json!({ "logprobs": true }), json!({ "service_tier": "priority" })]
-    {
+    for setting in [json!({ "n": 2 }), json!({ "logprobs": true })] {
         assert_eq!(outcome(CHAT, setting).await, "400 false invalid_request_error");
     }
     host.ok(&["config", "set", "federation.economy.earn.maxDaily", "0"]).await;
@@ -224,7 +207,7 @@ async fn only_what_may_succeed_later_is_marked_for_a_retry() {
 }
 
 #[tokio::test]
-async fn secrets_stay_home_and_broken_arguments_stay_broken() {
+async fn secrets_stay_home_and_broken_arguments_reach_no_client() {
     let call =
         |id| json!({ "index": id, "function": { "name": "weather", "arguments": "{\"a\":" } });
     let filtered = events(json!([{ "choices": [{ "finish_reason": "content_filter" }] }]));
@@ -235,11 +218,9 @@ async fn secrets_stay_home_and_broken_arguments_stay_broken() {
     let earlier = json!([{ "id": "1", "function": { "name": "bash", "arguments": "{\"command\":\"db open-sesame\"}" } }]);
     let messages = json!([{ "role": "assistant", "tool_calls": earlier }, { "role": "tool", "content": "open-sesame" }]);
     let request = json!({ "model": "api/m", "messages": messages, "parallel_tool_calls": false, "service_tier": "auto" });
-    let (_, answer) = post(&client, CHAT, &request).await;
-    assert_eq!(
-        each(&answer["choices"][0]["message"]["tool_calls"], "function"),
-        json!([call(0)["function"]])
-    );
+    let (status, failure) = post(&client, CHAT, &request).await;
+    assert_eq!(status, 502);
+    assert_holds(&failure.to_string(), &["called weather with arguments that are not a JSON"]);
     assert_eq!(server.request(0).to_string().matches("[secret]").count(), 2);
     assert_eq!(post(&client, CHAT, &request).await.0, 400);
 }

@@ -1,13 +1,18 @@
 //! The gateway's faces and guards.
 
+mod adapting;
 mod api;
 #[cfg(target_os = "linux")]
 mod binding;
+mod caching;
 pub(crate) mod clients;
+mod completions;
 mod conformance;
 mod formats;
 mod guards;
 mod keys;
+mod ollama_port;
+mod peer_fields;
 mod streams;
 
 use reqwest::{Method, RequestBuilder};
@@ -15,9 +20,9 @@ use serde_json::{Value, json};
 
 use crate::support::node::Node;
 
-const CHAT: &str = "/v1/chat/completions";
+pub(crate) const CHAT: &str = "/v1/chat/completions";
 
-fn said(model: &str, text: &str) -> Value {
+pub(crate) fn said(model: &str, text: &str) -> Value {
     json!({ "model": model, "messages": [{ "role": "user", "content": text }] })
 }
 
@@ -27,7 +32,7 @@ async fn reply(request: RequestBuilder) -> (u16, Value) {
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
 
-async fn post(node: &Node, path: &str, body: &Value) -> (u16, Value) {
+pub(crate) async fn post(node: &Node, path: &str, body: &Value) -> (u16, Value) {
     reply(node.api(Method::POST, path).json(body)).await
 }
 

@@ -89,6 +89,6 @@ async fn a_peers_agent_gets_the_conversation_and_its_settings_but_shows_no_reaso
     let (status, refusal) = post(&client, CHAT, &merged(request, json!({ "stop": "x" }))).await;
     assert_eq!(
         (status, &refusal["error"]["message"]),
-        (400, &json!("an agent has no setting \"stop\""))
+        (400, &json!("an agent cannot take the request: it has no setting \"stop\""))
     );
 }

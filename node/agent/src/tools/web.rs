@@ -112,6 +112,7 @@ pub(super) fn builder(url: &Url) -> ClientBuilder {
     let client =
         Client::builder().redirect(redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT);
     let client = client.user_agent(concat!("hansa/", env!("CARGO_PKG_VERSION")));
+    let client = if hansa_models::is_this_machine(url) { client.no_proxy() } else { client };
     if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
 }
 

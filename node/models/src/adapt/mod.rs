@@ -56,13 +56,15 @@ impl Adaptations {
 impl ChatRequest {
     /// Leaves out what a model with these abilities is known to lack.
     pub(crate) fn fit(&mut self, abilities: Abilities) -> Result<(), String> {
+        // First, while it is plain which of them came from a tool.
+        self.fit_media(abilities)?;
         if abilities.tools == Some(false) {
             self.leave_out_tools()?;
         }
         if abilities.thinking == Some(false) {
             self.leave_out_effort("the model does not think");
         }
-        self.fit_media(abilities)
+        Ok(())
     }
 
     /// Leaves out each setting that is not `known`, and fails on one that binds the answer.

@@ -29,7 +29,7 @@ pub(super) fn base_url(api: Api, given: Option<&str>) -> Result<Url, String> {
 }
 
 /// Whether a URL names this machine, which no proxy could reach and none must see prompts for.
-pub(super) fn is_this_machine(url: &Url) -> bool {
+pub fn is_this_machine(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
     match host.parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),

@@ -26,7 +26,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-pub use address::ollama_url;
+pub use address::{is_this_machine, ollama_url};
 use answer::Answer;
 use async_trait::async_trait;
 use dialect::{Addressee, Dialect};
