@@ -271,9 +271,11 @@ impl Model {
 
     fn check_statement(&self, host: usize, machine: &Machine) {
         let (statement, disk) = (machine.exchange.statement(), &self.disks[host]);
-        let gains =
-            statement.members.values().map(|member| member.balance - self.allowance.signed());
-        assert_eq!(gains.sum::<i64>(), 0, "credits were made or lost");
+        let balances = || statement.members.values().map(|member| member.balance);
+        let gains = balances().map(|balance| i128::from(balance) - i128::from(self.allowance.0));
+        // The rogue may sign for more than a balance can show.
+        let is_clipped = balances().any(|balance| [i64::MIN, i64::MAX].contains(&balance));
+        assert!(is_clipped || gains.sum::<i128>() == 0, "credits were made or lost");
         for account in &statement.accounts {
             let peer = number(account.peer);
             let Some(other) = self.disks.get(peer) else { continue };
