@@ -309,3 +309,50 @@ async fn an_error_keeps_its_services_words_and_is_tried_again_only_if_that_can_h
     let (_server, node) = host("openai-compat", [error(StatusCode::BAD_REQUEST, upstream)]).await;
     node.fails(&["ask", "go"], "Provider returned error: the schema has no type").await;
 }
+
+#[tokio::test]
+async fn a_call_reaches_a_client_whole_or_its_loss_is_told() {
+    let piece = |id: &str, name: &str, arguments: &str| json!({ "tool_calls": [{ "index": 0, "id": id, "function": { "name": name, "arguments": arguments } }] });
+    let chunk = |choice: Value| json!({ "choices": [choice] });
+    let header = chunk(json!({ "delta": piece("c", "read_file", "") }));
+    let replies = [
+        deltas(json!([piece("c", "read_", ""), piece("", "file", "{\"a\""), piece("", "", ":1}")])),
+        events(json!([chunk(
+            json!({ "delta": {}, "message": { "content": "whole" }, "finish_reason": "stop" })
+        )])),
+        events(json!([header, chunk(json!({ "finish_reason": "length" }))])),
+        deltas(json!([piece("c", "", "{}")])),
+        format!("data: {header}\n\ndata: [DONE]\n\n").into_response(),
+    ];
+    let (_server, node) = host("openai-compat", replies).await;
+    let joined = json!({ "name": "read_file", "arguments": "{\"a\":1}" });
+    assert_has(
+        &answer(&node, json!({})).await,
+        json!({ "/choices/0/message/tool_calls/0/function": joined }),
+    );
+    assert_has(&answer(&node, json!({})).await, json!({ "/choices/0/message/content": "whole" }));
+    assert_holds(
+        &answer(&node, json!({})).await["hansa"].to_string(),
+        &["tool calls: it was cut short"],
+    );
+    for words in ["lacks a name", "closed before the answer was finished"] {
+        let (status, failure) = post(&node, CHAT, &said("api/m", "hi")).await;
+        assert_eq!(status, 502);
+        assert_holds(&failure.to_string(), &[words]);
+    }
+}
+
+#[tokio::test]
+async fn an_answer_that_a_filter_ends_counts_against_its_peer_with_all_that_the_model_read() {
+    let filtered = events(json!([{ "choices": [{ "finish_reason": "content_filter" }] }]));
+    let server = Canned::start([refuses(400, "no"), filtered]).await;
+    let (client, provider) = server.behind_a_peer("openai-compat").await;
+    let arguments = json!({ "chat_template_kwargs": { "notes": "x".repeat(3986) } });
+    for unbilled in [json!(null), json!(1000)] {
+        assert_eq!(
+            post(&client, CHAT, &merged(said("api/m", "hi"), arguments.clone())).await.0,
+            400
+        );
+        assert_eq!(provider.json(&["credits"]).await["unbilled_micro"]["laptop"], unbilled);
+    }
+}

@@ -7,6 +7,7 @@ use std::{
     process::Stdio,
 };
 
+use axum::{Json, Router, routing};
 use hansa_models::{Caller, Capacity, Embedded};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -17,23 +18,30 @@ use crate::{
     gateway::{CHAT, clients, post, said},
     namespaces::isolated,
     support::{
-        assert_has, assert_holds, books_agree, each, has, merged,
+        assert_has, assert_holds, books_agree,
+        canned::refuses,
+        each, has, merged,
         node::{Node, free_port},
-        until,
+        serve, until,
     },
 };
 
 const CALLS_TOOLS: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 /// Small enough to read a coding tool's prompt in a minute.
 const QUICK: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/// Left to itself, so small a model rambles to its limit, and Claude Code asks it to go on.
+const ONE_SENTENCE: &str = r#"root ::= [A-Za-z ]{1,35} ".""#;
+/// Ollama takes no grammar, so this starts the answer and stops it early.
 const PLAIN_MODELFILE: &str = r#"FROM .
 PARAMETER top_k 1
 PARAMETER num_thread 1
 PARAMETER stop <|im_end|>
+PARAMETER stop .
+PARAMETER stop ,
 TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
 {{ .Content }}<|im_end|>
 {{ end }}<|im_start|>assistant
-"""
+The capital of France is"""
 "#;
 /// Like Qwen's, it takes a system message only first.
 const STRICT_TEMPLATE: &str = "{% for m in messages %}{% if m.role == 'system' and not loop.first %}\
@@ -131,16 +139,30 @@ async fn sharing(groups: Value) -> (Node, Node) {
     (laptop, gpu)
 }
 
+/// Stands in front of a server, and refuses chat as OpenAI does for its newest models.
+async fn only_responses(server: String) -> String {
+    let forward = async move |Json(request): Json<Value>| {
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+        let reply = http.post(format!("{server}/v1/responses")).json(&request).send().await;
+        reply.unwrap().text().await.unwrap()
+    };
+    let routes = Router::new().route("/responses", routing::post(forward));
+    serve(routes.fallback(async || refuses(400, "To use function tools, use /v1/responses."))).await
+}
+
 #[tokio::test]
 async fn a_real_model_completes_a_tool_call_in_each_format() {
     if !has("ollama") {
         return;
     }
     let ollama = Ollama::start(&download(CALLS_TOOLS).await, include_str!("data/Modelfile")).await;
-    let formats = ["openai", "anthropic", "ollama"];
+    let formats = ["openai", "anthropic", "ollama", "responses"];
     let group =
         |provider| (provider, ollama.server.group(provider, json!({ "contextWindow": 4096 })));
-    let (laptop, gpu) = sharing(formats.map(group).into_iter().collect()).await;
+    let mut groups: Value = formats.map(group).into_iter().collect();
+    groups["responses"]["provider"] = json!("openai");
+    groups["responses"]["apiBaseUrl"] = json!(only_responses(ollama.server.url.clone()).await);
+    let (laptop, gpu) = sharing(groups).await;
     // So small a model chooses well only among few tools.
     let deny = [
         "write_file",
@@ -165,7 +187,10 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
         let task = json!({ "text": "Read the file notes.txt", "model": format!("{format}/smol") });
         assert_holds(&gpu.ask(task).await.to_string(), &["walrus", "\"estimated\":false"]);
     }
-    assert_eq!(each(&gpu.json(&["audit"]).await, "outcome"), json!(["done", "done", "done"]));
+    assert_eq!(
+        each(&gpu.json(&["audit"]).await, "outcome"),
+        json!(["done", "done", "done", "done"])
+    );
     clients::pytest(&laptop, "test_real_model.py").await;
 }
 
@@ -212,8 +237,8 @@ async fn each_server_says_what_its_model_can_do_and_a_long_prompt_is_an_error_th
     assert!(cached[0] == 0 && cached[1] > 20, "{cached:?}");
 }
 
-/// Claude Code, Codex and the Python clients each get an answer from the server that `serve` makes.
-async fn real_clients_are_answered(serve: impl AsyncFnOnce(&Ollama) -> (Value, Option<Server>)) {
+/// Claude Code, Codex and the Python clients each get an answer from the server that `start` makes.
+async fn real_clients_are_answered(start: impl AsyncFnOnce(&Ollama) -> (Value, Option<Server>)) {
     let Some(claude) = Workbench::new("claude").await else { return };
     let Some(codex) = Workbench::new("codex").await else { return };
     if !has("ollama") || !has("llama-server") || clients::python().await.is_none() {
@@ -224,7 +249,7 @@ async fn real_clients_are_answered(serve: impl AsyncFnOnce(&Ollama) -> (Value, O
         return;
     }
     let ollama = Ollama::start(&weights, PLAIN_MODELFILE).await;
-    let (group, _server) = serve(&ollama).await;
+    let (group, _server) = start(&ollama).await;
     let (laptop, gpu) =
         sharing(json!({ "real": merged(group, json!({ "timeoutSeconds": 900 })) })).await;
     clients::pytest(&laptop, "test_real_server.py").await;
@@ -258,7 +283,7 @@ async fn real_clients_get_an_answer_from_a_peers_ollama() {
 #[tokio::test]
 async fn real_clients_get_an_answer_from_a_peers_llama_cpp() {
     real_clients_are_answered(async |ollama| {
-        let server = Server::llama_cpp(&ollama.gguf, &[]).await;
+        let server = Server::llama_cpp(&ollama.gguf, &["--grammar", ONE_SENTENCE]).await;
         (server.group("openai-compat", json!({})), Some(server))
     })
     .await;

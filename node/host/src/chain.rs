@@ -62,7 +62,11 @@ impl<'a> Chain<'a> {
         if request.max_tokens == 0 {
             return Ok(Reply::new(String::new(), Usage::default(), Finish::Length));
         }
-        let reply = model.complete(request, caller).await?;
+        let reply = model.complete_counting(request, caller).await.map_err(|broken| {
+            let mut bill = tree.bill();
+            bill.wasted = bill.wasted + broken.usage;
+            broken.refusal
+        })?;
         let spent = tree.guest.as_ref().map_or(Spent::Here, |guest| Spent::For(&guest.name));
         host.0.meter.add((self.agent, &name, tree.key_name()), spent, reply.usage);
         let mut bill = tree.bill();

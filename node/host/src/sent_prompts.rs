@@ -8,9 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_models::{ChatRequest, Json, Message};
+use hansa_models::{ChatRequest, Json, Message, Reply, settings::CACHE_MARK};
 use hansa_protocol::NodeId;
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
 
 /// The shortest life of a service's cache. After it, a hit could only be someone else's doing.
 const LIFETIME: Duration = Duration::from_secs(300);
@@ -32,40 +33,68 @@ struct Starts {
     oldest_first: VecDeque<u64>,
 }
 
-/// For each message of a request: the hash of the request up to its end, and the most tokens that
-/// the message can have.
-pub(crate) struct Outline(Vec<(u64, u64)>);
+/// The starts of one request.
+pub(crate) struct Outline {
+    /// For each message: the hash of the request up to its end, and the most tokens that it can have.
+    ends: Vec<(u64, u64)>,
+    /// The most tokens that the settings can put after the messages.
+    trailing_tokens: u64,
+}
 
 impl SentPrompts {
-    /// Cache marks move from one request to the next, so they are no part of it.
+    /// Any setting may reach the prompt, so all are part of it. Cache marks are not, since they
+    /// move from one request to the next.
     pub(crate) fn outline(&self, peer: NodeId, model: &str, request: &ChatRequest) -> Outline {
         let mut hasher = self.hasher.build_hasher();
         (peer, model).hash(&mut hasher);
-        let tools = request.settings.get("tools").into_iter().flat_map(|tools| tools.items(""));
-        tools.for_each(|tool| tool.at("/function").hash(&mut hasher));
+        for (name, value) in unmarked(&request.settings) {
+            name.hash(&mut hasher);
+            match name.as_str() {
+                "tools" => {
+                    value.items("").iter().for_each(|it| it.at("/function").hash(&mut hasher))
+                }
+                _ => value.hash(&mut hasher),
+            }
+        }
         let each = request.messages.iter().map(|message| {
             hash_message(message, &mut hasher);
             (hasher.finish(), message.weight() as u64 + FRAME_TOKENS)
         });
-        Outline(each.collect())
+        let trailing_tokens = request.settings_weight(|name| name != "tools") as u64;
+        Outline { ends: each.collect(), trailing_tokens }
     }
 
-    /// Records a request of `input_tokens`, and returns how many of them its peer had sent before.
-    pub(crate) fn record(&self, Outline(ends): &Outline, input_tokens: u64, now: Instant) -> u64 {
+    /// Records a call, and returns how many of its tokens its own peer had put in the cache.
+    pub(crate) fn record(&self, outline: &Outline, reply: &Reply, now: Instant) -> u64 {
+        let Outline { ends, trailing_tokens } = outline;
         let mut starts = self.starts.lock();
         let known = ends.iter().filter_map(|(hash, _)| starts.known.get(hash));
         let fresh = known.filter(|(_, sent)| now.duration_since(*sent) < LIFETIME);
         let explained = fresh.map(|(tokens, _)| *tokens).max().unwrap_or_default();
-        let mut tokens = input_tokens;
+        let kept = tokens_kept(reply);
+        let mut tokens = reply.usage.input_tokens.saturating_sub(*trailing_tokens);
         for (position, (hash, most_tokens)) in ends.iter().enumerate().rev() {
             // The next request shares the system prompt, or all but the last message or so.
             if position == 0 || position + 2 >= ends.len() {
-                starts.insert(*hash, tokens, now);
+                starts.insert(*hash, tokens.min(kept), now);
             }
             tokens = tokens.saturating_sub(*most_tokens);
         }
         explained
     }
+}
+
+/// How much of its input a call is known to have left in the cache.
+fn tokens_kept(Reply { usage, cache, .. }: &Reply) -> u64 {
+    match cache.needs_marks {
+        _ if usage.estimated => 0,
+        true => cache.read.saturating_add(cache.written),
+        false => usage.input_tokens,
+    }
+}
+
+fn unmarked(fields: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
+    fields.iter().filter(|(name, _)| ![CACHE_MARK, "cache_control"].contains(&name.as_str()))
 }
 
 impl Starts {
@@ -80,7 +109,8 @@ impl Starts {
 }
 
 fn hash_message(message: &Message, hasher: &mut impl Hasher) {
-    (&message.role, message.text(), message.rest.get("tool_calls")).hash(hasher);
+    (&message.role, message.text()).hash(hasher);
+    unmarked(&message.rest).for_each(|field| field.hash(hasher));
     for part in message.content.items("").iter().filter(|part| part.text("/type") != "text") {
         part.get(part.text("/type")).hash(hasher);
     }
@@ -88,21 +118,50 @@ fn hash_message(message: &Message, hasher: &mut impl Hasher) {
 
 #[cfg(test)]
 mod tests {
+    use hansa_protocol::{Finish, Usage};
+
     use super::*;
+
+    fn asking(question: &str) -> ChatRequest {
+        ChatRequest::new(vec![Message::new("system", "rules"), Message::new("user", question)], 1)
+    }
+
+    fn reply() -> Reply {
+        Reply::new(String::new(), Usage::counted(100, 1), Finish::Complete)
+    }
 
     #[test]
     fn only_what_the_same_peer_has_lately_sent_is_explained() {
         let sent = SentPrompts::default();
         let start = Instant::now();
         let send = |peer: u8, question: &str, seconds: u64| {
-            let messages = vec![Message::new("system", "rules"), Message::new("user", question)];
-            let outline = sent.outline(NodeId([peer; 32]), "m", &ChatRequest::new(messages, 1));
-            sent.record(&outline, 100, start + Duration::from_secs(seconds))
+            let outline = sent.outline(NodeId([peer; 32]), "m", &asking(question));
+            sent.record(&outline, &reply(), start + Duration::from_secs(seconds))
         };
         assert_eq!(send(1, "pin 1234", 0), 0);
         assert_eq!(send(2, "pin 1234", 1), 0);
         assert_eq!(send(1, "pin 1234", 2), 100);
         assert_eq!(send(1, "pin 9999", 3), 100 - 8 - FRAME_TOKENS);
         assert_eq!(send(1, "pin 1234", 303), 0);
+    }
+
+    #[test]
+    fn a_guess_in_a_setting_or_one_that_was_never_cached_explains_nothing() {
+        let sent = SentPrompts::default();
+        let send = |request: &ChatRequest, reply: &Reply| {
+            sent.record(&sent.outline(NodeId([1; 32]), "m", request), reply, Instant::now())
+        };
+        for guess in ["pin 1", "pin 2"] {
+            let mut request = asking("x");
+            request.settings.insert("chat_template_kwargs".into(), guess.into());
+            assert_eq!(send(&request, &reply()), 0);
+        }
+        let mut unmarked = reply();
+        unmarked.cache.needs_marks = true;
+        let cancelled = Reply { usage: Usage::estimated(400, 0), ..reply() };
+        for uncached in [unmarked, cancelled] {
+            send(&asking("pin 3"), &uncached);
+            assert_eq!(send(&asking("pin 3"), &reply()), 0);
+        }
     }
 }

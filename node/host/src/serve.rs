@@ -10,7 +10,7 @@ use std::{
 use async_trait::async_trait;
 use hansa_agent::{Attachment, OutputFolder, SessionKey};
 use hansa_federation::{Failure, Job, Served, Worker};
-use hansa_models::{Caller, ChatRequest, Model, Reply};
+use hansa_models::{Broken, Caller, ChatRequest, Model, Reply};
 use hansa_protocol::{
     Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Refusal, Target, Usage,
 };
@@ -66,7 +66,7 @@ impl Worker for Server {
         };
         let caller = Caller { events, cancel };
         let serving = caller.filtered(clean, async |caller| match &job.target {
-            Target::Model(name) => Ok(host.serve_model(name, &job, &local, &caller).await?),
+            Target::Model(name) => host.serve_model(name, &job, &local, &caller).await,
             Target::Agent(id) => host.serve_agent(id, &job, &local, &caller).await,
         });
         let redacted = |Failure { refusal, usage }| Failure {
@@ -130,7 +130,7 @@ impl Host {
         job: &Job,
         local: &Local,
         caller: &Caller,
-    ) -> Result<(Served, Trailer), Refusal> {
+    ) -> Result<(Served, Trailer), Failure> {
         let model = local.models.get(name).map_err(Refusal::declined)?;
         let reply = if local.models.embeds(name) {
             embed(&*model, &job.request, caller).await?
@@ -138,9 +138,10 @@ impl Host {
             let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
             request.restrict_to_peer(local.peer_fields(name)).map_err(Refusal::unfit)?;
             let outline = self.0.sent_prompts.outline(job.client, name, &request);
-            let mut reply = model.complete(request, caller).await?;
-            let own =
-                self.0.sent_prompts.record(&outline, reply.usage.input_tokens, Instant::now());
+            let completed = model.complete_counting(request, caller).await;
+            let mut reply =
+                completed.map_err(|Broken { refusal, usage }| Failure { refusal, usage })?;
+            let own = self.0.sent_prompts.record(&outline, &reply, Instant::now());
             reply.cache.read = reply.cache.read.min(own);
             reply
         };
@@ -203,7 +204,10 @@ impl Host {
             None,
             caller,
         );
-        let failure = |refusal| Failure { refusal, usage: run.tree.bill().usage };
+        let failure = |refusal| {
+            let bill = run.tree.bill();
+            Failure { refusal, usage: bill.usage + bill.wasted }
+        };
         let narrowed = self.narrowed(job.client, &grant, changes);
         let answer = stopped_by(narrowed, caller, turn).await.map_err(failure)?;
 

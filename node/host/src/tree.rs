@@ -47,6 +47,8 @@ pub(crate) struct Bill {
     pub(crate) provider: Option<NodeId>,
     pub(crate) model: Option<String>,
     pub(crate) usage: Usage,
+    /// What this host's models took in calls that failed, which no receipt holds.
+    pub(crate) wasted: Usage,
     pub(crate) cost: Credits,
     /// The caps of the orders that may yet be billed.
     pub(crate) reserved: Credits,

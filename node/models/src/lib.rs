@@ -18,7 +18,6 @@ use hansa_protocol::{Event, Finish, Refusal, Usage};
 pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, is_this_machine, ollama_url};
 pub use json::{Json, Shape};
 pub use request::{ChatRequest, Message, Part, ToolCall};
-use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -47,6 +46,15 @@ pub trait Model: Send + Sync {
     /// model had it.
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal>;
 
+    /// The same, and a call that breaks says how much work was done before it did.
+    async fn complete_counting(
+        &self,
+        request: ChatRequest,
+        caller: &Caller,
+    ) -> Result<Reply, Broken> {
+        Ok(self.complete(request, caller).await?)
+    }
+
     /// Turns each text into a vector, if it is that kind of model.
     async fn embed(&self, _texts: &[String], _caller: &Caller) -> Result<Vectors, Refusal> {
         Err(Refusal::unfit("this model does not turn text into vectors"))
@@ -55,6 +63,21 @@ pub trait Model: Send + Sync {
     /// Says whether a call could succeed, without making one. `Some` is a reason for doubt.
     async fn check(&self) -> Result<Option<String>, Refusal> {
         Ok(None)
+    }
+}
+
+/// A call that gave no answer.
+#[derive(Debug)]
+pub struct Broken {
+    /// Why not.
+    pub refusal: Refusal,
+    /// What the model had read and written by then.
+    pub usage: Usage,
+}
+
+impl From<Refusal> for Broken {
+    fn from(refusal: Refusal) -> Self {
+        Self { refusal, usage: Usage::default() }
     }
 }
 
@@ -90,13 +113,14 @@ pub struct Reply {
 }
 
 /// Input tokens that went through a prompt cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CacheUse {
     /// Those that came from it.
     pub read: u64,
     /// Those that were put in it, where a service charges for that.
     pub written: u64,
+    /// Whether the service keeps only what a request marks, and not all that it reads.
+    pub needs_marks: bool,
 }
 
 impl Reply {

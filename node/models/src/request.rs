@@ -3,10 +3,16 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::{Adaptations, Json, Shape, adapt::cache_mark};
+use crate::{
+    Adaptations, Json, Shape,
+    adapt::cache_mark,
+    settings::{CACHE_HINTS, PREFERENCES},
+};
 
 /// What an image is taken to weigh, in bytes of text. Most APIs count 1,000 to 1,600 tokens.
 const IMAGE_BYTES: usize = 4800;
+/// A guess: a PDF of 1 MB is taken for a dozen pages of 2,500 tokens.
+const DOCUMENT_BYTES_PER_TEXT_BYTE: usize = 10;
 
 /// Fields that Hansa does not know are kept, so that they reach the model's server intact.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,9 +73,9 @@ impl ToolCall {
         json!({ "id": id, "type": "function", "function": function, "extra_content": extra })
     }
 
-    /// Whether the model wrote its arguments as a JSON object.
+    /// Whether the model wrote a name, and its arguments as a JSON object.
     pub fn is_readable(&self) -> bool {
-        self.arguments.get(Self::UNREADABLE).is_none()
+        !self.name.is_empty() && self.arguments.get(Self::UNREADABLE).is_none()
     }
 
     /// Reads what a model wrote as arguments. Some servers send them twice, or after an empty
@@ -188,7 +194,10 @@ impl Message {
 
     /// How many bytes of text would take as many tokens.
     pub fn weight(&self) -> usize {
-        let part = |part: &Value| part.at("/text").as_str().map_or(IMAGE_BYTES, str::len);
+        let part = |part: &Value| {
+            let document = part.text("/file/file_data").len() / DOCUMENT_BYTES_PER_TEXT_BYTE;
+            part.at("/text").as_str().map_or(IMAGE_BYTES.max(document), str::len)
+        };
         let parts: usize = self.content.items("").iter().map(part).sum();
         let rest: usize = self.rest.values().map(|value| value.to_string().len()).sum();
         self.content.text("").len() + parts + rest
@@ -222,9 +231,16 @@ impl ChatRequest {
 
     /// The [weight](Message::weight) of all that the model reads, from which tokens are estimated.
     pub fn weight(&self) -> usize {
-        let tools = self.settings.get("tools").map_or(0, |tools| tools.to_string().len());
-        let suffix = self.completion().map_or(0, str::len);
-        self.messages.iter().map(Message::weight).sum::<usize>() + tools + suffix
+        self.messages.iter().map(Message::weight).sum::<usize>() + self.settings_weight(|_| true)
+    }
+
+    /// The weight of the `chosen` settings that a server may put in the prompt, such as tools, a
+    /// schema or a template's arguments.
+    pub fn settings_weight(&self, chosen: impl Fn(&str) -> bool) -> usize {
+        let may_be_read = |name: &str| !PREFERENCES.contains(&name) && !CACHE_HINTS.contains(&name);
+        let read = self.settings.iter().filter(|(name, _)| may_be_read(name) && chosen(name));
+        read.map(|(_, value)| value.as_str().map_or_else(|| value.to_string().len(), str::len))
+            .sum()
     }
 
     /// Its first message if that is the system's, and the others.

@@ -87,7 +87,7 @@ async fn another_server_gets_plain_text_and_its_count_is_reported_in_each_face()
 async fn an_agent_marks_its_prompt_and_each_step_starts_as_the_last_one_did() {
     let call = |id: &str| {
         let block = json!({ "type": "tool_use", "id": id, "name": "list_files", "input": {} });
-        let usage = json!({ "input_tokens": 500 });
+        let usage = json!({ "input_tokens": 0, "cache_creation_input_tokens": 500 });
         events(
             json!([{ "index": 0, "content_block": block }, { "delta": { "stop_reason": "tool_use" }, "usage": usage }]),
         )

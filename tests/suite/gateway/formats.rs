@@ -220,7 +220,7 @@ async fn secrets_stay_home_and_broken_arguments_reach_no_client() {
     let request = json!({ "model": "api/m", "messages": messages, "parallel_tool_calls": false, "service_tier": "auto" });
     let (status, failure) = post(&client, CHAT, &request).await;
     assert_eq!(status, 502);
-    assert_holds(&failure.to_string(), &["called weather with arguments that are not a JSON"]);
+    assert_holds(&failure.to_string(), &["weather", "arguments that are a JSON object"]);
     assert_eq!(server.request(0).to_string().matches("[secret]").count(), 2);
     assert_eq!(post(&client, CHAT, &request).await.0, 400);
 }

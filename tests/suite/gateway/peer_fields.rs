@@ -60,9 +60,9 @@ async fn nothing_passes_within_a_message_a_tool_or_a_templates_arguments_either(
     let image = json!({ "type": "image", "source": { "type": "url", "url": address } });
     let request = json!({
         "model": "api/m",
-        "messages": [{ "role": "user", "content": [part], "audio": address, "thinking_blocks": [image] }],
+        "messages": [{ "role": "user", "content": [part], "audio": address, "tool_calls": [{ "url": address, "function": { "name": "f", "url": address } }], "thinking_blocks": [image] }],
         "tools": [{ "type": "mcp", "server_url": address }, { "type": "function", "url": address, "function": { "name": "f", "url": address } }],
-        "chat_template_kwargs": { "chat_template": address },
+        "chat_template_kwargs": { "chat_template": address, "messages": address }, "reasoning": { "url": address },
     });
     for (provider, reply) in
         [("openai-compat", says("ok")), ("anthropic", claude_says("ok", json!({})))]

@@ -7,7 +7,7 @@ use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
 use hansa_gateway::api::GatewayStatus;
-use hansa_host::api::{KeyReport, ModelReport, NewKey};
+use hansa_host::api::{KeyReport, ModelReport, NewKey, PeerReport};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use settings::{Endpoint, Settings};
 use tokio::{
@@ -101,9 +101,10 @@ async fn endpoint(client: &Client, asked: Option<String>) -> Result<Endpoint> {
     let status: GatewayStatus = client.get(&["status"]).await?;
     let model = asked.or(status.host.default_model);
     let model = model.context("neither this host nor a peer has a model; see `hansa models`")?;
-    let is_named = |report: &&ModelReport| {
-        let pinned = format!("{}@{}", report.name, report.host);
-        report.name == model || pinned.eq_ignore_ascii_case(&model) || report.tiers.contains(&model)
+    let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
+    let is_named = |report: &&ModelReport| match model.split_once('@') {
+        Some((name, peer)) => report.name == name && is_called(&report.host, peer, &peers),
+        None => report.name == model || report.tiers.contains(&model),
     };
     // This host's own comes first. Of peers any may answer, so the smallest context must do.
     let named = models.iter().filter(is_named);
@@ -128,6 +129,13 @@ async fn endpoint(client: &Client, asked: Option<String>) -> Result<Endpoint> {
     })
 }
 
+/// Whether `typed` is the start of that host's name or node id.
+fn is_called(host: &str, typed: &str, peers: &[PeerReport]) -> bool {
+    let has_id =
+        |peer: &PeerReport| peer.name == host && peer.node_id.to_string().starts_with(typed);
+    host.to_lowercase().starts_with(&typed.to_lowercase()) || peers.iter().any(has_id)
+}
+
 fn warn_of_limits(tool: Tool, Endpoint { model, context, tools, .. }: &Endpoint) {
     if !matches!(tool, Tool::Claude | Tool::Codex | Tool::Opencode) {
         return;
@@ -136,7 +144,8 @@ fn warn_of_limits(tool: Tool, Endpoint { model, context, tools, .. }: &Endpoint)
         term::warn(&format!(
             "{model} cannot call tools, so it can talk but not read or change files"
         ));
-    } else if *context < ROOMY_CONTEXT {
+    }
+    if *context < ROOMY_CONTEXT {
         term::warn(&format!(
             "{model} has a context of {context} tokens, and {} works best with {ROOMY_CONTEXT} or \
              more; its owner can raise contextWindow",

@@ -116,7 +116,7 @@ fn failure_of(report: &TaskReport) -> Option<Failure> {
     // A client would run the tool with whatever it made of them.
     let broken = message_of(report).calls().into_iter().find(|call| !call.is_readable())?;
     let why = format!(
-        "the model called {:.64} with arguments that are not a JSON object; ask again",
+        "the model's call of {:.64?} lacks a name, or arguments that are a JSON object; ask again",
         broken.name
     );
     Some(Failure::new(StatusCode::BAD_GATEWAY, why))

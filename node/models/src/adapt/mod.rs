@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Abilities, ChatRequest,
-    settings::{ANTHROPIC_THINKING, BINDING, CACHE_HINTS, is_neutral},
+    settings::{ANTHROPIC_THINKING, BINDING, CACHE_HINTS, COMPLETION, is_neutral},
 };
 
 /// Sentences that say how a request or its answer was changed on the way. Each is there once.
@@ -76,7 +76,9 @@ impl ChatRequest {
             }
             known(name)
         });
-        if let Some(name) = lacking.iter().find(|name| BINDING.contains(&name.as_str())) {
+        if lacking.iter().any(|name| name == COMPLETION) {
+            return Err("it answers messages, and cannot continue plain text".into());
+        } else if let Some(name) = lacking.iter().find(|name| BINDING.contains(&name.as_str())) {
             return Err(format!("it has no setting {name:?}"));
         }
         self.adapted.left_out(lacking, "the model has no such setting");

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use crate::{
     ChatRequest, Json, Message,
-    settings::{BINDING, CACHE_HINTS, CACHE_MARK, PREFERENCES},
+    settings::{ANTHROPIC_THINKING, BINDING, CACHE_HINTS, CACHE_MARK, PREFERENCES},
 };
 
 /// The settings beyond [`PREFERENCES`], [`BINDING`] and [`CACHE_HINTS`].
@@ -22,8 +22,12 @@ const SETTINGS: [&str; 10] = [
     "thinking",
     "thinking_budget_tokens",
 ];
-/// Given as a template's arguments, these replace the template or change how it is run.
-const NOT_TEMPLATE_ARGUMENTS: [&str; 2] = ["chat_template", "tokenize"];
+/// Given as a template's arguments, these replace the template or what was checked here.
+const NOT_TEMPLATE_ARGUMENTS: [&str; 4] = ["chat_template", "messages", "tokenize", "tools"];
+/// Within `reasoning` or `thinking`.
+const IN_THINKING: [&str; 8] =
+    ["budget_tokens", "display", "effort", "enabled", "exclude", "max_tokens", "summary", "type"];
+const IN_CALL: [&str; 5] = ["extra_content", "function", "id", "index", "type"];
 const IN_MESSAGE: [&str; 6] =
     [CACHE_MARK, "cache_control", "name", "prefix", "tool_call_id", "tool_calls"];
 const IN_TOOL: [&str; 4] = [CACHE_MARK, "cache_control", "function", "type"];
@@ -40,6 +44,9 @@ impl ChatRequest {
         });
         if let Some(Value::Object(arguments)) = self.settings.get_mut("chat_template_kwargs") {
             retain(arguments, &mut removed, |name| !NOT_TEMPLATE_ARGUMENTS.contains(&name));
+        }
+        for name in ["reasoning", "thinking", ANTHROPIC_THINKING] {
+            keep_within(self.settings.get_mut(name), &IN_THINKING, &mut removed);
         }
         self.tool_choice()?;
         if let Some(tools) = self.settings.get_mut("tools") {
@@ -59,11 +66,9 @@ impl ChatRequest {
 fn restrict_tools(tools: &mut Vec<Value>, removed: &mut Vec<String>) {
     let hosted = tools.extract_if(.., |tool| tool.text("/type") != "function");
     removed.extend(hosted.map(|tool| format!("the tool {:.30}", tool.text("/type"))));
-    for tool in tools.iter_mut().filter_map(Value::as_object_mut) {
-        retain(tool, removed, |name| IN_TOOL.contains(&name));
-        if let Some(Value::Object(function)) = tool.get_mut("function") {
-            retain(function, removed, |name| IN_FUNCTION.contains(&name));
-        }
+    for tool in tools {
+        keep_within(Some(tool), &IN_TOOL, removed);
+        keep_within(tool.get_mut("function"), &IN_FUNCTION, removed);
     }
 }
 
@@ -75,18 +80,26 @@ fn restrict_message(message: &mut Message, removed: &mut Vec<String>) -> Result<
     retain(&mut message.rest, removed, |name| {
         IN_MESSAGE.contains(&name) || Message::is_reasoning(name)
     });
+    for call in
+        message.rest.get_mut("tool_calls").and_then(Value::as_array_mut).into_iter().flatten()
+    {
+        keep_within(Some(call), &IN_CALL, removed);
+        keep_within(call.get_mut("function"), &["arguments", "name"], removed);
+    }
     for part in message.content.as_array_mut().into_iter().flatten() {
         // A part keeps its data under the name of its type.
         let kind = part.text("/type").to_owned();
-        let known = ["type", CACHE_MARK, "cache_control", &kind];
-        let Value::Object(part) = part else { continue };
-        retain(part, removed, |name| known.contains(&name));
-        if let Some(Value::Object(source)) = part.get_mut(&kind) {
-            let known = ["url", "detail", "file_data", "filename"];
-            retain(source, removed, |name| known.contains(&name));
-        }
+        keep_within(Some(part), &["type", CACHE_MARK, "cache_control", &kind], removed);
+        keep_within(part.get_mut("image_url"), &["detail", "url"], removed);
+        keep_within(part.get_mut("file"), &["file_data", "filename"], removed);
     }
     Ok(())
+}
+
+fn keep_within(object: Option<&mut Value>, allowed: &[&str], removed: &mut Vec<String>) {
+    if let Some(Value::Object(fields)) = object {
+        retain(fields, removed, |name| allowed.contains(&name));
+    }
 }
 
 fn retain(

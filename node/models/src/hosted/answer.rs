@@ -40,7 +40,12 @@ impl Call {
 
     /// Servers reuse indexes and leave out ids, so neither alone says which call a piece is of.
     fn is_continued_by(&self, piece: &Self) -> bool {
-        let is_whole = || serde_json::from_str::<Value>(&self.arguments).is_ok();
+        // The ends are tried first, so that a long call is not parsed again for each piece.
+        let is_whole = || {
+            self.arguments.trim_end().ends_with('}')
+                && piece.arguments.trim_start().chars().next().is_none_or(|first| first == '{')
+                && serde_json::from_str::<Value>(&self.arguments).is_ok()
+        };
         if piece.index.is_some() && piece.index != self.index {
             false
         } else if !piece.id.is_empty() && !self.id.is_empty() {
@@ -49,6 +54,7 @@ impl Call {
             piece.name.is_empty()
                 || self.name.is_empty()
                 || (piece.name == self.name && !is_whole())
+                || (piece.index.is_some() && !self.id.is_empty() && self.arguments.is_empty())
         }
     }
 }
@@ -93,6 +99,10 @@ impl Answer {
     /// Whether it has neither text nor calls.
     pub(super) fn is_empty(&self) -> bool {
         self.text.is_empty() && self.content.held_bytes() == 0 && self.calls.is_empty()
+    }
+
+    pub(super) fn awaits_arguments(&self) -> bool {
+        self.calls.last().is_some_and(|call| call.arguments.is_empty())
     }
 
     pub(super) fn has_output(&self) -> bool {
@@ -152,6 +162,10 @@ impl Answer {
         let Some(call) = self.calls.iter_mut().rfind(|call| call.is_continued_by(&piece)) else {
             return self.add_call(piece);
         };
+        // A name may come in pieces too, or whole with each piece.
+        if call.arguments.is_empty() && call.name != piece.name {
+            call.name.push_str(&piece.name);
+        }
         call.arguments.push_str(&piece.arguments);
         let fields = [&mut call.id, &mut call.name, &mut call.signature];
         for (field, new) in fields.into_iter().zip([piece.id, piece.name, piece.signature]) {
@@ -192,6 +206,14 @@ impl Answer {
         self.usage = (!self.is_sent.load(Ordering::Relaxed)).then(Usage::default);
     }
 
+    /// What a call that has failed took, as far as that can be told.
+    pub(super) fn spent(&self, request: &ChatRequest) -> Usage {
+        match self.is_sent.load(Ordering::Relaxed) {
+            true => Usage::estimated(request.weight(), self.written_bytes()),
+            false => Usage::default(),
+        }
+    }
+
     /// Settles the text that was held back.
     pub(super) fn end(&mut self) {
         let is_whole = *self.finish.get_or_insert(Finish::Complete) == Finish::Complete;
@@ -217,11 +239,17 @@ impl Answer {
             let mut ids = HashSet::new();
             // Not every API can be told to make one call at a time.
             let most = if request.setting("parallel_tool_calls") == false { 1 } else { usize::MAX };
+            if self.calls.len() > most {
+                self.adapted.left_out(["each call but the first"], "parallel_tool_calls is false");
+            }
             let calls = self.calls.into_iter().take(most).map(|call| whole(call, &mut ids));
             reply.rest.insert("tool_calls".into(), calls.collect());
             let blocks = self.blocks.into_iter().filter(|(_, all)| !all.is_empty());
             reply.rest.extend(blocks.map(|(to, all)| (to.into(), all.into())));
         } else {
+            if !self.calls.is_empty() {
+                self.adapted.left_out(["the answer's tool calls"], "it was cut short");
+            }
             // DeepSeek wants this one back with any answer in a conversation that has tools.
             self.reasoning.retain(|field, _| {
                 *field == "reasoning_content" && request.has_tools() && finish == Finish::Complete

@@ -232,7 +232,7 @@ pub(super) fn take(chunk: &Value, answer: &mut Answer) -> Result<(), Fault> {
         "refusal" => {
             let why = chunk.text("/delta/stop_details/explanation");
             let cause = format!("it ended the answer: refusal {why:.300}");
-            return Err(Fault::unfit(cause.trim_end()));
+            return Err(Fault::filtered(cause.trim_end()));
         }
         "max_tokens" | "model_context_window_exceeded" => Some(Finish::Length),
         _ => Some(Finish::Complete),

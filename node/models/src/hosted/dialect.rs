@@ -28,7 +28,8 @@ pub(super) enum Dialect {
 /// The model that a call is written for.
 pub(super) struct Addressee<'a> {
     pub(super) id: &'a str,
-    pub(super) context: u32,
+    /// The context to ask Ollama for.
+    pub(super) context: Option<u32>,
     pub(super) profile: &'a Profile,
 }
 

@@ -38,6 +38,8 @@ pub(super) struct Fault {
     /// For an error within a stream, the status that it stands for.
     pub(super) status: Option<u16>,
     pub(super) is_unreachable: bool,
+    /// Whether the model read the request, and its service then ended the answer.
+    pub(super) is_after_reading: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -55,12 +57,18 @@ impl Fault {
             retry: Retry::Never,
             status: None,
             is_unreachable: false,
+            is_after_reading: false,
         }
     }
 
     /// One that the same request would meet again.
     pub(super) fn unfit(cause: impl Into<String>) -> Self {
         Self { kind: RefusalKind::Unfit, ..Self::failed(cause) }
+    }
+
+    /// A service's filter, or the model itself, would not go on.
+    pub(super) fn filtered(cause: impl Into<String>) -> Self {
+        Self { is_after_reading: true, ..Self::unfit(cause) }
     }
 
     /// A server that is down or silent is not tried again.

@@ -142,7 +142,7 @@ pub(super) fn take(chunk: &Value, answer: &mut Answer) -> Result<(), Fault> {
             let words = chunk.text("/candidates/0/finishMessage");
             let cause = format!("it ended the answer: {ended}{blocked} {words:.300}");
             let is_filtered = !blocked.is_empty() || filters.contains(&ended);
-            let fault = if is_filtered { Fault::unfit } else { Fault::failed };
+            let fault = if is_filtered { Fault::filtered } else { Fault::failed };
             return Err(fault(cause.trim_end().to_owned()));
         }
     }

@@ -30,13 +30,13 @@ pub use address::{is_this_machine, ollama_url};
 use answer::Answer;
 use async_trait::async_trait;
 use dialect::{Addressee, Dialect};
-use hansa_protocol::{Refusal, RefusalKind};
+use hansa_protocol::{Finish, Refusal, RefusalKind};
 use knowledge::Knowledge;
 pub use remedies::is_lack_of_tools;
 pub use server::Server;
 use tokio::sync::Notify;
 
-use crate::{Abilities, Caller, Capacity, ChatRequest, Model, Reply, Vectors};
+use crate::{Abilities, Broken, Caller, Capacity, ChatRequest, Model, Reply, Vectors};
 
 /// How often one call is changed and sent again after a refusal.
 const MAX_REMEDIES: u32 = 6;
@@ -147,7 +147,14 @@ impl Hosted {
         let mut dialect = self.prepare(request).map_err(|cause| self.unfit(cause))?;
         let profile = self.knowledge.profile();
         let context = self.capacity().context_window;
-        let to = Addressee { id: &self.entry.id, context, profile: &profile };
+        // Under another provider's name, Ollama keeps the context that its owner gave it.
+        let sets_context =
+            self.server.api == Api::Ollama || self.entry.stated.context_window.is_some();
+        let to = Addressee {
+            id: &self.entry.id,
+            context: sets_context.then_some(context),
+            profile: &profile,
+        };
         let mut retries = 0;
         let mut remedied = 0;
         loop {
@@ -163,7 +170,7 @@ impl Hosted {
                 // The server may have restarted with other settings.
                 self.knowledge.expire();
             }
-            if answer.has_output() {
+            if answer.has_output() || fault.is_after_reading {
                 return Err(self.server.refusal(&fault));
             }
             *answer = Answer::default();
@@ -213,16 +220,34 @@ impl Model for Hosted {
         self.knowledge.expire();
     }
 
-    async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+    async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+        self.complete_counting(request, caller).await.map_err(|broken| broken.refusal)
+    }
+
+    async fn complete_counting(
+        &self,
+        mut request: ChatRequest,
+        caller: &Caller,
+    ) -> Result<Reply, Broken> {
+        let asked = request.max_tokens;
         let mut answer = Answer::default();
         // Dropping the response closes the connection, which is how a server learns to stop.
         let answering = self.answer(&mut request, &mut answer, caller);
-        if caller.cancel.run_until_cancelled(answering).await.transpose()?.is_none() {
-            answer.cancel();
+        match caller.cancel.run_until_cancelled(answering).await {
+            Some(Ok(())) => {}
+            Some(Err(refusal)) => return Err(Broken { refusal, usage: answer.spent(&request) }),
+            None => answer.cancel(),
         }
         answer.end();
         answer.tell(caller).await;
-        Ok(answer.into_reply(request))
+        let was_lowered = request.max_tokens < asked.min(self.capacity().max_tokens);
+        if was_lowered && answer.finish == Some(Finish::Length) {
+            request.adapted.add(remedies::LIMIT_LOWERED);
+        }
+        let mut reply = answer.into_reply(request);
+        reply.cache.needs_marks =
+            self.server.api == Api::Anthropic || openai::is_claude(&self.entry.id);
+        Ok(reply)
     }
 
     async fn embed(&self, texts: &[String], caller: &Caller) -> Result<Vectors, Refusal> {

@@ -68,7 +68,7 @@ pub(super) fn generate_body(request: &mut ChatRequest, to: &Addressee) -> Result
 fn common_fields(request: &mut ChatRequest, to: &Addressee) -> Result<Map<String, Value>, String> {
     let mut options = renamed(request, &SETTINGS.map(|name| (name, name)))?;
     let keep_alive = options.shift_remove("keep_alive");
-    options.insert("num_ctx".into(), to.context.into());
+    options.extend(object([("num_ctx", to.context.map(Value::from))]));
     options.insert("num_predict".into(), request.max_tokens.into());
     let format = match request.format()? {
         Format::Text => None,

@@ -50,9 +50,13 @@ pub(super) fn body(request: &mut ChatRequest, id: &str) -> Value {
     body.into()
 }
 
+/// Other models cache by themselves. Claude, behind OpenRouter or LiteLLM, must be told to.
+pub(super) fn is_claude(id: &str) -> bool {
+    id.to_lowercase().contains("claude")
+}
+
 pub(super) fn compatible_body(request: &mut ChatRequest, id: &str) -> Value {
-    // Other models cache by themselves. Claude, behind OpenRouter or LiteLLM, must be told to.
-    if id.to_lowercase().contains("claude") {
+    if is_claude(id) {
         request.place_cache_marks();
         request.rename_cache_marks();
     }
@@ -84,16 +88,19 @@ pub(super) fn take(chunk: &Value, answer: &mut Answer) -> Result<(), Fault> {
         answer.cache.written = usage.count("/prompt_tokens_details/cache_write_tokens");
     }
     let choice = chunk.at("/choices/0");
-    match (choice.get("delta"), choice.get("message")) {
-        (Some(Value::Object(delta)), _) => take_delta(delta, answer),
-        // A proxy that cannot stream sends one whole message. Others repeat the answer in one.
-        (_, Some(Value::Object(whole))) if answer.is_empty() => take_delta(whole, answer),
-        _ => answer.write(choice.text("/text")),
+    if let Value::Object(delta) = choice.at("/delta") {
+        take_delta(delta, answer);
+    } else {
+        answer.write(choice.text("/text"));
+    }
+    // A proxy that cannot stream sends one whole message. Others repeat the answer in one.
+    if let Some(whole) = choice.at("/message").as_object().filter(|_| answer.is_empty()) {
+        take_delta(whole, answer);
     }
     match choice.text("/finish_reason") {
         "" => {}
         "length" | "max_tokens" | "model_length" => answer.finish = Some(Finish::Length),
-        "content_filter" => return Err(Fault::unfit("it ended the answer: content_filter")),
+        "content_filter" => return Err(Fault::filtered("it ended the answer: content_filter")),
         _ if choice.at("/error").is_object() => return Err(Fault::in_stream(choice.at("/error"))),
         reason @ ("error" | "abort" | "insufficient_system_resource") => {
             return Err(Fault::failed(format!("it ended the answer: {reason}")));

@@ -119,7 +119,7 @@ pub(super) fn take(event: &Value, answer: &mut Answer) -> Result<(), Fault> {
         "error" => return Err(Fault::in_stream(event)),
         "failed" => return Err(Fault::in_stream(response.at("/error"))),
         "incomplete" if response.text("/incomplete_details/reason") == "content_filter" => {
-            return Err(Fault::unfit("it ended the answer: content_filter"));
+            return Err(Fault::filtered("it ended the answer: content_filter"));
         }
         ending @ ("completed" | "incomplete") => {
             let is_whole = ending == "completed";

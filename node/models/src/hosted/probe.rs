@@ -43,9 +43,7 @@ pub(super) async fn probe(server: &Server, id: &str) -> Result<Profile, Fault> {
 
 async fn compatible(server: &Server, id: &str) -> Result<Profile, Fault> {
     let list = server.ask("models", None).await?;
-    let is_it = |entry: &&Value| {
-        entry.text("/id").trim_end_matches(":latest") == id.trim_end_matches(":latest")
-    };
+    let is_it = |entry: &&Value| is_same(entry.text("/id"), id);
     let entry = match list.items("/data") {
         // llama.cpp answers to any id.
         [only] if only.text("/owned_by") == "llamacpp" => only,
@@ -62,6 +60,11 @@ async fn compatible(server: &Server, id: &str) -> Result<Profile, Fault> {
         && shown.get("model_info").is_some()
     {
         profile = Profile { engine: Engine::Ollama, ..ollama(&shown) };
+        // Only a model that is loaded tells the context that the server gives it.
+        let loaded = server.ask("../api/ps", None).await.unwrap_or_default();
+        let loaded = loaded.items("/models").iter().find(|model| is_same(model.text("/name"), id));
+        let context = loaded.and_then(|model| tokens(model.at("/context_length")));
+        profile.abilities.context_window = profile.abilities.context_window.or(context);
     }
     Ok(profile)
 }
@@ -158,6 +161,10 @@ fn google(model: &Value) -> Profile {
         ..Abilities::default()
     };
     Profile { abilities, ..Profile::default() }
+}
+
+fn is_same(listed: &str, id: &str) -> bool {
+    listed.trim_end_matches(":latest") == id.trim_end_matches(":latest")
 }
 
 fn tokens(count: &Value) -> Option<u32> {

@@ -9,6 +9,8 @@ use super::{
 };
 use crate::{ChatRequest, Message, settings::PREFERENCES};
 
+pub(super) const LIMIT_LOWERED: &str = "max_tokens was lowered to fit the model's context";
+
 /// A change to a request. It returns whether there was anything to change.
 type Remedy = fn(&mut ChatRequest) -> bool;
 
@@ -89,7 +91,7 @@ fn shorten_answer(fault: &Fault, request: &mut ChatRequest, context: u32) -> boo
     let room = room_for_answer(request, context);
     let fits = (SHORTEST..request.max_tokens).contains(&room);
     request.max_tokens = if fits { room } else { SHORTEST.max(request.max_tokens / 4) };
-    request.adapted.add("max_tokens was lowered to fit the model's context");
+    request.adapted.add(LIMIT_LOWERED);
     true
 }
 

@@ -32,6 +32,7 @@ pub(super) async fn read(
             Ok("[DONE]") if answer.finish.is_none() && answer.is_empty() => {
                 return Err(Fault::failed("it sent no answer"));
             }
+            Ok("[DONE]") if answer.finish.is_none() && answer.awaits_arguments() => break,
             Ok("[DONE]") => return Ok(()),
             Ok(data) => {
                 dialect.take(data, answer)?;

@@ -102,6 +102,8 @@ async fn embed_many(
 ) -> Result<Response, Failure> {
     let model: String = fields.need("model")?;
     let texts = texts(&mut fields)?;
+    // Only the model's own server could keep a promise not to cut a text.
+    fields.only("truncate", true)?;
     let (lines, report) =
         embed(&app.host, holder, catalog::own_name(&app.host, model.clone()), texts).await?;
     let tokens = report.usage.input_tokens;
