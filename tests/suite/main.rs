@@ -24,6 +24,7 @@ mod guests;
 mod hostile;
 mod install;
 mod invites;
+mod lasting;
 mod lifecycle;
 mod mcp;
 #[cfg(feature = "embedded")]

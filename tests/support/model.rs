@@ -186,7 +186,7 @@ impl ModelServer {
         let words: Vec<_> = prompt.split(' ').take(3).collect();
         match words[..] {
             _ if step.is_some() => {
-                if prompt.trim() == "hold" {
+                if prompt.trim() == "hold" || prompt.starts_with("hold call [") {
                     self.hold(&out).await;
                 }
                 send(json!({ "choices": [{ "delta": step }] })).await;

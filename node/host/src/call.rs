@@ -71,7 +71,7 @@ impl Host {
         let (caller, events) = self.admit(&run, &mut report, cancel.clone())?;
         self.spawn(async move {
             let outcome = async {
-                run.open(&report, &caller).await?;
+                run.open(&report, Default::default(), &caller).await?;
                 match input {
                     Input::Chat(request) => run.chat(link, request, &caller).await,
                     Input::Embed(texts) => run.embed(&link, &texts, &caller).await,

@@ -42,6 +42,7 @@ mod rank;
 mod reach;
 mod remote;
 mod resume;
+mod retry;
 mod route;
 mod run;
 mod secrets;

@@ -14,7 +14,7 @@ use crate::{
     rank::Candidate,
     route::{Link, Thinking},
     run::{Run, Seat},
-    task_log,
+    task_log::{self, Details},
     tree::Place,
 };
 
@@ -27,10 +27,21 @@ impl Host {
         for mut report in task_log::running(&self.0.db).await? {
             let mut run = self.new_run(self.local(), report.task_id, report.max_cost_micro);
             run.tree.key = report.key.as_deref().and_then(|name| self.0.keys.named(name));
+            let Details { skill, files, sampling, max_tokens } =
+                task_log::details(&self.0.db, report.task_id).await?;
+            run.tree.sampling = sampling;
+            run.tree.max_tokens = max_tokens;
+            let request = AgentRequest {
+                text: report.prompt.clone(),
+                session: report.session.clone(),
+                skill,
+                files,
+                ..AgentRequest::default()
+            };
             let run = Arc::new(run);
             let (caller, _) = self.register(&report, self.0.halt.lock().child_token());
             self.spawn(async move {
-                let outcome = run.collect(&mut report, &caller).await;
+                let outcome = run.collect(&mut report, request, &caller).await;
                 run.conclude(report, outcome, caller).await;
             });
         }
@@ -42,6 +53,7 @@ impl Run {
     async fn collect(
         self: &Arc<Self>,
         report: &mut TaskReport,
+        request: AgentRequest,
         caller: &Caller,
     ) -> Result<Answer, Refusal> {
         let (deal, place) = self.last_order().await?;
@@ -79,8 +91,6 @@ impl Run {
         let own = self.local.agent(&report.agent).ok_or_else(interrupted)?.clone();
         let thinking =
             Thinking { link: Link::Peers(vec![self.same_offer(&deal)]), fallback: Vec::new() };
-        let (text, session) = (report.prompt.clone(), report.session.clone());
-        let request = AgentRequest { text, session, ..AgentRequest::default() };
         let resumed = Some((place.step.into(), reply));
         let answer = self.take_turn(Seat::first(own, thinking), request, resumed, caller).await?;
         said.push(answer.text);

@@ -69,12 +69,14 @@ impl Worker for Server {
             Target::Model(name) => host.serve_model(name, &job, &local, &caller).await,
             Target::Agent(id) => host.serve_agent(id, &job, &local, &caller).await,
         });
-        let redacted = |Failure { refusal, usage }| Failure {
-            refusal: Refusal::new(refusal.kind, secrets.redact(refusal.reason)),
-            usage,
+        let reported = |Failure { refusal, usage }| {
+            let cause = secrets.redact(refusal.reason);
+            let peer = host.name_of(job.client);
+            tracing::warn!(task = %job.task, ?peer, cause = ?format!("{cause:.1000}"), "a peer's task failed");
+            Failure { refusal: Refusal::new(refusal.kind, cause), usage }
         };
         let (served, trailer) =
-            stopped_by(halt.cancelled(), &caller, serving).await.map_err(redacted)?;
+            stopped_by(halt.cancelled(), &caller, serving).await.map_err(reported)?;
         if let Some(text) = trailer.encode() {
             drop(caller.events.send(Event::Text { text }).await);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use hansa_agent::Attachment;
 use hansa_federation::{Federation, now};
 use hansa_ledger::{Deal, Side, Stage, Storage, Tables};
 use hansa_protocol::{
@@ -9,12 +10,15 @@ use hansa_protocol::{
 };
 use hansa_store::{Database, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Params};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::{Error, Host, Result, books::check_limit, envelope::Trailer, tree::Place};
 
 pub(crate) const SCHEMA: Schema = Schema {
     name: "tasks",
-    steps: &["
+    steps: &[
+        "
         -- `report` is the task's JSON. `session` is null for a task in a session of its own.
         -- `charged` is what counts against the budget of `key` on the UTC `day` that it ended.
         CREATE TABLE tasks (
@@ -25,30 +29,73 @@ pub(crate) const SCHEMA: Schema = Schema {
         CREATE INDEX tasks_running ON tasks (running) WHERE running;
         CREATE INDEX tasks_by_session ON tasks (session)
             WHERE session IS NOT NULL AND provider IS NOT NULL;
-    "],
+    ",
+        "
+        -- While a task runs: the JSON of what was asked beyond its report.
+        ALTER TABLE tasks ADD COLUMN details TEXT;
+    ",
+    ],
 };
 
 /// A list shows this much of each prompt and answer, so that its size follows its length.
 const EXCERPT_BYTES: usize = 200;
 
-pub(crate) async fn put(
+/// What a task was asked that its report does not hold. A restart goes on with it.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Details {
+    pub(crate) skill: Option<String>,
+    pub(crate) files: Vec<Attachment>,
+    pub(crate) sampling: Map<String, Value>,
+    pub(crate) max_tokens: Option<u32>,
+}
+
+pub(crate) async fn start(
+    db: &Database,
+    report: &TaskReport,
+    details: &Details,
+) -> Result<(), StoreError> {
+    let details = serde_json::to_string(details).map_err(StoreError::damaged)?;
+    write(db, report, None, Credits::ZERO, Some(details)).await
+}
+
+/// Stores how a task ended, and drops its details.
+pub(crate) async fn end(
     db: &Database,
     report: &TaskReport,
     provider: Option<NodeId>,
     charged: Credits,
 ) -> Result<(), StoreError> {
-    let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT
-               DO UPDATE SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8";
+    write(db, report, provider, charged, None).await
+}
+
+async fn write(
+    db: &Database,
+    report: &TaskReport,
+    provider: Option<NodeId>,
+    charged: Credits,
+    details: Option<String>,
+) -> Result<(), StoreError> {
+    let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
+               SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8, details = ?9";
     let json = serde_json::to_string(report).map_err(StoreError::damaged)?;
     let session = Some(report.session.clone()).filter(|name| *name != report.task_id.to_string());
     let running = report.status == TaskStatus::Running;
     let (provider, key, day) = (provider.map(|id| id.0), report.key.clone(), now().day());
-    let row = (report.task_id.0, running, session, provider, key, day, charged.0, json);
+    let row = (report.task_id.0, running, session, provider, key, day, charged.0, json, details);
     db.write(move |db| Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)).await
 }
 
 pub(crate) async fn running(db: &Database) -> Result<Vec<TaskReport>, StoreError> {
     db.write(|db| reports(db, "INDEXED BY tasks_running WHERE running", [], |report| report)).await
+}
+
+/// Those of a task that release 0.1 stored are empty.
+pub(crate) async fn details(db: &Database, task: TaskId) -> Result<Details, StoreError> {
+    let sql = "SELECT coalesce(details, '{}') FROM tasks WHERE id = ?";
+    let json: String =
+        db.write(move |db| Ok(db.query_row(sql, [task.0], |row| row.get(0))?)).await?;
+    serde_json::from_str(&json).map_err(StoreError::damaged)
 }
 
 pub(crate) async fn recharge(db: &Database, task: TaskId, cost: Credits) -> Result<(), StoreError> {

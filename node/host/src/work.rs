@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hansa_agent::Answer;
 use hansa_models::{Caller, Message};
 use hansa_protocol::{Credits, Event, Finish, Refusal, RefusalKind, TaskReport, TaskStatus};
+use tokio::sync::mpsc;
 
 use crate::{
     Result,
@@ -12,17 +13,21 @@ use crate::{
     envelope::AgentRequest,
     matching::Match,
     rank::{Candidate, best_agent},
+    retry::until_stored,
     route::Plan,
     run::{Run, Seat},
-    task_log,
+    task_log::{self, Details},
 };
 
 impl Run {
     /// Stores the task, and says that it has started.
-    pub(crate) async fn open(&self, report: &TaskReport, caller: &Caller) -> Result<(), Refusal> {
-        task_log::put(&self.host.0.db, report, None, Credits::ZERO)
-            .await
-            .map_err(Refusal::failed)?;
+    pub(crate) async fn open(
+        &self,
+        report: &TaskReport,
+        details: Details,
+        caller: &Caller,
+    ) -> Result<(), Refusal> {
+        task_log::start(&self.host.0.db, report, &details).await.map_err(Refusal::failed)?;
         self.host.announce_task(report);
         caller.tell(Event::Started { task_id: report.task_id }).await;
         Ok(())
@@ -40,7 +45,13 @@ impl Run {
             Ok(Plan::Peer(candidates)) => best_agent(candidates),
             Err(_) => String::new(),
         };
-        self.open(report, caller).await?;
+        let details = Details {
+            skill: request.skill.clone(),
+            files: request.files.clone(),
+            sampling: self.tree.sampling.clone(),
+            max_tokens: self.tree.max_tokens,
+        };
+        self.open(report, details, caller).await?;
         if let Some(Match { skill, candidates }) = matched {
             let peer: String = candidates.iter().take(1).map(|best| best.name.as_str()).collect();
             if self.local.values.federation.routing != Routing::Auto {
@@ -158,14 +169,29 @@ impl Run {
         }
         // An order that was given up on may yet be billed, so it counts at its cap until it closes.
         let charged = bill.cost + bill.reserved;
-        if let Err(error) = task_log::put(&host.db, &report, bill.provider, charged).await {
-            tracing::error!(task = %report.task_id, %error, "the task's report cannot be stored");
+        let task = report.task_id;
+        if let Some(error) = &report.error {
+            tracing::warn!(%task, cause = ?format!("{error:.1000}"), "a task failed");
+        }
+        let store = || task_log::end(&host.db, &report, bill.provider, charged);
+        let mut events = Some(caller.events);
+        if let Err(error) = store().await {
+            tracing::error!(%task, %error, "a task's end cannot be stored yet");
+            // Its caller need not wait for the disk. Whoever asks later must.
+            finish(events.take(), report.clone()).await;
+            until_stored(store, drop).await;
         }
         host.running.lock().remove(&report.task_id).inspect(|running| running.ended.cancel());
         if let Some(key) = self.tree.key.clone().filter(|_| bill.reserved > Credits::ZERO) {
             self.host.settle_late(key, report.task_id, (bill.cost, bill.reserved));
         }
         self.host.announce_task(&report);
-        drop(caller.events.send(Event::Finished(report.into())).await);
+        finish(events, report).await;
+    }
+}
+
+async fn finish(events: Option<mpsc::Sender<Event>>, report: TaskReport) {
+    if let Some(events) = events {
+        drop(events.send(Event::Finished(report.into())).await);
     }
 }

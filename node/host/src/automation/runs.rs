@@ -1,8 +1,6 @@
 //! A run, from its start to the delivery of its result. Schedules, webhooks and workflows all make
 //! these.
 
-use std::time::Duration;
-
 use futures::future::join_all;
 use hansa_federation::now;
 use hansa_protocol::{Credits, TaskId};
@@ -21,6 +19,7 @@ use crate::{
     api::{Ask, RunReport, RunStatus, Workflow},
     books::check_limit,
     channels::check_destination,
+    retry::until_stored,
     task_log::id_range,
 };
 
@@ -247,13 +246,19 @@ impl Host {
             let undelivered = self.deliver(output, &message).await.err();
             report.undelivered = undelivered.map(|error| format!("{output}: {error}"));
         }
-        // Until this is stored, the run's schedule starts no other.
-        while let Err(error) = {
-            let report = report.clone();
-            self.0.db.write(move |db| run_log::finish(db, report)).await
-        } {
-            tracing::error!(run = %report.run_id, %error, "the run's end cannot be stored yet");
-            tokio::time::sleep(Duration::from_secs(10)).await;
+        let run = report.run_id;
+        if let Some(cause) = &report.undelivered {
+            tracing::warn!(%run, name = report.name, ?cause, "a run's result cannot be sent");
         }
+        // Until this is stored, the run's schedule starts no other.
+        let store = || {
+            let report = report.clone();
+            self.0.db.write(move |db| run_log::finish(db, report))
+        };
+        until_stored(
+            store,
+            |error| tracing::error!(%run, %error, "a run's end cannot be stored yet"),
+        )
+        .await;
     }
 }

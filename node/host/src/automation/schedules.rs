@@ -66,6 +66,20 @@ fn first_time(schedule: &mut Schedule, now: Timestamp) -> Result<Timestamp> {
     }
 }
 
+/// Brings each next time back to the first one after `now`. One that was set while the clock was
+/// ahead would otherwise be waited for.
+fn rewind(db: &Connection, now: Timestamp) -> Result<(), StoreError> {
+    for (Schedule { name, cron, timezone, .. }, _) in select(db, "WHERE next_at > ?", [now.0])? {
+        let calendar = cron.and_then(|cron| Calendar::new(&cron, timezone.as_deref()).ok());
+        let Some(next) = calendar.and_then(|calendar| calendar.after(now)) else { continue };
+        let sql = "UPDATE schedules SET next_at = ?1 WHERE name = ?2 AND next_at > ?1";
+        if db.execute(sql, (next.0, &name))? > 0 {
+            tracing::warn!(schedule = name, %next, "the clock has gone back, so a schedule has too");
+        }
+    }
+    Ok(())
+}
+
 impl Host {
     /// Adds a schedule, once all that it will need has been checked.
     pub async fn add_schedule(&self, schedule: Schedule) -> Result<ScheduleReport> {
@@ -164,11 +178,20 @@ impl Host {
     }
 
     pub(super) async fn keep_schedules(&self) {
+        // The clock may have been put back while the host was stopped.
+        let mut latest = Timestamp(u64::MAX);
         loop {
+            if now() < latest {
+                match self.0.db.write(|db| rewind(db, now())).await {
+                    Ok(()) => latest = now(),
+                    Err(error) => tracing::error!(%error, "schedules cannot follow the clock"),
+                }
+            }
             let rest = self.start_due_runs().await.unwrap_or_else(|error| {
                 tracing::error!(%error, "schedules cannot start");
                 GLANCE
             });
+            latest = latest.max(now());
             let changed = self.0.automation.schedules_changed.notified();
             drop(tokio::time::timeout(rest.min(GLANCE), changed).await);
         }

@@ -13,6 +13,7 @@ use super::run_log::{self, StepState};
 use crate::{
     Error, Host, Result, Task,
     api::{Ask, RunStatus},
+    retry::until_stored,
 };
 
 const APPROVAL_PATIENCE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -64,9 +65,18 @@ impl Runner<'_> {
         Ok(self.host.0.db.read(move |db| run_log::steps(db, run)).await?)
     }
 
-    async fn store(&self, state: &StepState) -> Result<()> {
-        let (run, state) = (self.run, state.clone());
-        Ok(self.host.0.db.write(move |db| run_log::put_step(db, run, state)).await?)
+    /// It waits for a full disk, since the step holds what its run has cost.
+    async fn store(&self, state: &StepState) {
+        let run = self.run;
+        let store = || {
+            let state = state.clone();
+            self.host.0.db.write(move |db| run_log::put_step(db, run, state))
+        };
+        until_stored(
+            store,
+            |error| tracing::error!(%run, %error, "a run's step cannot be stored yet"),
+        )
+        .await;
     }
 
     pub(super) async fn end(
@@ -77,7 +87,8 @@ impl Runner<'_> {
     ) -> Result<StepState> {
         (state.report.status, state.report.error) = (status, error);
         (state.report.ended_at, state.share) = (Some(now()), state.used);
-        self.store(&state).await.map(|()| state)
+        self.store(&state).await;
+        Ok(state)
     }
 
     /// What an attempt cost is stored together with what follows it, so it is counted once.
@@ -128,7 +139,7 @@ impl Runner<'_> {
     async fn attempt(&self, state: &mut StepState, ask: Ask, timeout: Duration) -> Result<Ending> {
         let task = TaskId(rand::random());
         (state.report.task_id, state.report.attempts) = (Some(task), state.report.attempts + 1);
-        self.store(state).await?;
+        self.store(state).await;
         let events = match self.host.ask(Ask { id: Some(task), ..ask }).await {
             Ok(started) => started.unattended(),
             Err(error) => {
@@ -216,7 +227,7 @@ impl Runner<'_> {
         timeout: Option<Duration>,
     ) -> Result<StepState> {
         state.report.status = RunStatus::Waiting;
-        self.store(&state).await?;
+        self.store(&state).await;
         let patience =
             state.report.started_at.plus(timeout.unwrap_or(APPROVAL_PATIENCE)).since(now());
         // A whole number of seconds, as a refusal names it.
