@@ -4,18 +4,17 @@ use std::{
     fmt::Display,
     fs,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU64, Ordering},
 };
 
-use hansa_protocol::{Event, Refusal};
-use hf_hub::{
-    HFClient, HFError,
-    progress::{DownloadEvent, ProgressEvent, ProgressHandler},
-};
+use hansa_protocol::Refusal;
 use serde::de::DeserializeOwned;
-use tokio::sync::mpsc;
 
-use crate::{Caller, root_cause};
+use super::{
+    cache::{Cache, Lookup},
+    hub::{Failure, Hub, Listing, Metadata},
+    transfer::{Transfer, with_retries},
+};
+use crate::Caller;
 
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER: &str = "tokenizer.json";
@@ -55,10 +54,14 @@ pub(super) async fn folder(
 ) -> Result<PathBuf, Refusal> {
     check(source, files)?;
     if Path::new(source).is_absolute() {
-        Ok(source.into())
-    } else {
-        fetch(source, files, caller).await
+        return Ok(source.into());
     }
+    let cache = Cache::of(source);
+    if let Some(snapshot) = cache.snapshot_with(files).await {
+        return Ok(snapshot);
+    }
+    let fetched = fetch_all(source, &cache, files, caller).await;
+    fetched.map_err(|failure| not_downloaded(source, &cache, failure))
 }
 
 /// The path of a small file, or `None` if the model has no such file. The cache records that too.
@@ -66,73 +69,69 @@ pub(super) async fn optional(source: &str, file: &str) -> Result<Option<PathBuf>
     if Path::new(source).is_absolute() {
         return Ok(Some(Path::new(source).join(file)).filter(|path| path.is_file()));
     }
-    let (owner, name) = hf_hub::split_id(source);
-    let client = HFClient::new().map_err(|error| not_downloaded(source, &error))?;
-    let repository = client.model(owner, name);
-    let mut found = repository.download_file().filename(file).local_files_only(true).send().await;
-    if matches!(found, Err(HFError::LocalEntryNotFound { .. })) {
-        found = repository.download_file().filename(file).send().await;
+    let cache = Cache::of(source);
+    match cache.look_up(file).await {
+        Lookup::Found(path) => return Ok(Some(path)),
+        Lookup::Absent => return Ok(None),
+        Lookup::Unknown => {}
     }
-    match found {
-        Ok(path) => Ok(Some(path)),
-        Err(HFError::EntryNotFound { .. }) => Ok(None),
-        Err(error) => Err(not_downloaded(source, &error)),
+    // 0.1.0 cached no optional file, and its models must still load with no network.
+    let has_weights = cache.snapshot_with(&[WEIGHTS]).await.is_some();
+    match fetch_optional(source, &cache, file).await {
+        Err(Failure::Transient(_) | Failure::Permanent(_)) if has_weights => Ok(None),
+        fetched => fetched.map_err(|failure| not_downloaded(source, &cache, failure)),
     }
 }
 
-fn not_downloaded(id: &str, error: &HFError) -> Refusal {
-    Refusal::failed(format!(
-        "{id} cannot be downloaded from Hugging Face: {}; check the name and the network, or set \
-         the model's id to a folder that holds it",
-        root_cause(error)
-    ))
-}
-
-async fn fetch(id: &str, files: &[&'static str], caller: &Caller) -> Result<PathBuf, Refusal> {
-    let failed = |error| not_downloaded(id, &error);
-    let (owner, name) = hf_hub::split_id(id);
-    let repository = HFClient::new().map_err(failed)?.model(owner, name);
-    let mut paths = Vec::new();
-    for &file in files {
-        let cached = repository.download_file().filename(file).local_files_only(true).send().await;
-        paths.extend(cached);
-    }
-    if paths.len() < files.len() {
-        caller.notice(format!("downloading {id}; this happens once")).await;
-        for &file in files {
-            let report = Report { events: caller.events.clone(), file, told: AtomicU64::new(0) };
-            let download = repository.download_file().filename(file).progress(report);
-            paths.push(download.send().await.map_err(failed)?);
-        }
-    }
-    let folder = paths.last().and_then(|weights| weights.parent());
-    Ok(folder.map(PathBuf::from).unwrap_or_default())
-}
-
-struct Report {
-    events: mpsc::Sender<Event>,
-    file: &'static str,
-    /// The mebibytes last reported.
-    told: AtomicU64,
-}
-
-impl ProgressHandler for Report {
-    /// Never waits: a later report says all that a lost one did.
-    fn on_progress(&self, event: &ProgressEvent) {
-        let ProgressEvent::Download(event) = event else { return };
-        let progress = match event {
-            DownloadEvent::Progress { files } => {
-                files.last().map(|file| (file.bytes_completed, file.total_bytes))
-            }
-            DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. } => {
-                Some((*bytes_completed, *total_bytes))
-            }
-            _ => None,
+/// The current commit changes last, so a download that breaks off leaves the old one usable.
+async fn fetch_all(
+    id: &str,
+    cache: &Cache,
+    files: &[&str],
+    caller: &Caller,
+) -> Result<PathBuf, Failure> {
+    let hub = &Hub::new(id).await?;
+    caller.notice(format!("downloading {id}; this happens once")).await;
+    let mut commit = String::new();
+    for file in files {
+        let Listing::Present(metadata) = &with_retries(|| hub.listing(file)).await? else {
+            return Err(Failure::Permanent(format!("{file} was not found")));
         };
-        if let Some((done, total)) = progress
-            && self.told.fetch_max(done >> 20, Ordering::Relaxed) < done >> 20
-        {
-            drop(self.events.try_send(Event::Download { file: self.file.into(), done, total }));
+        if !commit.is_empty() && commit != metadata.commit {
+            return Err(Failure::Transient("it changed during the download".into()));
         }
+        commit.clone_from(&metadata.commit);
+        Transfer { hub, cache, file, metadata, caller }.run().await?;
     }
+    cache.set_commit(&commit).await?;
+    Ok(cache.snapshot(&commit))
+}
+
+async fn fetch_optional(id: &str, cache: &Cache, file: &str) -> Result<Option<PathBuf>, Failure> {
+    let hub = &Hub::new(id).await?;
+    match &with_retries(|| hub.listing(file)).await? {
+        Listing::Present(metadata @ Metadata { commit, .. }) => {
+            Transfer { hub, cache, file, metadata, caller: &Caller::unheard() }.run().await?;
+            cache.set_commit(commit).await?;
+            Ok(Some(cache.snapshot(commit).join(file)))
+        }
+        Listing::Absent { commit: Some(commit) } => {
+            // It only spares a request, so a cache that cannot be written is no fault.
+            _ = cache.mark_absent(commit, file).await;
+            Ok(None)
+        }
+        Listing::Absent { commit: None } => Ok(None),
+    }
+}
+
+fn not_downloaded(id: &str, cache: &Cache, failure: Failure) -> Refusal {
+    Refusal::failed(match failure {
+        Failure::Disk(error) => {
+            format!("{id} cannot be saved in {}: {error}", cache.folder().display())
+        }
+        Failure::Transient(cause) | Failure::Permanent(cause) => format!(
+            "{id} cannot be downloaded from Hugging Face: {cause}; check the name and the network, \
+             or set the model's id to a folder that holds it"
+        ),
+    })
 }

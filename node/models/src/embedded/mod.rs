@@ -1,14 +1,17 @@
 //! Small models, run inside the process with candle.
 
 mod bert;
+mod cache;
 mod config;
 mod download;
 mod encoder;
 mod generate;
+mod hub;
 mod llama;
 mod pooling;
 mod prompt;
 mod sample;
+mod transfer;
 mod weights;
 
 use std::{path::PathBuf, sync::Arc};
