@@ -8,6 +8,8 @@ mod channels;
 mod chat;
 #[cfg(target_os = "linux")]
 mod coding_tools;
+#[cfg(target_os = "linux")]
+mod commands;
 mod config;
 mod console;
 mod crashes;
@@ -16,6 +18,8 @@ mod delegation;
 mod detached;
 mod dialects;
 mod discovery;
+#[cfg(feature = "embedded")]
+mod downloads;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod exports;
@@ -55,5 +59,6 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod tool_schemas;
 mod unbilled;
 mod web;

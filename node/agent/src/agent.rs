@@ -5,11 +5,18 @@ use std::path::{Path, PathBuf};
 use hansa_protocol::Timestamp;
 use serde::Deserialize;
 
-use crate::{holds_home, text::is_named};
+use crate::{holds_home, text::is_named, tools};
 
-const TOOLS: &str = "read_file write_file edit_file list_files search_files bash fetch_page search_web \
-    use_skill mesh_discover mesh_delegate mesh_broadcast memory_store memory_search memory_recall \
-    memory_forget";
+/// The tools that the host hands to a turn.
+const HOST_TOOLS: [&str; 7] = [
+    "mesh_discover",
+    "mesh_delegate",
+    "mesh_broadcast",
+    "memory_store",
+    "memory_search",
+    "memory_recall",
+    "memory_forget",
+];
 
 /// Who answers.
 #[derive(Clone, Debug)]
@@ -67,8 +74,10 @@ pub struct Limits {
 impl Agent {
     /// What in its settings cannot be what the owner meant.
     pub fn faults(&self, home: &Path) -> Vec<String> {
+        let names = [tools::NAMES, &HOST_TOOLS].concat();
+        let listed = names.join(" ");
         let is_known = |rule: &&String| {
-            is_named(rule, "mcp*") || TOOLS.split(' ').any(|tool| is_named(tool, rule))
+            is_named(rule, "mcp*") || names.iter().any(|tool| is_named(tool, rule))
         };
         let unknown =
             self.deny.iter().chain(self.approval.iter().flatten()).filter(|rule| !is_known(rule));
@@ -76,7 +85,7 @@ impl Agent {
             .then(|| "its workspace holds the host's home, so its file tools are refused".into());
         unknown
             .map(|rule| {
-                format!("no tool is called {rule:?}; there are {TOOLS}, and mcp__SERVER__TOOL")
+                format!("no tool is called {rule:?}; there are {listed}, and mcp__SERVER__TOOL")
             })
             .chain(wide)
             .collect()

@@ -60,7 +60,7 @@ impl Attachment {
     pub fn save(&self, workspace: &Path, folder: &Path) -> Result<PathBuf, String> {
         let (path, content) = (folder.join(&self.name), self.content()?);
         let saved =
-            disk::open_workspace(workspace).and_then(|dir| disk::write(&dir, &path, &content));
+            disk::in_place(|| disk::write(&disk::open_workspace(workspace)?, &path, &content));
         saved.map_err(|error| format!("{} cannot be saved: {error}", self.name)).map(|()| path)
     }
 
@@ -138,11 +138,16 @@ impl OutputFolder {
     pub fn watch(workspace: &Path, folder: &Path) -> Self {
         let empty =
             Self { workspace: workspace.into(), folder: folder.into(), before: BTreeSet::new() };
-        Self { before: empty.open().map(|dir| contents(&dir)).unwrap_or_default(), ..empty }
+        let before = disk::in_place(|| empty.open().map(|dir| contents(&dir)));
+        Self { before: before.unwrap_or_default(), ..empty }
     }
 
     /// The files that are new or changed and fit the limits, and how many more do not.
     pub fn collect(&self) -> (Vec<Attachment>, usize) {
+        disk::in_place(|| self.read_changed())
+    }
+
+    fn read_changed(&self) -> (Vec<Attachment>, usize) {
         let Ok(dir) = self.open() else { return (Vec::new(), 0) };
         let (mut files, mut room, mut left_out) = (Vec::new(), Attachment::MAX_BYTES, 0);
         for (path, ..) in contents(&dir).difference(&self.before) {

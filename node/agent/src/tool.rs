@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
 
-use crate::text::is_named;
+use crate::{schema, text::is_named};
 
 /// What a task may touch. The owner's own tasks have [`Trust::Full`].
 #[derive(
@@ -70,7 +70,7 @@ pub struct Tool {
     /// Other names that the owner's rules may know it by.
     pub(crate) aliases: Vec<String>,
     description: String,
-    pub(crate) schema: Value,
+    schema: Value,
     pub(crate) needs: Trust,
     pub(crate) manner: Manner,
     run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Output> + Send + Sync>,
@@ -78,7 +78,18 @@ pub struct Tool {
 
 impl Tool {
     /// A tool that [`Manner::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
-    /// Each parameter is a name (ending in `?` if it is optional), a JSON type and a description.
+    /// `A` gives both the schema and the check of its arguments; the doc comment of each field is
+    /// what the model is told of it.
+    pub fn typed<A: DeserializeOwned + JsonSchema, F: Future<Output = Output> + Send + 'static>(
+        name: &str,
+        description: &str,
+        run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::with_schema(name, description, schema::of::<A>(), run)
+    }
+
+    /// As [`Tool::typed`], with the schema written out. Each parameter is a name (ending in `?` if
+    /// it is optional), a JSON type and a description.
     pub fn new<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
         name: &str,
         description: &str,
@@ -91,6 +102,17 @@ impl Tool {
         let properties: Map<_, _> = properties.collect();
         let required = parameters.iter().map(|(name, ..)| *name);
         let required: Vec<_> = required.filter(|name| !name.ends_with('?')).collect();
+        let schema = json!({ "type": "object", "properties": properties, "required": required });
+        Self::with_schema(name, description, schema, run)
+    }
+
+    /// For a tool whose schema is another program's.
+    pub(crate) fn with_schema<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
+        name: &str,
+        description: &str,
+        schema: Value,
+        run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
+    ) -> Self {
         let run = move |arguments, caller| match serde_json::from_value(arguments) {
             Ok(arguments) => run(arguments, caller).boxed(),
             Err(error) => {
@@ -101,7 +123,7 @@ impl Tool {
             name: name.into(),
             aliases: Vec::new(),
             description: description.into(),
-            schema: json!({ "type": "object", "properties": properties, "required": required }),
+            schema,
             needs: Trust::Full,
             manner: Manner::Changes,
             run: Box::new(run),

@@ -17,7 +17,7 @@ use crate::{
     skills::{Library, Shelf, Summaries},
     text::{is_named, one_line},
     tool::Output,
-    tools::{self, Places, mcp},
+    tools::{self, Places, ToolContext, disk, mcp},
 };
 
 const AT_ONCE: usize = 8;
@@ -78,7 +78,7 @@ impl<'a> Toolbox<'a> {
     ) -> Self {
         let (trust, mut skills) = (reach.trust, library.shelf(agent.skills.as_deref()));
         let places = Arc::new(Places::new(&reach, &skills, &kit.home));
-        let mut tools = tools::built_in(&places, kit, trust);
+        let mut tools = tools::built_in(&ToolContext { places: &places, kit, trust });
         tools.extend(own);
         let servers = kit.mcp.iter().filter(|_| trust == Trust::Full);
         let servers = servers.filter(|server| !agent.denies(&server.prefix()));
@@ -161,7 +161,7 @@ impl<'a> Toolbox<'a> {
         if let Some(why) = self.unusable.get(name) {
             return Err(format!("this task cannot use the skill {name}: {why}"));
         }
-        tools::load_skill(&self.skills, &self.places, name)
+        disk::in_place(|| tools::load_skill(&self.skills, &self.places, name))
             .map(|text| self.kit.secrets.redact(text))
     }
 

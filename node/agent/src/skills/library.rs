@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Shelf, Skill, Source, parse};
-use crate::text::is_named;
+use crate::{text::is_named, tools::disk};
 
 const BUNDLED: [&str; 3] = [
     include_str!("bundled/base.md"),
@@ -28,7 +28,12 @@ pub struct Library {
 
 /// The `SKILL.md` files in and under `top`. A skill holds no other, and links are followed once.
 pub fn find_files(top: &Path) -> Result<Vec<PathBuf>, String> {
-    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    disk::in_place(|| walk(top))
+}
+
+fn walk(top: &Path) -> Result<Vec<PathBuf>, String> {
+    let mut files = Vec::new();
+    let mut seen = HashSet::new();
     let mut folders = VecDeque::from([(top.to_owned(), 0)]);
     while let Some((folder, depth)) = folders.pop_front() {
         let Ok(folder) = folder.canonicalize() else { continue };
@@ -56,8 +61,8 @@ impl Library {
     /// The skills in `folders`, and the bundled ones. Of two with one name, the first is kept.
     /// A task can read a skill's folder, so one that holds the host's `home` is refused.
     pub fn load(folders: &[PathBuf], home: &Path) -> Self {
-        let (mut library, home) =
-            (Self::default(), home.canonicalize().unwrap_or_else(|_| home.into()));
+        let mut library = Self::default();
+        let home = disk::in_place(|| home.canonicalize()).unwrap_or_else(|_| home.into());
         for folder in folders {
             let files = find_files(folder).map_err(|problem| library.problems.push(problem));
             for file in files.unwrap_or_default() {

@@ -16,6 +16,8 @@ pub use library::{Library, find_files};
 pub use matching::{Message, Profile};
 pub use shelf::{Shelf, Summaries};
 
+use crate::tools::disk;
+
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// One skill. Its body stays on disk until it is wanted.
@@ -67,7 +69,7 @@ impl Skill {
 fn text(file: &Path) -> Result<String, String> {
     let mut text = String::new();
     let read =
-        File::open(file).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
+        disk::in_place(|| File::open(file)?.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
     match read.map_err(|error| error.to_string())? as u64 {
         ..=MAX_FILE_BYTES => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err("it is larger than the limit of 1 MiB".into()),

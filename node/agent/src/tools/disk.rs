@@ -11,9 +11,19 @@ use cap_std::{
     fs::{Dir, File, Metadata, OpenOptions, OpenOptionsExt},
 };
 use rustix::fs::OFlags;
+use tokio::runtime::{Handle, RuntimeFlavor};
 
 /// The most entries that one walk looks at.
 const MAX_ENTRIES: usize = 20_000;
+
+/// For file work in a function that is not async, but that async code may call. The runtime's other
+/// tasks move to another thread meanwhile. A runtime with one thread has none to move them to.
+pub(crate) fn in_place<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
 
 /// A workspace is made when it is first used.
 pub(crate) fn open_workspace(path: &Path) -> io::Result<Dir> {
@@ -61,4 +71,19 @@ pub(crate) fn walk(dir: &Dir, start: &Path, depth: usize) -> (Vec<(PathBuf, Meta
     found.sort_by(|(a, _), (b, _)| a.cmp(b));
     let is_all = found.len() < MAX_ENTRIES;
     (found, is_all)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{sync::mpsc::sync_channel, time::Duration};
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn other_tasks_run_while_file_work_waits() {
+        let waiting = tokio::spawn(async {
+            let (sender, receiver) = sync_channel(1);
+            tokio::spawn(async move { sender.send(()) });
+            super::in_place(|| receiver.recv_timeout(Duration::from_secs(30)))
+        });
+        assert_eq!(waiting.await.unwrap(), Ok(()));
+    }
 }

@@ -1,7 +1,8 @@
 //! The tools that every host has.
 
 mod addresses;
-mod bash;
+mod capture;
+mod command;
 pub(crate) mod disk;
 mod files;
 mod html;
@@ -22,19 +23,48 @@ pub use search::Search;
 pub(crate) use skill::{load_skill, use_skill};
 pub use web::Web;
 
-use crate::{Kit, Tool, Trust, tool::Output};
+use crate::{Kit, Tool, Trust};
 
 /// The most that a tool holds in memory of a page, a command's output or a search.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
-pub(crate) fn built_in(places: &Arc<Places>, kit: &Kit, trust: Trust) -> Vec<Tool> {
-    let mut tools = files::tools(places, kit.secrets.clone());
-    tools.extend([bash::tool(places.clone()), web::tool(kit.web.clone(), trust)]);
-    tools.extend(kit.web.search.clone().map(search::tool));
-    tools
+/// What a built-in tool is made from, for one turn.
+pub(crate) struct ToolContext<'a> {
+    pub(crate) places: &'a Arc<Places>,
+    pub(crate) kit: &'a Kit,
+    pub(crate) trust: Trust,
+}
+
+/// Declares each module and lists its tool. A module has a `NAME`, and a function `tool` that
+/// returns `None` if the config lacks what the tool needs.
+macro_rules! built_in_tools {
+    ($($module:ident,)*) => {
+        $(mod $module;)*
+
+        /// The names that the owner's rules may use.
+        pub(crate) const NAMES: &[&str] = &[$($module::NAME,)* skill::NAME];
+
+        pub(crate) fn built_in(context: &ToolContext<'_>) -> Vec<Tool> {
+            [$($module::tool(context)),*].into_iter().flatten().collect()
+        }
+    };
+}
+
+// In the order that models are sent them.
+built_in_tools! {
+    read_file,
+    write_file,
+    edit_file,
+    list_files,
+    search_files,
+    bash,
+    fetch_page,
+    search_web,
 }
 
 /// Keeps work on files, or on long text, off the threads that serve the network.
-async fn blocking(work: impl FnOnce() -> Output + Send + 'static) -> Output {
+async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, String> + Send + 'static,
+) -> Result<T, String> {
     tokio::task::spawn_blocking(work).await.map_err(|error| error.to_string())?
 }

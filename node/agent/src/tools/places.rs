@@ -20,6 +20,8 @@ pub(super) struct Place {
 pub(crate) struct Places {
     pub(super) workspace: Place,
     pub(super) is_confined: bool,
+    /// Whether the workspace is a peer's.
+    pub(super) is_guest: bool,
     pub(super) home: PathBuf,
     shared: Vec<Place>,
     skills: Vec<(String, Place)>,
@@ -43,6 +45,7 @@ impl Places {
         Self {
             workspace,
             is_confined,
+            is_guest: reach.cause.peer.is_some(),
             home: home.into(),
             shared: shared.collect(),
             skills: skills.collect(),
@@ -98,5 +101,5 @@ impl Places {
 /// Whether `folder` is `home`, or has it within.
 pub fn holds_home(folder: &Path, home: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    real(home).starts_with(real(folder))
+    disk::in_place(|| real(home).starts_with(real(folder)))
 }

@@ -3,29 +3,28 @@
 use std::{path::Path, sync::Arc};
 
 use cap_std::{ambient_authority, fs::Dir};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Places, blocking, disk};
 use crate::{Manner, Tool, Trust, skills::Shelf, tool::Output};
 
+pub(super) const NAME: &str = "use_skill";
 const FILES_SHOWN: usize = 100;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
+    /// A skill's name, or words to look for one
     name: String,
 }
 
+/// It is made after the other tools, since a task has only the skills whose tools it has.
 pub(crate) fn use_skill(skills: Arc<Shelf>, places: Arc<Places>) -> Tool {
-    let parameters = [("name", "string", "A skill's name, or words to look for one")];
-    let tool = Tool::new(
-        "use_skill",
-        "Load a skill's instructions.",
-        &parameters,
-        move |Arguments { name }, _| {
-            let (skills, places) = (skills.clone(), places.clone());
-            blocking(move || load_skill(&skills, &places, &name))
-        },
-    );
+    let tool = Tool::typed(NAME, "Load a skill's instructions.", move |Arguments { name }, _| {
+        let skills = skills.clone();
+        let places = places.clone();
+        blocking(move || load_skill(&skills, &places, &name))
+    });
     tool.with(Trust::ReadOnly, Manner::Reads)
 }
 

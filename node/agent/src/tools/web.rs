@@ -1,23 +1,21 @@
-//! `fetch_page`. Each hop's name is resolved once, checked, and then connected to as resolved.
+//! Fetches pages. Each hop's name is resolved once, checked, and then connected to as resolved.
 
 use std::{
     io,
     net::{IpAddr, SocketAddr},
-    sync::Arc,
     time::Duration,
 };
 
 use futures::{FutureExt, future::BoxFuture};
 use hansa_models::root_cause;
 use reqwest::{Client, ClientBuilder, Response, Url, header, redirect};
-use serde::Deserialize;
 
 use super::{
     MAX_OUTPUT_BYTES, Search,
     addresses::{covers, is_public, is_site},
     blocking, html,
 };
-use crate::{Manner, Tool, Trust, tool::Output};
+use crate::{Trust, tool::Output};
 
 pub(super) const MAX_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,29 +25,9 @@ type Resolver = fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>>;
 /// The owner's rules for the web tools.
 pub struct Web {
     allow: Vec<String>,
-    peer_sites: Vec<String>,
+    pub(super) peer_sites: Vec<String>,
     pub(super) search: Option<Search>,
     resolve: Resolver,
-}
-
-#[derive(Deserialize)]
-struct Arguments {
-    url: String,
-}
-
-pub(super) fn tool(web: Arc<Web>, trust: Trust) -> Tool {
-    let needs = if web.peer_sites.is_empty() { Trust::Full } else { Trust::Safe };
-    let parameters = [("url", "string", "An http or https address")];
-    let tool = Tool::new(
-        "fetch_page",
-        "Read a web page as text.",
-        &parameters,
-        move |Arguments { url }, _| {
-            let web = web.clone();
-            async move { web.fetch(&url, trust).await }
-        },
-    );
-    tool.with(needs, Manner::Reads)
 }
 
 impl Web {
@@ -63,7 +41,7 @@ impl Web {
         Self { allow, peer_sites, search, resolve }
     }
 
-    async fn fetch(&self, url: &str, trust: Trust) -> Output {
+    pub(super) async fn fetch(&self, url: &str, trust: Trust) -> Output {
         let mut url =
             Url::parse(url.trim()).map_err(|error| format!("that is not a URL: {error}"))?;
         for _ in 0..=MAX_REDIRECTS {

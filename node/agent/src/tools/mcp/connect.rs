@@ -18,7 +18,7 @@ use tokio::{io::AsyncReadExt, process::ChildStderr};
 use super::McpSettings;
 use crate::{
     text::one_line,
-    tools::{bash::with_bare_environment, web},
+    tools::{command::with_bare_environment, web},
 };
 
 pub(super) type Service = RunningService<RoleClient, ()>;
@@ -57,7 +57,7 @@ async fn start(
     let mut command = with_bare_environment(program);
     command.args(&settings.args).envs(&settings.env);
     if let Some(folder) = &settings.cwd {
-        if !folder.is_dir() {
+        if !tokio::fs::metadata(folder).await.is_ok_and(|about| about.is_dir()) {
             return Err(format!("its cwd, {}, is not a folder", folder.display()));
         }
         command.current_dir(folder);

@@ -112,9 +112,9 @@ impl McpServer {
         let server = self.clone();
         let own_name = listed.name.to_string();
         let call = move |arguments, _| server.clone().call(own_name.clone(), arguments);
-        let mut tool = Tool::new(&names::fit(&full_name), &description, &[], call);
+        let schema = Value::Object((*listed.input_schema).clone());
+        let mut tool = Tool::with_schema(&names::fit(&full_name), &description, schema, call);
         tool.aliases.push(full_name);
-        tool.schema = Value::Object((*listed.input_schema).clone());
         let reads = listed.annotations.as_ref().and_then(|hints| hints.read_only_hint);
         tool.with(Trust::Full, if reads == Some(true) { Manner::Reads } else { Manner::Changes })
     }

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::process::Command;
 
-use super::{Places, seccomp};
+use super::{Places, Quotas, seccomp};
 
 /// Enough to run programs. The rest of `/etc` tells of the owner.
 const SYSTEM: [&str; 9] = [
@@ -24,9 +24,10 @@ const SYSTEM: [&str; 9] = [
 const ENVIRONMENT: [(&str, &str); 3] =
     [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
 
-fn bubblewrap() -> io::Result<Command> {
-    let (mut command, (filter, mut writer)) = (Command::new("bwrap"), io::pipe()?);
-    writer.write_all(&seccomp::no_unix_sockets()?)?;
+fn bubblewrap(quotas: Quotas) -> io::Result<Command> {
+    let mut command = Command::new("bwrap");
+    let (filter, mut writer) = io::pipe()?;
+    writer.write_all(&seccomp::filter()?)?;
     command.args(["--seccomp", "0"]).stdin(filter);
     // A command can read the environment of its sandbox's first process, so that has no more.
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -39,29 +40,35 @@ fn bubblewrap() -> io::Result<Command> {
     for (name, value) in ENVIRONMENT {
         command.args(["--setenv", name, value]);
     }
-    command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]);
+    command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]);
+    for path in ["/tmp", "/dev/shm"] {
+        command.args(["--size", &quotas.tmp_bytes.to_string(), "--tmpfs", path]);
+    }
     Ok(command)
 }
 
-pub(super) fn bash(places: &Places) -> io::Result<Command> {
-    let (mut command, workspace) = (bubblewrap()?, &places.workspace);
+/// `bash` in the sandbox, before its own arguments. It reads the disk, so it blocks.
+pub(super) fn bash(places: &Places, quotas: Quotas) -> io::Result<Command> {
+    let mut command = bubblewrap(quotas)?;
+    let workspace = &places.workspace;
     let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
     if SYSTEM.iter().any(|path| home.starts_with(Path::new(path))) {
-        command.arg("--tmpfs").arg(home);
+        command.arg("--tmpfs").arg(&home).arg("--remount-ro").arg(&home);
     }
     for place in places.read_only() {
         command.arg("--ro-bind-try").args([&place.real, &place.seen]);
     }
     command.arg("--bind").args([&workspace.real, &workspace.seen]);
     command.arg("--chdir").arg(&workspace.seen);
-    // bubblewrap closes the input that it read the filter from.
-    command.args(["--", "sh", "-c", "exec bash \"$@\" </dev/null", "sh"]);
+    // These two are held in memory, and have no size.
+    command.args(["--remount-ro", "/dev", "--remount-ro", "/"]);
+    command.args(["--", "bash"]);
     Ok(command)
 }
 
 /// A command that succeeds if the sandbox works.
 pub(super) fn trial() -> io::Result<Command> {
-    let mut command = bubblewrap()?;
+    let mut command = bubblewrap(Quotas::STATED)?;
     command.args(["--", "true"]);
     Ok(command)
 }

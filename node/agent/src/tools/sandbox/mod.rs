@@ -1,33 +1,75 @@
 //! Confined commands: they get the system's programs, the task's own folders, and nothing else.
 
 mod bubblewrap;
+mod processes;
+mod quotas;
 mod seatbelt;
 mod seccomp;
+mod storage;
+#[cfg(test)]
+#[cfg(target_os = "linux")]
+mod tests;
 
-use std::io;
+use std::sync::Arc;
 
-use tokio::process::Command;
+pub(super) use quotas::Quotas;
+use quotas::Watch;
+use tokio_util::sync::CancellationToken;
 
-use super::{Places, bash::run};
+use super::{
+    Places, blocking,
+    command::{Ended, Running, cannot_run},
+};
+use crate::tool::Output;
 
 /// Whether a command can be shown a folder at a made-up path, which macOS cannot do.
 pub(super) const MOUNTS: bool = !cfg!(target_os = "macos");
 const NAME: &str = if MOUNTS { "bubblewrap" } else { "sandbox-exec" };
 
-/// `bash` in the sandbox, before its own arguments.
-pub(super) fn bash(places: &Places) -> io::Result<Command> {
-    if MOUNTS { bubblewrap::bash(places) } else { seatbelt::bash(places) }
+/// Runs `script` with bash in the sandbox, until it ends, passes a quota, or `stop` fires.
+pub(super) async fn run(
+    places: Arc<Places>,
+    quotas: Quotas,
+    script: &str,
+    stop: &CancellationToken,
+) -> Output {
+    check_sandbox().await?;
+    let prepare = move || {
+        let watch = Watch::start(&places, quotas)?;
+        let mut command =
+            if MOUNTS { bubblewrap::bash(&places, quotas)? } else { seatbelt::bash(&places)? };
+        // bubblewrap closes the input that it read its filter from.
+        let launch = format!("{}; exec bash -c -- \"$1\" </dev/null", watch.ulimits());
+        command.args(["-c", &launch, "bash"]);
+        Ok((watch, command))
+    };
+    let (watch, mut command) = blocking(move || prepare().map_err(cannot_run)).await?;
+    command.arg(script);
+    let running = Running::start(command).await.map_err(cannot_run)?;
+    let watching = stop.run_until_cancelled(watch.until_passed(running.pid()));
+    let mut passed = None;
+    let ended = running.finish(async { passed = watching.await }).await.map_err(cannot_run)?;
+    if let Some(quota) = passed {
+        return Err(format!("it was stopped, because {quota}\n{}", ended.output));
+    }
+    // The kernel refuses a write in words that do not name the quota.
+    let Some(quota) = watch.met(&ended.output).await else { return ended.into_output() };
+    let explain = |text: String| format!("{}\n[{quota}]", text.trim_end());
+    ended.into_output().map(explain).map_err(explain)
 }
 
 /// Names the sandbox, or says why there is none that works.
 pub async fn check_sandbox() -> Result<&'static str, String> {
     let trial = async {
         let command = if MOUNTS { bubblewrap::trial()? } else { seatbelt::trial() };
-        run(command, &Default::default()).await
+        Running::start(command).await?.finish(std::future::pending()).await
     };
     let why = match trial.await {
-        Ok((status, _)) if status.success() => return Ok(NAME),
-        Ok((_, said)) => format!("{NAME} fails ({:.200})", said.trim()),
+        Ok(Ended { status, .. }) if status.success() => return Ok(NAME),
+        Ok(Ended { output, .. }) if output.contains("Unknown option --size") => {
+            format!("{NAME} is too old to limit /tmp; install 0.7 or later")
+        }
+        Ok(Ended { output, .. }) => format!("{NAME} fails ({:.200})", output.trim()),
         Err(error) => format!("{NAME} cannot start ({error}); is it installed?"),
     };
     Err(format!("no command runs below full trust, because there is no sandbox: {why}"))

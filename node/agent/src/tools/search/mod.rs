@@ -1,4 +1,4 @@
-//! `search_web`, through SearXNG or Brave.
+//! Searches the web, through SearXNG or Brave.
 
 mod brave;
 mod searxng;
@@ -8,11 +8,10 @@ use std::{sync::Arc, time::Duration};
 use brave::Brave;
 use hansa_models::root_cause;
 use reqwest::{RequestBuilder, Response, Url};
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::web;
-use crate::{Manner, Tool, Trust, text::one_line, tool::Output};
+use crate::{text::one_line, tool::Output};
 
 const BRAVE: &str = "https://api.search.brave.com/res/v1/web";
 const RESULTS: usize = 8;
@@ -25,20 +24,6 @@ pub struct Search {
     url: Url,
     /// `None` for SearXNG.
     brave: Option<Arc<Brave>>,
-}
-
-#[derive(Deserialize)]
-struct Arguments {
-    query: String,
-}
-
-pub(super) fn tool(search: Search) -> Tool {
-    let parameters = [("query", "string", "What to look for")];
-    let tool =
-        Tool::new("search_web", "Search the web.", &parameters, move |Arguments { query }, _| {
-            search.clone().find(query)
-        });
-    tool.with(Trust::Full, Manner::Reads)
 }
 
 impl Search {
@@ -60,7 +45,7 @@ impl Search {
         Ok(Self { brave, ..Self::searxng(base.unwrap_or(BRAVE))? })
     }
 
-    async fn find(self, query: String) -> Output {
+    pub(super) async fn find(self, query: String) -> Output {
         let client = web::builder(&self.url).timeout(PATIENCE).build();
         let client = client.map_err(|error| root_cause(&error))?;
         let request = || {

@@ -1,0 +1,21 @@
+//! `search_web`, which exists once the config names a search service.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::ToolContext;
+use crate::{Manner, Tool, Trust};
+
+pub(super) const NAME: &str = "search_web";
+
+#[derive(Deserialize, JsonSchema)]
+struct Arguments {
+    /// What to look for
+    query: String,
+}
+
+pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
+    let search = context.kit.web.search.clone()?;
+    let run = move |Arguments { query }, _| search.clone().find(query);
+    Some(Tool::typed(NAME, "Search the web.", run).with(Trust::Full, Manner::Reads))
+}
