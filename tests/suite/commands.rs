@@ -56,3 +56,28 @@ async fn a_peers_command_leaves_room_on_the_disk_and_the_host_goes_on() {
     assert_eq!(provider.json(&["status"]).await["problems"], json!([]));
     assert!(books_agree(&client, &provider).await.0 > 0);
 }
+
+#[tokio::test]
+async fn a_bubblewrap_that_cannot_limit_tmp_still_confines_commands_and_doctor_says_so() {
+    use std::os::unix::fs::PermissionsExt;
+
+    if !has("bwrap") {
+        return;
+    }
+    let model = ModelServer::start().await;
+    let (mut provider, client) = agent_pair(&model, json!({})).await;
+    let old = "#!/bin/sh\ncase \"$*\" in *--size*) echo 'bwrap: Unknown option --size' >&2; exit 1;; esac\n\
+               PATH=${PATH#*:} exec bwrap \"$@\"\n";
+    provider.put("bin/bwrap", old);
+    std::fs::set_permissions(provider.path("bin/bwrap"), PermissionsExt::from_mode(0o755)).unwrap();
+    let path = format!("{}:{}", provider.path("bin").display(), std::env::var("PATH").unwrap());
+    provider.env = vec![("PATH", path)];
+    provider.while_stopped(|_| Ok(())).await;
+    provider.ok(&["trust", "laptop", "safe"]).await;
+    client.sees("gpu", "agent:main").await;
+    assert_eq!(
+        client.tools(json!([[["bash", { "command": "uname -n" }]]])).await.trim(),
+        "sandbox"
+    );
+    assert_holds(&provider.ok(&["doctor"]).await, &["too old to limit /tmp"]);
+}

@@ -1,8 +1,12 @@
 //! A host that is left switched on: its failures are logged, and a full disk, a wrong clock or a
 //! restart leaves nothing stuck.
 
-use std::fs;
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
 
+use hansa::Timestamp;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
@@ -112,8 +116,8 @@ async fn schedules_go_on_after_a_clock_that_was_ahead_is_put_right() {
     node.ok(&["schedule", "add", "tick", "hello", "--cron", "* * * * * *"]).await;
     let is_due_by = async |node: &Node, seconds_from_now| {
         let next = node.json(&["schedule", "list"]).await[0]["next_at"].clone();
-        let next: jiff::Timestamp = next.as_str().unwrap().parse().unwrap();
-        next.as_second() <= jiff::Timestamp::now().as_second() + seconds_from_now
+        let limit = SystemTime::now() + Duration::from_secs(seconds_from_now);
+        next.as_str().unwrap().parse::<Timestamp>().unwrap() <= limit.into()
     };
     for (offset, is_stopped) in [("+30d", false), ("+1h", false), ("+30d", true)] {
         set_clock(&node, offset);

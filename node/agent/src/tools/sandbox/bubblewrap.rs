@@ -7,7 +7,7 @@ use std::{
 
 use tokio::process::Command;
 
-use super::{Places, Quotas, seccomp};
+use super::{Places, seccomp};
 
 /// Enough to run programs. The rest of `/etc` tells of the owner.
 const SYSTEM: [&str; 9] = [
@@ -24,7 +24,8 @@ const SYSTEM: [&str; 9] = [
 const ENVIRONMENT: [(&str, &str); 3] =
     [("PATH", "/usr/local/bin:/usr/bin:/bin"), ("HOME", "/tmp"), ("LANG", "C.UTF-8")];
 
-fn bubblewrap(quotas: Quotas) -> io::Result<Command> {
+/// Before 0.7, which Ubuntu 22.04 lacks, it can be given no `tmp_bytes`.
+fn bubblewrap(tmp_bytes: Option<u64>) -> io::Result<Command> {
     let mut command = Command::new("bwrap");
     let (filter, mut writer) = io::pipe()?;
     writer.write_all(&seccomp::filter()?)?;
@@ -42,14 +43,15 @@ fn bubblewrap(quotas: Quotas) -> io::Result<Command> {
     }
     command.args(["--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]);
     for path in ["/tmp", "/dev/shm"] {
-        command.args(["--size", &quotas.tmp_bytes.to_string(), "--tmpfs", path]);
+        command.args(tmp_bytes.iter().flat_map(|bytes| ["--size".into(), bytes.to_string()]));
+        command.args(["--tmpfs", path]);
     }
     Ok(command)
 }
 
 /// `bash` in the sandbox, before its own arguments. It reads the disk, so it blocks.
-pub(super) fn bash(places: &Places, quotas: Quotas) -> io::Result<Command> {
-    let mut command = bubblewrap(quotas)?;
+pub(super) fn bash(places: &Places, tmp_bytes: Option<u64>) -> io::Result<Command> {
+    let mut command = bubblewrap(tmp_bytes)?;
     let workspace = &places.workspace;
     let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
     if SYSTEM.iter().any(|path| home.starts_with(Path::new(path))) {
@@ -67,8 +69,8 @@ pub(super) fn bash(places: &Places, quotas: Quotas) -> io::Result<Command> {
 }
 
 /// A command that succeeds if the sandbox works.
-pub(super) fn trial() -> io::Result<Command> {
-    let mut command = bubblewrap(Quotas::STATED)?;
+pub(super) fn trial(tmp_bytes: Option<u64>) -> io::Result<Command> {
+    let mut command = bubblewrap(tmp_bytes)?;
     command.args(["--", "true"]);
     Ok(command)
 }

@@ -33,11 +33,11 @@ pub(super) async fn run(
     script: &str,
     stop: &CancellationToken,
 ) -> Output {
-    check_sandbox().await?;
+    let tmp_bytes = can_limit_tmp().await?.then_some(quotas.tmp_bytes);
     let prepare = move || {
         let watch = Watch::start(&places, quotas)?;
         let mut command =
-            if MOUNTS { bubblewrap::bash(&places, quotas)? } else { seatbelt::bash(&places)? };
+            if MOUNTS { bubblewrap::bash(&places, tmp_bytes)? } else { seatbelt::bash(&places)? };
         // bubblewrap closes the input that it read its filter from.
         let launch = format!("{}; exec bash -c -- \"$1\" </dev/null", watch.ulimits());
         command.args(["-c", &launch, "bash"]);
@@ -60,15 +60,26 @@ pub(super) async fn run(
 
 /// Names the sandbox, or says why there is none that works.
 pub async fn check_sandbox() -> Result<&'static str, String> {
+    Ok(if can_limit_tmp().await? { NAME } else { "bubblewrap (too old to limit /tmp; 0.7 can)" })
+}
+
+/// Fails if no sandbox works.
+async fn can_limit_tmp() -> Result<bool, String> {
+    match try_sandbox(Some(Quotas::STATED.tmp_bytes)).await {
+        Err(why) if why.contains("Unknown option --size") => {
+            try_sandbox(None).await.map(|()| false)
+        }
+        tried => tried.map(|()| true),
+    }
+}
+
+async fn try_sandbox(tmp_bytes: Option<u64>) -> Result<(), String> {
     let trial = async {
-        let command = if MOUNTS { bubblewrap::trial()? } else { seatbelt::trial() };
+        let command = if MOUNTS { bubblewrap::trial(tmp_bytes)? } else { seatbelt::trial() };
         Running::start(command).await?.finish(std::future::pending()).await
     };
     let why = match trial.await {
-        Ok(Ended { status, .. }) if status.success() => return Ok(NAME),
-        Ok(Ended { output, .. }) if output.contains("Unknown option --size") => {
-            format!("{NAME} is too old to limit /tmp; install 0.7 or later")
-        }
+        Ok(Ended { status, .. }) if status.success() => return Ok(()),
         Ok(Ended { output, .. }) => format!("{NAME} fails ({:.200})", output.trim()),
         Err(error) => format!("{NAME} cannot start ({error}); is it installed?"),
     };
