@@ -38,8 +38,10 @@ impl Federation {
         if addresses.is_empty() {
             return Err(FederationError::NoAddress);
         }
-        let (secret, created_at): ([u8; 16], _) = (rand::random(), now());
-        let (secret_hash, expires_at) = (Hash::of(secret), created_at.plus(lifetime));
+        let secret: [u8; 16] = rand::random();
+        let created_at = now();
+        let secret_hash = Hash::of(secret);
+        let expires_at = created_at.plus(lifetime);
         let issued = Issued { secret_hash, created_at, expires_at, only_for, used_by: None };
         self.node.db.write(move |db| tables::put_invite(db, &issued)).await?;
         Ok(Invite { federation: self.id(), inviter: self.node.me, secret, expires_at, addresses })

@@ -9,9 +9,9 @@ use tokio::sync::oneshot;
 use crate::outbox::Outbox;
 
 #[derive(Default)]
-pub(crate) struct Calls(Mutex<HashMap<NodeId, Line>>);
+pub(crate) struct Calls(Mutex<HashMap<NodeId, PeerCalls>>);
 
-struct Line {
+struct PeerCalls {
     outbox: Outbox,
     asked: u64,
     waiting: HashMap<u64, oneshot::Sender<MemoryAnswer>>,
@@ -19,33 +19,33 @@ struct Line {
 
 impl Calls {
     pub(crate) fn link_up(&self, peer: NodeId, outbox: Outbox) {
-        let mut lines = self.0.lock();
-        if lines.get(&peer).is_none_or(|line| line.outbox.link < outbox.link) {
-            lines.insert(peer, Line { outbox, asked: 0, waiting: HashMap::new() });
+        let mut peers = self.0.lock();
+        if peers.get(&peer).is_none_or(|calls| calls.outbox.link < outbox.link) {
+            peers.insert(peer, PeerCalls { outbox, asked: 0, waiting: HashMap::new() });
         }
     }
 
     pub(crate) fn link_down(&self, peer: NodeId, link: u64) {
-        self.0.lock().retain(|with, line| (*with, line.outbox.link) != (peer, link));
+        self.0.lock().retain(|with, calls| (*with, calls.outbox.link) != (peer, link));
     }
 
     /// `None` if the peer has no link, or loses it before it answers.
     pub(crate) async fn ask(&self, peer: NodeId, ask: MemoryAsk) -> Option<MemoryAnswer> {
         let (sender, answer) = oneshot::channel();
         {
-            let mut lines = self.0.lock();
-            let line = lines.get_mut(&peer)?;
-            line.waiting.retain(|_, waiting| !waiting.is_closed());
-            line.asked += 1;
-            line.waiting.insert(line.asked, sender);
-            line.outbox.send(&Message::Ask(line.asked, ask));
+            let mut peers = self.0.lock();
+            let calls = peers.get_mut(&peer)?;
+            calls.waiting.retain(|_, waiting| !waiting.is_closed());
+            calls.asked += 1;
+            calls.waiting.insert(calls.asked, sender);
+            calls.outbox.send(&Message::Ask(calls.asked, ask));
         }
         answer.await.ok()
     }
 
     pub(crate) fn answered(&self, peer: NodeId, link: u64, number: u64, answer: MemoryAnswer) {
-        let mut lines = self.0.lock();
-        let line = lines.get_mut(&peer).filter(|line| line.outbox.link == link);
-        drop(line.and_then(|line| line.waiting.remove(&number)).map(|asker| asker.send(answer)));
+        let mut peers = self.0.lock();
+        let calls = peers.get_mut(&peer).filter(|calls| calls.outbox.link == link);
+        drop(calls.and_then(|calls| calls.waiting.remove(&number)).map(|asker| asker.send(answer)));
     }
 }

@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use crate::{
     Outcome,
-    desk::{DeskHandle, Request},
     exchange::{Input, Update},
+    exchange_driver::{ExchangeHandle, Request},
 };
 
 /// All that has happened so far. It is state and not a queue, so a slow reader costs no memory
@@ -57,7 +57,7 @@ pub enum News {
 pub struct Delegation {
     provider: NodeId,
     task: TaskId,
-    desk: DeskHandle,
+    exchange: ExchangeHandle,
     progress: watch::Receiver<Progress>,
     accepted: bool,
     read: usize,
@@ -69,15 +69,24 @@ pub struct Delegation {
 
 impl Delegation {
     pub(crate) async fn follow(
-        desk: DeskHandle,
+        exchange: ExchangeHandle,
         provider: NodeId,
         task: TaskId,
         input: Input,
     ) -> Self {
         let (sender, progress) = watch::channel(Progress::default());
-        desk.send(Request::Follow(provider, task, sender, input)).await;
-        let (accepted, read, reported, notice, silence) = Default::default();
-        Self { provider, task, desk, progress, accepted, read, reported, notice, silence }
+        exchange.send(Request::Follow(provider, task, sender, input)).await;
+        Self {
+            provider,
+            task,
+            exchange,
+            progress,
+            accepted: false,
+            read: 0,
+            reported: 0,
+            notice: Default::default(),
+            silence: Default::default(),
+        }
     }
 
     /// The peer that has the order.
@@ -89,7 +98,7 @@ impl Delegation {
     pub async fn next(&mut self) -> News {
         let read = self.read as u64;
         if read - self.reported >= WINDOW_BYTES / 4 {
-            self.desk.send(Request::Input(Input::Read(self.provider, self.task, read))).await;
+            self.exchange.send(Request::Input(Input::Read(self.provider, self.task, read))).await;
             self.reported = read;
         }
         loop {
@@ -105,7 +114,7 @@ impl Delegation {
 
     /// Asks the provider to stop, now or when it is next met. What it wrote is still paid for.
     pub async fn cancel(&self) {
-        self.desk.send(Request::Input(Input::Cancel(self.provider, self.task))).await;
+        self.exchange.send(Request::Input(Input::Cancel(self.provider, self.task))).await;
     }
 
     fn unread(&mut self) -> Option<News> {

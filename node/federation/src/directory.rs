@@ -105,8 +105,13 @@ pub(crate) struct Directory {
 
 impl Directory {
     pub(crate) fn new(roster: Roster) -> Self {
-        let (cards, presence, sources, unclaimed) = Default::default();
-        Self { roster, cards, presence, sources, unclaimed }
+        Self {
+            roster,
+            cards: Default::default(),
+            presence: Default::default(),
+            sources: Default::default(),
+            unclaimed: Default::default(),
+        }
     }
 
     /// Checks a card, unless it is stale or from outside the roster.

@@ -15,8 +15,8 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Command, Delegation, FederationError, NetworkSettings, Peer, Placement, SourceState, Statement,
     Terms, Worker,
-    desk::{Books, Desk, DeskHandle, Request},
     exchange::Input,
+    exchange_driver::{ExchangeDriver, ExchangeHandle, LedgerStore, Request},
     net::{self, Network},
     node::Node,
     peer_book::PeerBook,
@@ -40,8 +40,8 @@ pub struct Setup<'a> {
 /// A host's membership. Its tasks run until [`shutdown`](Self::shutdown) or drop.
 pub struct Federation {
     pub(crate) node: Arc<Node>,
-    books: Books,
-    desk: DeskHandle,
+    ledger: LedgerStore,
+    exchange: ExchangeHandle,
     network: Mutex<Option<Network>>,
     network_failure: parking_lot::Mutex<Option<String>>,
     tasks: TaskTracker,
@@ -54,17 +54,26 @@ impl Federation {
     pub async fn open(setup: Setup<'_>) -> Result<Option<Self>, FederationError> {
         let Setup { key, db, peer_book, terms, worker } = setup;
         let Some(membership) = db.write(tables::load).await? else { return Ok(None) };
-        let (charter, sealer) =
-            (membership.0.charter().clone(), Sealer::new(&key, "hansa/results"));
-        let books = Books { db: db.clone(), key: key.clone(), charter, sealer };
+        let charter = membership.roster.charter().clone();
+        let sealer = Sealer::new(&key, "hansa/results");
+        let ledger = LedgerStore { db: db.clone(), key: key.clone(), charter, sealer };
         let book = PeerBook::open(peer_book, db.clone()).await?;
         let node = Arc::new(Node::new(key, db, book, worker.clone(), membership));
         node.publish_terms(&terms);
-        let (desk, handle) = Desk::open(books.clone(), Arc::new(terms), worker).await?;
-        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
-        tasks.spawn(desk.run(stop.clone()));
-        let (network, network_failure) = Default::default();
-        Ok(Some(Self { node, books, desk: handle, network, network_failure, tasks, stop }))
+        let (driver, handle) =
+            ExchangeDriver::open(ledger.clone(), Arc::new(terms), worker).await?;
+        let tasks = TaskTracker::new();
+        let stop = CancellationToken::new();
+        tasks.spawn(driver.run(stop.clone()));
+        Ok(Some(Self {
+            node,
+            ledger,
+            exchange: handle,
+            network: Default::default(),
+            network_failure: Default::default(),
+            tasks,
+            stop,
+        }))
     }
 
     /// Starts the network, restarts it if its settings differ, or stops it for `None`. Tasks in
@@ -93,7 +102,8 @@ impl Federation {
             self.node.publish_addresses(Vec::new());
         }
         if let Some(settings) = settings.filter(|_| !self.node.key_elsewhere.is_cancelled()) {
-            *network = Some(Network::start(self.node.clone(), self.desk.clone(), settings).await?);
+            *network =
+                Some(Network::start(self.node.clone(), self.exchange.clone(), settings).await?);
         }
         Ok(())
     }
@@ -105,8 +115,8 @@ impl Federation {
 
     /// Changes what is shared and the limits.
     pub async fn set_terms(&self, terms: Terms) {
-        // The desk hears first, so that no order from the new card finds the old terms.
-        self.desk.send(Request::Input(Input::Terms(Arc::new(terms.clone())))).await;
+        // The exchange gets the terms before the card goes out, so no order meets the old ones.
+        self.exchange.send(Request::Input(Input::Terms(Arc::new(terms.clone())))).await;
         self.node.publish_terms(&terms);
     }
 
@@ -122,12 +132,12 @@ impl Federation {
 
     /// The federation's id.
     pub fn id(&self) -> Hash {
-        self.books.charter.hash()
+        self.ledger.charter.hash()
     }
 
     /// Its charter.
     pub fn charter(&self) -> &Charter {
-        &self.books.charter
+        &self.ledger.charter
     }
 
     /// This host's role.
@@ -197,12 +207,14 @@ impl Federation {
     /// Signs an order and sends it.
     pub async fn place(&self, placement: Placement) -> Delegation {
         let Placement { provider, task, .. } = placement;
-        Delegation::follow(self.desk.clone(), provider, task, Input::Place(placement.into())).await
+        Delegation::follow(self.exchange.clone(), provider, task, Input::Place(placement.into()))
+            .await
     }
 
     /// Follows an order that was placed before a restart, from the start of its result.
     pub async fn resume(&self, provider: NodeId, task: TaskId) -> Delegation {
-        Delegation::follow(self.desk.clone(), provider, task, Input::Watch(provider, task)).await
+        Delegation::follow(self.exchange.clone(), provider, task, Input::Watch(provider, task))
+            .await
     }
 
     /// Asks a member about its shared memory. `None` means that it has no link, or has lost it.
@@ -213,14 +225,14 @@ impl Federation {
     /// The balance and the state of each account.
     pub async fn statement(&self) -> Result<Statement, FederationError> {
         let (reply, statement) = oneshot::channel();
-        self.desk.send(Request::Statement(reply)).await;
+        self.exchange.send(Request::Statement(reply)).await;
         Ok(statement.await.unwrap_or(Err(StoreError::Closed))?)
     }
 
     /// Whether a peer's task is running, or its result or its payment is on the way.
     pub async fn is_serving(&self) -> bool {
         let (reply, is_serving) = oneshot::channel();
-        self.desk.send(Request::IsServing(reply)).await;
+        self.exchange.send(Request::IsServing(reply)).await;
         is_serving.await.unwrap_or(false)
     }
 
@@ -231,10 +243,10 @@ impl Federation {
         command: Command,
     ) -> Result<Credits, FederationError> {
         self.require_membership()?;
-        let (reply, obeyed) = oneshot::channel();
-        self.desk.send(Request::Command(peer, command, reply)).await;
-        let obeyed = obeyed.await.map_err(|_| StoreError::Closed)?;
-        obeyed.map_err(|refusal| FederationError::Declined(self.name_of(peer), refusal))
+        let (reply, result) = oneshot::channel();
+        self.exchange.send(Request::Command(peer, command, reply)).await;
+        let result = result.await.map_err(|_| StoreError::Closed)?;
+        result.map_err(|refusal| FederationError::Declined(self.name_of(peer), refusal))
     }
 
     /// Reads a snapshot of the ledger's tables.
@@ -242,8 +254,9 @@ impl Federation {
         &self,
         read: impl FnOnce(&Tables<'_>) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (me, sealer) = (self.node.me, self.books.sealer.clone());
-        self.books.db.read(move |db: &Connection| read(&Tables::new(db, me, &sealer))).await
+        let me = self.node.me;
+        let sealer = self.ledger.sealer.clone();
+        self.ledger.db.read(move |db: &Connection| read(&Tables::new(db, me, &sealer))).await
     }
 }
 

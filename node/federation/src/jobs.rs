@@ -35,8 +35,8 @@ pub trait Worker: Send + Sync + 'static {
     async fn answer(&self, member: NodeId, ask: MemoryAsk) -> MemoryAnswer;
 }
 
-/// The desk's hold on a running job.
-struct Reins {
+/// Cancels a running job, and slows it to its reader's pace.
+struct JobHandle {
     cancel: CancellationToken,
     /// How much of the result its client has collected; `u64::MAX` while the client is away.
     collected: watch::Sender<u64>,
@@ -45,7 +45,7 @@ struct Reins {
 pub(crate) struct Jobs {
     worker: Arc<dyn Worker>,
     tasks: JoinSet<()>,
-    running: HashMap<(NodeId, TaskId), Reins>,
+    running: HashMap<(NodeId, TaskId), JobHandle>,
     sender: mpsc::Sender<Input>,
     reports: mpsc::Receiver<Input>,
 }
@@ -58,20 +58,22 @@ impl Jobs {
 
     pub(crate) fn start(&mut self, job: Job) {
         while self.tasks.try_join_next().is_some() {}
-        let (cancel, (collected, pace)) = (CancellationToken::new(), watch::channel(0));
-        self.running.insert((job.client, job.task), Reins { cancel: cancel.clone(), collected });
+        let cancel = CancellationToken::new();
+        let (collected, pace) = watch::channel(0);
+        self.running
+            .insert((job.client, job.task), JobHandle { cancel: cancel.clone(), collected });
         self.tasks.spawn(run(self.worker.clone(), job, self.sender.clone(), cancel, pace));
     }
 
     pub(crate) fn stop(&mut self, client: NodeId, task: TaskId) {
-        if let Some(reins) = self.running.get(&(client, task)) {
-            reins.cancel.cancel();
+        if let Some(handle) = self.running.get(&(client, task)) {
+            handle.cancel.cancel();
         }
     }
 
     pub(crate) fn collected(&self, client: NodeId, task: TaskId, bytes: u64) {
-        if let Some(reins) = self.running.get(&(client, task)) {
-            reins.collected.send_replace(bytes);
+        if let Some(handle) = self.running.get(&(client, task)) {
+            handle.collected.send_replace(bytes);
         }
     }
 
@@ -81,7 +83,7 @@ impl Jobs {
         theirs.for_each(|(_, task)| self.collected(client, *task, u64::MAX));
     }
 
-    /// Drops every job unheard, and returns their names.
+    /// Aborts every job without waiting for its report, and returns each one's client and task.
     pub(crate) fn stop_all(&mut self) -> impl Iterator<Item = (NodeId, TaskId)> + use<> {
         std::mem::replace(self, Self::new(self.worker.clone())).running.into_keys()
     }
@@ -105,12 +107,15 @@ async fn run(
     cancel: CancellationToken,
     mut collected: watch::Receiver<u64>,
 ) {
-    let (client, task) = (job.client, job.task);
+    let client = job.client;
+    let task = job.task;
     let (sender, mut events) = mpsc::channel(QUEUE);
     // A job that panics must still give its slot back.
     let work = AssertUnwindSafe(worker.run(job, sender, cancel.clone())).catch_unwind();
     let forward = async {
-        let (mut batch, mut written, mut patience) = (Vec::new(), 0, READER_PATIENCE);
+        let mut batch = Vec::new();
+        let mut written = 0;
+        let mut patience = READER_PATIENCE;
         while events.recv_many(&mut batch, QUEUE).await > 0 {
             let mut output = String::new();
             for event in batch.drain(..) {
@@ -136,7 +141,8 @@ async fn run(
                 written += output.len() as u64;
                 drop(reports.send(Input::Output(client, task, output)).await);
             }
-            let (since, due) = (Instant::now(), written.saturating_sub(WINDOW_BYTES));
+            let since = Instant::now();
+            let due = written.saturating_sub(WINDOW_BYTES);
             let caught_up = cancel.run_until_cancelled(collected.wait_for(|bytes| *bytes >= due));
             drop(tokio::time::timeout(patience, caught_up).await);
             patience = patience.saturating_sub(since.elapsed());

@@ -6,10 +6,10 @@
 mod admin;
 mod calls;
 mod delegation;
-mod desk;
 mod directory;
 mod error;
 mod exchange;
+mod exchange_driver;
 mod federation;
 mod jobs;
 mod net;

@@ -18,10 +18,10 @@ use crate::{
     directory::Directory,
     now,
     peer_book::PeerBook,
-    tables::{self, Inviter},
+    tables::{self, Inviter, Membership},
 };
 
-const BULLETIN_QUEUE: usize = 1024;
+const BROADCAST_QUEUE: usize = 1024;
 pub(crate) const RECORDS_PER_MESSAGE: usize = 256;
 
 /// The present members, for checks that libp2p makes from its own tasks.
@@ -39,9 +39,9 @@ impl Members {
     }
 }
 
-/// News for every link but the one that it came from.
+/// A message for every link but the one that it came from.
 #[derive(Clone)]
-pub(crate) struct Bulletin {
+pub(crate) struct Broadcast {
     pub(crate) from: NodeId,
     pub(crate) message: Message,
 }
@@ -58,7 +58,7 @@ pub(crate) struct Node {
     pub(crate) directory: Mutex<Directory>,
     /// Fires when the roster, a card or a member's presence changes.
     pub(crate) changed: watch::Sender<()>,
-    pub(crate) bulletins: broadcast::Sender<Bulletin>,
+    pub(crate) broadcasts: broadcast::Sender<Broadcast>,
     /// Fires, for good, on proof that another running host has this key.
     pub(crate) key_elsewhere: CancellationToken,
     /// What this host's card should say. The directory holds the last one signed.
@@ -71,8 +71,9 @@ impl Node {
         db: Database,
         book: PeerBook,
         worker: Arc<dyn Worker>,
-        (roster, inviter): (Roster, Option<Inviter>),
+        membership: Membership,
     ) -> Self {
+        let Membership { roster, inviter } = membership;
         let members = Members::default();
         members.copy_from(&roster);
         let card = Card {
@@ -92,8 +93,9 @@ impl Node {
             let card = directory.check_card(card);
             directory.cards.extend(card.map(|card| (card.host, card)));
         }
-        for sighting in book.sightings() {
-            directory.presence.entry(sighting.host).or_default().last_seen = Some(sighting.at);
+        for last_contact in book.last_contacts() {
+            directory.presence.entry(last_contact.host).or_default().last_seen =
+                Some(last_contact.at);
         }
         Self {
             me: key.id(),
@@ -106,7 +108,7 @@ impl Node {
             calls: Calls::default(),
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
-            bulletins: broadcast::Sender::new(BULLETIN_QUEUE),
+            broadcasts: broadcast::Sender::new(BROADCAST_QUEUE),
             key_elsewhere: CancellationToken::new(),
             card: Mutex::new(card),
         }
@@ -173,7 +175,7 @@ impl Node {
             tracing::error!("{}", FederationError::KeyElsewhere);
             self.key_elsewhere.cancel();
         } else {
-            // It is from before a restore, or from a twin, which will stop when it reads this.
+            // It is from before a restore, or from another host with this key, which will stop.
             self.publish(|card| card.replaces = Some(run));
         }
     }
@@ -216,6 +218,6 @@ impl Node {
 
     fn spread(&self, from: NodeId, message: Message) {
         // It fails only when no link is up, and each new link catches up anyway.
-        drop(self.bulletins.send(Bulletin { from, message }));
+        drop(self.broadcasts.send(Broadcast { from, message }));
     }
 }

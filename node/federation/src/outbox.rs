@@ -29,7 +29,7 @@ impl Outbox {
     }
 
     pub(crate) fn send(&self, message: &Message) {
-        // A gap in an ordered stream is worse than its end.
+        // Dropping one frame would leave a gap in the stream, so the link closes instead.
         if self.closed.borrow().is_some() {
             return;
         }

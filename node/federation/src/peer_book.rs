@@ -18,11 +18,11 @@ use crate::{
 };
 
 const CARDS: u8 = b'c';
-const SIGHTINGS: u8 = b's';
+const LAST_CONTACTS: u8 = b's';
 
 /// When a member last spoke, and the address at which this host last reached it.
 #[derive(Clone, Encode, Decode)]
-pub(crate) struct Sighting {
+pub(crate) struct LastContact {
     pub(crate) host: NodeId,
     pub(crate) at: Timestamp,
     pub(crate) address: Option<Address>,
@@ -95,16 +95,16 @@ impl PeerBook {
         self.put(CARDS, host, card);
     }
 
-    pub(crate) fn sightings(&self) -> impl Iterator<Item = Sighting> {
-        self.all(SIGHTINGS)
+    pub(crate) fn last_contacts(&self) -> impl Iterator<Item = LastContact> {
+        self.all(LAST_CONTACTS)
     }
 
-    pub(crate) fn sighting(&self, host: NodeId) -> Option<Sighting> {
-        codec::decode(&self.sled.get(key(SIGHTINGS, host)).ok()??).ok()
+    pub(crate) fn last_contact(&self, host: NodeId) -> Option<LastContact> {
+        codec::decode(&self.sled.get(key(LAST_CONTACTS, host)).ok()??).ok()
     }
 
-    pub(crate) fn put_sighting(&self, sighting: &Sighting) {
-        self.put(SIGHTINGS, sighting.host, sighting);
+    pub(crate) fn put_last_contact(&self, last_contact: &LastContact) {
+        self.put(LAST_CONTACTS, last_contact.host, last_contact);
     }
 
     fn all<T: Decode<()>>(&self, kind: u8) -> impl Iterator<Item = T> {
@@ -138,7 +138,7 @@ impl PeerBook {
 fn addresses(key: &[u8], value: &[u8]) -> Option<Vec<Address>> {
     Some(match *key.first()? {
         CARDS => codec::decode::<Signed<Card>>(value).ok()?.peek().ok()?.addresses,
-        _ => codec::decode::<Sighting>(value).ok()?.address.into_iter().collect(),
+        _ => codec::decode::<LastContact>(value).ok()?.address.into_iter().collect(),
     })
 }
 

@@ -62,7 +62,13 @@ pub(crate) fn put_records(db: &Connection, records: &[Verified<Record>]) -> Resu
     Ok(())
 }
 
-pub(crate) fn load(db: &Connection) -> Result<Option<(Roster, Option<Inviter>)>, StoreError> {
+/// What is stored about the federation that this host belongs to.
+pub(crate) struct Membership {
+    pub(crate) roster: Roster,
+    pub(crate) inviter: Option<Inviter>,
+}
+
+pub(crate) fn load(db: &Connection) -> Result<Option<Membership>, StoreError> {
     let row = |row: &Row<'_>| Ok((row.get::<_, Vec<u8>>(0)?, row.get::<_, Option<Vec<u8>>>(1)?));
     let stored = db.query_row("SELECT signed, inviter FROM charter", [], row).optional()?;
     let Some((charter, inviter)) = stored else { return Ok(None) };
@@ -75,7 +81,7 @@ pub(crate) fn load(db: &Connection) -> Result<Option<(Roster, Option<Inviter>)>,
         records.push(codec::decode(&bytes).map_err(StoreError::damaged)?);
     }
     let roster = Roster::from_records(charter, records).map_err(StoreError::damaged)?;
-    Ok(Some((roster, inviter.map_err(StoreError::damaged)?)))
+    Ok(Some(Membership { roster, inviter: inviter.map_err(StoreError::damaged)? }))
 }
 
 /// Items of the peer book, by key.
@@ -108,7 +114,8 @@ fn issued(row: &Row<'_>) -> rusqlite::Result<Issued> {
 
 pub(crate) fn put_invite(db: &Connection, invite: &Issued) -> Result<(), StoreError> {
     let Issued { secret_hash, created_at, expires_at, only_for, used_by } = invite;
-    let (only_for, used_by) = (only_for.map(|id| id.0), used_by.map(|id| id.0));
+    let only_for = only_for.map(|id| id.0);
+    let used_by = used_by.map(|id| id.0);
     db.execute(
         "INSERT OR REPLACE INTO invites VALUES (?, ?, ?, ?, ?)",
         (secret_hash.0, created_at.0, expires_at.0, only_for, used_by),

@@ -22,7 +22,8 @@ impl Accounts {
         charter: &Verified<Charter>,
         store: &dyn Storage,
     ) -> Result<Self, StoreError> {
-        let (me, federation) = (key.id(), charter.hash());
+        let me = key.id();
+        let federation = charter.hash();
         let mut all = BTreeMap::new();
         for (peer, confirmed) in store.accounts()? {
             all.insert(peer, Account::load(federation, (me, peer), confirmed, store)?);

@@ -15,7 +15,7 @@ const GRACE: Duration = Duration::from_secs(24 * 60 * 60);
 
 #[derive(Default)]
 pub(super) struct Client {
-    open: BTreeMap<(NodeId, TaskId), Awaited>,
+    open: BTreeMap<(NodeId, TaskId), OpenOrder>,
     ticks: u32,
     /// The tick at which each peer last spoke.
     heard: BTreeMap<NodeId, u32>,
@@ -23,8 +23,15 @@ pub(super) struct Client {
     runs: BTreeMap<NodeId, u64>,
 }
 
+/// How an order closes.
+struct Ending {
+    stage: Stage,
+    /// Whether its result was collected.
+    collected: bool,
+}
+
 /// An order that is not yet closed.
-struct Awaited {
+struct OpenOrder {
     deal: Deal,
     /// Kept while the order may have to be sent.
     request: Option<Vec<u8>>,
@@ -41,11 +48,11 @@ fn key(peer: NodeId, task: TaskId) -> DealKey {
     DealKey { peer, side: Side::Client, task }
 }
 
-impl Awaited {
+impl OpenOrder {
     /// Opens the provider's window as the result is read, so that a slow reader slows the model.
     fn confirm(&mut self, step: &mut Step) {
-        let (DealKey { peer, task, .. }, read) =
-            (self.deal.key, self.read.min(self.result.len() as u64));
+        let DealKey { peer, task, .. } = self.deal.key;
+        let read = self.read.min(self.result.len() as u64);
         if read.saturating_sub(self.confirmed) >= WINDOW_BYTES / 2 && step.accounts.is_open(peer) {
             self.confirmed = read;
             step.send(peer, Message::Client(task, FromClient::Collect(read)));
@@ -74,9 +81,14 @@ impl Awaited {
 impl Client {
     pub(super) fn restore(&mut self, deal: Deal) {
         let name = (deal.key.peer, deal.key.task);
-        let (result, read, since) = (String::new(), u64::MAX, self.ticks);
-        let (request, is_sent, confirmed) = (None, false, 0);
-        self.open.insert(name, Awaited { deal, request, is_sent, result, confirmed, read, since });
+        let result = String::new();
+        let read = u64::MAX;
+        let since = self.ticks;
+        let request = None;
+        let is_sent = false;
+        let confirmed = 0;
+        self.open
+            .insert(name, OpenOrder { deal, request, is_sent, result, confirmed, read, since });
     }
 
     pub(super) fn is_waiting(&self) -> bool {
@@ -88,7 +100,8 @@ impl Client {
     }
 
     pub(super) fn standing(&self, peer: NodeId, step: &Step) -> Handled<Standing> {
-        let (now, today) = (step.now, step.store.day(step.now.day(), peer)?);
+        let now = step.now;
+        let today = step.store.day(step.now.day(), peer)?;
         Ok(Standing { now, today, held: self.held(), held_with_peer: Credits::ZERO })
     }
 
@@ -98,7 +111,8 @@ impl Client {
 
     pub(super) fn place(&mut self, placement: Placement, step: &mut Step) -> Handled {
         let Placement { task, parent, provider: peer, .. } = placement;
-        let (now, standing) = (step.now, self.standing(peer, step)?);
+        let now = step.now;
+        let standing = self.standing(peer, step)?;
         let order = if step.accounts.is_frozen(peer) {
             Err(frozen())
         } else if self.tasks_with(peer).len() >= intake::MAX_OPEN_PER_PEER {
@@ -114,22 +128,24 @@ impl Client {
                 return Ok(());
             }
         };
-        let (signed, order) = (order.signed().clone(), (*order).clone());
+        let signed = order.signed().clone();
+        let order = (*order).clone();
         let deal =
             Deal { key: key(peer, task), parent, at: now, order, signed, stage: Stage::Open };
         step.store.put_deal(&deal)?;
         self.restore(deal);
-        if let Some(awaited) = self.open.get_mut(&(peer, task)) {
-            (awaited.request, awaited.read) = (Some(placement.request), 0);
-            awaited.announce(step);
+        if let Some(open_order) = self.open.get_mut(&(peer, task)) {
+            open_order.request = Some(placement.request);
+            open_order.read = 0;
+            open_order.announce(step);
         }
         Ok(())
     }
 
     pub(super) fn watch(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
         let mut update = |update| step.effects.push(Effect::Update(task, update));
-        if let Some(awaited) = self.open.get(&(peer, task)) {
-            update(Update::Text(awaited.result.clone()));
+        if let Some(open_order) = self.open.get(&(peer, task)) {
+            update(Update::Text(open_order.result.clone()));
         } else {
             let stage = step.store.deal(key(peer, task))?.map(|deal| deal.stage);
             let result = step.store.result(key(peer, task))?;
@@ -141,19 +157,19 @@ impl Client {
     }
 
     pub(super) fn cancel(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
-        let Some(awaited) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
-        awaited.deal.stage = Stage::Cancelled;
-        awaited.request = None;
-        step.store.put_deal(&awaited.deal)?;
+        let Some(open_order) = self.open.get_mut(&(peer, task)) else { return Ok(()) };
+        open_order.deal.stage = Stage::Cancelled;
+        open_order.request = None;
+        step.store.put_deal(&open_order.deal)?;
         step.send(peer, Message::Client(task, FromClient::Cancel));
         self.read(peer, task, u64::MAX, step);
         Ok(())
     }
 
     pub(super) fn read(&mut self, peer: NodeId, task: TaskId, bytes: u64, step: &mut Step) {
-        if let Some(awaited) = self.open.get_mut(&(peer, task)) {
-            awaited.read = awaited.read.max(bytes);
-            awaited.confirm(step);
+        if let Some(open_order) = self.open.get_mut(&(peer, task)) {
+            open_order.read = open_order.read.max(bytes);
+            open_order.confirm(step);
         }
     }
 
@@ -163,9 +179,9 @@ impl Client {
         if self.runs.insert(peer, run) == Some(run) {
             return;
         }
-        for (_, awaited) in self.open.iter_mut().filter(|((with, _), _)| *with == peer) {
-            if awaited.is_sent && matches!(awaited.deal.order.target, Target::Agent(_)) {
-                awaited.request = None;
+        for (_, open_order) in self.open.iter_mut().filter(|((with, _), _)| *with == peer) {
+            if open_order.is_sent && matches!(open_order.deal.order.target, Target::Agent(_)) {
+                open_order.request = None;
             }
         }
     }
@@ -176,15 +192,17 @@ impl Client {
 
     pub(super) fn tick(&mut self, step: &mut Step) {
         self.ticks = self.ticks.saturating_add(1);
-        for ((peer, task), awaited) in &mut self.open {
+        for ((peer, task), open_order) in &mut self.open {
             // A provider that waits for the reader is not silent.
-            if (awaited.result.len() as u64).saturating_sub(awaited.read) >= WINDOW_BYTES / 2 {
-                awaited.since = self.ticks;
+            if (open_order.result.len() as u64).saturating_sub(open_order.read) >= WINDOW_BYTES / 2
+            {
+                open_order.since = self.ticks;
             }
-            let last = self.heard.get(peer).map_or(awaited.since, |at| awaited.since.max(*at));
+            let last =
+                self.heard.get(peer).map_or(open_order.since, |at| open_order.since.max(*at));
             // The first tick may come at once, so it does not count.
             let silence = TICK * (self.ticks - last).saturating_sub(1);
-            if awaited.deal.stage == Stage::Open {
+            if open_order.deal.stage == Stage::Open {
                 step.effects.push(Effect::Update(*task, Update::Silent(silence)));
             }
         }
@@ -197,13 +215,13 @@ impl Client {
         message: FromProvider,
         step: &mut Step,
     ) -> Handled {
-        let Some(awaited) = self.open.get_mut(&(peer, task)) else {
+        let Some(open_order) = self.open.get_mut(&(peer, task)) else {
             let FromProvider::Holding(order) = message else { return Ok(()) };
             let is_billed = step.store.bill(peer, step.accounts.me, task)?.is_some();
             return if is_billed { Ok(()) } else { self.adopt(peer, task, order, step).map(drop) };
         };
         if !matches!(message, FromProvider::Notice(_)) {
-            awaited.request = None;
+            open_order.request = None;
         }
         match message {
             FromProvider::Holding(_) => {}
@@ -212,12 +230,12 @@ impl Client {
                 step.effects.push(Effect::Update(task, Update::Notice(text)));
             }
             FromProvider::Output(text) => {
-                if awaited.result.len() + text.len() > MAX_RESULT_BYTES {
+                if open_order.result.len() + text.len() > MAX_RESULT_BYTES {
                     return self.end(peer, task, Refusal::failed("the result is too long"), step);
                 }
-                awaited.result.push_str(&text);
+                open_order.result.push_str(&text);
                 step.effects.push(Effect::Update(task, Update::Text(text)));
-                awaited.confirm(step);
+                open_order.confirm(step);
             }
             FromProvider::Finished => return self.settle(peer, task, step),
             FromProvider::Ended(refusal) => return self.end(peer, task, refusal, step),
@@ -228,7 +246,7 @@ impl Client {
     /// Pays the receipt if it holds, and disputes it if not. The entry and the result are written
     /// in one step, and so in one transaction.
     fn settle(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
-        let Some(Awaited { deal, result, .. }) = self.open.get(&(peer, task)) else {
+        let Some(OpenOrder { deal, result, .. }) = self.open.get(&(peer, task)) else {
             return Ok(());
         };
         let bill = step.store.bill(peer, step.accounts.me, task)?;
@@ -254,25 +272,22 @@ impl Client {
                 Stage::Disputed(work, reason)
             }
         };
-        self.close(peer, task, (stage, true), step)
+        self.close(peer, task, Ending { stage, collected: true }, step)
     }
 
     fn end(&mut self, peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
-        self.close(peer, task, (Stage::Ended(refusal), false), step)?;
+        self.close(peer, task, Ending { stage: Stage::Ended(refusal), collected: false }, step)?;
         self.billed(peer, task, step)
     }
 
-    fn close(
-        &mut self,
-        peer: NodeId,
-        task: TaskId,
-        (stage, collected): (Stage, bool),
-        step: &mut Step,
-    ) -> Handled {
-        let Some(Awaited { mut deal, .. }) = self.open.remove(&(peer, task)) else { return Ok(()) };
-        deal.stage = stage;
+    fn close(&mut self, peer: NodeId, task: TaskId, ending: Ending, step: &mut Step) -> Handled {
+        let Some(OpenOrder { mut deal, .. }) = self.open.remove(&(peer, task)) else {
+            return Ok(());
+        };
+        deal.stage = ending.stage;
         step.store.put_deal(&deal)?;
-        step.effects.push(Effect::Update(task, Update::Closed(outcome(deal.stage, collected))));
+        let outcome = outcome(deal.stage, ending.collected);
+        step.effects.push(Effect::Update(task, Update::Closed(outcome)));
         Ok(())
     }
 
@@ -299,14 +314,17 @@ impl Client {
         order: Signed<Order>,
         step: &mut Step,
     ) -> Handled<Result<(), String>> {
-        let order = match intake::authenticate(order, (step.accounts.me, peer, task), step) {
+        let expected = intake::Expected { client: step.accounts.me, provider: peer, task };
+        let order = match intake::authenticate(order, expected, step) {
             Err(refusal) => return Ok(Err(refusal.reason)),
             Ok(_) if step.store.deal(key(peer, task))?.is_some() => {
                 return Ok(Err("no result came".into()));
             }
             Ok(order) => order,
         };
-        let (signed, order, at) = (order.signed().clone(), (*order).clone(), step.now);
+        let signed = order.signed().clone();
+        let order = (*order).clone();
+        let at = step.now;
         let deal =
             Deal { key: key(peer, task), parent: task, at, order, signed, stage: Stage::Open };
         step.store.put_deal(&deal)?;
@@ -321,7 +339,7 @@ impl Client {
             return Ok(());
         };
         if self.open.contains_key(&(peer, task)) {
-            return self.close(peer, task, (stage, false), step);
+            return self.close(peer, task, Ending { stage, collected: false }, step);
         }
         let deal = step.store.deal(key(peer, task))?.filter(|deal| deal.stage != stage);
         Ok(deal.map_or(Ok(()), |deal| step.store.put_deal(&Deal { stage, ..deal }))?)
@@ -331,8 +349,8 @@ impl Client {
         for task in self.tasks_with(peer) {
             // After a restore, this host's own log may show that it has already answered.
             self.follow_logs(peer, task, step)?;
-            if let Some(awaited) = self.open.get_mut(&(peer, task)) {
-                awaited.announce(step);
+            if let Some(open_order) = self.open.get_mut(&(peer, task)) {
+                open_order.announce(step);
             }
         }
         let bills = step.store.open_bills(peer, step.accounts.me)?;
@@ -342,10 +360,10 @@ impl Client {
     /// Frees the holds of orders whose provider has stayed away too long to bill them.
     pub(super) fn sweep(&mut self, step: &mut Step) -> Handled {
         let is_old = |deal: &Deal| step.now.since(deal.at) > Deal::LAPSES_AFTER + GRACE;
-        let old = self.open.iter().filter(|(_, awaited)| is_old(&awaited.deal));
+        let old = self.open.iter().filter(|(_, open_order)| is_old(&open_order.deal));
         for (peer, task) in old.map(|(name, _)| *name).collect::<Vec<_>>() {
             let lapsed = Refusal::failed("it stayed away until the order lapsed; nothing was paid");
-            self.close(peer, task, (Stage::Ended(lapsed), false), step)?;
+            self.close(peer, task, Ending { stage: Stage::Ended(lapsed), collected: false }, step)?;
         }
         Ok(())
     }
@@ -353,7 +371,12 @@ impl Client {
     pub(super) fn end_all(&mut self, peer: NodeId, refusal: &Refusal, step: &mut Step) -> Handled {
         let mut tasks = self.tasks_with(peer).into_iter();
         tasks.try_for_each(|task| {
-            self.close(peer, task, (Stage::Ended(refusal.clone()), false), step)
+            self.close(
+                peer,
+                task,
+                Ending { stage: Stage::Ended(refusal.clone()), collected: false },
+                step,
+            )
         })
     }
 }

@@ -6,20 +6,20 @@ use hansa_protocol::{Body, Credits, NodeId, Refusal, TaskId, billing};
 use super::{Command, Handled, Parts, Step, intake};
 
 /// The amount that was given, waived or paid, or why nothing was signed.
-type Obeyed = Handled<Result<Credits, Refusal>>;
+type CommandResult = Handled<Result<Credits, Refusal>>;
 
-fn refuse(reason: &str) -> Obeyed {
+fn refuse(reason: &str) -> CommandResult {
     Ok(Err(Refusal::declined(reason)))
 }
 
 impl Parts {
-    pub(super) fn obey(
+    pub(super) fn run_command(
         &mut self,
         id: TaskId,
         peer: NodeId,
         command: Command,
         step: &mut Step,
-    ) -> Obeyed {
+    ) -> CommandResult {
         if !step.accounts.get(peer).is_some_and(|account| account.is_compared()) {
             return refuse(
                 "it is offline, and the two copies of the account must be compared first",
@@ -42,14 +42,16 @@ impl Parts {
     }
 
     /// The owner overrules a dispute. The order must still be this host's, and its cap hold.
-    fn pay_disputed(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Obeyed {
+    fn pay_disputed(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> CommandResult {
         let me = step.accounts.me;
         let bill = step.store.bill(peer, me, task)?;
         let Some(bill) = bill.filter(|bill| bill.state == BillState::Disputed) else {
             return refuse("that task has no disputed receipt for this host to pay");
         };
-        let (usage, amount) = (bill.receipt.usage, bill.receipt.amount);
-        let order = intake::authenticate(bill.receipt.order, (me, peer, task), step);
+        let usage = bill.receipt.usage;
+        let amount = bill.receipt.amount;
+        let expected = intake::Expected { client: me, provider: peer, task };
+        let order = intake::authenticate(bill.receipt.order, expected, step);
         if !order.is_ok_and(|order| billing::amount(&order, usage) == amount) {
             return refuse("its amount does not follow from an order that this host signed");
         }
@@ -58,8 +60,9 @@ impl Parts {
         Ok(paid)
     }
 
-    fn pay(&self, peer: NodeId, body: Body, step: &mut Step) -> Obeyed {
-        let (amount, standing) = (body.paid(), self.client.standing(peer, step)?);
+    fn pay(&self, peer: NodeId, body: Body, step: &mut Step) -> CommandResult {
+        let amount = body.paid();
+        let standing = self.client.standing(peer, step)?;
         let allowed = step.terms.limits.allow_spending(amount, step.accounts.balance(), standing);
         if allowed.is_ok() {
             step.append(peer, body)?;
@@ -67,7 +70,7 @@ impl Parts {
         Ok(allowed.map(|()| amount))
     }
 
-    fn resolve(&mut self, id: TaskId, peer: NodeId, step: &mut Step) -> Obeyed {
+    fn resolve(&mut self, id: TaskId, peer: NodeId, step: &mut Step) -> CommandResult {
         let (account, key) = step.accounts.touch(peer, step.store)?;
         if !account.resolve(key, id, step.now, step.store)? {
             return refuse("the account is not frozen");

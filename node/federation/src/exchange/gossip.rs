@@ -15,7 +15,7 @@ use super::{Effect, Step, accounts::Accounts};
 
 const TICKS_TO_COMPARISON: u32 = 6;
 
-pub(super) struct Spreader {
+pub(super) struct Gossiper {
     pub(super) heads: Heads,
     /// The ticks left until checksums are compared, if anything has changed.
     countdown: Option<u32>,
@@ -31,12 +31,13 @@ fn send_to_all(gossip: &Gossip, step: &mut Step) {
         .extend(linked.map(|(peer, _)| Effect::Send(peer, Message::Gossip(gossip.clone()))));
 }
 
-impl Spreader {
+impl Gossiper {
     pub(super) fn load(
         accounts: &mut Accounts,
         store: &mut dyn Storage,
     ) -> Result<Self, AccountError> {
-        let (heads, me) = (Heads::load(accounts.federation, store)?, accounts.me);
+        let heads = Heads::load(accounts.federation, store)?;
+        let me = accounts.me;
         for signed in heads.about(me) {
             let header = signed.clone().verify().map_err(StoreError::damaged)?;
             let peer = if header.author == me { header.counterparty } else { header.author };
@@ -70,7 +71,8 @@ impl Spreader {
 
     /// Shows a provider what this host has earned since the last tick, so that it can be spent.
     pub(super) fn show_earnings(&self, provider: NodeId, step: &mut Step) {
-        let (me, accounts) = (step.accounts.me, &step.accounts);
+        let me = step.accounts.me;
+        let accounts = &step.accounts;
         let others = accounts.touched.iter().filter(|peer| **peer != provider);
         let heads = others.filter_map(|peer| accounts.get(*peer)).flat_map(Account::shared_heads);
         let earnings = heads.filter(|head| {

@@ -48,14 +48,21 @@ pub(super) fn make(
     Ok(Verified::sign(order, &step.accounts.key))
 }
 
-/// Checks that an order is signed by `client`, for this task and this pair.
+/// The hosts and the task that an order must name.
+pub(super) struct Expected {
+    pub(super) client: NodeId,
+    pub(super) provider: NodeId,
+    pub(super) task: TaskId,
+}
+
+/// Checks that an order is signed by the expected client, for that task and that provider.
 pub(super) fn authenticate(
     order: Signed<Order>,
-    (client, provider, task): (NodeId, NodeId, TaskId),
+    expected: Expected,
     step: &Step,
 ) -> Result<Verified<Order>, Refusal> {
     let order = order.verify().map_err(|error| Refusal::declined(format!("the order: {error}")))?;
-    let expected = (step.accounts.federation, client, provider, task);
+    let expected = (step.accounts.federation, expected.client, expected.provider, expected.task);
     if (order.federation, order.client, order.provider, order.task) != expected {
         return Err(Refusal::declined("the order is for other hosts or another task"));
     }
@@ -113,7 +120,8 @@ fn check_size(request: &[u8]) -> Result<(), Refusal> {
     if request.len() <= MAX_REQUEST_BYTES {
         return Ok(());
     }
-    let (size, limit) = (request.len(), MAX_REQUEST_BYTES);
+    let size = request.len();
+    let limit = MAX_REQUEST_BYTES;
     Err(Refusal::unfit(format!("the request is {size} bytes; the limit is {limit}")))
 }
 

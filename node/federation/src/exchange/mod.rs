@@ -22,7 +22,7 @@ use std::{sync::Arc, time::Duration};
 
 use accounts::Accounts;
 use client::Client;
-use gossip::Spreader;
+use gossip::Gossiper;
 use hansa_ledger::{AccountError, Side, Storage};
 use hansa_protocol::{
     Body, Charter, HostKey, NodeId, Refusal, Timestamp, Verified,
@@ -53,10 +53,10 @@ struct Parts {
     run: u64,
     client: Client,
     provider: Provider,
-    gossip: Spreader,
+    gossip: Gossiper,
 }
 
-/// With no peer to blame, a broken rule means that the store is wrong.
+/// A rule that is broken while no peer is involved means that the store is damaged.
 fn own_fault(error: AccountError) -> StoreError {
     match error {
         AccountError::Store(error) => error,
@@ -76,8 +76,9 @@ impl Exchange {
         store: &mut dyn Storage,
     ) -> Result<Self, StoreError> {
         let mut accounts = Accounts::load(key, charter, store)?;
-        let gossip = Spreader::load(&mut accounts, store).map_err(own_fault)?;
-        let (mut client, mut provider) = (Client::default(), Provider::default());
+        let gossip = Gossiper::load(&mut accounts, store).map_err(own_fault)?;
+        let mut client = Client::default();
+        let mut provider = Provider::default();
         for deal in store.live_deals()? {
             match deal.key.side {
                 Side::Client => client.restore(deal),
@@ -95,7 +96,7 @@ impl Exchange {
     }
 
     /// How many tasks are running or queued for peers.
-    pub(crate) fn tasks_in_hand(&self) -> usize {
+    pub(crate) fn open_tasks(&self) -> usize {
         self.parts.provider.load()
     }
 
@@ -161,8 +162,8 @@ impl Parts {
             Input::Read(peer, task, bytes) => client.read(peer, task, bytes, step),
             Input::Cancel(peer, task) => client.cancel(peer, task, step)?,
             Input::Command(id, peer, command) => {
-                let obeyed = self.obey(id, peer, command, step)?;
-                step.effects.push(Effect::Obeyed(id, obeyed));
+                let result = self.run_command(id, peer, command, step)?;
+                step.effects.push(Effect::CommandDone(id, result));
             }
             Input::Output(peer, task, text) => provider.output(peer, task, &text, step)?,
             Input::Notice(peer, task, text) => provider.notice(peer, task, text, step),
@@ -199,7 +200,7 @@ impl Parts {
             }
             Message::Client(task, message) => {
                 let balance = self.gossip.balance_of(peer, step.accounts);
-                self.provider.receive((peer, task), message, balance, step)
+                self.provider.receive(peer, task, message, balance, step)
             }
             Message::Provider(task, message) => self.client.receive(peer, task, message, step),
             _ => Ok(()),
@@ -208,7 +209,8 @@ impl Parts {
 
     fn receive_books(&mut self, peer: NodeId, books: Books, step: &mut Step) -> Handled {
         let (account, _) = step.accounts.touch(peer, step.store)?;
-        let (was_open, mut replies) = (account.is_open(), Vec::new());
+        let was_open = account.is_open();
+        let mut replies = Vec::new();
         let entries = account.receive(books, step.store, &mut replies)?;
         let replies = replies.into_iter().map(|reply| Effect::Send(peer, Message::Books(reply)));
         step.effects.extend(replies);

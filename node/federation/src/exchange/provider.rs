@@ -39,6 +39,14 @@ fn put_off(target: &Target) -> FromProvider {
     }
 }
 
+/// An order as it arrives, before any check.
+struct IncomingOrder {
+    peer: NodeId,
+    task: TaskId,
+    signed: Signed<Order>,
+    request: Vec<u8>,
+}
+
 impl Provider {
     pub(super) fn restore(
         &mut self,
@@ -82,28 +90,23 @@ impl Provider {
     /// `balance` is the client's.
     pub(super) fn receive(
         &mut self,
-        (peer, task): (NodeId, TaskId),
+        peer: NodeId,
+        task: TaskId,
         message: FromClient,
         balance: i64,
         step: &mut Step,
     ) -> Handled {
         match message {
             FromClient::Order { order, request } => {
-                self.take((peer, task), order, request, balance, step)
+                self.take(IncomingOrder { peer, task, signed: order, request }, balance, step)
             }
             FromClient::Collect(offset) => self.collect(peer, task, offset, step),
             FromClient::Cancel => self.cancel(peer, task, step),
         }
     }
 
-    fn take(
-        &mut self,
-        (peer, task): (NodeId, TaskId),
-        signed: Signed<Order>,
-        request: Vec<u8>,
-        balance: i64,
-        step: &mut Step,
-    ) -> Handled {
+    fn take(&mut self, incoming: IncomingOrder, balance: i64, step: &mut Step) -> Handled {
+        let IncomingOrder { peer, task, signed, request } = incoming;
         let me = step.accounts.me;
         // An id that was seen before never runs again.
         if step.store.deal(key(peer, task))?.is_some() || step.store.bill(me, peer, task)?.is_some()
@@ -112,7 +115,8 @@ impl Provider {
         }
         let standing = self.standing(peer, step)?;
         let unpaid: Credits = step.store.open_bills(me, peer)?.iter().map(|bill| bill.amount).sum();
-        let accepted = intake::authenticate(signed, (peer, me, task), step).and_then(|order| {
+        let expected = intake::Expected { client: peer, provider: me, task };
+        let accepted = intake::authenticate(signed, expected, step).and_then(|order| {
             let max_tokens = intake::accept(&order, &request, standing, step)?;
             intake::check_funds(order.cap, balance, unpaid + standing.held_with_peer)?;
             if self.tasks_of(peer).len() >= intake::MAX_OPEN_PER_PEER {
@@ -131,9 +135,13 @@ impl Provider {
             tell(peer, task, put_off(&order.target), step);
             return Ok(());
         }
-        let (signed, order) = (order.signed().clone(), (*order).clone());
-        let (target, price, cap) = (order.target.clone(), order.price, order.cap);
-        let (key, at) = (key(peer, task), step.now);
+        let signed = order.signed().clone();
+        let order = (*order).clone();
+        let target = order.target.clone();
+        let price = order.price;
+        let cap = order.cap;
+        let key = key(peer, task);
+        let at = step.now;
         let deal = Deal { key, parent: task, at, order, signed, stage: Stage::Open };
         self.live.insert((peer, task), Serving::new(deal));
         self.collect(peer, task, 0, step)?;

@@ -13,13 +13,13 @@ const MAX_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub(super) struct Queue {
-    /// One line for each peer that is waiting, in the order of their turns. None is empty.
-    lines: VecDeque<VecDeque<Job>>,
+    /// The jobs of each peer that is waiting, in the order of their turns. None is empty.
+    by_peer: VecDeque<VecDeque<Job>>,
 }
 
 impl Queue {
     pub(super) fn jobs(&self) -> impl Iterator<Item = &Job> {
-        self.lines.iter().flatten()
+        self.by_peer.iter().flatten()
     }
 
     pub(super) fn has_room(&self, client: NodeId, request: &[u8]) -> Result<(), Refusal> {
@@ -36,26 +36,26 @@ impl Queue {
     }
 
     pub(super) fn push(&mut self, job: Job) {
-        let is_theirs = |line: &&mut VecDeque<Job>| line.iter().any(|j| j.client == job.client);
-        match self.lines.iter_mut().find(is_theirs) {
-            Some(line) => line.push_back(job),
-            None => self.lines.push_back([job].into()),
+        let is_theirs = |jobs: &&mut VecDeque<Job>| jobs.iter().any(|j| j.client == job.client);
+        match self.by_peer.iter_mut().find(is_theirs) {
+            Some(jobs) => jobs.push_back(job),
+            None => self.by_peer.push_back([job].into()),
         }
     }
 
     pub(super) fn pop(&mut self) -> Option<Job> {
-        let mut line = self.lines.pop_front()?;
-        let job = line.pop_front();
-        if !line.is_empty() {
-            self.lines.push_back(line);
+        let mut jobs = self.by_peer.pop_front()?;
+        let job = jobs.pop_front();
+        if !jobs.is_empty() {
+            self.by_peer.push_back(jobs);
         }
         job
     }
 
     pub(super) fn remove(&mut self, client: NodeId, task: TaskId) {
-        self.lines.retain_mut(|line| {
-            line.retain(|job| (job.client, job.task) != (client, task));
-            !line.is_empty()
+        self.by_peer.retain_mut(|jobs| {
+            jobs.retain(|job| (job.client, job.task) != (client, task));
+            !jobs.is_empty()
         });
     }
 }

@@ -135,7 +135,8 @@ impl Serving {
         // After a restore, the log may hold a receipt that the deal has not heard of.
         if step.store.bill(step.accounts.me, peer, task)?.is_none() {
             let Work { model, usage, finish, amount } = work.clone();
-            let (order, result_hash) = (self.deal.signed.clone(), Hash::of(&self.result));
+            let order = self.deal.signed.clone();
+            let result_hash = Hash::of(&self.result);
             let receipt = Receipt { order, model, usage, finish, amount, result_hash };
             step.append(peer, Body::Receipt(receipt))?;
         }

@@ -49,7 +49,8 @@ impl Exchange {
             state: account.state(),
             awaits_peer: account.awaits_peer(),
         });
-        let (accounts, me): (Vec<_>, _) = (lines.collect(), self.accounts.me);
+        let accounts: Vec<_> = lines.collect();
+        let me = self.accounts.me;
         let mut totals: BTreeMap<_, _> = self.parts.gossip.heads.totals().collect();
         for AccountLine { peer, paid, received, .. } in &accounts {
             totals.extend([((me, *peer), *paid), ((*peer, me), *received)]);

@@ -136,7 +136,7 @@ pub(crate) enum Effect {
     /// For whoever placed the order.
     Update(TaskId, Update),
     /// The amount of a command, or why nothing was signed.
-    Obeyed(TaskId, Result<Credits, Refusal>),
+    CommandDone(TaskId, Result<Credits, Refusal>),
     Run(Job),
     /// Stop a job. It still reports [`Input::Done`].
     Stop(NodeId, TaskId),

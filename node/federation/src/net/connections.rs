@@ -28,7 +28,7 @@ use super::{
     streams::Inbound,
     swarm::Swarm,
 };
-use crate::{Attempt, Route, desk::DeskHandle, node::Node, now, outbox::Outbox};
+use crate::{Attempt, Route, exchange_driver::ExchangeHandle, node::Node, now, outbox::Outbox};
 
 /// How long a connection may go without a link. It is all the time that a stranger gets.
 const PROBATION: Duration = Duration::from_secs(12);
@@ -79,7 +79,7 @@ pub(super) enum Done {
 
 pub(super) struct Connections {
     node: Arc<Node>,
-    desk: DeskHandle,
+    exchange: ExchangeHandle,
     greeted: mpsc::Sender<Greeted>,
     all: HashMap<ConnectionId, Connection>,
     links: HashMap<NodeId, (ConnectionId, Arc<Link>)>,
@@ -89,9 +89,20 @@ pub(super) struct Connections {
 }
 
 impl Connections {
-    pub(super) fn new(node: Arc<Node>, desk: DeskHandle, greeted: mpsc::Sender<Greeted>) -> Self {
-        let (all, links, arrivals, tasks) = Default::default();
-        Self { node, desk, greeted, all, links, arrivals, tasks }
+    pub(super) fn new(
+        node: Arc<Node>,
+        exchange: ExchangeHandle,
+        greeted: mpsc::Sender<Greeted>,
+    ) -> Self {
+        Self {
+            node,
+            exchange,
+            greeted,
+            all: Default::default(),
+            links: Default::default(),
+            arrivals: Default::default(),
+            tasks: Default::default(),
+        }
     }
 
     pub(super) fn is_connected(&self, peer: NodeId) -> bool {
@@ -144,7 +155,8 @@ impl Connections {
     pub(super) fn accept(&mut self, swarm: &mut Swarm, inbound: Inbound) {
         let Inbound { connection: id, protocol, stream } = inbound;
         let Some(connection) = self.all.get_mut(&id) else { return };
-        let (node, peer) = (self.node.clone(), connection.peer);
+        let node = self.node.clone();
+        let peer = connection.peer;
         if protocol == LINK {
             self.start_link(id, stream);
         } else if connection.knocks < MAX_KNOCKS {
@@ -214,7 +226,8 @@ impl Connections {
     }
 
     fn note_failure(&self, peer: NodeId, route: &Route, error: String) {
-        let (address, source) = (route.address.clone(), route.found_by);
+        let address = route.address.clone();
+        let source = route.found_by;
         let mut directory = self.node.directory.lock();
         let presence = directory.presence.entry(peer).or_default();
         if presence.route.is_none() {
@@ -239,7 +252,8 @@ impl Connections {
         let mut mine: Vec<_> = self.all.iter_mut().filter(|(_, c)| c.peer == peer).collect();
         for (id, connection) in mine.iter_mut().filter(|(_, c)| c.state == State::New) {
             connection.state = State::Knocking;
-            let (id, node) = (**id, self.node.clone());
+            let id = **id;
+            let node = self.node.clone();
             let opening = streams.open(peer.peer_id(), id, DOOR);
             self.tasks.spawn(async move {
                 Done::Introduced(id, door::introduce(&node, peer, opening).await)
@@ -265,7 +279,7 @@ impl Connections {
         let (outbox, frames) = Outbox::new(NEXT_LINK.fetch_add(1, Ordering::Relaxed));
         let link = Arc::new(Link {
             node: self.node.clone(),
-            desk: self.desk.clone(),
+            exchange: self.exchange.clone(),
             peer: connection.peer,
             route: connection.route.clone(),
             outbox,
@@ -274,7 +288,7 @@ impl Connections {
             clocks: Default::default(),
         });
         if let Some((_, old)) = self.links.insert(link.peer, (id, link.clone())) {
-            // The peer stays online through the change: the old link no longer speaks for it.
+            // The peer stays online: the end of the old link does not change its presence.
             let mut directory = self.node.directory.lock();
             directory.presence.entry(old.peer).or_default().link = link.outbox.link;
             old.outbox.close("a better connection replaces this one".into());

@@ -12,12 +12,12 @@ use hansa_protocol::{Address, NodeId};
 use libp2p::{Multiaddr, multiaddr::Protocol, swarm::ConnectionId};
 
 use super::{
-    schedule::{Lead, Schedule, neighbours},
+    schedule::{DialAddress, Schedule, neighbours},
     swarm::{self, Swarm},
 };
 use crate::{Attempt, SourceState, directory::Directory, node::Node, now};
 
-const MAX_LEADS: usize = 24;
+const MAX_ADDRESSES: usize = 24;
 const MAX_DIALS: usize = 512;
 /// How long a member that a task wanted is dialled like a neighbour.
 const WANTED_FOR: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ const WANTED_FOR: Duration = Duration::from_secs(60);
 /// One dial: who is expected, where, and how that became known.
 pub(super) struct Dial {
     host: Option<NodeId>,
-    pub(super) lead: Lead,
+    pub(super) at: DialAddress,
 }
 
 type Resolved = (Dial, std::io::Result<Vec<Multiaddr>>);
@@ -35,7 +35,7 @@ pub(super) struct Dialer {
     pub(super) schedule: Schedule,
     neighbours: BTreeSet<NodeId>,
     wanted: BTreeMap<NodeId, Instant>,
-    discovered: BTreeMap<NodeId, Vec<Lead>>,
+    discovered: BTreeMap<NodeId, Vec<DialAddress>>,
     /// Who last answered at an address whose source names nobody.
     owners: HashMap<Multiaddr, NodeId>,
     /// The addresses on each card when it was last looked at.
@@ -46,18 +46,16 @@ pub(super) struct Dialer {
 
 impl Dialer {
     pub(super) fn new(node: Arc<Node>) -> Self {
-        let (schedule, neighbours, wanted, discovered) = Default::default();
-        let (owners, advertised, in_flight, resolving) = Default::default();
         Self {
             node,
-            schedule,
-            neighbours,
-            wanted,
-            discovered,
-            owners,
-            advertised,
-            in_flight,
-            resolving,
+            schedule: Default::default(),
+            neighbours: Default::default(),
+            wanted: Default::default(),
+            discovered: Default::default(),
+            owners: Default::default(),
+            advertised: Default::default(),
+            in_flight: Default::default(),
+            resolving: Default::default(),
         }
     }
 
@@ -99,9 +97,10 @@ impl Dialer {
         let goals: BTreeSet<_> = goals.copied().filter(|member| !connected(*member)).collect();
         for &member in &goals {
             let discovered = self.discovered.get(&member).map_or(&[][..], Vec::as_slice);
-            let leads = || leads(&self.node, member, discovered);
-            if let Some(lead) = self.schedule.next(member, Instant::now(), rand::random(), leads) {
-                self.dial(swarm, Dial { host: Some(member), lead });
+            let addresses = || addresses_of(&self.node, member, discovered);
+            if let Some(at) = self.schedule.next(member, Instant::now(), rand::random(), addresses)
+            {
+                self.dial(swarm, Dial { host: Some(member), at });
             }
         }
         goals.into_iter().filter_map(|member| self.schedule.due(member)).min()
@@ -120,21 +119,21 @@ impl Dialer {
         let someone_missing = self.neighbours.iter().any(|member| !connected(*member));
         let mut moved = Vec::new();
         for Candidate { address, host } in candidates {
-            let lead = (address, source);
+            let at = (address, source);
             match host {
                 Some(host) if self.node.is_member(host) => {
                     let known = self.discovered.entry(host).or_default();
-                    if !known.contains(&lead) {
-                        known.insert(0, lead);
-                        known.truncate(MAX_LEADS / 2);
+                    if !known.contains(&at) {
+                        known.insert(0, at);
+                        known.truncate(MAX_ADDRESSES / 2);
                         moved.push(host);
                     }
                     self.schedule.hurry(host);
                 }
                 None if someone_missing => {
-                    let owner = self.owners.get(&lead.0);
+                    let owner = self.owners.get(&at.0);
                     if !owner.is_some_and(|owner| connected(*owner)) {
-                        self.dial(swarm, Dial { host: None, lead });
+                        self.dial(swarm, Dial { host: None, at });
                     }
                 }
                 Some(_) | None => {}
@@ -144,8 +143,8 @@ impl Dialer {
     }
 
     fn dial(&mut self, swarm: &mut Swarm, dial: Dial) {
-        let address = dial.lead.0.clone();
-        let same = |other: &Dial| other.host == dial.host && other.lead.0 == address;
+        let address = dial.at.0.clone();
+        let same = |other: &Dial| other.host == dial.host && other.at.0 == address;
         if self.in_flight.len() + self.resolving.len() >= MAX_DIALS
             || self.in_flight.values().any(same)
         {
@@ -172,7 +171,7 @@ impl Dialer {
         match addresses {
             Ok(addresses) => {
                 for address in addresses.into_iter().filter(|address| ip_of(address).is_some()) {
-                    self.dial(swarm, Dial { host: dial.host, lead: (address, dial.lead.1) });
+                    self.dial(swarm, Dial { host: dial.host, at: (address, dial.at.1) });
                 }
             }
             Err(error) => self.note_failure(dial, error.to_string()),
@@ -184,7 +183,7 @@ impl Dialer {
         self.schedule.connected(peer, Instant::now(), rand::random());
         let dial = self.in_flight.remove(&connection)?;
         if dial.host.is_none() {
-            let address = &dial.lead.0;
+            let address = &dial.at.0;
             self.node.directory.lock().unclaimed.attempts.retain(|old| old.address != *address);
             self.owners.insert(address.clone(), peer);
         }
@@ -193,15 +192,16 @@ impl Dialer {
 
     pub(super) fn failed(&mut self, connection: ConnectionId, error: String) {
         if let Some(dial) = self.in_flight.remove(&connection) {
-            self.owners.remove(&dial.lead.0);
+            self.owners.remove(&dial.at.0);
             self.note_failure(dial, error);
         }
     }
 
-    fn note_failure(&self, Dial { host, lead: (address, source) }: Dial, error: String) {
+    fn note_failure(&self, dial: Dial, error: String) {
+        let (address, source) = dial.at;
         tracing::debug!(%address, error, "dial failed");
         let mut directory = self.node.directory.lock();
-        let presence = match host {
+        let presence = match dial.host {
             Some(host) => directory.presence.entry(host).or_default(),
             None => &mut directory.unclaimed,
         };
@@ -210,8 +210,8 @@ impl Dialer {
 }
 
 /// Where `member` may be, best first.
-fn leads(node: &Node, member: NodeId, discovered: &[Lead]) -> Vec<Lead> {
-    let remembered = node.book.sighting(member).and_then(|sighting| sighting.address);
+fn addresses_of(node: &Node, member: NodeId, discovered: &[DialAddress]) -> Vec<DialAddress> {
+    let remembered = node.book.last_contact(member).and_then(|contact| contact.address);
     let directory = node.directory.lock();
     let card = directory.cards.get(&member).into_iter().flat_map(|card| &card.addresses);
     // An inviter behind NAT is reached through a member whose card has not come yet.
@@ -230,7 +230,7 @@ fn leads(node: &Node, member: NodeId, discovered: &[Lead]) -> Vec<Lead> {
     all.retain(|(address, _)| seen.insert(address.clone()) && relay_is_ready(address, &directory));
     // A relay comes last, and QUIC before TCP.
     all.sort_by_key(|(at, _)| (is_relayed(at), !at.iter().any(|part| part == Protocol::QuicV1)));
-    all.truncate(MAX_LEADS);
+    all.truncate(MAX_ADDRESSES);
     all
 }
 

@@ -22,7 +22,7 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) const KNOWN_TO_BE_OUT: &str = "it knows that this host is no longer a member";
 
-/// Says one thing at a host's door, and returns its answer.
+/// Sends one request on the `DOOR` protocol, and returns the answer.
 pub(super) async fn knock(
     opening: impl Future<Output = Result<Stream, String>>,
     knock: Knock,
@@ -114,7 +114,7 @@ fn verdict(roster: &Roster, peer: NodeId, joining: bool) -> Answer {
     }
 }
 
-/// Keeps a record only if it changes what the knocker is, so a stranger cannot fill the roster.
+/// Keeps a record only if it changes its sender's role, so a stranger cannot fill the roster.
 async fn learn(node: &Node, peer: NodeId, record: Signed<Record>) -> Result<(), StoreError> {
     let records = node.check_records(vec![record]).unwrap_or_default();
     let matters = !records.is_empty() && {

@@ -32,8 +32,8 @@ use super::{
 };
 use crate::{
     FederationError, Route,
-    desk::{DeskHandle, Request},
     exchange::Input,
+    exchange_driver::{ExchangeHandle, Request},
     node::Node,
     now,
 };
@@ -46,9 +46,9 @@ const SETTLED: Duration = Duration::from_millis(30);
 const SPARE_LINK_IDLE: Duration = Duration::from_secs(120);
 const MAX_ADVERTISED: usize = 16;
 
-pub(super) struct Driver {
+pub(super) struct NetworkDriver {
     node: Arc<Node>,
-    desk: DeskHandle,
+    exchange: ExchangeHandle,
     settings: NetworkSettings,
     swarm: Swarm,
     listeners: Listeners,
@@ -66,10 +66,10 @@ pub(super) struct Driver {
     last_tick: Timestamp,
 }
 
-impl Driver {
+impl NetworkDriver {
     pub(super) async fn start(
         node: Arc<Node>,
-        desk: DeskHandle,
+        exchange: ExchangeHandle,
         settings: NetworkSettings,
     ) -> Result<Self, FederationError> {
         let mut swarm = swarm::build(&node.key, node.members.clone())?;
@@ -77,9 +77,9 @@ impl Driver {
         let (greeted, greetings) = mpsc::channel(256);
         let mut driver = Self {
             dialer: Dialer::new(node.clone()),
-            connections: Connections::new(node.clone(), desk.clone(), greeted),
+            connections: Connections::new(node.clone(), exchange.clone(), greeted),
             node,
-            desk,
+            exchange,
             settings,
             swarm,
             listeners,
@@ -186,7 +186,7 @@ impl Driver {
     fn on_connected(&mut self, id: ConnectionId, peer: NodeId, endpoint: &ConnectedPoint) {
         let relayed = endpoint.is_relayed();
         let (mut address, found_by) = match (self.dialer.succeeded(id, peer), endpoint) {
-            (Some(dial), _) => dial.lead,
+            (Some(dial), _) => dial.at,
             (None, ConnectedPoint::Dialer { address, .. }) => (address.clone(), Source::Punch),
             (None, ConnectedPoint::Listener { local_addr, send_back_addr }) => {
                 (if relayed { local_addr } else { send_back_addr }.clone(), Source::Inbound)
@@ -234,7 +234,7 @@ impl Driver {
             out.map(|(id, _)| *id).filter(|id| self.removed.insert(*id)).collect()
         };
         for peer in out {
-            self.desk.send(Request::Input(Input::Removed(peer))).await;
+            self.exchange.send(Request::Input(Input::Removed(peer))).await;
         }
     }
 
@@ -256,7 +256,7 @@ impl Driver {
         }
     }
 
-    /// This host's network has changed, so every link is in doubt and every member worth a try.
+    /// This host's network has changed, so every link is tested and every member is dialled.
     fn on_moved(&mut self) {
         self.dialer.schedule.hurry_all();
         self.connections.links().for_each(|link| link.probe.notify_one());

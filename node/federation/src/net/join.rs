@@ -112,7 +112,8 @@ async fn connect(
     addresses: &[Address],
 ) -> Result<(NodeId, ConnectionId), String> {
     let deadline = Instant::now() + PATIENCE;
-    let (mut dials, mut failures) = (HashMap::new(), Vec::new());
+    let mut dials = HashMap::new();
+    let mut failures = Vec::new();
     let addresses = addresses.iter().take(MAX_ADDRESSES);
     for resolved in join_all(addresses.map(|address| resolve(&address.0))).await {
         let resolved = resolved.inspect_err(|error| failures.push(format!("  {error}")));

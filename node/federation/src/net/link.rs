@@ -23,11 +23,11 @@ use tokio_util::{
 use super::frame::{self, Reader, Writer};
 use crate::{
     Route,
-    desk::{DeskHandle, Request},
-    node::{Bulletin, Node, RECORDS_PER_MESSAGE},
+    exchange_driver::{ExchangeHandle, Request},
+    node::{Broadcast, Node, RECORDS_PER_MESSAGE},
     now,
     outbox::{Frame, Outbox},
-    peer_book::Sighting,
+    peer_book::LastContact,
 };
 
 /// Short enough to keep a NAT's mapping open.
@@ -54,7 +54,7 @@ pub(super) struct Greeted {
 
 pub(super) struct Link {
     pub(super) node: Arc<Node>,
-    pub(super) desk: DeskHandle,
+    pub(super) exchange: ExchangeHandle,
     pub(super) peer: NodeId,
     pub(super) route: Route,
     pub(super) outbox: Outbox,
@@ -86,17 +86,18 @@ impl Link {
         let input = InspectReader::new(input, |_: &[u8]| self.clocks.lock().heard = Instant::now());
         let output =
             InspectWriter::new(output, |sent: &[u8]| self.clocks.lock().sent += sent.len() as u64);
-        let (mut reader, mut writer) = (Reader::new(input, MAX_FRAME_BYTES), frame::writer(output));
+        let mut reader = Reader::new(input, MAX_FRAME_BYTES);
+        let mut writer = frame::writer(output);
 
-        let bulletins = self.greet();
-        self.desk.send(Request::LinkUp(self.peer, self.outbox.clone())).await;
+        let broadcasts = self.greet();
+        self.exchange.send(Request::LinkUp(self.peer, self.outbox.clone())).await;
         self.node.calls.link_up(self.peer, self.outbox.clone());
         let (asks, asked) = mpsc::channel(WAITING_ASKS);
         let reason = tokio::select! {
             reason = self.read(&mut reader, &asks) => reason,
             () = self.answer(asked) => "the host is stopping".into(),
             Err(error) = write(&mut writer, &mut frames) => format!("the connection broke: {error}"),
-            reason = self.pass_on(bulletins) => reason,
+            reason = self.forward_broadcasts(broadcasts) => reason,
             reason = self.watch_pulse() => reason,
             () = self.report_load() => "the host is stopping".into(),
             reason = self.outbox.closed() => reason,
@@ -104,7 +105,7 @@ impl Link {
         self.outbox.close(reason.clone());
         self.go_offline();
         self.node.calls.link_down(self.peer, self.outbox.link);
-        self.desk.send(Request::LinkDown(self.peer, self.outbox.link)).await;
+        self.exchange.send(Request::LinkDown(self.peer, self.outbox.link)).await;
 
         // Closing the connection drops what is in flight, so wait for the peer to have read it.
         let goodbye = async {
@@ -119,7 +120,7 @@ impl Link {
     }
 
     /// Says what this host holds. Whatever it learns later comes through the receiver.
-    fn greet(&self) -> broadcast::Receiver<Bulletin> {
+    fn greet(&self) -> broadcast::Receiver<Broadcast> {
         let directory = self.node.directory.lock();
         self.outbox.send(&Message::Hello {
             roster: directory.roster.digest(),
@@ -127,7 +128,7 @@ impl Link {
             observed: Address(self.route.address.clone()),
         });
         self.ping();
-        self.node.bulletins.subscribe()
+        self.node.broadcasts.subscribe()
     }
 
     async fn read(
@@ -136,7 +137,8 @@ impl Link {
         asks: &mpsc::Sender<Asked>,
     ) -> String {
         let [room, ask_room] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_FRAME_BYTES)));
-        let (mut greeted, mut online) = (false, false);
+        let mut greeted = false;
+        let mut online = false;
         loop {
             let (message, size) = match reader.next().await {
                 Ok(frame) => frame,
@@ -147,7 +149,8 @@ impl Link {
                 Message::Hello { roster, cards, observed } if !greeted => {
                     greeted = true;
                     self.catch_up(roster, cards);
-                    let (peer, link) = (self.peer, self.outbox.link);
+                    let peer = self.peer;
+                    let link = self.outbox.link;
                     drop(self.greeted.try_send(Greeted { peer, link, observed: observed.0 }));
                 }
                 Message::Hello { .. } => return "it said hello twice".into(),
@@ -171,7 +174,7 @@ impl Link {
                     if let Gossip::Heads(heads) = &mut gossip {
                         self.node.keep_members_heads(heads);
                     }
-                    self.pass_to_desk(Message::Gossip(gossip), size, &room).await;
+                    self.pass_to_exchange(Message::Gossip(gossip), size, &room).await;
                 }
                 Message::Ask(number, ask) => {
                     self.clocks.lock().used = Instant::now();
@@ -194,7 +197,7 @@ impl Link {
                 | Message::Run(_)
                 | Message::Working => {
                     self.clocks.lock().used = Instant::now();
-                    self.pass_to_desk(message, size, &room).await;
+                    self.pass_to_exchange(message, size, &room).await;
                 }
             }
         }
@@ -207,10 +210,10 @@ impl Link {
         }
     }
 
-    async fn pass_to_desk(&self, message: Message, size: usize, room: &Arc<Semaphore>) {
+    async fn pass_to_exchange(&self, message: Message, size: usize, room: &Arc<Semaphore>) {
         let size = u32::try_from(size).unwrap_or(u32::MAX);
         if let Ok(room) = room.clone().acquire_many_owned(size).await {
-            self.desk.send(Request::Message(self.peer, self.outbox.link, message, room)).await;
+            self.exchange.send(Request::Message(self.peer, self.outbox.link, message, room)).await;
         }
     }
 
@@ -231,18 +234,18 @@ impl Link {
         }
     }
 
-    async fn pass_on(&self, mut bulletins: broadcast::Receiver<Bulletin>) -> String {
+    async fn forward_broadcasts(&self, mut broadcasts: broadcast::Receiver<Broadcast>) -> String {
         loop {
             // A removed host is sent the record first, so that it learns why.
-            if bulletins.is_empty() {
+            if broadcasts.is_empty() {
                 if !self.node.is_member(self.peer) {
                     return "you are no longer a member".into();
                 } else if !self.node.is_member(self.node.me) {
                     return "this host is no longer a member".into();
                 }
             }
-            match bulletins.recv().await {
-                Ok(Bulletin { from, message }) if from != self.peer => self.outbox.send(&message),
+            match broadcasts.recv().await {
+                Ok(Broadcast { from, message }) if from != self.peer => self.outbox.send(&message),
                 Ok(_) => {}
                 Err(_) => return "the link fell behind the news".into(),
             }
@@ -250,7 +253,7 @@ impl Link {
     }
 
     async fn report_load(&self) {
-        let mut load = self.desk.load.clone();
+        let mut load = self.exchange.load.clone();
         loop {
             self.outbox.send(&Message::Load(*load.borrow_and_update()));
             sleep(LOAD_EVERY).await;
@@ -268,7 +271,7 @@ impl Link {
             if probed {
                 let backlog =
                     Duration::from_secs(self.clocks.lock().sent / SLOWEST_BYTES_PER_SECOND);
-                // It ends at the first sign of life, so that a new doubt need not wait its turn.
+                // The check ends at the first byte from the peer, so the next check can start at once.
                 let deadline = asked + (PROBE_PATIENCE + backlog).min(DEAD_AFTER);
                 while self.clocks.lock().heard < asked && Instant::now() < deadline {
                     sleep(PROBE_PATIENCE / 20).await;
@@ -306,7 +309,8 @@ impl Link {
         presence.last_seen = Some(now());
         if presence.link <= self.outbox.link && !std::mem::replace(online, true) {
             tracing::info!(peer = %self.peer, address = %self.route.address, "linked");
-            (presence.link, presence.route) = (self.outbox.link, Some(self.route.clone()));
+            presence.link = self.outbox.link;
+            presence.route = Some(self.route.clone());
             presence.attempts.clear();
             self.node.changed.send_replace(());
         }
@@ -322,9 +326,9 @@ impl Link {
     }
 
     fn remember(&self) {
-        let earlier = self.node.book.sighting(self.peer).and_then(|sighting| sighting.address);
+        let earlier = self.node.book.last_contact(self.peer).and_then(|contact| contact.address);
         let address = self.route.dialled().cloned().map(Address).or(earlier);
-        self.node.book.put_sighting(&Sighting { host: self.peer, at: now(), address });
+        self.node.book.put_last_contact(&LastContact { host: self.peer, at: now(), address });
     }
 }
 

@@ -42,7 +42,8 @@ pub(crate) async fn ports_released(listen: &[Multiaddr]) {
 /// Checks that the ports are free. libp2p shares TCP ports with other processes, so it would not
 /// notice. An address that this machine lacks, such as IPv6, is an error only if all are.
 pub fn check_ports(listen: &[Multiaddr]) -> Result<Vec<Multiaddr>, FederationError> {
-    let (mut usable, mut failure) = (Vec::new(), None);
+    let mut usable = Vec::new();
+    let mut failure = None;
     for address in listen {
         let failed = |cause: String| FederationError::Listen { address: address.clone(), cause };
         match try_port(address) {

@@ -1,4 +1,4 @@
-//! The peer network: finds members, keeps one link with each, and shows strangers the door.
+//! The peer network: finds members, keeps one link with each, and disconnects strangers.
 
 mod connections;
 mod dial;
@@ -15,7 +15,7 @@ mod swarm;
 
 use std::{path::PathBuf, sync::Arc};
 
-use driver::Driver;
+use driver::NetworkDriver;
 use hansa_protocol::NodeId;
 pub use join::{join, rejoin};
 use libp2p::Multiaddr;
@@ -23,7 +23,7 @@ pub use listen::check_ports;
 pub(crate) use listen::ports_released;
 use tokio::{sync::mpsc, task::JoinHandle};
 
-use crate::{FederationError, desk::DeskHandle, node::Node};
+use crate::{FederationError, exchange_driver::ExchangeHandle, node::Node};
 
 /// Where to listen, and how to look for members.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,11 +51,11 @@ impl Network {
     /// Returns once the ports are open and the card holds their addresses.
     pub(crate) async fn start(
         node: Arc<Node>,
-        desk: DeskHandle,
+        exchange: ExchangeHandle,
         settings: NetworkSettings,
     ) -> Result<Self, FederationError> {
         let (wanted, requests) = mpsc::channel(256);
-        let driver = Driver::start(node, desk, settings.clone()).await?;
+        let driver = NetworkDriver::start(node, exchange, settings.clone()).await?;
         Ok(Self { settings, wanted, task: tokio::spawn(driver.run(requests)) })
     }
 

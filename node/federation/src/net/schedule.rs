@@ -17,7 +17,8 @@ const LONGEST_RETRY: Duration = Duration::from_secs(20);
 pub(super) const FULL_MESH: usize = 64;
 const NEAR_NEIGHBOURS: usize = 8;
 
-pub(super) type Lead = (Multiaddr, Source);
+/// An address to try, and how it became known.
+pub(super) type DialAddress = (Multiaddr, Source);
 
 /// The members to keep a link with. In a large federation those are the nearest on the ring of
 /// ids and those a power of two away, each way. The choice is mutual, and news crosses the ring
@@ -38,7 +39,7 @@ pub(super) struct Schedule(BTreeMap<NodeId, Plan>);
 
 struct Plan {
     /// What is left to try in this round.
-    round: VecDeque<Lead>,
+    round: VecDeque<DialAddress>,
     rounds: u32,
     due: Instant,
 }
@@ -74,19 +75,19 @@ impl Schedule {
         member: NodeId,
         now: Instant,
         jitter: f64,
-        leads: impl FnOnce() -> Vec<Lead>,
-    ) -> Option<Lead> {
+        addresses: impl FnOnce() -> Vec<DialAddress>,
+    ) -> Option<DialAddress> {
         let plan = self.0.entry(member).or_insert(Plan { round: [].into(), rounds: 0, due: now });
         if now < plan.due {
             return None;
         }
         if plan.round.is_empty() {
-            plan.round = leads().into();
+            plan.round = addresses().into();
             plan.rounds = plan.rounds.saturating_add(1);
         }
-        let lead = plan.round.pop_front();
+        let at = plan.round.pop_front();
         plan.due = now + if plan.round.is_empty() { pause(plan.rounds, jitter) } else { STAGGER };
-        lead
+        at
     }
 }
 
@@ -117,19 +118,20 @@ mod tests {
 
     #[test]
     fn rounds_back_off_to_a_ceiling_until_there_is_news() {
-        let (member, mut now) = (NodeId([1; 32]), Instant::now());
-        let leads = || vec![(Multiaddr::empty(), Source::Card); 2];
+        let member = NodeId([1; 32]);
+        let mut now = Instant::now();
+        let addresses = || vec![(Multiaddr::empty(), Source::Card); 2];
         let mut schedule = Schedule::default();
         let mut waits = Vec::new();
         for _ in 0..20 {
-            assert!(schedule.next(member, now, 0.5, leads).is_some());
-            assert!(schedule.next(member, now, 0.5, leads).is_none());
+            assert!(schedule.next(member, now, 0.5, addresses).is_some());
+            assert!(schedule.next(member, now, 0.5, addresses).is_none());
             let due = schedule.due(member).unwrap();
             waits.push((due - std::mem::replace(&mut now, due)).as_millis());
         }
         assert_eq!(waits[..6], [150, 250, 150, 500, 150, 1000]);
         assert_eq!(waits[19], 20_000);
         schedule.hurry(member);
-        assert!(schedule.next(member, now - LONGEST_RETRY, 0.5, leads).is_some());
+        assert!(schedule.next(member, now - LONGEST_RETRY, 0.5, addresses).is_some());
     }
 }

@@ -38,8 +38,8 @@ pub(super) struct Inbound {
 }
 
 /// Gets `None` if the peer does not speak the protocol.
-type Reply = oneshot::Sender<Option<Stream>>;
-type Open = (&'static str, Reply);
+type StreamSender = oneshot::Sender<Option<Stream>>;
+type Open = (&'static str, StreamSender);
 
 pub(super) struct Streams {
     members: Members,
@@ -72,8 +72,12 @@ impl Streams {
     }
 
     fn handler(&self, peer: PeerId) -> Handler {
-        let (to_open, accepted) = Default::default();
-        Handler { peer, members: self.members.clone(), to_open, accepted }
+        Handler {
+            peer,
+            members: self.members.clone(),
+            to_open: Default::default(),
+            accepted: Default::default(),
+        }
     }
 }
 
@@ -108,8 +112,9 @@ impl NetworkBehaviour for Streams {
         &mut self,
         _: PeerId,
         connection: ConnectionId,
-        (protocol, stream): (&'static str, Stream),
+        accepted: (&'static str, Stream),
     ) {
+        let (protocol, stream) = accepted;
         self.events.push_back(ToSwarm::GenerateEvent(Inbound { connection, protocol, stream }));
     }
 
@@ -132,15 +137,15 @@ impl ConnectionHandler for Handler {
     type InboundProtocol = OneOf;
     type OutboundProtocol = ReadyUpgrade<StreamProtocol>;
     type InboundOpenInfo = ();
-    type OutboundOpenInfo = Reply;
+    type OutboundOpenInfo = StreamSender;
 
-    /// The gate: a stranger is not even told of the link protocol.
+    /// Only members are offered the link protocol.
     fn listen_protocol(&self) -> SubstreamProtocol<OneOf> {
         let offered: &[_] = if self.members.contains(&self.peer) { &[DOOR, LINK] } else { &[DOOR] };
         SubstreamProtocol::new(OneOf(offered), ())
     }
 
-    /// The network decides when a connection has had its time.
+    /// `Connections` closes idle connections, so libp2p must not.
     fn connection_keep_alive(&self) -> bool {
         true
     }

@@ -59,7 +59,7 @@ pub(super) fn build(key: &HostKey, members: Members) -> Result<Swarm, Federation
 }
 
 /// Only members may reserve, so every circuit ends at a member. A stranger's circuit lasts as
-/// long as its connection, which is seconds, and carries only what that member's door will read.
+/// long as its connection, which is seconds, and carries only the `DOOR` protocol.
 fn relay_config(members: Members) -> relay::Config {
     let is_member = move |peer: PeerId, _: &Multiaddr, _| members.contains(&peer);
     relay::Config {

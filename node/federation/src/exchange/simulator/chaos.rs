@@ -32,8 +32,12 @@ pub(super) fn run(seed: u64) -> Tally {
     let mut random = StdRng::seed_from_u64(seed);
     let mut limit =
         |least| Credits(if random.random() { 10_000 } else { random.random_range(least..300) });
-    let (allowance, earn_daily, earn_daily_per_peer) = (limit(100), limit(60), limit(60));
-    let (earn_per_task, spend_daily, min_balance) = (limit(40), limit(60), Credits(20));
+    let allowance = limit(100);
+    let earn_daily = limit(60);
+    let earn_daily_per_peer = limit(60);
+    let earn_per_task = limit(40);
+    let spend_daily = limit(60);
+    let min_balance = Credits(20);
     let limits =
         Limits { earn_daily, earn_daily_per_peer, earn_per_task, spend_daily, min_balance };
     let hosts = random.random_range(2..=3);
@@ -42,7 +46,8 @@ pub(super) fn run(seed: u64) -> Tally {
     world.rogue = random.random_bool(0.5).then_some(rogue);
     world.skews.fill_with(|| Duration::from_secs(random.random_range(0..700)));
     let [mangles, restores, lapses] = [0.25, 0.4, 0.1].map(|chance| random.random_bool(chance));
-    let (copies, placed) = (vec![vec![blank()]; hosts], Vec::new());
+    let copies = vec![vec![blank()]; hosts];
+    let placed = Vec::new();
 
     let mut chaos = Chaos { world, random, mangles, restores, lapses, copies, placed };
     healing::link_all(&mut chaos.world);
@@ -137,7 +142,8 @@ impl Chaos {
             4 => world.fail(host, random.random()),
             5 => world.now = world.now.plus(DAY * random.random_range(0..2)),
             6 if self.lapses => {
-                (world.now, world.model.disputes_are_fair) = (world.now.plus(DAY * 16), true);
+                world.now = world.now.plus(DAY * 16);
+                world.model.disputes_are_fair = true;
                 world.input(host, Input::Sweep);
             }
             7..11 if self.restores => self.copies[host].push(world.back_up(host)),

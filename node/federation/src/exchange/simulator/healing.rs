@@ -66,8 +66,9 @@ pub(super) fn heal_and_check(world: &mut World) {
     honest.for_each(|(a, b)| check_account(world, a, b));
     let rogue = key(world.hosts.len()).id();
     for machine in &world.hosts {
-        let (tables, exchange, first) =
-            (machine.tables(), &machine.exchange, &world.hosts[0].exchange);
+        let tables = machine.tables();
+        let exchange = &machine.exchange;
+        let first = &world.hosts[0].exchange;
         assert!(tables.live_deals().unwrap().is_empty(), "a hold outlived its order");
         let name = |id| if id == rogue { "rogue".into() } else { "honest".to_owned() };
         let faults = audit(&tables, world.charter.hash(), name).unwrap().faults;
@@ -89,8 +90,10 @@ pub(super) fn heal_and_check(world: &mut World) {
 
 fn check_account(world: &World, a: usize, b: usize) {
     let [one, other] = [(a, b), (b, a)].map(|(host, peer)| {
-        let (machine, peer) = (&world.hosts[host], key(peer).id());
-        let (account, tables) = (machine.exchange.accounts.get(peer).unwrap(), machine.tables());
+        let machine = &world.hosts[host];
+        let peer = key(peer).id();
+        let account = machine.exchange.accounts.get(peer).unwrap();
+        let tables = machine.tables();
         assert_eq!(account.state(), AccountState::InSync, "hosts {a} and {b}");
         assert!(tables.open_bills(machine.id, peer).unwrap().is_empty(), "a receipt never lapsed");
         let mine = (account.paid(), tables.head(machine.id, peer).unwrap());

@@ -40,7 +40,8 @@ pub(super) struct Machine {
 
 impl Machine {
     pub(super) fn boot(
-        (host, run): (usize, u64),
+        host: usize,
+        run: u64,
         image: &[u8],
         charter: &Verified<Charter>,
         terms: Arc<Terms>,
@@ -49,7 +50,8 @@ impl Machine {
         let mut db = Connection::open_in_memory().unwrap();
         db.deserialize_read_exact(MAIN_DB, image, image.len(), false).unwrap();
         db.set_prepared_statement_cache_capacity(64);
-        let (id, sealer) = (key(host).id(), Sealer::new(&key(host), "test"));
+        let id = key(host).id();
+        let sealer = Sealer::new(&key(host), "test");
         let mut tables = Tables::new(&db, id, &sealer);
         let exchange = Exchange::load(key(host), charter, terms, run, now, &mut tables).unwrap();
         Self {
@@ -79,7 +81,7 @@ impl Machine {
         self.unsynced.extend(self.exchange.handle(now, input, &mut tables).unwrap());
     }
 
-    /// Commits, and only then gives up the effects, as the desk does.
+    /// Commits, and only then gives up the effects, as the driver does.
     pub(super) fn sync(&mut self) -> Vec<Effect> {
         self.db.execute_batch("COMMIT").unwrap();
         std::mem::take(&mut self.unsynced)

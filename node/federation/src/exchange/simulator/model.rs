@@ -52,7 +52,8 @@ impl Disk {
             self.cursor = cursor;
             let (header, body): (_, Body) =
                 (entry.header.peek().unwrap(), codec::decode(&entry.body).unwrap());
-            let (from, to) = (number(header.author), number(header.counterparty));
+            let from = number(header.author);
+            let to = number(header.counterparty);
             Line { from, to, hash: entry.header.hash(), header, task: body.task().unwrap(), body }
         });
         lines.collect()
@@ -137,7 +138,8 @@ impl Model {
     pub(super) fn restored(&mut self, host: usize, machine: &Machine) {
         self.count("restore");
         let disk = &mut self.disks[host];
-        (disk.cursor, disk.restores) = (0, disk.restores + 1);
+        disk.cursor = 0;
+        disk.restores += 1;
         disk.lines = disk.read_new(machine);
     }
 
@@ -239,7 +241,9 @@ impl Model {
 
     /// A restored host cannot count what it has forgotten, so it is left out.
     fn check_limits(&self, line: &Line) {
-        let (disk, host, limits) = (&self.disks[line.from], line.from, self.limits);
+        let disk = &self.disks[line.from];
+        let host = line.from;
+        let limits = self.limits;
         if disk.restores > 0 || line.body.amount() == Credits::ZERO {
             return;
         }
@@ -270,7 +274,8 @@ impl Model {
     }
 
     fn check_statement(&self, host: usize, machine: &Machine) {
-        let (statement, disk) = (machine.exchange.statement(), &self.disks[host]);
+        let statement = machine.exchange.statement();
+        let disk = &self.disks[host];
         let balances = || statement.members.values().map(|member| member.balance);
         let gains = balances().map(|balance| i128::from(balance) - i128::from(self.allowance.0));
         // The rogue may sign for more than a balance can show.

@@ -99,10 +99,14 @@ impl Rogue {
     /// Answers and bills an order, now and then honestly.
     fn bill(&mut self, peer: usize, mut order: Signed<Order>) -> Vec<Message> {
         let terms = order.peek().unwrap();
-        let (mut usage, mut result_hash) = (Usage::counted(10, 5), Hash::of(ANSWER));
+        let mut usage = Usage::counted(10, 5);
+        let mut result_hash = Hash::of(ANSWER);
         let mut amount = COST.min(terms.cap);
         match self.random.random_range(0..6) {
-            0 => (usage, amount) = (Usage::counted(10, 50_000), terms.cap),
+            0 => {
+                usage = Usage::counted(10, 50_000);
+                amount = terms.cap;
+            }
             1 => amount = terms.cap + Credits(1),
             2 => result_hash = Hash::of("no"),
             3 => {
@@ -113,7 +117,8 @@ impl Rogue {
             }
             _ => {}
         }
-        let (model, finish) = ("m".into(), Finish::Complete);
+        let model = "m".into();
+        let finish = Finish::Complete;
         let receipt = Receipt { order, model, usage, finish, amount, result_hash };
         vec![
             Message::Provider(terms.task, FromProvider::Output(ANSWER.into())),

@@ -90,7 +90,8 @@ fn one_client_cannot_fill_a_providers_queue() {
     let mut world = world(3);
     (0..300).for_each(|_| _ = place(&mut world, 0, 2));
     world.deliver_all();
-    let (refused, latecomer) = (world.outcomes.len(), place(&mut world, 1, 2));
+    let refused = world.outcomes.len();
+    let latecomer = place(&mut world, 1, 2);
     world.deliver_all();
     assert_eq!(refused, 300 - 256 - 1);
     assert!(!world.outcomes.contains_key(&latecomer));

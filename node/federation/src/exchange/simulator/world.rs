@@ -54,7 +54,7 @@ pub(super) struct World {
     debts: Vec<Debts>,
     pub(super) texts: BTreeMap<TaskId, String>,
     pub(super) outcomes: BTreeMap<TaskId, Outcome>,
-    obeyed: Option<Result<Credits, Refusal>>,
+    result: Option<Result<Credits, Refusal>>,
     ids: u32,
     boots: u64,
 }
@@ -62,8 +62,10 @@ pub(super) struct World {
 impl World {
     /// Each host shares one model and one agent.
     pub(super) fn new(hosts: usize, allowance: Credits, limits: Limits, slots: u32) -> Self {
-        let (name, founder) = ("test".parse().unwrap(), key(0).id());
-        let (founder_name, at) = ("zero".parse().unwrap(), Timestamp(0));
+        let name = "test".parse().unwrap();
+        let founder = key(0).id();
+        let founder_name = "zero".parse().unwrap();
+        let at = Timestamp(0);
         let charter = Charter { name, founder, founder_name, recovery: founder, allowance, at };
         let charter = Verified::sign(charter, &key(0));
         let terms = Arc::new(Terms {
@@ -72,7 +74,7 @@ impl World {
             slots,
             limits,
         });
-        let boot = |host| Machine::boot((host, 0), &blank(), &charter, terms.clone(), at);
+        let boot = |host| Machine::boot(host, 0, &blank(), &charter, terms.clone(), at);
         Self {
             hosts: (0..hosts).map(boot).collect(),
             rogue: None,
@@ -83,7 +85,7 @@ impl World {
             debts: (0..hosts).map(|_| Debts::new(limits.earn_daily_per_peer)).collect(),
             texts: BTreeMap::new(),
             outcomes: BTreeMap::new(),
-            obeyed: None,
+            result: None,
             ids: 0,
             boots: 0,
             charter,
@@ -147,7 +149,7 @@ impl World {
                 self.model.ended(&outcome);
                 self.outcomes.insert(task, outcome);
             }
-            Effect::Obeyed(_, obeyed) => self.obeyed = Some(obeyed),
+            Effect::CommandDone(_, result) => self.result = Some(result),
             Effect::Stop(client, task) => drop(self.hosts[host].stopped.insert((client, task))),
             Effect::Update(..) => {}
         }
@@ -180,7 +182,7 @@ impl World {
         self.boots += 1;
         let now = self.now.plus(self.skews[host]);
         self.hosts[host] =
-            Machine::boot((host, self.boots), image, &self.charter, self.terms.clone(), now);
+            Machine::boot(host, self.boots, image, &self.charter, self.terms.clone(), now);
     }
 
     /// Replaces whatever link the two had.
@@ -219,8 +221,12 @@ impl World {
     ) -> TaskId {
         let task = self.next_id();
         self.model.ordered(task, client, provider, cap);
-        let (provider, offer, request) = (key(provider).id(), offer(agent), b"{}".to_vec());
-        let (parent, max_tokens, max_cost) = (task, 100, Some(cap));
+        let provider = key(provider).id();
+        let offer = offer(agent);
+        let request = b"{}".to_vec();
+        let parent = task;
+        let max_tokens = 100;
+        let max_cost = Some(cap);
         let order = Placement { task, parent, provider, offer, request, max_tokens, max_cost };
         self.input(client, Input::Place(order.into()));
         task
@@ -237,7 +243,7 @@ impl World {
         self.input(host, Input::Command(id, key(peer).id(), command));
         self.debts[host].commanded(key(peer).id(), command);
         self.sync(host);
-        self.obeyed.take().unwrap()
+        self.result.take().unwrap()
     }
 
     pub(super) fn deliver(&mut self, from: usize, to: usize) -> bool {

@@ -42,14 +42,15 @@ pub(crate) enum Request {
     IsServing(oneshot::Sender<bool>),
 }
 
+/// How other tasks reach the [`ExchangeDriver`].
 #[derive(Clone)]
-pub(crate) struct DeskHandle {
+pub(crate) struct ExchangeHandle {
     requests: mpsc::Sender<Request>,
     /// How many tasks are running or queued for peers.
     pub(crate) load: watch::Receiver<u32>,
 }
 
-impl DeskHandle {
+impl ExchangeHandle {
     /// After shutdown the request is dropped, and so is any channel inside it.
     pub(crate) async fn send(&self, request: Request) {
         drop(self.requests.send(request).await);
@@ -58,14 +59,14 @@ impl DeskHandle {
 
 /// All that is needed to open the ledger's tables.
 #[derive(Clone)]
-pub(crate) struct Books {
+pub(crate) struct LedgerStore {
     pub(crate) db: Database,
     pub(crate) key: HostKey,
     pub(crate) charter: Verified<Charter>,
     pub(crate) sealer: Sealer,
 }
 
-impl Books {
+impl LedgerStore {
     async fn load(&self, terms: Arc<Terms>) -> Result<Exchange, StoreError> {
         let Self { db, key, charter, sealer } = self.clone();
         db.write(move |db| {
@@ -81,10 +82,12 @@ impl Books {
         mut exchange: Exchange,
         inputs: Vec<Input>,
     ) -> Result<(Exchange, Vec<Effect>), StoreError> {
-        let (me, sealer) = (self.key.id(), self.sealer.clone());
+        let me = self.key.id();
+        let sealer = self.sealer.clone();
         self.db
             .write(move |db| {
-                let (mut tables, mut effects) = (Tables::new(db, me, &sealer), Vec::new());
+                let mut tables = Tables::new(db, me, &sealer);
+                let mut effects = Vec::new();
                 for input in inputs {
                     effects.extend(exchange.handle(now(), input, &mut tables)?);
                 }
@@ -94,10 +97,11 @@ impl Books {
     }
 }
 
-pub(crate) struct Desk {
-    books: Books,
+/// The task that owns the [`Exchange`], its links and its running jobs.
+pub(crate) struct ExchangeDriver {
+    ledger: LedgerStore,
     terms: Arc<Terms>,
-    /// The exchange, or the failure that cost it.
+    /// The exchange, or the error after which it must be loaded again.
     exchange: Result<Exchange, StoreError>,
     pending: Vec<Input>,
     links: HashMap<NodeId, Outbox>,
@@ -108,35 +112,35 @@ pub(crate) struct Desk {
     requests: mpsc::Receiver<Request>,
 }
 
-impl Desk {
+impl ExchangeDriver {
     pub(crate) async fn open(
-        books: Books,
+        ledger: LedgerStore,
         terms: Arc<Terms>,
         worker: Arc<dyn Worker>,
-    ) -> Result<(Self, DeskHandle), StoreError> {
-        let exchange = Ok(books.load(terms.clone()).await?);
+    ) -> Result<(Self, ExchangeHandle), StoreError> {
+        let exchange = Ok(ledger.load(terms.clone()).await?);
         let (sender, requests) = mpsc::channel(QUEUE);
         let load = watch::Sender::new(0);
-        let handle = DeskHandle { requests: sender, load: load.subscribe() };
-        let (pending, links, followers, commands) = Default::default();
+        let handle = ExchangeHandle { requests: sender, load: load.subscribe() };
         let jobs = Jobs::new(worker);
-        let desk = Self {
-            books,
+        let driver = Self {
+            ledger,
             terms,
             exchange,
-            pending,
-            links,
-            followers,
-            commands,
+            pending: Default::default(),
+            links: Default::default(),
+            followers: Default::default(),
+            commands: Default::default(),
             jobs,
             load,
             requests,
         };
-        Ok((desk, handle))
+        Ok((driver, handle))
     }
 
     pub(crate) async fn run(mut self, stop: CancellationToken) {
-        let (mut ticks, mut sweeps) = (time::interval(TICK), time::interval(SWEEP_EVERY));
+        let mut ticks = time::interval(TICK);
+        let mut sweeps = time::interval(SWEEP_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut batch = Vec::new();
@@ -151,7 +155,7 @@ impl Desk {
                 () = stop.cancelled() => self.pending.push(Input::Tick),
             }
             if self.exchange.is_err() {
-                self.exchange = self.books.load(self.terms.clone()).await;
+                self.exchange = self.ledger.load(self.terms.clone()).await;
             }
             for request in batch.drain(..) {
                 self.take(request).await;
@@ -177,7 +181,7 @@ impl Desk {
                 self.pending.push(input);
             }
             Request::LinkUp(peer, outbox) => {
-                // What is due to the old link must not go out on the new one.
+                // Messages for the old link must not go out on the new one.
                 self.flush().await;
                 if let Some(old) = self.links.insert(peer, outbox) {
                     old.close("a newer link replaces this one".into());
@@ -237,21 +241,21 @@ impl Desk {
         });
         let orders = orders.collect();
         let committed = match std::mem::replace(&mut self.exchange, Err(StoreError::Closed)) {
-            Ok(exchange) => self.books.commit(exchange, inputs).await,
+            Ok(exchange) => self.ledger.commit(exchange, inputs).await,
             Err(error) => Err(error),
         };
         match committed {
             Ok((exchange, effects)) => {
-                let load = u32::try_from(exchange.tasks_in_hand()).unwrap_or(u32::MAX);
+                let load = u32::try_from(exchange.open_tasks()).unwrap_or(u32::MAX);
                 self.load.send_if_modified(|old| std::mem::replace(old, load) != load);
                 self.exchange = Ok(exchange);
-                effects.into_iter().for_each(|effect| self.act(effect));
+                effects.into_iter().for_each(|effect| self.perform(effect));
             }
-            Err(error) => self.give_up(error, orders),
+            Err(error) => self.reset_after_failure(error, orders),
         }
     }
 
-    fn act(&mut self, effect: Effect) {
+    fn perform(&mut self, effect: Effect) {
         match effect {
             Effect::Send(peer, message) => {
                 if let Some(link) = self.links.get(&peer) {
@@ -273,7 +277,9 @@ impl Desk {
                     self.followers.remove(&task);
                 }
             }
-            Effect::Obeyed(id, obeyed) => drop(self.commands.remove(&id).map(|to| to.send(obeyed))),
+            Effect::CommandDone(id, result) => {
+                drop(self.commands.remove(&id).map(|to| to.send(result)))
+            }
             Effect::Run(job) => self.jobs.start(job),
             Effect::Stop(client, task) => self.jobs.stop(client, task),
         }
@@ -281,12 +287,12 @@ impl Desk {
 
     /// Forgets all that the failed commit may have lost, as a crash would. Each client hears why,
     /// for its running tasks and for the `orders` that started or ended in that commit.
-    fn give_up(&mut self, error: StoreError, orders: Vec<(NodeId, TaskId)>) {
+    fn reset_after_failure(&mut self, error: StoreError, orders: Vec<(NodeId, TaskId)>) {
         tracing::error!(%error, "the ledger cannot be written; refusing work until it can");
         let reason = format!("its ledger cannot be written: {error}");
         for (client, task) in orders.into_iter().chain(self.jobs.stop_all()) {
             let ended = FromProvider::Ended(Refusal::new(RefusalKind::Interrupted, &reason));
-            self.act(Effect::Send(client, Message::Provider(task, ended)));
+            self.perform(Effect::Send(client, Message::Provider(task, ended)));
         }
         self.links.drain().for_each(|(_, link)| link.close(reason.clone()));
         let refusal = Refusal::failed(format!("this host's ledger cannot be written: {error}"));
