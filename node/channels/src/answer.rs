@@ -13,8 +13,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     bot::{Cause, Failure, Incoming, Result},
     command::Command,
-    desk::Desk,
-    reply::Reply,
+    queues::{ChatQueues, QueuedMessage},
+    responder::Responder,
 };
 
 const MAX_IMAGES: usize = 10;
@@ -23,29 +23,33 @@ const MAX_DRAFT_BYTES: usize = 64 << 10;
 
 /// One message that is being answered.
 struct Turn<'a> {
-    desk: &'a Desk,
+    host: &'a Host,
+    queues: &'a ChatQueues,
     chat: &'a Chat,
-    reply: Reply,
+    responder: Responder,
     stop: CancellationToken,
 }
 
-pub(crate) async fn work_through(desk: Arc<Desk>, chat: Chat) {
-    while let Some((message, reply, stop)) = desk.lines.next(&chat) {
-        let turn = Turn { desk: &desk, chat: &chat, reply, stop };
+/// Answers a chat's messages until its queue is empty.
+pub(crate) async fn answer_all(host: Host, queues: Arc<ChatQueues>, chat: Chat) {
+    while let Some(QueuedMessage { message, responder, stop }) = queues.next(&chat) {
+        let turn = Turn { host: &host, queues: &queues, chat: &chat, responder, stop };
         if let Err(failure) = turn.take(message).await {
             // The channel logs a message that cannot be sent, and there is nobody else to tell.
-            drop(turn.reply().say(&format!("That failed: {failure}")).await);
+            drop(turn.latest_responder().say(&format!("That failed: {failure}")).await);
         }
     }
 }
 
 impl Turn<'_> {
-    fn reply(&self) -> Reply {
-        self.desk.lines.reply(self.chat, &self.reply)
+    /// The first one, unless the chat has since approved or denied a call.
+    fn latest_responder(&self) -> Responder {
+        self.queues.redirected(self.chat).unwrap_or_else(|| self.responder.clone())
     }
 
     async fn take(&self, message: Incoming) -> Result<()> {
-        let (host, chat) = (&self.desk.host, self.chat);
+        let host = self.host;
+        let chat = self.chat;
         // The owner may have shut the chat out while this message waited.
         if !host.admits(chat).await? {
             return Ok(());
@@ -55,7 +59,7 @@ impl Turn<'_> {
         if Command::parse(&message.text) == Some(Command::New) {
             host.set_channel_mark(&mark, &session.unwrap_or(1).saturating_add(1).to_string())
                 .await?;
-            return self.reply.say("This is a new session.").await;
+            return self.responder.say("This is a new session.").await;
         }
         let text = Some(message.text.trim()).filter(|text| !text.is_empty());
         let mut ask = Ask::new(text.unwrap_or("(an image, with no text)"));
@@ -65,10 +69,11 @@ impl Turn<'_> {
 
         let task = host.ask(ask).await?;
         let (draft, drafts) = watch::channel(String::new());
-        let (report, shown) = tokio::join!(self.follow(task, draft), self.reply.progress(drafts));
+        let (report, shown) =
+            tokio::join!(self.follow(task, draft), self.responder.progress(drafts));
         let report = report.ok_or_else(|| Failure::refused("the host stopped"))?;
         let whole = format!("`hansa tasks show {:.8}` has all of it", report.task_id.to_string());
-        match self.reply().conclude(&outcome(host, &report), shown, &whole).await {
+        match self.latest_responder().send_answer(&outcome(host, &report), shown, &whole).await {
             // A service may object to the answer itself, as QQ does to a link.
             Err(failure) if failure.cause == Cause::Refused => {
                 Err(Failure::refused(format!("the answer was not sent ({whole}): {failure}")))
@@ -89,7 +94,7 @@ impl Turn<'_> {
         }
         let mut files = Vec::new();
         for (number, reference) in (1..).zip(references) {
-            let image = self.reply.image(reference).await;
+            let image = self.responder.image(reference).await;
             let image = image.map_err(|why| Failure::refused(format!("image {number}: {why}")))?;
             files.push(File::new(format!("image-{number}"), &image));
         }
@@ -109,14 +114,14 @@ impl Turn<'_> {
                 }
             };
             match event {
-                Event::Started { task_id } => self.desk.lines.started(self.chat, task_id),
+                Event::Started { task_id } => self.queues.started(self.chat, task_id),
                 Event::Text { text } if draft.borrow().len() < MAX_DRAFT_BYTES => {
                     draft.send_modify(|draft| *draft += &text);
                 }
                 Event::Restart | Event::Tool { .. } => draft.send_modify(String::clear),
-                // If this is not seen, the call waits for the owner or for its time to run out.
+                // If this cannot be sent, the call waits for the owner or for its time to run out.
                 Event::Approval { id, tool, arguments } => {
-                    drop(self.reply().ask_approval(&id, &tool, &arguments).await);
+                    drop(self.latest_responder().ask_approval(&id, &tool, &arguments).await);
                 }
                 Event::Finished(report) => return Some(*report),
                 _ => {}

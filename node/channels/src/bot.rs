@@ -7,21 +7,19 @@ use axum::http::{HeaderMap, StatusCode};
 use hansa_host::Timestamp;
 use serde_json::Value;
 
-use crate::inbox::Inbox;
-
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 /// This host's account on one service. Each call is one try: the caller waits and repeats.
 #[async_trait]
 pub(crate) trait Bot: Send + Sync {
-    fn rules(&self) -> &'static Rules;
+    fn rules(&self) -> &'static ServiceRules;
 
     /// Connects, and hands messages to `inbox`. `Ok` means that the service asked for a new
     /// connection.
-    async fn listen(&self, inbox: &Inbox) -> Result<()>;
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<()>;
 
     /// Answers a request from a service that pushes its events. Anyone may have sent it.
-    async fn hook(&self, _: &Inbox, _: &HeaderMap, _body: &[u8]) -> Result<Value, StatusCode> {
+    async fn hook(&self, _: &dyn Inbox, _: &HeaderMap, _body: &[u8]) -> Result<Value, StatusCode> {
         Err(StatusCode::NOT_FOUND)
     }
 
@@ -32,7 +30,7 @@ pub(crate) trait Bot: Send + Sync {
     async fn send(&self, message: &Outgoing<'_>) -> Result<String>;
 
     /// For [`Progress::Typing`].
-    async fn typing(&self, _place: &Place, _is_on: bool) -> Result<()> {
+    async fn typing(&self, _target: &ReplyTarget, _is_on: bool) -> Result<()> {
         Err(Failure::refused("this service has no typing sign"))
     }
 
@@ -42,8 +40,28 @@ pub(crate) trait Bot: Send + Sync {
     }
 }
 
+/// What a [`Bot`] may ask of its host.
+#[async_trait]
+pub(crate) trait Inbox: Send + Sync {
+    /// The service has accepted the bot, which it knows as `name`.
+    fn connected(&self, name: &str);
+
+    /// Whether to accept an invitation to a chat: it is admitted, or there is room for it to pair.
+    async fn may_join(&self, chat: &str, inviter: &str) -> Result<bool>;
+
+    /// Returns once the message is recorded, and never waits for the service or for a task. After
+    /// an error, the service must not be told that the message has arrived.
+    async fn take(&self, message: Incoming) -> Result<()>;
+
+    /// How far the bot had read the stream `name` when it last saved that.
+    async fn cursor(&self, name: &str) -> Result<Option<String>>;
+
+    /// Saves how far the bot has read, so that a restart goes on from there.
+    async fn save_cursor(&self, name: &str, cursor: &str) -> Result<()>;
+}
+
 /// Where services differ.
-pub(crate) struct Rules {
+pub(crate) struct ServiceRules {
     /// The most UTF-16 units in a message.
     pub(crate) longest: usize,
     /// The most replies to one message, if there is a limit.
@@ -54,7 +72,7 @@ pub(crate) struct Rules {
     /// What the service would act on in plain text, in lower case.
     pub(crate) markup: &'static [&'static str],
     /// What a command starts with. The apps of some services keep `/` for themselves.
-    pub(crate) sign: char,
+    pub(crate) command_prefix: char,
 }
 
 /// How a chat sees that its task is running.
@@ -67,9 +85,9 @@ pub(crate) enum Progress {
 
 /// Where a message was written, and so where its replies go.
 #[derive(Clone, Default)]
-pub(crate) struct Place {
+pub(crate) struct ReplyTarget {
     pub(crate) chat: String,
-    /// The message to reply to; none for text that nobody asked for.
+    /// The message to reply to; none for the host's own messages.
     pub(crate) message: Option<String>,
     pub(crate) topic: Option<i64>,
     pub(crate) is_group: bool,
@@ -78,7 +96,7 @@ pub(crate) struct Place {
 /// What a person wrote.
 #[derive(Default)]
 pub(crate) struct Incoming {
-    pub(crate) place: Place,
+    pub(crate) target: ReplyTarget,
     /// The same each time that it is delivered.
     pub(crate) id: String,
     pub(crate) sent_at: Timestamp,
@@ -98,7 +116,7 @@ pub(crate) struct Incoming {
 
 /// One message, short enough for the service.
 pub(crate) struct Outgoing<'a> {
-    pub(crate) place: &'a Place,
+    pub(crate) target: &'a ReplyTarget,
     pub(crate) text: &'a str,
     /// Counts the replies to one message, from 1.
     pub(crate) number: usize,
@@ -109,20 +127,20 @@ pub(crate) struct Outgoing<'a> {
 /// What to do about a [`Failure`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cause {
-    /// The network or the service stumbled: try again.
-    Passing,
+    /// A fault of the network or the service that may pass: try again.
+    Transient,
     /// A rate limit: try again after this long.
-    Limited(Duration),
+    RateLimited(Duration),
     /// The service will not take this request.
     Refused,
-    /// It will take none until the owner changes something.
+    /// The service will take no request until the owner changes the login.
     Denied,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Failure {
     pub(crate) cause: Cause,
-    /// The service refused only to reply to [`Place::message`], and may take the text by itself.
+    /// The service refused only to reply to [`ReplyTarget::message`], and may take the text by itself.
     pub(crate) is_bad_quote: bool,
     message: String,
 }
@@ -132,8 +150,8 @@ impl Failure {
         Self { cause, is_bad_quote: false, message: message.to_string() }
     }
 
-    pub(crate) fn passing(message: impl fmt::Display) -> Self {
-        Self::new(Cause::Passing, message)
+    pub(crate) fn transient(message: impl fmt::Display) -> Self {
+        Self::new(Cause::Transient, message)
     }
 
     pub(crate) fn refused(message: impl fmt::Display) -> Self {
@@ -167,6 +185,6 @@ impl fmt::Display for Failure {
 
 impl From<hansa_host::Error> for Failure {
     fn from(error: hansa_host::Error) -> Self {
-        Self::passing(error)
+        Self::transient(error)
     }
 }

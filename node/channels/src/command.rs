@@ -26,11 +26,11 @@ impl Command {
     }
 }
 
-pub(crate) fn help(sign: char) -> String {
+pub(crate) fn help(prefix: char) -> String {
     format!(
         "Send me text or an image. In a group, mention me, with a command too.\n\
-         {sign}new starts a new session.\n\
-         {sign}stop cancels what is running and waiting.\n\
-         {sign}approve_ID and {sign}deny_ID decide a tool call that I have shown here."
+         {prefix}new starts a new session.\n\
+         {prefix}stop cancels what is running and waiting.\n\
+         {prefix}approve_ID and {prefix}deny_ID decide a tool call that I have shown here."
     )
 }

@@ -9,9 +9,9 @@ pub(crate) const LONGEST_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// The earliest time for each chat. Those that have passed are dropped.
 #[derive(Default)]
-pub(crate) struct Pace(HashMap<String, Instant>);
+pub(crate) struct Cooldowns(HashMap<String, Instant>);
 
-impl Pace {
+impl Cooldowns {
     /// How long a message to `chat` must wait.
     pub(crate) fn wait(&self, chat: &str, now: Instant) -> Duration {
         self.0.get(chat).map_or(Duration::ZERO, |until| until.saturating_duration_since(now))

@@ -5,42 +5,46 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     body::Bytes,
-    extract::DefaultBodyLimit,
+    extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode},
     routing::post,
 };
 use hansa_host::channels::Service;
 use serde_json::Value;
 
-use crate::{desk::Desk, inbox::Inbox};
+use crate::{services, spawner::Spawner, supervisor::ChannelSupervisor};
 
 const MAX_EVENT_BYTES: usize = 512 << 10;
 
-pub(crate) fn routes(desk: Arc<Desk>) -> Router {
-    [Service::Feishu, Service::Qq].into_iter().fold(Router::new(), |routes, service| {
-        let desk = desk.clone();
-        let take = move |headers: HeaderMap, body: Bytes| event(desk, service, headers, body);
-        routes.route(
-            &format!("/channels/{service}/event"),
-            post(take).layer(DefaultBodyLimit::max(MAX_EVENT_BYTES)),
-        )
-    })
+#[derive(Clone)]
+struct Hook {
+    service: Service,
+    supervisor: Arc<ChannelSupervisor>,
+    spawner: Spawner,
+}
+
+pub(crate) fn routes(supervisor: &Arc<ChannelSupervisor>, spawner: &Spawner) -> Router {
+    let mut routes = Router::new();
+    for registration in services::ALL.iter().filter(|registration| registration.has_hook) {
+        let service = registration.service;
+        let hook = Hook { service, supervisor: supervisor.clone(), spawner: spawner.clone() };
+        let route = post(event).with_state(hook).layer(DefaultBodyLimit::max(MAX_EVENT_BYTES));
+        routes = routes.route(&format!("/channels/{service}/event"), route);
+    }
+    routes
 }
 
 async fn event(
-    desk: Arc<Desk>,
-    service: Service,
+    State(hook): State<Hook>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Result<Json<Value>, StatusCode> {
-    let channel = desk.channel(service).map_err(|_| StatusCode::NOT_FOUND)?;
-    // A service that hangs up must not leave a message recorded as answered, and not answered.
+    let channel = hook.supervisor.channel(hook.service).map_err(|_| StatusCode::NOT_FOUND)?;
+    let inbox = hook.supervisor.inbox(&channel);
+    // In a task of its own, so that a service that hangs up cannot leave a message recorded but
+    // never answered.
     let (sender, answer) = tokio::sync::oneshot::channel();
-    let inbox = Inbox { desk: desk.clone(), channel };
-    desk.spawn(async move { sender.send(inbox.channel.bot.hook(&inbox, &headers, &body).await) });
-    let answer = answer.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?;
-    // Anyone can send these, so they cannot be warnings.
-    answer
-        .map(Json)
-        .inspect_err(|status| tracing::debug!(%service, %status, "an event was refused"))
+    hook.spawner
+        .spawn(async move { sender.send(channel.bot().hook(&inbox, &headers, &body).await) });
+    answer.await.map_err(|_| StatusCode::SERVICE_UNAVAILABLE)?.map(Json)
 }

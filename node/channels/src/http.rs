@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::bot::{Cause, Failure, Result};
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REDIRECTS: usize = 3;
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 /// For a rate limit that does not say how long it lasts.
@@ -40,7 +40,7 @@ impl Http {
             .http1_only()
             .redirect(redirects)
             .referer(false)
-            .connect_timeout(PATIENCE);
+            .connect_timeout(TIMEOUT);
         Ok(Self { client: client.user_agent(AGENT).build().map_err(broken)?, base })
     }
 
@@ -50,7 +50,7 @@ impl Http {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path);
         }
-        self.client.request(method, url).timeout(PATIENCE)
+        self.client.request(method, url).timeout(TIMEOUT)
     }
 
     /// A request, with no token and no time limit, for an address that the service gave. It may go
@@ -64,16 +64,17 @@ impl Http {
 }
 
 /// What a service answered. A body that is not JSON is null.
-pub(crate) struct Answer {
+pub(crate) struct ApiResponse {
     pub(crate) status: StatusCode,
     pub(crate) headers: HeaderMap,
     pub(crate) body: Value,
 }
 
-impl Answer {
-    pub(crate) async fn to(request: RequestBuilder) -> Result<Self> {
+impl ApiResponse {
+    pub(crate) async fn fetch(request: RequestBuilder) -> Result<Self> {
         let response = request.send().await.map_err(broken)?;
-        let (status, headers) = (response.status(), response.headers().clone());
+        let status = response.status();
+        let headers = response.headers().clone();
         let body = read(response, MAX_ANSWER_BYTES).await?;
         Ok(Self { status, headers, body: serde_json::from_slice(&body).unwrap_or_default() })
     }
@@ -88,7 +89,7 @@ impl Answer {
         let cause = match self.status {
             StatusCode::TOO_MANY_REQUESTS => self.limited(wait),
             StatusCode::UNAUTHORIZED => Cause::Denied,
-            status if status.is_server_error() => Cause::Passing,
+            status if status.is_server_error() => Cause::Transient,
             _ => Cause::Refused,
         };
         let said = if said.is_empty() { "it gave no reason" } else { said };
@@ -97,7 +98,7 @@ impl Answer {
     }
 
     pub(crate) fn limited(&self, wait: Option<Duration>) -> Cause {
-        Cause::Limited(wait.or_else(|| self.seconds("retry-after")).unwrap_or(UNSTATED_WAIT))
+        Cause::RateLimited(wait.or_else(|| self.seconds("retry-after")).unwrap_or(UNSTATED_WAIT))
     }
 }
 
@@ -111,7 +112,7 @@ pub(crate) fn seconds(number: Option<f64>) -> Option<Duration> {
 
 /// A file that is small enough to go with a task.
 pub(crate) async fn download(request: RequestBuilder) -> Result<Vec<u8>> {
-    let response = request.timeout(PATIENCE).send().await.map_err(broken)?;
+    let response = request.timeout(TIMEOUT).send().await.map_err(broken)?;
     match response.status() {
         status if status.is_success() => read(response, File::MAX_BYTES).await,
         status => Err(Failure::refused(format!("the service answered {status}"))),
@@ -134,5 +135,5 @@ pub(crate) fn broken(error: reqwest::Error) -> Failure {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
     let root = causes.last().map(ToString::to_string).unwrap_or_default();
-    Failure::passing(format!("the service cannot be reached: {root}"))
+    Failure::transient(format!("the service cannot be reached: {root}"))
 }

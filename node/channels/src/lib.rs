@@ -1,50 +1,55 @@
-//! Chat services as front doors to a host.
+//! Chat services from which people give a host tasks.
 //!
 //! Each service is a [`Bot`](bot::Bot) in `services/`, and knows only its own protocol. A message
-//! goes from there through `inbox` (may it come in, and is it new?) and `lines` (one at a time in
-//! each chat) to `answer`, which makes the task. What goes back passes through `reply` and `channel`.
+//! goes from there through `inbox` (may it come in, and is it new?), `dispatcher` and `queues` (one
+//! at a time in each chat) to `answer`, which makes the task. What goes back passes through
+//! `responder` and `channel`. `supervisor` starts and stops the channels.
 
 mod answer;
 mod bot;
 mod channel;
 mod command;
-mod desk;
+mod cooldown;
+mod dispatcher;
 mod hooks;
 mod http;
 mod inbox;
 mod json;
-mod lines;
-mod pace;
-mod reply;
+mod queues;
+mod registration;
+mod responder;
 mod services;
+mod spawner;
+mod supervisor;
 mod text;
 mod token;
 
-use std::{sync::Arc, time::SystemTime};
+use std::sync::Arc;
 
-use desk::Desk;
-use hansa_host::{Host, Timestamp};
+use hansa_host::Host;
+use spawner::Spawner;
+use supervisor::ChannelSupervisor;
 
 /// The channels of one host.
-pub struct Channels(Arc<Desk>);
+pub struct Channels {
+    supervisor: Arc<ChannelSupervisor>,
+    spawner: Spawner,
+}
 
 impl Channels {
     /// Runs the channels that the config enables, and follows its reloads.
     pub fn start(host: &Host) -> Self {
-        Self(Desk::open(host))
+        let spawner = Spawner::default();
+        Self { supervisor: ChannelSupervisor::start(host, spawner.clone()), spawner }
     }
 
     /// The routes that services call. They need no token, so each checks its own signature.
     pub fn hooks(&self) -> axum::Router {
-        hooks::routes(self.0.clone())
+        hooks::routes(&self.supervisor, &self.spawner)
     }
 
     /// Disconnects. Call it after the host has stopped, so that tasks are not taken for cancelled.
     pub async fn shutdown(self) {
-        self.0.close().await;
+        self.supervisor.shutdown().await;
     }
-}
-
-fn now() -> Timestamp {
-    SystemTime::now().into()
 }

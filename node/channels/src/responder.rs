@@ -1,4 +1,4 @@
-//! All that goes to a chat passes through here, so none of it holds a secret or calls a crowd.
+//! All that goes to a chat passes through here, where secrets are masked and @everyone is disabled.
 
 use std::{
     sync::{
@@ -10,51 +10,52 @@ use std::{
 
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{sleep, timeout},
 };
 
 use crate::{
-    bot::{Cause, Outgoing, Place, Progress, Result},
+    bot::{Cause, Outgoing, Progress, ReplyTarget, Result},
     channel::Channel,
-    text::{defuse, split},
+    text::{disable_markup, split},
 };
 
 /// Longer text is cut short, so that no model can flood a chat.
 const MAX_PARTS: usize = 20;
 /// Kept free in each message, for a line about what was cut or a sign that more is coming.
 const MARGIN: usize = 100;
-const MOMENT: Duration = Duration::from_secs(1);
+const EDIT_INTERVAL: Duration = Duration::from_secs(1);
+const STOP_TYPING_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The way back to one message.
+/// Sends the replies to one message, and counts them.
 #[derive(Clone)]
-pub(crate) struct Reply {
+pub(crate) struct Responder {
     channel: Arc<Channel>,
-    place: Place,
+    target: ReplyTarget,
     sent: Arc<AtomicUsize>,
 }
 
-impl Reply {
-    pub(crate) fn new(channel: &Arc<Channel>, place: Place) -> Self {
-        Self { channel: channel.clone(), place, sent: Arc::default() }
+impl Responder {
+    pub(crate) fn new(channel: &Arc<Channel>, target: ReplyTarget) -> Self {
+        Self { channel: channel.clone(), target, sent: Arc::default() }
     }
 
     pub(crate) async fn image(&self, reference: &str) -> Result<Vec<u8>> {
-        self.channel.bot.image(reference).await
+        self.channel.bot().image(reference).await
     }
 
     pub(crate) async fn say(&self, text: &str) -> Result<()> {
-        self.conclude(text, None, "the rest is left out").await
+        self.send_answer(text, None, "the rest is left out").await
     }
 
-    /// Says `text`, starting in place of the message `draft`. `whole` says where to find text that
-    /// has to be cut.
-    pub(crate) async fn conclude(
+    /// Sends `text`, whose first part replaces the message `draft`. If it has to be cut, `whole`
+    /// tells the reader where to find the rest.
+    pub(crate) async fn send_answer(
         &self,
         text: &str,
         draft: Option<String>,
         whole: &str,
     ) -> Result<()> {
-        let room = self.room().max(1);
+        let room = self.replies_left().max(1);
         let mut parts = self.parts(text, room + 1);
         if parts.len() > room {
             parts.truncate(room);
@@ -75,16 +76,16 @@ impl Reply {
         Ok(())
     }
 
-    /// What is approved must have been seen, so the id comes last, and only after all the rest.
+    /// The id comes last, so that nobody can approve a call before all of it has been shown.
     pub(crate) async fn ask_approval(&self, id: &str, tool: &str, arguments: &str) -> Result<()> {
-        let sign = self.channel.bot.rules().sign;
-        let how = if self.place.is_group { "Mention me with" } else { "Send" };
-        let call = shown(&format!("{tool} {arguments}"));
+        let prefix = self.channel.rules().command_prefix;
+        let how = if self.target.is_group { "Mention me with" } else { "Send" };
+        let call = escape_hidden(&format!("{tool} {arguments}"));
         let question = format!(
-            "This needs your approval:\n```\n{call}\n```\n{how} {sign}approve_{id} or {sign}deny_{id}"
+            "This needs your approval:\n```\n{call}\n```\n{how} {prefix}approve_{id} or {prefix}deny_{id}"
         );
         // One reply is kept for the answer.
-        if self.parts(&question, self.room()).len() < self.room() {
+        if self.parts(&question, self.replies_left()).len() < self.replies_left() {
             return self.say(&question).await;
         }
         self.say(
@@ -97,14 +98,17 @@ impl Reply {
     pub(crate) async fn progress(&self, drafts: watch::Receiver<String>) -> Option<String> {
         let mut watched = drafts.clone();
         let ended = std::pin::pin!(async move { while watched.changed().await.is_ok() {} });
-        match self.channel.bot.rules().progress {
+        match self.channel.rules().progress {
             Progress::None => None,
             Progress::Typing { renew } => {
                 tokio::select! {
                     () = ended => {}
                     () = self.keep_typing(renew) => {}
                 }
-                drop(timeout(MOMENT, self.channel.bot.typing(&self.place, false)).await);
+                drop(
+                    timeout(STOP_TYPING_TIMEOUT, self.channel.bot().typing(&self.target, false))
+                        .await,
+                );
                 None
             }
             Progress::Edits { most } => self.keep_editing(drafts, ended, most).await,
@@ -112,13 +116,12 @@ impl Reply {
     }
 
     async fn keep_typing(&self, renew: Duration) {
-        let Channel { bot, pace, .. } = &*self.channel;
+        let bot = self.channel.bot();
         loop {
-            let held = pace.lock().wait(&self.place.chat, Instant::now());
-            sleep(held).await;
-            match bot.typing(&self.place, true).await.map_err(|failure| failure.cause) {
+            sleep(self.channel.cooldown(&self.target.chat)).await;
+            match bot.typing(&self.target, true).await.map_err(|failure| failure.cause) {
                 Err(Cause::Refused | Cause::Denied) => return std::future::pending().await,
-                Err(Cause::Limited(wait)) => sleep(wait.max(renew)).await,
+                Err(Cause::RateLimited(wait)) => sleep(wait.max(renew)).await,
                 _ => sleep(renew).await,
             }
         }
@@ -132,8 +135,10 @@ impl Reply {
         mut ended: impl Future + Unpin,
         most: u32,
     ) -> Option<String> {
-        let (mut message, mut last, mut edits) = (None::<String>, String::new(), 0);
-        while edits < most && timeout(MOMENT * (1 + edits / 2), &mut ended).await.is_err() {
+        let mut message = None::<String>;
+        let mut last = String::new();
+        let mut edits = 0;
+        while edits < most && timeout(EDIT_INTERVAL * (1 + edits / 2), &mut ended).await.is_err() {
             let draft = self.parts(&drafts.borrow(), 1).pop();
             let Some(draft) = draft.filter(|draft| *draft != last) else { continue };
             let text = format!("{draft} …");
@@ -141,48 +146,51 @@ impl Reply {
                 Some(message) => self.edit(message, &text).await,
                 None => self.send(&text).await.map(|id| message = Some(id)),
             };
-            (last, edits) = (draft, if shown.is_ok() { edits + 1 } else { most });
+            last = draft;
+            edits = if shown.is_ok() { edits + 1 } else { most };
         }
         message
     }
 
     /// How many more messages may be sent.
-    fn room(&self) -> usize {
+    fn replies_left(&self) -> usize {
         let left = |most: usize| most.saturating_sub(self.sent.load(Ordering::Relaxed));
-        self.channel.bot.rules().replies.map_or(MAX_PARTS, left)
+        self.channel.rules().replies.map_or(MAX_PARTS, left)
     }
 
     fn parts(&self, text: &str, most: usize) -> Vec<String> {
-        let rules = self.channel.bot.rules();
-        let text = defuse(&self.channel.host.redact(text), rules.markup);
+        let rules = self.channel.rules();
+        let text = disable_markup(&self.channel.redact(text), rules.markup);
         split(&text, rules.longest.saturating_sub(MARGIN)).take(most).collect()
     }
 
     async fn send(&self, text: &str) -> Result<String> {
         let key = format!("{:016x}", rand::random::<u64>());
         let number = self.sent.fetch_add(1, Ordering::Relaxed) + 1;
-        let message = Outgoing { place: &self.place, text, number, key: &key };
-        self.channel.persist(&self.place, || self.try_send(&message)).await
+        let message = Outgoing { target: &self.target, text, number, key: &key };
+        self.channel.send_with_retries(&self.target, || self.try_send(&message)).await
     }
 
     /// The question may have expired or been withdrawn, or the bot may lack the right to quote it.
     async fn try_send(&self, message: &Outgoing<'_>) -> Result<String> {
-        match self.channel.bot.send(message).await {
+        match self.channel.bot().send(message).await {
             Err(failure) if failure.is_bad_quote => {
-                let place = Place { message: None, ..message.place.clone() };
-                self.channel.bot.send(&Outgoing { place: &place, ..*message }).await
+                let target = ReplyTarget { message: None, ..message.target.clone() };
+                self.channel.bot().send(&Outgoing { target: &target, ..*message }).await
             }
             outcome => outcome,
         }
     }
 
     async fn edit(&self, message: &str, text: &str) -> Result<()> {
-        self.channel.persist(&self.place, || self.channel.bot.edit(message, text)).await
+        self.channel
+            .send_with_retries(&self.target, || self.channel.bot().edit(message, text))
+            .await
     }
 }
 
 /// Writes as JSON's escapes whatever could end the fence, reorder the line or hide in it.
-fn shown(call: &str) -> String {
+fn escape_hidden(call: &str) -> String {
     // `escape_debug` knows which characters print as nothing, or only change the one before.
     let hides =
         |c: char| c == '`' || c.is_control() || (!c.is_ascii() && c.escape_debug().len() > 1);
@@ -196,7 +204,7 @@ fn shown(call: &str) -> String {
 mod tests {
     #[test]
     fn nothing_hides_in_a_call_that_is_shown() {
-        let shown = super::shown("é中\u{e0041}\u{feff}\u{61c}\u{ad}\u{202e}`\"");
+        let shown = super::escape_hidden("é中\u{e0041}\u{feff}\u{61c}\u{ad}\u{202e}`\"");
         assert_eq!(shown, r#"é中\udb40\udc41\ufeff\u061c\u00ad\u202e\u0060""#);
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps the running channels in step with the config, and owns all their tasks.
+//! Keeps the running channels in step with the config, and sends the host's own messages.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -8,31 +8,24 @@ use hansa_host::{
     channels::{Chat, Delivery, Login, Service},
 };
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
-use tokio_util::{
-    sync::{CancellationToken, DropGuard},
-    task::TaskTracker,
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use crate::{
+    bot::ReplyTarget, channel::Channel, dispatcher::Dispatcher, inbox::ChannelInbox,
+    registration::Registration, responder::Responder, services, spawner::Spawner,
 };
 
-use crate::{bot::Place, channel::Channel, inbox::Inbox, lines::Lines, reply::Reply, services};
-
-/// Short replies on their way. More are dropped.
-const MAX_NOTES: usize = 128;
 const DELIVERIES_AT_ONCE: usize = 16;
 /// How long chats that were waiting get to hear that the host has stopped.
-const FAREWELL: Duration = Duration::from_secs(2);
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-pub(crate) struct Desk {
-    pub(crate) host: Host,
-    /// These outlast a channel's restart, so that a running task can still be stopped or approved.
-    pub(crate) lines: Lines,
+pub(crate) struct ChannelSupervisor {
+    host: Host,
     running: Mutex<BTreeMap<Service, Running>>,
-    notes: Arc<Semaphore>,
-    tasks: TaskTracker,
-    /// Ends all that takes work in.
-    closing: CancellationToken,
-    /// Ends the rest.
-    closed: CancellationToken,
+    dispatcher: Arc<Dispatcher>,
+    spawner: Spawner,
+    /// Ends the connections, the reloads and the deliveries, so that no new work comes in.
+    stop_intake: CancellationToken,
 }
 
 struct Running {
@@ -42,56 +35,40 @@ struct Running {
     _listening: DropGuard,
 }
 
-impl Desk {
-    pub(crate) fn open(host: &Host) -> Arc<Self> {
-        let desk = Arc::new(Self {
+impl ChannelSupervisor {
+    pub(crate) fn start(host: &Host, spawner: Spawner) -> Arc<Self> {
+        let supervisor = Arc::new(Self {
             host: host.clone(),
-            lines: Lines::default(),
             running: Mutex::default(),
-            notes: Semaphore::new(MAX_NOTES).into(),
-            tasks: TaskTracker::new(),
-            closing: CancellationToken::new(),
-            closed: CancellationToken::new(),
+            dispatcher: Dispatcher::new(host.clone(), spawner.clone()).into(),
+            spawner,
+            stop_intake: CancellationToken::new(),
         });
         let mut reloads = host.reloads();
-        desk.follow_config();
-        let (own, mut deliveries) = (desk.clone(), host.deliveries());
-        desk.spawn(desk.closing.clone().run_until_cancelled_owned(async move {
-            let following = async {
-                while reloads.changed().await.is_ok() {
-                    own.follow_config();
-                }
+        supervisor.apply_config();
+        let mut deliveries = host.deliveries();
+        let this = supervisor.clone();
+        let work =
+            async move {
+                let following = async {
+                    while reloads.changed().await.is_ok() {
+                        this.apply_config();
+                    }
+                };
+                let delivering = stream::poll_fn(|cx| deliveries.poll_recv(cx))
+                    .for_each_concurrent(DELIVERIES_AT_ONCE, |Delivery { chat, text, outcome }| {
+                        let this = this.clone();
+                        async move { drop(outcome.send(this.deliver(&chat, &text).await)) }
+                    });
+                tokio::join!(following, delivering);
             };
-            let delivering = stream::poll_fn(|cx| deliveries.poll_recv(cx)).for_each_concurrent(
-                DELIVERIES_AT_ONCE,
-                |Delivery { chat, text, outcome }| {
-                    let own = own.clone();
-                    async move { drop(outcome.send(own.deliver(&chat, &text).await)) }
-                },
-            );
-            tokio::join!(following, delivering);
-        }));
-        desk
+        supervisor.spawner.spawn(supervisor.stop_intake.clone().run_until_cancelled_owned(work));
+        supervisor
     }
 
-    pub(crate) async fn close(&self) {
-        self.closing.cancel();
-        self.tasks.close();
-        drop(tokio::time::timeout(FAREWELL, self.tasks.wait()).await);
-        self.closed.cancel();
-        self.tasks.wait().await;
-    }
-
-    pub(crate) fn spawn(&self, task: impl Future + Send + 'static) {
-        let closed = self.closed.clone();
-        self.tasks.spawn(async move { drop(closed.run_until_cancelled(task).await) });
-    }
-
-    /// Says something short, without holding up the channel's connection.
-    pub(crate) fn note(&self, reply: Reply, text: String) {
-        if let Ok(permit) = self.notes.clone().try_acquire_owned() {
-            self.spawn(async move { (reply.say(&text).await, permit) });
-        }
+    pub(crate) async fn shutdown(&self) {
+        self.stop_intake.cancel();
+        self.spawner.shutdown(SHUTDOWN_GRACE).await;
     }
 
     /// The channel, or why it is not running.
@@ -100,32 +77,39 @@ impl Desk {
         running.unwrap_or_else(|| Err("the channel is not enabled".into()))
     }
 
+    pub(crate) fn inbox(&self, channel: &Arc<Channel>) -> ChannelInbox {
+        ChannelInbox::new(self.host.clone(), channel.clone(), self.dispatcher.clone())
+    }
+
     /// A channel whose login is unchanged keeps its connection.
-    fn follow_config(self: &Arc<Self>) {
-        for service in Service::ALL {
+    fn apply_config(&self) {
+        for registration in services::ALL {
+            let service = registration.service;
             let login = self.host.channel_login(service);
             let mut running = self.running.lock();
             if running.get(&service).map(|running| &running.login) != login.as_ref() {
                 running.remove(&service);
-                running.extend(login.map(|login| (service, self.start(service, login))));
+                running.extend(login.map(|login| (service, self.connect(registration, login))));
             }
         }
     }
 
-    fn start(self: &Arc<Self>, service: Service, login: Login) -> Running {
-        let (standing, listening) = (self.host.new_standing(service), self.closing.child_token());
-        let channel = match services::bot(login.clone()) {
+    fn connect(&self, registration: &Registration, login: Login) -> Running {
+        let service = registration.service;
+        let status = self.host.new_standing(service);
+        let listening = self.stop_intake.child_token();
+        let channel = match registration.bot(&login) {
             Ok(bot) => {
-                let (host, pace) = (self.host.clone(), Mutex::default());
-                let channel = Arc::new(Channel { service, bot, host, standing, pace });
-                let inbox = Inbox { desk: self.clone(), channel: channel.clone() };
-                let listen = async move { inbox.channel.keep_listening(&inbox).await };
-                self.spawn(listening.clone().run_until_cancelled_owned(listen));
+                let channel = Arc::new(Channel::new(self.host.clone(), service, bot, status));
+                let inbox = self.inbox(&channel);
+                let listener = channel.clone();
+                let listen = async move { listener.keep_listening(&inbox).await };
+                self.spawner.spawn(listening.clone().run_until_cancelled_owned(listen));
                 Ok(channel)
             }
             Err(failure) => {
                 tracing::warn!(channel = %service, "{failure}");
-                standing.failed(&failure.to_string(), true);
+                status.failed(&failure.to_string(), true);
                 Err(failure.to_string())
             }
         };
@@ -134,7 +118,8 @@ impl Desk {
 
     async fn deliver(&self, chat: &Chat, text: &str) -> Result<(), String> {
         let channel = self.channel(chat.service())?;
-        let reply = Reply::new(&channel, Place { chat: chat.id().into(), ..Place::default() });
-        reply.say(text).await.map_err(|failure| channel.describe(&failure))
+        let target = ReplyTarget { chat: chat.id().into(), ..ReplyTarget::default() };
+        let responder = Responder::new(&channel, target);
+        responder.say(text).await.map_err(|failure| channel.describe(&failure))
     }
 }

@@ -7,7 +7,7 @@ const LONGEST_FENCE: usize = 24;
 
 /// Puts a space of no width inside each piece of `markup`, which leaves it looking the same. A
 /// space in a piece stands for any white space, or none.
-pub(crate) fn defuse(text: &str, markup: &[&str]) -> String {
+pub(crate) fn disable_markup(text: &str, markup: &[&str]) -> String {
     let mut safe = String::with_capacity(text.len());
     for (at, c) in text.char_indices() {
         safe.push(c);
@@ -32,7 +32,9 @@ pub(crate) fn defuse(text: &str, markup: &[&str]) -> String {
 /// else at a space, else between two characters as people see them. A code fence that is cut is
 /// closed, and opened again in the next.
 pub(crate) fn split(text: &str, longest: usize) -> impl Iterator<Item = String> {
-    let (mut rest, mut open, mut is_mid_line) = (text, None::<Fence<'_>>, false);
+    let mut rest = text;
+    let mut open = None::<Fence<'_>>;
+    let mut is_mid_line = false;
     let parts = std::iter::from_fn(move || {
         rest.chars().next()?;
         let head = open.map(|fence| format!("{}\n", fence.opening)).unwrap_or_default();
@@ -44,12 +46,14 @@ pub(crate) fn split(text: &str, longest: usize) -> impl Iterator<Item = String> 
             rest.split_at_checked(cut(rest, room.saturating_sub(LONGEST_FENCE + 1)))?;
         let whole_lines = body.split_inclusive('\n').filter(|line| line.ends_with('\n'));
         open = whole_lines.skip(usize::from(is_mid_line)).fold(open, Fence::after);
-        (rest, is_mid_line) = (after, !body.ends_with('\n'));
+        rest = after;
+        is_mid_line = !body.ends_with('\n');
         let Some(fence) = open else { return Some(head + body) };
         // The text's own closing line would leave the next part with an empty fence.
         let (next, beyond) = rest.split_once('\n').unwrap_or((rest, ""));
         if !is_mid_line && Fence::after(open, next).is_none() {
-            (rest, open) = (beyond, None);
+            rest = beyond;
+            open = None;
         }
         Some(format!("{head}{body}{}{}", if is_mid_line { "\n" } else { "" }, fence.mark))
     });
@@ -126,12 +130,15 @@ mod tests {
 
     #[test]
     fn markup_is_broken_in_any_case_and_nothing_else_changes() {
-        assert_eq!(defuse("é<AT a<b @Room", &["<at", "@room"]), "é<\u{200b}AT a<b @\u{200b}Room");
+        assert_eq!(
+            disable_markup("é<AT a<b @Room", &["<at", "@room"]),
+            "é<\u{200b}AT a<b @\u{200b}Room"
+        );
     }
 
     #[test]
     fn a_link_is_broken_whatever_space_is_in_it_and_a_call_is_not() {
-        let safe = defuse("[a](\n\thttp f[0]( x)", &["]( http"]);
+        let safe = disable_markup("[a](\n\thttp f[0]( x)", &["]( http"]);
         assert_eq!(safe, "[a]\u{200b}(\n\thttp f[0]( x)");
     }
 
@@ -145,7 +152,8 @@ mod tests {
             prop_assert!(parts.iter().all(|part| part.encode_utf16().count() <= longest));
             // An opening line is repeated, so the parts hold the text's letters and maybe more.
             let all = parts.concat();
-            let (mut kept, letters) = (all.chars(), text.chars().filter(|c| "xé😀".contains(*c)));
+            let mut kept = all.chars();
+            let letters = text.chars().filter(|c| "xé😀".contains(*c));
             prop_assert!(letters.into_iter().all(|letter| kept.any(|c| c == letter)));
         }
     }

@@ -9,14 +9,14 @@ use crate::bot::Result;
 /// QQ gives out a new token only within the last minute of the old one.
 const EARLY: Duration = Duration::from_secs(45);
 const LONGEST: Duration = Duration::from_secs(2 * 60 * 60);
-/// How often a bot that has no connection to keep shows that it still gets a token.
+/// How often a bot that has only a hook checks that its login still works.
 pub(crate) const CHECK: Duration = Duration::from_secs(5 * 60);
 
 #[derive(Default)]
 pub(crate) struct Token(Mutex<Option<(String, Instant)>>);
 
 impl Token {
-    /// The token, after `fetch` if there is no good one. That gives it with its life in seconds.
+    /// The token. If none is valid, `fetch` gives a new one and its lifetime in seconds.
     pub(crate) async fn get(
         &self,
         fetch: impl Future<Output = Result<(String, u64)>>,

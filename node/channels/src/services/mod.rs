@@ -1,29 +1,28 @@
-//! Each service's own protocol.
+//! Each service's own protocol. To add one, write its file and name it in the list below.
+//!
+//! `cargo fmt` does not see modules that a macro declares. Run `rustfmt --edition 2024` on them.
 
-mod discord;
-mod feishu;
-mod matrix;
-mod qq;
-mod telegram;
+use crate::registration::Registration;
 
-use hansa_host::channels::Login;
+macro_rules! register {
+    ($($module:ident),*) => {
+        $(mod $module;)*
 
-use crate::bot::{Bot, Failure, Result};
-
-/// It makes no request.
-pub(crate) fn bot(login: Login) -> Result<Box<dyn Bot>> {
-    Ok(match login {
-        Login::Telegram(login) => Box::new(telegram::Telegram::new(&login)?),
-        Login::Discord(login) => Box::new(discord::Discord::new(&login)?),
-        Login::Feishu(login) => Box::new(feishu::Feishu::new(login)?),
-        Login::Qq(login) => Box::new(qq::Qq::new(&login)?),
-        Login::Matrix(login) => Box::new(matrix::Matrix::new(&login)?),
-        Login::Incomplete(why) => return Err(Failure::denied(why)),
-    })
+        /// Every service.
+        pub(crate) const ALL: &[Registration] = &[$($module::REGISTRATION),*];
+    };
 }
 
-/// The value of a key that must be set, without the spaces that come with pasting.
-fn required(key: &str, value: &str) -> Result<String> {
-    let value = Some(value.trim()).filter(|value| !value.is_empty());
-    value.map(Into::into).ok_or_else(|| Failure::denied(format!("{key} is not set")))
+register!(telegram, discord, feishu, qq, matrix);
+
+#[cfg(test)]
+mod tests {
+    use hansa_host::channels::Service;
+
+    #[test]
+    fn every_service_of_the_config_is_registered_once() {
+        let mut registered: Vec<_> = super::ALL.iter().map(|entry| entry.service).collect();
+        registered.sort();
+        assert_eq!(registered, Service::ALL);
+    }
 }

@@ -6,28 +6,38 @@ use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
 use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use ed25519_dalek::{Signature, Signer, SigningKey};
-use hansa_host::channels::QqLogin;
+use hansa_host::channels::{Login, QqLogin, Service};
 use reqwest::{Method, RequestBuilder, header::AUTHORIZATION};
 use serde_json::{Value, json};
 
-use super::required;
 use crate::{
-    bot::{Bot, Cause, Failure, Incoming, Outgoing, Place, Progress, Result, Rules},
-    http::{self, Answer, Http, header},
-    inbox::Inbox,
+    bot::{
+        Bot, Cause, Failure, Inbox, Incoming, Outgoing, Progress, ReplyTarget, Result, ServiceRules,
+    },
+    http::{self, ApiResponse, Http, header},
     json::Fields,
+    registration::{Registration, boxed, required},
     token::{self, Token},
+};
+
+pub(super) const REGISTRATION: Registration = Registration {
+    service: Service::Qq,
+    has_hook: true,
+    build: |login| match login {
+        Login::Qq(login) => Some(boxed(Qq::new(login))),
+        _ => None,
+    },
 };
 
 /// QQ states no longest message, so this length is a cautious one. A group takes a fifth reply, but
 /// a direct chat may not.
-const RULES: Rules = Rules {
+const RULES: ServiceRules = ServiceRules {
     longest: 2000,
     replies: Some(4),
     gap: Duration::from_millis(200),
     progress: Progress::None,
     markup: &["<qqbot-", "<@", "<#", "<emoji:", "@everyone"],
-    sign: '/',
+    command_prefix: '/',
 };
 /// A direct chat has other routes than a group, so its id starts with this.
 const DIRECT: &str = "user:";
@@ -41,7 +51,7 @@ const TOKEN_EXPIRED: u64 = 11_244;
 /// The message to reply to is too old, is not known, or has had all its replies.
 const CANNOT_QUOTE: [u64; 5] = [304_027, 304_103, 40_034_005, 40_034_024, 40_034_128];
 
-pub(super) struct Qq {
+struct Qq {
     http: Http,
     auth: Http,
     app_id: String,
@@ -52,7 +62,7 @@ pub(super) struct Qq {
 }
 
 impl Qq {
-    pub(super) fn new(login: &QqLogin) -> Result<Self> {
+    fn new(login: &QqLogin) -> Result<Self> {
         let secret = required("channels.qq.clientSecret", &login.client_secret)?;
         let mut repeated = secret.bytes().cycle();
         Ok(Self {
@@ -77,13 +87,13 @@ impl Qq {
         let fetch = async {
             let request = self.auth.request(Method::POST, &["app", "getAppAccessToken"]);
             let login = json!({ "appId": self.app_id, "clientSecret": self.secret });
-            let answer = Answer::to(request.json(&login)).await?;
-            match (answer.body.text("/access_token"), failure(&answer).without(&self.secret)) {
+            let response = ApiResponse::fetch(request.json(&login)).await?;
+            match (response.body.text("/access_token"), failure(&response).without(&self.secret)) {
                 ("", failure) if failure.cause == Cause::Refused => {
                     Err(failure.because(Cause::Denied))
                 }
                 ("", failure) => Err(failure),
-                (token, _) => Ok((token.into(), answer.body.count("/expires_in").unwrap_or(0))),
+                (token, _) => Ok((token.into(), response.body.count("/expires_in").unwrap_or(0))),
             }
         };
         self.token.get(fetch).await
@@ -91,15 +101,16 @@ impl Qq {
 
     async fn call(&self, request: RequestBuilder) -> Result<Value> {
         let token = self.token().await?;
-        let answer = Answer::to(request.header(AUTHORIZATION, format!("QQBot {token}"))).await?;
-        let codes = codes(&answer);
-        if (answer.status.is_success() && codes.is_empty()) || codes.contains(&REPEAT) {
-            return Ok(answer.body);
+        let response =
+            ApiResponse::fetch(request.header(AUTHORIZATION, format!("QQBot {token}"))).await?;
+        let codes = codes(&response);
+        if (response.status.is_success() && codes.is_empty()) || codes.contains(&REPEAT) {
+            return Ok(response.body);
         }
-        let failure = failure(&answer).without(&token);
-        if codes.contains(&TOKEN_EXPIRED) || answer.status == StatusCode::UNAUTHORIZED {
+        let failure = failure(&response).without(&token);
+        if codes.contains(&TOKEN_EXPIRED) || response.status == StatusCode::UNAUTHORIZED {
             self.token.forget(&token).await;
-            return Err(failure.because(Cause::Passing));
+            return Err(failure.because(Cause::Transient));
         }
         Err(failure)
     }
@@ -125,20 +136,20 @@ impl Qq {
 }
 
 /// An error has a `code`, an `err_code` or both, which may differ. Its status may be 200.
-fn codes(answer: &Answer) -> Vec<u64> {
-    let codes = ["/code", "/err_code"].into_iter().filter_map(|field| answer.body.count(field));
+fn codes(response: &ApiResponse) -> Vec<u64> {
+    let codes = ["/code", "/err_code"].into_iter().filter_map(|field| response.body.count(field));
     codes.filter(|code| *code != 0).collect()
 }
 
-fn failure(answer: &Answer) -> Failure {
-    let said = answer.body.text("/message");
-    let codes = codes(answer);
+fn failure(response: &ApiResponse) -> Failure {
+    let said = response.body.text("/message");
+    let codes = codes(response);
     let failure = match codes.first() {
-        Some(code) => answer.failure(&format!("{said} (code {code})"), None),
-        None => answer.failure(said, None),
+        Some(code) => response.failure(&format!("{said} (code {code})"), None),
+        None => response.failure(said, None),
     };
     if codes.iter().any(|code| [TOO_OFTEN, LOGINS_TOO_OFTEN].contains(code)) {
-        failure.because(answer.limited(None))
+        failure.because(response.limited(None))
     } else if codes.iter().any(|code| CANNOT_QUOTE.contains(code)) {
         failure.bad_quote()
     } else {
@@ -148,11 +159,11 @@ fn failure(answer: &Answer) -> Failure {
 
 #[async_trait]
 impl Bot for Qq {
-    fn rules(&self) -> &'static Rules {
+    fn rules(&self) -> &'static ServiceRules {
         &RULES
     }
 
-    async fn listen(&self, inbox: &Inbox) -> Result<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<()> {
         let me = self.call(self.http.request(Method::GET, &["users", "@me"])).await?;
         loop {
             inbox.connected(me.text("/username"));
@@ -163,7 +174,7 @@ impl Bot for Qq {
 
     async fn hook(
         &self,
-        inbox: &Inbox,
+        inbox: &dyn Inbox,
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Value, StatusCode> {
@@ -187,12 +198,12 @@ impl Bot for Qq {
         http::download(self.http.follow(reference).or_else(|_| self.http.follow(&secure))?).await
     }
 
-    async fn send(&self, Outgoing { place, text, number, .. }: &Outgoing<'_>) -> Result<String> {
-        let (kind, id) = place
+    async fn send(&self, Outgoing { target, text, number, .. }: &Outgoing<'_>) -> Result<String> {
+        let (kind, id) = target
             .chat
             .strip_prefix(DIRECT)
-            .map_or(("groups", place.chat.as_str()), |id| ("users", id));
-        let message = match &place.message {
+            .map_or(("groups", target.chat.as_str()), |id| ("users", id));
+        let message = match &target.message {
             Some(asked) => {
                 json!({ "msg_type": 0, "content": text, "msg_id": asked, "msg_seq": number })
             }
@@ -205,8 +216,8 @@ impl Bot for Qq {
 
 fn read(event: &Value) -> Option<Incoming> {
     let message = event.at("/d");
-    let (user, member) =
-        (message.text("/author/user_openid"), message.text("/author/member_openid"));
+    let user = message.text("/author/user_openid");
+    let member = message.text("/author/member_openid");
     let kind = event.text("/t");
     let (chat, sender, is_group) = match kind {
         _ if message.flag("/author/bot") => return None,
@@ -225,7 +236,12 @@ fn read(event: &Value) -> Option<Incoming> {
     let (images, others): (Vec<_>, Vec<_>) =
         files.partition(|file| file.text("/content_type").starts_with("image/"));
     Some(Incoming {
-        place: Place { chat, message: Some(message.text("/id").into()), topic: None, is_group },
+        target: ReplyTarget {
+            chat,
+            message: Some(message.text("/id").into()),
+            topic: None,
+            is_group,
+        },
         id: message.text("/id").into(),
         sent_at: message.text("/timestamp").parse().ok()?,
         sender: sender.into(),

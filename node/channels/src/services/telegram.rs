@@ -6,31 +6,43 @@ use std::{
 };
 
 use async_trait::async_trait;
-use hansa_host::{Timestamp, api::File, channels::TelegramLogin};
+use hansa_host::{
+    Timestamp,
+    api::File,
+    channels::{Login, Service, TelegramLogin},
+};
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::required;
 use crate::{
-    bot::{Bot, Cause, Incoming, Outgoing, Place, Progress, Result, Rules},
-    http::{self, Answer, Http, PATIENCE},
-    inbox::Inbox,
+    bot::{Bot, Cause, Inbox, Incoming, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
+    http::{self, ApiResponse, Http, TIMEOUT},
     json::Fields,
+    registration::{Registration, boxed, required},
+};
+
+pub(super) const REGISTRATION: Registration = Registration {
+    service: Service::Telegram,
+    has_hook: false,
+    build: |login| match login {
+        Login::Telegram(login) => Some(boxed(Telegram::new(login))),
+        _ => None,
+    },
 };
 
 /// No `parse_mode` is sent, so no text is markup.
-const RULES: Rules = Rules {
+const RULES: ServiceRules = ServiceRules {
     longest: 4096,
     replies: None,
     gap: Duration::from_secs(1),
     progress: Progress::Typing { renew: Duration::from_secs(4) },
     markup: &[],
-    sign: '/',
+    command_prefix: '/',
 };
 const LONG_POLL: Duration = Duration::from_secs(25);
 
-pub(super) struct Telegram {
+struct Telegram {
     http: Http,
     token: String,
     poll_interval: Duration,
@@ -39,7 +51,7 @@ pub(super) struct Telegram {
 }
 
 impl Telegram {
-    pub(super) fn new(login: &TelegramLogin) -> Result<Self> {
+    fn new(login: &TelegramLogin) -> Result<Self> {
         let usual = "https://api.telegram.org";
         Ok(Self {
             http: Http::new("channels.telegram.apiBaseUrl", &login.api_base_url, usual)?,
@@ -52,16 +64,18 @@ impl Telegram {
     async fn call(&self, method: &str, mut fields: Value) -> Result<Value> {
         fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, field| !field.is_null()));
         let request = self.http.request(Method::POST, &[&format!("bot{}", self.token), method]);
-        let answer = Answer::to(request.json(&fields).timeout(PATIENCE + LONG_POLL)).await?;
-        if answer.body.flag("/ok") {
-            return Ok(answer.body.at("/result").clone());
+        let response =
+            ApiResponse::fetch(request.json(&fields).timeout(TIMEOUT + LONG_POLL)).await?;
+        if response.body.flag("/ok") {
+            return Ok(response.body.at("/result").clone());
         }
-        let wait = answer.body.count("/parameters/retry_after").map(Duration::from_secs);
-        let failure = answer.failure(answer.body.text("/description"), wait).without(&self.token);
+        let wait = response.body.count("/parameters/retry_after").map(Duration::from_secs);
+        let failure =
+            response.failure(response.body.text("/description"), wait).without(&self.token);
         // A token of the wrong shape is a path that Telegram does not know. Only a proxy on the way
         // says so without JSON.
-        Err(match answer.status {
-            StatusCode::NOT_FOUND if answer.body.is_null() => failure.because(Cause::Passing),
+        Err(match response.status {
+            StatusCode::NOT_FOUND if response.body.is_null() => failure.because(Cause::Transient),
             StatusCode::NOT_FOUND => failure.because(Cause::Denied),
             _ => failure,
         })
@@ -70,18 +84,18 @@ impl Telegram {
 
 #[async_trait]
 impl Bot for Telegram {
-    fn rules(&self) -> &'static Rules {
+    fn rules(&self) -> &'static ServiceRules {
         &RULES
     }
 
-    async fn listen(&self, inbox: &Inbox) -> Result<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<()> {
         let me = self.call("getMe", json!({})).await?;
         // Only a poll shows that no webhook or other program has the bot, so the first is short.
-        let mut patience = 0;
+        let mut wait = 0;
         loop {
-            let (asked, offset) = (Instant::now(), self.offset.load(Ordering::Relaxed));
-            let poll =
-                json!({ "offset": offset, "timeout": patience, "allowed_updates": ["message"] });
+            let asked = Instant::now();
+            let offset = self.offset.load(Ordering::Relaxed);
+            let poll = json!({ "offset": offset, "timeout": wait, "allowed_updates": ["message"] });
             let updates = self.call("getUpdates", poll).await?;
             inbox.connected(&format!("@{}", me.text("/username")));
             for update in updates.list("") {
@@ -91,10 +105,10 @@ impl Bot for Telegram {
                 let next = update.count("/update_id").map_or(offset, |id| id.saturating_add(1));
                 self.offset.store(next, Ordering::Relaxed);
             }
-            if patience > 0 && self.offset.load(Ordering::Relaxed) == offset {
+            if wait > 0 && self.offset.load(Ordering::Relaxed) == offset {
                 sleep(self.poll_interval.saturating_sub(asked.elapsed())).await;
             }
-            patience = LONG_POLL.as_secs();
+            wait = LONG_POLL.as_secs();
         }
     }
 
@@ -106,12 +120,12 @@ impl Bot for Telegram {
         http::download(self.http.request(Method::GET, &path)).await
     }
 
-    async fn send(&self, Outgoing { place, text, number, .. }: &Outgoing<'_>) -> Result<String> {
-        let quoted = place.message.as_ref().filter(|_| place.is_group && *number == 1);
+    async fn send(&self, Outgoing { target, text, number, .. }: &Outgoing<'_>) -> Result<String> {
+        let quoted = target.message.as_ref().filter(|_| target.is_group && *number == 1);
         let quoted = quoted.and_then(|id| id.parse::<i64>().ok());
         let message = json!({
-            "chat_id": place.chat,
-            "message_thread_id": place.topic,
+            "chat_id": target.chat,
+            "message_thread_id": target.topic,
             "text": text,
             // Telegram would fetch the link, and so carry off whatever a model had put in it.
             "link_preview_options": { "is_disabled": true },
@@ -120,16 +134,16 @@ impl Bot for Telegram {
         Ok(self.call("sendMessage", message).await?.at("/message_id").to_string())
     }
 
-    /// The sign goes by itself with the next message.
-    async fn typing(&self, place: &Place, is_on: bool) -> Result<()> {
-        let action =
-            json!({ "chat_id": place.chat, "message_thread_id": place.topic, "action": "typing" });
+    /// The indicator ends by itself with the next message.
+    async fn typing(&self, target: &ReplyTarget, is_on: bool) -> Result<()> {
+        let action = json!({ "chat_id": target.chat, "message_thread_id": target.topic, "action": "typing" });
         if is_on { self.call("sendChatAction", action).await.map(drop) } else { Ok(()) }
     }
 }
 
 fn read(message: &Value, me: &Value) -> Option<Incoming> {
-    let (chat, id) = (message.at("/chat/id").as_i64()?, message.count("/message_id")?);
+    let chat = message.at("/chat/id").as_i64()?;
+    let id = message.count("/message_id")?;
     // Whoever writes in the name of a group comes from a bot, with `sender_chat`.
     if message.flag("/from/is_bot") && message.at("/sender_chat").is_null() {
         return None;
@@ -150,7 +164,7 @@ fn read(message: &Value, me: &Value) -> Option<Incoming> {
     let date = message.count("/date")?;
     let sender = [message.text("/from/username"), message.text("/from/first_name")];
     Some(Incoming {
-        place: Place {
+        target: ReplyTarget {
             chat: chat.to_string(),
             message: Some(id.to_string()),
             topic: message

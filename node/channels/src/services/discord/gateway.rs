@@ -17,9 +17,8 @@ use tokio_tungstenite::{
 
 use super::Discord;
 use crate::{
-    bot::{Cause, Failure, Result},
-    http::{PATIENCE, broken},
-    inbox::Inbox,
+    bot::{Cause, Failure, Inbox, Result},
+    http::{TIMEOUT, broken},
     json::Fields,
 };
 
@@ -53,25 +52,27 @@ pub(super) struct Session {
 
 impl Discord {
     /// The socket is dropped, never closed: a close would end the session too.
-    pub(super) async fn converse(&self, inbox: &Inbox) -> Result<()> {
+    pub(super) async fn run_gateway(&self, inbox: &dyn Inbox) -> Result<()> {
         let (address, greeting) = self.opening().await?;
-        let opened = timeout(PATIENCE, async {
+        let opened = timeout(TIMEOUT, async {
             let mut socket = self.connect(&address).await?;
             let hello = self.next(&mut socket).await?;
             Ok::<_, Failure>((socket, hello.count("/d/heartbeat_interval")))
         });
         let (mut socket, interval) = opened.await.map_err(|_| silent())??;
         let interval = Duration::from_millis(interval.ok_or_else(silent)?.clamp(100, 600_000));
-        say(&mut socket, greeting).await?;
-        let (mut due, mut is_heard) = (Instant::now() + interval.mul_f64(rand::random()), true);
+        send_event(&mut socket, greeting).await?;
+        let mut due = Instant::now() + interval.mul_f64(rand::random());
+        let mut is_acknowledged = true;
         loop {
             let event = tokio::select! {
                 // An acknowledgement may be waiting behind events.
                 biased;
-                event = self.next(&mut socket), if !is_heard || Instant::now() < due => event?,
+                event = self.next(&mut socket), if !is_acknowledged || Instant::now() < due => event?,
                 () = sleep_until(due) => {
-                    is_heard.then_some(()).ok_or_else(silent)?;
-                    (due, is_heard) = (Instant::now() + interval, false);
+                    is_acknowledged.then_some(()).ok_or_else(silent)?;
+                    due = Instant::now() + interval;
+                    is_acknowledged = false;
                     json!({ "op": HEARTBEAT })
                 }
             };
@@ -79,13 +80,13 @@ impl Discord {
                 Some(DISPATCH) => self.dispatch(&event, inbox).await?,
                 Some(HEARTBEAT) => {
                     let sequence = self.session.lock().as_ref().and_then(|it| it.sequence);
-                    say(&mut socket, json!({ "op": HEARTBEAT, "d": sequence })).await?;
+                    send_event(&mut socket, json!({ "op": HEARTBEAT, "d": sequence })).await?;
                 }
-                Some(HEARTBEAT_ACK) => is_heard = true,
+                Some(HEARTBEAT_ACK) => is_acknowledged = true,
                 Some(RECONNECT) => return Ok(()),
                 Some(INVALID_SESSION) => {
                     self.session.lock().take_if(|_| !event.flag("/d"));
-                    return Err(Failure::passing("Discord ended the session"));
+                    return Err(Failure::transient("Discord ended the session"));
                 }
                 _ => {}
             }
@@ -110,7 +111,7 @@ impl Discord {
         if gateway.count("/session_start_limit/remaining").is_some_and(|left| left <= 1) {
             let wait = gateway.count("/session_start_limit/reset_after").unwrap_or_default();
             let why = format!("today's sessions are used up, for {} min more", wait / 60_000);
-            return Err(Failure::new(Cause::Limited(Duration::from_millis(wait)), why));
+            return Err(Failure::new(Cause::RateLimited(Duration::from_millis(wait)), why));
         }
         let identify = json!({
             "token": self.token,
@@ -132,7 +133,7 @@ impl Discord {
             .header(header::SEC_WEBSOCKET_KEY, generate_key());
         let response = request.send().await.map_err(broken)?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Failure::passing(format!("the gateway answered {}", response.status())));
+            return Err(Failure::transient(format!("the gateway answered {}", response.status())));
         }
         let limits = WebSocketConfig::default().max_message_size(Some(MAX_EVENT_BYTES));
         let upgraded = response.upgrade().await.map_err(broken)?;
@@ -170,8 +171,9 @@ impl Discord {
         }
     }
 
-    async fn dispatch(&self, event: &Value, inbox: &Inbox) -> Result<()> {
-        let (kind, data) = (event.text("/t"), event.at("/d"));
+    async fn dispatch(&self, event: &Value, inbox: &dyn Inbox) -> Result<()> {
+        let kind = event.text("/t");
+        let data = event.at("/d");
         if kind == "READY" {
             *self.session.lock() = Some(Session {
                 id: data.text("/session_id").into(),
@@ -191,19 +193,20 @@ impl Discord {
         }
         // Only now, so that a message that could not be recorded is sent again.
         if let Some(session) = self.session.lock().as_mut() {
-            (session.sequence, session.tries) = (event.count("/s").or(session.sequence), 0);
+            session.sequence = event.count("/s").or(session.sequence);
+            session.tries = 0;
         }
         Ok(())
     }
 }
 
-async fn say(socket: &mut Socket, event: Value) -> Result<()> {
-    let sent = timeout(PATIENCE, socket.send(Message::text(event.to_string()))).await;
+async fn send_event(socket: &mut Socket, event: Value) -> Result<()> {
+    let sent = timeout(TIMEOUT, socket.send(Message::text(event.to_string()))).await;
     sent.map_err(|_| silent())?.map_err(lost)
 }
 
 fn lost(cause: impl std::fmt::Display) -> Failure {
-    Failure::passing(format!("the connection was lost: {cause}"))
+    Failure::transient(format!("the connection was lost: {cause}"))
 }
 
 fn silent() -> Failure {

@@ -6,12 +6,13 @@ use hansa_host::Timestamp;
 use serde_json::Value;
 
 use crate::{
-    bot::{Incoming, Place},
+    bot::{Incoming, ReplyTarget},
     json::Fields,
 };
 
 pub(super) fn read(event: &Value, me: &str, agents: &BTreeMap<String, String>) -> Option<Incoming> {
-    let (sender, message) = (event.at("/event/sender"), event.at("/event/message"));
+    let sender = event.at("/event/sender");
+    let message = event.at("/event/message");
     if event.text("/header/event_type") != "im.message.receive_v1"
         || sender.text("/sender_type") != "user"
     {
@@ -25,7 +26,8 @@ pub(super) fn read(event: &Value, me: &str, agents: &BTreeMap<String, String>) -
     mentions.sort_by_key(|mention| Reverse(mention.text("/key").len()));
     let mut bot_name = None;
     for mention in mentions {
-        let (name, is_me) = (mention.text("/name"), mention.text("/id/open_id") == me);
+        let name = mention.text("/name");
+        let is_me = mention.text("/id/open_id") == me;
         bot_name = bot_name.or(is_me.then_some(name));
         text = text
             .replace(mention.text("/key"), &if is_me { String::new() } else { format!("@{name}") });
@@ -37,7 +39,7 @@ pub(super) fn read(event: &Value, me: &str, agents: &BTreeMap<String, String>) -
         None => (text, bot_name.and_then(|name| agents.get(name))),
     };
     Some(Incoming {
-        place: Place {
+        target: ReplyTarget {
             chat: message.text("/chat_id").into(),
             message: Some(id.into()),
             topic: None,
@@ -62,7 +64,8 @@ fn content(message: &Value) -> (String, Vec<String>) {
         "text" => (content.text("/text").into(), Vec::new()),
         "image" => (String::new(), vec![content.text("/image_key").into()]),
         "post" => {
-            let (mut text, mut images) = (content.text("/title").to_owned(), Vec::new());
+            let mut text = content.text("/title").to_owned();
+            let mut images = Vec::new();
             for line in content.list("/content") {
                 text.push('\n');
                 for piece in line.list("") {

@@ -1,33 +1,41 @@
 //! Feishu and Lark: events are pushed to a hook, and messages go through the open API.
 
 mod event;
-mod seal;
+mod verify;
 
 use std::{sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
-use hansa_host::channels::FeishuLogin;
+use hansa_host::channels::{FeishuLogin, Login, Service};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::required;
 use crate::{
-    bot::{Bot, Cause, Failure, Outgoing, Progress, Result, Rules},
-    http::{self, Answer, Http},
-    inbox::Inbox,
+    bot::{Bot, Cause, Failure, Inbox, Outgoing, Progress, Result, ServiceRules},
+    http::{self, ApiResponse, Http},
     json::Fields,
+    registration::{Registration, boxed, required},
     token::{self, Token},
 };
 
+pub(super) const REGISTRATION: Registration = Registration {
+    service: Service::Feishu,
+    has_hook: true,
+    build: |login| match login {
+        Login::Feishu(login) => Some(boxed(Feishu::new(login.clone()))),
+        _ => None,
+    },
+};
+
 /// A request may hold 150 KB, and one unit takes at most 7 bytes in JSON within JSON.
-const RULES: Rules = Rules {
+const RULES: ServiceRules = ServiceRules {
     longest: 20_000,
     replies: None,
     gap: Duration::from_millis(200),
     progress: Progress::Edits { most: 20 },
     markup: &["<at", "@_all", "<b>", "<i>", "<u>", "<s>", "]( http"],
-    sign: '/',
+    command_prefix: '/',
 };
 /// The message to reply to was withdrawn, or deleted.
 const CANNOT_QUOTE: [u64; 2] = [230_011, 231_003];
@@ -35,7 +43,7 @@ const CANNOT_QUOTE: [u64; 2] = [230_011, 231_003];
 const TOO_OFTEN: [u64; 2] = [99_991_400, 230_020];
 const BAD_TOKEN: [u64; 2] = [99_991_661, 99_991_663];
 
-pub(super) struct Feishu {
+struct Feishu {
     http: Http,
     login: FeishuLogin,
     token: Token,
@@ -44,7 +52,7 @@ pub(super) struct Feishu {
 }
 
 impl Feishu {
-    pub(super) fn new(login: FeishuLogin) -> Result<Self> {
+    fn new(login: FeishuLogin) -> Result<Self> {
         let proof = [login.encrypt_key.as_str(), &login.verification_token].concat();
         let login = FeishuLogin {
             app_id: required("channels.feishu.appId", &login.app_id)?,
@@ -71,9 +79,11 @@ impl Feishu {
                 self.request(Method::POST, &["auth", "v3", "tenant_access_token", "internal"]);
             let request = request.json(&json!({ "app_id": app_id, "app_secret": app_secret }));
             let body =
-                checked(Answer::to(request).await?).map_err(|failure| match failure.cause {
-                    Cause::Refused => failure.because(Cause::Denied).without(app_secret),
-                    _ => failure.without(app_secret),
+                checked(ApiResponse::fetch(request).await?).map_err(|failure| {
+                    match failure.cause {
+                        Cause::Refused => failure.because(Cause::Denied).without(app_secret),
+                        _ => failure.without(app_secret),
+                    }
                 })?;
             Ok((body.text("/tenant_access_token").into(), body.count("/expire").unwrap_or(0)))
         };
@@ -82,28 +92,29 @@ impl Feishu {
 
     async fn call(&self, request: RequestBuilder) -> Result<Value> {
         let token = self.token().await?;
-        let answer = Answer::to(request.bearer_auth(&token)).await?;
-        if answer.body.count("/code").is_some_and(|code| BAD_TOKEN.contains(&code)) {
+        let response = ApiResponse::fetch(request.bearer_auth(&token)).await?;
+        if response.body.count("/code").is_some_and(|code| BAD_TOKEN.contains(&code)) {
             self.token.forget(&token).await;
-            return Err(Failure::passing("the service no longer takes its own token"));
+            return Err(Failure::transient("the service no longer takes its own token"));
         }
-        checked(answer).map_err(|failure| failure.without(&token))
+        checked(response).map_err(|failure| failure.without(&token))
     }
 }
 
 /// Feishu says how a request went in `code`, whatever the status.
-fn checked(answer: Answer) -> Result<Value> {
-    let (wait, said) = (answer.seconds("x-ogw-ratelimit-reset"), answer.body.text("/msg"));
-    match answer.body.count("/code") {
-        Some(0) => Ok(answer.body),
+fn checked(response: ApiResponse) -> Result<Value> {
+    let wait = response.seconds("x-ogw-ratelimit-reset");
+    let said = response.body.text("/msg");
+    match response.body.count("/code") {
+        Some(0) => Ok(response.body),
         Some(code) if TOO_OFTEN.contains(&code) => {
-            Err(answer.failure(said, wait).because(answer.limited(wait)))
+            Err(response.failure(said, wait).because(response.limited(wait)))
         }
         Some(code) => {
-            let failure = answer.failure(&format!("{said} (code {code})"), wait);
+            let failure = response.failure(&format!("{said} (code {code})"), wait);
             Err(if CANNOT_QUOTE.contains(&code) { failure.bad_quote() } else { failure })
         }
-        None => Err(answer.failure(said, wait)),
+        None => Err(response.failure(said, wait)),
     }
 }
 
@@ -113,11 +124,11 @@ fn content(text: &str) -> String {
 
 #[async_trait]
 impl Bot for Feishu {
-    fn rules(&self) -> &'static Rules {
+    fn rules(&self) -> &'static ServiceRules {
         &RULES
     }
 
-    async fn listen(&self, inbox: &Inbox) -> Result<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<()> {
         let info = self.call(self.request(Method::GET, &["bot", "v3", "info"])).await?;
         self.me.get_or_init(|| info.text("/bot/open_id").into());
         // Apps have a monthly quota of calls, so from here on only the token is checked.
@@ -130,12 +141,12 @@ impl Bot for Feishu {
 
     async fn hook(
         &self,
-        inbox: &Inbox,
+        inbox: &dyn Inbox,
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<Value, StatusCode> {
-        let event = seal::open(&self.login, headers, body).ok_or(StatusCode::UNAUTHORIZED)?;
-        if seal::is_challenge(&event) {
+        let event = verify::open(&self.login, headers, body).ok_or(StatusCode::UNAUTHORIZED)?;
+        if verify::is_challenge(&event) {
             return Ok(json!({ "challenge": event.text("/challenge") }));
         }
         // Feishu tries again after any status but 200.
@@ -153,17 +164,17 @@ impl Bot for Feishu {
         http::download(request.query(&[("type", "image")]).bearer_auth(self.token().await?)).await
     }
 
-    async fn send(&self, Outgoing { place, text, key, .. }: &Outgoing<'_>) -> Result<String> {
+    async fn send(&self, Outgoing { target, text, key, .. }: &Outgoing<'_>) -> Result<String> {
         let content = content(text);
         // A reply stays in its topic.
-        let request = match place.message.as_ref().filter(|_| place.is_group) {
+        let request = match target.message.as_ref().filter(|_| target.is_group) {
             Some(id) => self
                 .request(Method::POST, &["im", "v1", "messages", id, "reply"])
                 .json(&json!({ "msg_type": "text", "content": content, "uuid": key })),
             None => self
                 .request(Method::POST, &["im", "v1", "messages"])
                 .query(&[("receive_id_type", "chat_id")])
-                .json(&json!({ "receive_id": place.chat, "msg_type": "text", "content": content, "uuid": key })),
+                .json(&json!({ "receive_id": target.chat, "msg_type": "text", "content": content, "uuid": key })),
         };
         Ok(self.call(request).await?.text("/data/message_id").into())
     }

@@ -8,14 +8,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::Matrix;
-use crate::{
-    bot::{Cause, Result},
-    inbox::Inbox,
-};
+use crate::bot::{Cause, Inbox, Result};
 
 const MAX_WAITING: usize = 32;
 /// No message is read meanwhile, and anyone can invite the bot to a room on a silent server.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const AGAIN: Duration = Duration::from_secs(60);
 
 struct Invitation {
@@ -38,7 +35,7 @@ impl Invitations {
         });
     }
 
-    pub(super) async fn accept_due(&mut self, matrix: &Matrix, inbox: &Inbox) {
+    pub(super) async fn accept_due(&mut self, matrix: &Matrix, inbox: &dyn Inbox) {
         let tries = self.0.drain(..).map(|invitation| async move {
             if Instant::now() < invitation.due {
                 return Some(invitation);
@@ -55,11 +52,11 @@ impl Invitations {
 
 impl Invitation {
     /// `false` while the room is not admitted and cannot get a code.
-    async fn accept(&self, matrix: &Matrix, inbox: &Inbox) -> Result<bool> {
+    async fn accept(&self, matrix: &Matrix, inbox: &dyn Inbox) -> Result<bool> {
         if !inbox.may_join(&self.room, &self.inviter).await? {
             return Ok(false);
         }
         let request = matrix.request(Method::POST, &["v3", "rooms", &self.room, "join"]);
-        matrix.call(request.json(&json!({})).timeout(PATIENCE)).await.map(|_| true)
+        matrix.call(request.json(&json!({})).timeout(TIMEOUT)).await.map(|_| true)
     }
 }

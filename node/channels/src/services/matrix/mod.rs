@@ -6,31 +6,39 @@ mod sync;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hansa_host::channels::MatrixLogin;
+use hansa_host::channels::{Login, MatrixLogin, Service};
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use super::required;
 use crate::{
-    bot::{Bot, Failure, Outgoing, Place, Progress, Result, Rules},
-    http::{self, Answer, Http},
-    inbox::Inbox,
+    bot::{Bot, Failure, Inbox, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
+    http::{self, ApiResponse, Http},
     json::Fields,
+    registration::{Registration, boxed, required},
+};
+
+pub(super) const REGISTRATION: Registration = Registration {
+    service: Service::Matrix,
+    has_hook: false,
+    build: |login| match login {
+        Login::Matrix(login) => Some(boxed(Matrix::new(login))),
+        _ => None,
+    },
 };
 
 /// An event may hold 65,536 bytes, and one unit takes at most 6. Older clients act on `@room`.
-const RULES: Rules = Rules {
+const RULES: ServiceRules = ServiceRules {
     longest: 10_000,
     replies: None,
     gap: Duration::ZERO,
     progress: Progress::Typing { renew: Duration::from_secs(20) },
     markup: &["@room"],
-    sign: '!',
+    command_prefix: '!',
 };
 const TYPING_MS: u32 = 30_000;
 
-pub(super) struct Matrix {
+struct Matrix {
     http: Http,
     token: String,
     /// The bot's user id, once it has connected.
@@ -38,7 +46,7 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(login: &MatrixLogin) -> Result<Self> {
+    fn new(login: &MatrixLogin) -> Result<Self> {
         let key = "channels.matrix.apiBaseUrl";
         Ok(Self {
             http: Http::new(key, &required(key, &login.api_base_url)?, "")?,
@@ -52,25 +60,25 @@ impl Matrix {
     }
 
     async fn call(&self, request: RequestBuilder) -> Result<Value> {
-        self.accept(Answer::to(request).await?)
+        self.accept(ApiResponse::fetch(request).await?)
     }
 
-    fn accept(&self, answer: Answer) -> Result<Value> {
-        if answer.status.is_success() && answer.body.is_object() {
-            return Ok(answer.body);
+    fn accept(&self, response: ApiResponse) -> Result<Value> {
+        if response.status.is_success() && response.body.is_object() {
+            return Ok(response.body);
         }
-        let wait = answer.body.count("/retry_after_ms").map(Duration::from_millis);
-        Err(answer.failure(answer.body.text("/error"), wait).without(&self.token))
+        let wait = response.body.count("/retry_after_ms").map(Duration::from_millis);
+        Err(response.failure(response.body.text("/error"), wait).without(&self.token))
     }
 }
 
 #[async_trait]
 impl Bot for Matrix {
-    fn rules(&self) -> &'static Rules {
+    fn rules(&self) -> &'static ServiceRules {
         &RULES
     }
 
-    async fn listen(&self, inbox: &Inbox) -> Result<()> {
+    async fn listen(&self, inbox: &dyn Inbox) -> Result<()> {
         let me = self.call(self.request(Method::GET, &["v3", "account", "whoami"])).await?;
         *self.me.lock() = me.text("/user_id").into();
         sync::run(self, inbox, me.text("/user_id")).await
@@ -83,15 +91,16 @@ impl Bot for Matrix {
         http::download(self.request(Method::GET, &["v1", "media", "download", server, id])).await
     }
 
-    async fn send(&self, Outgoing { place, text, number, key }: &Outgoing<'_>) -> Result<String> {
-        // No bot answers a notice, but no phone rings for one either.
-        let kind = if place.message.is_some() { "m.notice" } else { "m.text" };
+    async fn send(&self, Outgoing { target, text, number, key }: &Outgoing<'_>) -> Result<String> {
+        // Replies are notices, which other bots ignore. The host's own messages are text,
+        // because a notice does not alert anyone.
+        let kind = if target.message.is_some() { "m.notice" } else { "m.text" };
         let mut message = json!({ "msgtype": kind, "body": text, "m.mentions": {} });
-        let quoted = place.message.as_ref().filter(|_| place.is_group && *number == 1);
+        let quoted = target.message.as_ref().filter(|_| target.is_group && *number == 1);
         if let Some((id, fields)) = quoted.zip(message.as_object_mut()) {
             fields.insert("m.relates_to".into(), json!({ "m.in_reply_to": { "event_id": id } }));
         }
-        let path = ["v3", "rooms", &place.chat, "send", "m.room.message", key];
+        let path = ["v3", "rooms", &target.chat, "send", "m.room.message", key];
         Ok(self
             .call(self.request(Method::PUT, &path).json(&message))
             .await?
@@ -99,9 +108,9 @@ impl Bot for Matrix {
             .into())
     }
 
-    async fn typing(&self, place: &Place, is_on: bool) -> Result<()> {
+    async fn typing(&self, target: &ReplyTarget, is_on: bool) -> Result<()> {
         let me = self.me.lock().clone();
-        let request = self.request(Method::PUT, &["v3", "rooms", &place.chat, "typing", &me]);
+        let request = self.request(Method::PUT, &["v3", "rooms", &target.chat, "typing", &me]);
         self.call(request.json(&json!({ "typing": is_on, "timeout": TYPING_MS }))).await.map(drop)
     }
 }

@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 
 use super::{Matrix, invitations::Invitations};
 use crate::{
-    bot::{Cause, Incoming, Place, Result},
-    http::{Answer, PATIENCE},
-    inbox::Inbox,
+    bot::{Cause, Inbox, Incoming, ReplyTarget, Result},
+    http::{ApiResponse, TIMEOUT},
     json::Fields,
 };
 
@@ -23,28 +22,28 @@ const ENCRYPTED: &str = "I cannot read encrypted rooms. Invite me to a room with
 
 struct Sync<'a> {
     matrix: &'a Matrix,
-    inbox: &'a Inbox,
+    inbox: &'a dyn Inbox,
     me: &'a str,
     /// Whether each room holds more than the bot and one person.
     groups: HashMap<String, bool>,
 }
 
-pub(super) async fn run(matrix: &Matrix, inbox: &Inbox, me: &str) -> Result<()> {
+pub(super) async fn run(matrix: &Matrix, inbox: &dyn Inbox, me: &str) -> Result<()> {
     let mut sync = Sync { matrix, inbox, me, groups: HashMap::new() };
-    let (host, mark) = (inbox.host(), format!("matrix {me}"));
-    let mut since = host.channel_mark(&mark).await?.filter(|since| !since.is_empty());
+    let cursor = format!("matrix {me}");
+    let mut since = inbox.cursor(&cursor).await?.filter(|since| !since.is_empty());
     let mut invitations = Invitations::default();
     // The first answers at once, to show that the channel works.
-    let mut patience = Duration::ZERO;
+    let mut wait = Duration::ZERO;
     loop {
-        let batch = match sync.poll(since.as_deref(), patience).await? {
-            // A homeserver that was set up anew does not know the place, so start again from now.
-            // Any other refusal may be a proxy's, and must not cost the messages since the mark.
-            answer if answer.status == StatusCode::BAD_REQUEST && answer.body.is_object() => {
-                host.set_channel_mark(&mark, "").await?;
-                matrix.accept(answer)?
+        let batch = match sync.poll(since.as_deref(), wait).await? {
+            // A homeserver that was set up anew does not know the cursor, so start again from now.
+            // Any other refusal may be a proxy's, and must not cost the messages since the cursor.
+            response if response.status == StatusCode::BAD_REQUEST && response.body.is_object() => {
+                inbox.save_cursor(&cursor, "").await?;
+                matrix.accept(response)?
             }
-            answer => matrix.accept(answer)?,
+            response => matrix.accept(response)?,
         };
         let rooms = |kind| batch.at(kind).as_object().into_iter().flatten();
         for (room, invitation) in rooms("/rooms/invite") {
@@ -53,21 +52,22 @@ pub(super) async fn run(matrix: &Matrix, inbox: &Inbox, me: &str) -> Result<()> 
             invitations.add(room, event.map_or("", |event| event.text("/sender")));
         }
         invitations.accept_due(matrix, inbox).await;
-        // What was said before the very first start is history.
+        // Messages from before the very first start are not answered.
         for (room, news) in rooms("/rooms/join").filter(|_| since.is_some()) {
             sync.read_room(room, news).await?;
         }
         let next = batch.text("/next_batch");
         if since.is_none() || !batch.at("/rooms").is_null() {
-            host.set_channel_mark(&mark, next).await?;
+            inbox.save_cursor(&cursor, next).await?;
         }
         inbox.connected(me);
-        (since, patience) = (Some(next.into()), LONG_POLL);
+        since = Some(next.into());
+        wait = LONG_POLL;
     }
 }
 
 impl Sync<'_> {
-    async fn poll(&self, since: Option<&str>, patience: Duration) -> Result<Answer> {
+    async fn poll(&self, since: Option<&str>, wait: Duration) -> Result<ApiResponse> {
         let none = json!({ "not_types": ["*"] });
         let types = ["m.room.message", "m.room.encrypted", MEMBER];
         let timeline =
@@ -75,11 +75,11 @@ impl Sync<'_> {
         let state = json!({ "types": [MEMBER], "lazy_load_members": true });
         let room = json!({ "timeline": timeline, "state": state, "ephemeral": none, "account_data": none });
         let filter = json!({ "room": room, "presence": none, "account_data": none }).to_string();
-        let timeout = patience.as_millis().to_string();
+        let timeout = wait.as_millis().to_string();
         let query =
             [("filter", Some(filter.as_str())), ("since", since), ("timeout", Some(&timeout))];
         let request = self.matrix.request(Method::GET, &["v3", "sync"]).query(&query);
-        Answer::to(request.timeout(PATIENCE + LONG_POLL)).await
+        ApiResponse::fetch(request.timeout(TIMEOUT + LONG_POLL)).await
     }
 
     fn is_invitation(&self, event: &Value) -> bool {
@@ -98,7 +98,7 @@ impl Sync<'_> {
         let invited = events.iter().rposition(|event| self.is_invitation(event));
         for event in events.iter().skip(invited.unwrap_or(0)) {
             if let Some(mut message) = read(room, event, self.me) {
-                message.place.is_group = self.is_group(room).await?;
+                message.target.is_group = self.is_group(room).await?;
                 self.inbox.take(message).await?;
             }
         }
@@ -125,7 +125,8 @@ impl Sync<'_> {
 }
 
 fn read(room: &str, event: &Value, me: &str) -> Option<Incoming> {
-    let (content, id) = (event.at("/content"), event.text("/event_id"));
+    let content = event.at("/content");
+    let id = event.text("/event_id");
     if event.text("/sender") == me || content.text("/m.relates_to/rel_type") == "m.replace" {
         return None;
     }
@@ -148,7 +149,11 @@ fn read(room: &str, event: &Value, me: &str) -> Option<Incoming> {
         mentions => mentions.list("/user_ids").iter().any(|user| user == me),
     };
     Some(Incoming {
-        place: Place { chat: room.into(), message: Some(id.into()), ..Place::default() },
+        target: ReplyTarget {
+            chat: room.into(),
+            message: Some(id.into()),
+            ..ReplyTarget::default()
+        },
         id: id.into(),
         sent_at: Timestamp(event.count("/origin_server_ts")?),
         sender: event.text("/sender").into(),
