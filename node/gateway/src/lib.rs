@@ -14,10 +14,11 @@ pub mod mcp;
 mod metrics;
 mod narration;
 mod ollama_port;
+mod refusals;
 mod routes;
 mod server;
 mod v1;
 
 pub use contact::Contact;
-pub use logs::Logs;
+pub use logs::{LogLine, Logs};
 pub use server::Gateway;

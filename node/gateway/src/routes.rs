@@ -15,6 +15,7 @@ use crate::{
     agent_to_agent, api, console,
     failure::{self, Failure},
     guard, mcp, metrics,
+    refusals::{self, RefusalLog},
     server::Shared,
     v1,
 };
@@ -41,6 +42,7 @@ pub(crate) fn all(shared: &Arc<Shared>, hooks: Router) -> Router {
     open.merge(closed)
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(shared.clone(), guard::check_site))
+        .layer(from_fn_with_state(RefusalLog::new(shared.host.clone()), refusals::log))
         .layer(from_fn(failure::reword))
         .layer(from_fn_with_state(shared.clone(), metrics::observe))
 }

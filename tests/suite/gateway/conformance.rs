@@ -78,8 +78,13 @@ async fn schemathesis_finds_no_server_error() {
         "--max-examples",
         &std::env::var("HANSA_EXAMPLES").unwrap_or("10".into()),
     ]);
-    // None of these takes input: two would end the run, and the last never ends.
-    fuzz.args(["--exclude-path-regex", "^/api/(stop|pause|events)$", "--request-timeout", "60"]);
+    // None of these takes input: two would end the run, and the streams never end.
+    fuzz.args([
+        "--exclude-path-regex",
+        "^/api/(stop|pause|events|logs/follow)$",
+        "--request-timeout",
+        "60",
+    ]);
     fuzz.args(["--suppress-health-check", "all"]);
     let report = passes(&mut fuzz).await;
     println!(

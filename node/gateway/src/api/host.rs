@@ -1,7 +1,10 @@
 //! The routes for the host itself.
 
+use std::future::ready;
+
 use aide::axum::routing::{get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json, extract::State};
+use futures::StreamExt;
 use hansa_host::{
     Problem,
     api::{Check, Status},
@@ -9,14 +12,19 @@ use hansa_host::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Reply, Routes, Rows, about, finish};
-use crate::{extract::Options, logs::Line, server::App};
+use super::{
+    Done, Reply, Routes, Rows, about,
+    document::{Media, Other},
+    finish, server_sent,
+};
+use crate::{console::Ticket, extract::Options, guard::Holder, logs::LogLine, server::App};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .api_route("/api/status", get_with(status, about("Who the host is")))
         .api_route("/api/doctor", get_with(doctor, about("Look for problems")))
         .api_route("/api/logs", get_with(logs, about("The newest lines of the log, up to 1,000")))
+        .api_route("/api/logs/follow", get_with(follow_logs, about("Follow the log")))
         .api_route("/api/reload", post_with(reload, about("Read the config again")))
         .api_route("/api/stop", post_with(stop, about("Stop the host")))
 }
@@ -75,6 +83,29 @@ async fn doctor(State(app): App) -> Json<Vec<Check>> {
     Json(app.host.doctor().await)
 }
 
-async fn logs(State(app): App, Options(rows): Options<Rows>) -> Json<Vec<Line>> {
+async fn logs(State(app): App, Options(rows): Options<Rows>) -> Json<Vec<LogLine>> {
     Json(app.logs.newest(rows.limit as usize))
+}
+
+struct LogLines;
+
+impl Media for LogLines {
+    type Item = LogLine;
+    const TYPE: &str = "text/event-stream";
+    const ABOUT: &str =
+        "The lines that are kept, oldest first, and then each new one, as server-sent events";
+}
+
+/// The stream ends with the host, and with the key or the login that opened it.
+async fn follow_logs(
+    State(app): App,
+    Extension(Holder(key)): Extension<Holder>,
+    Extension(ticket): Extension<Option<Ticket>>,
+) -> Other<LogLines> {
+    let revoked = key.map(|key| key.revoked().clone()).unwrap_or_default();
+    // The host's feed ends when the host stops.
+    let stopping = app.host.changes().for_each(|_| ready(()));
+    let lines = app.logs.follow().take_until(revoked.cancelled_owned()).take_until(stopping);
+    let is_logged_in = move || ticket.as_ref().is_none_or(|ticket| ticket.opens_api(&app.host));
+    Other::new(server_sent(lines.take_while(move |_| ready(is_logged_in()))))
 }
