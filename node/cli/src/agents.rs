@@ -1,12 +1,31 @@
 //! `agent list|reload`, `models` and `usage`.
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use hansa_gateway::api::Reloaded;
 use hansa_host::api::{AgentReport, ModelReport, UsageReport};
 
-use crate::{Context, term};
+use crate::{context::Context, term};
 
 const SKILLS_SHOWN: usize = 6;
+
+#[derive(Subcommand)]
+pub(crate) enum Agent {
+    /// The agents of this host
+    List,
+    /// Read the config, the secrets and the skills again
+    Reload,
+}
+
+#[derive(Args)]
+pub(crate) struct Usage {
+    /// Sum over all but these [default: all five]
+    #[arg(long, value_delimiter = ',', value_parser = ["day", "agent", "model", "peer", "key"])]
+    pub(crate) by: Vec<String>,
+    /// How many UTC days, today included
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) days: u32,
+}
 
 pub(crate) async fn list(cx: &Context) -> Result<()> {
     let agents: Vec<AgentReport> = cx.client()?.get(&["agents"]).await?;
@@ -14,8 +33,8 @@ pub(crate) async fn list(cx: &Context) -> Result<()> {
         let mut skills: Vec<_> = agent.skills.iter().take(SKILLS_SHOWN).cloned().collect();
         let more = agent.skills.len() - skills.len();
         skills.extend((more > 0).then(|| format!("and {more} more")));
-        let (model, labels) =
-            (agent.model.clone().unwrap_or("a peer's".into()), agent.capabilities.join(", "));
+        let model = agent.model.clone().unwrap_or("a peer's".into());
+        let labels = agent.capabilities.join(", ");
         [agent.id.clone(), agent.name.clone(), model, agent.role.clone(), labels, skills.join(", ")]
     });
     cx.report(&agents, |_| {

@@ -1,8 +1,14 @@
 //! `ask`, and the following of a task that `chat` and `demo` share.
 
-use std::{fs::File, io::Read, path::Path, pin::pin};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    pin::pin,
+};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use clap::{Args, Subcommand};
 use futures::StreamExt;
 use hansa_host::{
     Event, TaskReport, TaskStatus,
@@ -13,26 +19,51 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    Context, Reported,
-    args::{self, Destination},
     client::Client,
-    daemon, oversight,
+    context::Context,
+    daemon,
+    destination::Destination,
+    exit::Reported,
+    oversight,
     screen::{Screen, Text},
     term,
 };
 
-impl Destination {
-    pub(crate) fn ask(&self, text: String) -> Ask {
-        let Self { agent, model, skill, peer, session, max_credits } = self.clone();
-        let mut ask = Ask::new(text);
-        (ask.agent, ask.model, ask.skill, ask.peer) = (agent, model, skill, peer);
-        (ask.session, ask.max_cost_micro) = (session, max_credits);
-        ask
+#[derive(Args)]
+pub(crate) struct AskArgs {
+    /// The task; `-` reads it from standard input
+    #[arg(required = true)]
+    text: Vec<String>,
+    #[command(flatten)]
+    to: Destination,
+    /// A text, an image or any other file for the agent; may be repeated
+    #[arg(long = "file", value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Print the task's id and return; `tasks wait` collects the answer later
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Message {
+    Send {
+        #[arg(long, short)]
+        message: String,
+        #[command(flatten)]
+        to: Destination,
+    },
+}
+
+impl From<Message> for AskArgs {
+    fn from(message: Message) -> Self {
+        let Message::Send { message, to } = message;
+        Self { text: vec![message], to, files: Vec::new(), detach: false }
     }
 }
 
 fn attach(path: &Path) -> Result<api::File> {
-    let (mut content, most) = (Vec::new(), api::File::MAX_BYTES);
+    let mut content = Vec::new();
+    let most = api::File::MAX_BYTES;
     let read =
         File::open(path).and_then(|file| file.take(most as u64 + 1).read_to_end(&mut content));
     let size = read.with_context(|| path.display().to_string())?;
@@ -40,10 +71,8 @@ fn attach(path: &Path) -> Result<api::File> {
     Ok(api::File::new(path.file_name().unwrap_or_default().to_string_lossy(), &content))
 }
 
-pub(crate) async fn run(
-    cx: &Context,
-    args::Ask { text, to, files, detach }: args::Ask,
-) -> Result<()> {
+pub(crate) async fn run(cx: &Context, args: AskArgs) -> Result<()> {
+    let AskArgs { text, to, files, detach } = args;
     let mut ask = to.ask(term::text_or_stdin(&text)?);
     let asked = async {
         ask.files = files.iter().map(|path| attach(path)).collect::<Result<_>>()?;
@@ -114,8 +143,11 @@ pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
 /// Runs a task to its report. Ctrl-C cancels it, and a second one stops waiting for that.
 pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result<TaskReport> {
     let events = with_consent(ask, async |ask| client.ask(ask).await).await?;
-    let (mut events, mut interrupts) = (pin!(events), signal(SignalKind::interrupt())?);
-    let (mut screen, mut task, mut cancelled) = (Screen::new(text), None, false);
+    let mut events = pin!(events);
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut screen = Screen::new(text);
+    let mut task = None;
+    let mut cancelled = false;
     loop {
         let event = tokio::select! {
             event = events.next() => event.transpose()?,

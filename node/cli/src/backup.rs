@@ -1,11 +1,25 @@
 //! `backup` and `restore`. The passphrase never leaves this process.
 
-use std::{env, path::Path};
+use std::{env, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use clap::Args;
 use serde_json::json;
 
-use crate::{Context, term};
+use crate::{context::Context, term};
+
+#[derive(Args)]
+pub(crate) struct Backup {
+    file: PathBuf,
+}
+
+#[derive(Args)]
+pub(crate) struct Restore {
+    file: PathBuf,
+    /// Set aside the host that is in the home now
+    #[arg(long)]
+    force: bool,
+}
 
 fn passphrase(twice: bool) -> Result<String> {
     match env::var("HANSA_PASSPHRASE") {
@@ -21,15 +35,17 @@ fn passphrase(twice: bool) -> Result<String> {
     }
 }
 
-pub(crate) fn backup(cx: &Context, file: &Path) -> Result<()> {
-    let (bytes, file) = (cx.home.backup(file, &passphrase(true)?)?, file.display().to_string());
+pub(crate) fn backup(cx: &Context, backup: Backup) -> Result<()> {
+    let bytes = cx.home.backup(&backup.file, &passphrase(true)?)?;
+    let file = backup.file.display().to_string();
     cx.report(&json!({ "file": file, "bytes": bytes }), |_| format!("wrote {file} ({bytes} bytes)"))
 }
 
-pub(crate) async fn restore(cx: &Context, file: &Path, force: bool) -> Result<()> {
-    let aside = cx.home.restore(file, &passphrase(false)?, force).await?;
+pub(crate) async fn restore(cx: &Context, restore: Restore) -> Result<()> {
+    let aside = cx.home.restore(&restore.file, &passphrase(false)?, restore.force).await?;
     let aside = aside.map(|folder| folder.display().to_string());
-    let ((name, node_id), home) = (cx.home.init(None)?, cx.home.path().display().to_string());
+    let (name, node_id) = cx.home.init(None)?;
+    let home = cx.home.path().display().to_string();
     let report = json!({ "name": name, "node_id": node_id, "home": home, "set_aside": aside });
     cx.report(&report, |_| format!("restored {name} to {home}"))?;
     aside.inspect(|folder| term::hint(&format!("what was there is now in {folder}")));

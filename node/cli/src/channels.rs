@@ -5,7 +5,7 @@ use clap::Subcommand;
 use hansa_host::channels::{ChannelReport, PairedChat, PairingRequest, Pairings};
 use serde_json::{Value, json};
 
-use crate::{Context, term};
+use crate::{context::Context, term};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {

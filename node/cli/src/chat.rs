@@ -7,9 +7,11 @@ use hansa_host::{ErrorKind, Hash};
 use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
 use crate::{
-    Context, Reported,
-    args::Destination,
-    ask, daemon,
+    ask,
+    context::Context,
+    daemon,
+    destination::Destination,
+    exit::Reported,
     screen::Text,
     setup,
     slash::{self, Chat},
@@ -44,7 +46,8 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
     // There is none on the first run.
     drop(editor.load_history(&history));
 
-    let (mut consent, mut failed) = (None, false);
+    let mut consent = None;
+    let mut failed = false;
     loop {
         let line = match editor.readline(if interactive { "> " } else { "" }) {
             Ok(line) => line,
@@ -60,8 +63,8 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         // Connecting anew for each turn lets a chat outlive a restart of its host.
         let done = match slash::parse(&line) {
             Some((word, _)) if word == "exit" || word == "quit" => break,
-            Some((word, argument)) => chat.obey(cx, &word, argument).await,
-            None => take_turn(cx, &mut chat, (line, text), &mut consent).await,
+            Some((word, argument)) => chat.run_command(cx, &word, argument).await,
+            None => take_turn(cx, &mut chat, line, text, &mut consent).await,
         };
         match done {
             Ok(()) => {}
@@ -81,20 +84,23 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
 async fn take_turn(
     cx: &Context,
     chat: &mut Chat,
-    (line, text): (String, Text),
+    line: String,
+    text: Text,
     consent: &mut Option<Hash>,
 ) -> Result<()> {
     let mut task = chat.to.ask(line);
     task.consent = *consent;
     let report = ask::follow(&cx.client()?, &mut task, text).await?;
-    (*consent, chat.usage, chat.cost) =
-        (task.consent, chat.usage + report.usage, chat.cost + report.cost_micro);
+    *consent = task.consent;
+    chat.usage = chat.usage + report.usage;
+    chat.cost = chat.cost + report.cost_micro;
     cx.report(&report, |_| String::new())?;
     ask::conclude(&report, !cx.json);
     Ok(report.error.is_none().then_some(()).ok_or(Reported)?)
 }
 
-/// Whether every later turn would fail in the same way. A slash command's mistake can be undone.
+/// Whether every later turn would fail in the same way. After a slash command, a name that
+/// is not found may be that command's, and another can put it right.
 fn is_hopeless(error: &anyhow::Error, chat: &Chat) -> bool {
     let kind = error.downcast_ref::<hansa_host::Error>().map(hansa_host::Error::kind);
     (kind == Some(ErrorKind::NotFound) && !chat.has_commands) || error.is::<io::Error>()

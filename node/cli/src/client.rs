@@ -69,13 +69,19 @@ impl Client {
 
     /// Starts a task. Dropping the stream cancels it.
     pub(crate) async fn ask(&self, ask: &Ask) -> Result<impl Stream<Item = Result<Event>> + use<>> {
-        let request = self.request(Method::POST, &["tasks"])?;
-        let response = send(request.header(header::ACCEPT, "text/event-stream").json(ask)).await?;
-        let events = response.bytes_stream().eventsource();
-        // A broken connection ends the stream early, which its reader reports.
-        let events = events.filter_map(|event| std::future::ready(event.ok()));
-        Ok(events.map(|event| Ok(serde_json::from_str(&event.data)?)))
+        events(self.request(Method::POST, &["tasks"])?.json(ask)).await
     }
+}
+
+/// The server-sent events that answer a request.
+pub(crate) async fn events<T: DeserializeOwned>(
+    request: RequestBuilder,
+) -> Result<impl Stream<Item = Result<T>>> {
+    let response = send(request.header(header::ACCEPT, "text/event-stream")).await?;
+    let events = response.bytes_stream().eventsource();
+    // A broken connection ends the stream early, which its reader reports.
+    let events = events.filter_map(|event| std::future::ready(event.ok()));
+    Ok(events.map(|event| Ok(serde_json::from_str(&event.data)?)))
 }
 
 pub(crate) async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

@@ -1,10 +1,32 @@
-//! `config show|set|edit|check`. None needs a running host, and a running one hears at once.
+//! `config show|set|edit|check`. None needs a running host, and a running one is reloaded.
 
 use anyhow::{Context as _, Result, ensure};
+use clap::Subcommand;
 use hansa_gateway::api::Reloaded;
 use serde_json::json;
 
-use crate::{Context, Reported, args::Config, term};
+use crate::{context::Context, exit::Reported, term};
+
+#[derive(Subcommand)]
+pub(crate) enum Config {
+    /// Print the settings in force, with secrets hidden
+    Show {
+        /// Only this dotted key
+        key: Option<String>,
+    },
+    /// Set one key, and keep the file's comments
+    Set {
+        /// A dotted key, such as gateway.port or agents.0.model
+        key: String,
+        /// A JSON5 value, or plain text
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Open the file in $VISUAL or $EDITOR, then check it
+    Edit,
+    /// Report errors and warnings; exits 1 on an error
+    Check,
+}
 
 pub(crate) async fn run(cx: &Context, command: Config) -> Result<()> {
     match command {
@@ -43,7 +65,8 @@ fn check(cx: &Context) -> Result<()> {
         Ok(warnings) => (warnings, Vec::new()),
         Err(errors) => (Vec::new(), errors),
     };
-    let (ok, path) = (errors.is_empty(), cx.home.config_path());
+    let ok = errors.is_empty();
+    let path = cx.home.config_path();
     warnings.iter().for_each(|warning| term::warn(&warning.to_string()));
     errors.iter().for_each(|error| term::error(&error.to_string()));
     cx.report(&json!({ "ok": ok, "errors": errors, "warnings": warnings }), |_| match ok {

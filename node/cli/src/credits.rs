@@ -1,13 +1,50 @@
 //! `credits`: the statement, and the commands that change an account.
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use hansa_gateway::api::{AccountChange, Changed};
 use hansa_host::{
     AccountState, Credits,
     api::{AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance},
 };
 
-use crate::{Context, args::Change, term};
+use crate::{context::Context, term};
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct CreditsArgs {
+    /// Show every member's balance too
+    #[arg(long)]
+    all: bool,
+    #[command(subcommand)]
+    change: Option<Change>,
+}
+
+#[derive(Subcommand)]
+enum Change {
+    /// Give credits to a member
+    Give {
+        peer: String,
+        #[arg(value_name = "FC")]
+        amount: Credits,
+    },
+    /// Give up what a member has left unpaid or disputed here
+    Waive { peer: String },
+    /// Pay a receipt that this host disputed
+    Pay {
+        /// The task's id, or a unique prefix
+        task: String,
+    },
+    /// Reopen a frozen account at each side's highest signed total; both sides must run it
+    Resolve { peer: String },
+}
+
+pub(crate) async fn run(cx: &Context, args: CreditsArgs) -> Result<()> {
+    match args.change {
+        Some(wanted) => change(cx, wanted).await,
+        None => show(cx, args.all).await,
+    }
+}
 
 pub(crate) async fn show(cx: &Context, all: bool) -> Result<()> {
     let credits: Balance = cx.client()?.query(&["credits"], &[("all", all)]).await?;
@@ -27,8 +64,10 @@ fn unless_zero(amount: Credits) -> String {
 pub(crate) fn statement(credits: &Balance) -> String {
     let sum =
         |part: fn(&AccountReport) -> Credits| credits.accounts.iter().map(part).sum::<Credits>();
-    let (received, paid) = (sum(|line| line.received_micro), sum(|line| line.paid_micro));
-    let (balance, allowance) = (term::balance(credits.balance_micro), credits.allowance_micro);
+    let received = sum(|line| line.received_micro);
+    let paid = sum(|line| line.paid_micro);
+    let balance = term::balance(credits.balance_micro);
+    let allowance = credits.allowance_micro;
     let summary = term::fields([
         (
             "balance",
@@ -99,14 +138,15 @@ fn advice(account: &AccountReport) -> Option<String> {
 
 fn evidence(ForkReport { author, held, shown, .. }: &ForkReport) -> String {
     let describe = |HeaderReport { seq, at, total_paid_micro, hash, .. }: &HeaderReport| {
-        let (at, hash) = (term::time(*at), hash.to_string());
+        let at = term::time(*at);
+        let hash = hash.to_string();
         format!("entry {seq} ({hash:.8}, signed {at}, {total_paid_micro} paid in all)")
     };
     let held = held.as_ref().map_or("no entry".into(), describe);
     format!("\n  {author} signed {},\n  and this host's copy has {held}.", describe(shown))
 }
 
-pub(crate) async fn change(cx: &Context, change: Change) -> Result<()> {
+async fn change(cx: &Context, change: Change) -> Result<()> {
     let (change, done) = match change {
         Change::Give { peer, amount } => {
             (AccountChange::Give { peer, amount_micro: amount }, "gave")

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
 use hansa_channels::Channels;
 use hansa_gateway::{Contact, Gateway, Logs, api::GatewayStatus};
 use hansa_host::{Home, Host};
@@ -20,7 +21,7 @@ use tokio::{
 };
 use tracing_subscriber::{EnvFilter, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::{Context, args::Start, client::Client, inspect, term};
+use crate::{client::Client, context::Context, status, term};
 
 pub(crate) const LOG: &str = "hansa.log";
 const MAX_LOG_BYTES: u64 = 16 << 20;
@@ -31,7 +32,51 @@ pub(crate) const DRAIN: Duration = Duration::from_secs(20);
 const PATIENCE: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(10);
 
-pub(crate) fn init(cx: &Context, name: Option<&str>) -> Result<()> {
+#[derive(Args)]
+pub(crate) struct Init {
+    /// What other members call this host [default: the machine's name]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Start {
+    /// The gateway's port, in place of gateway.port
+    #[arg(long)]
+    port: Option<u16>,
+    /// Where the gateway listens, in place of gateway.bind
+    #[arg(long, ignore_case = true)]
+    bind: Option<Bind>,
+    /// Run in the background, and log to hansa.log in the home
+    #[arg(long)]
+    detach: bool,
+    /// Stop when standard input closes, so that the host cannot outlive its parent
+    #[arg(long, hide = true, conflicts_with = "detach")]
+    tethered: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub(crate) enum Bind {
+    /// This machine only
+    Loopback,
+    /// Every network that this machine is on, without encryption
+    Local,
+    /// This machine and its tailnet
+    Tailscale,
+}
+
+impl From<Bind> for hansa_host::Bind {
+    fn from(bind: Bind) -> Self {
+        match bind {
+            Bind::Loopback => Self::Loopback,
+            Bind::Local => Self::Local,
+            Bind::Tailscale => Self::Tailscale,
+        }
+    }
+}
+
+pub(crate) fn init(cx: &Context, init: Init) -> Result<()> {
+    let name = init.name.as_deref();
     let (made, node_id) = cx.home.init(name)?;
     if name.is_some() && cx.home.has_joined() {
         term::warn("this host is in a federation, which keeps the name that it joined with");
@@ -53,14 +98,12 @@ pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
         let flags: Vec<_> = port.iter().chain(&bind).map(String::as_str).collect();
         let status: GatewayStatus =
             spawn(&cx.home, &flags, Stdio::null()).await?.1.get(&["status"]).await?;
-        return cx.report(&status, inspect::describe);
+        return cx.report(&status, status::describe);
     }
     let filter = EnvFilter::try_from_env("HANSA_LOG").unwrap_or_else(|_| "warn,hansa=info".into());
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    let (printed, kept) = (
-        tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr),
-        Logs::default(),
-    );
+    let printed = tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr);
+    let kept = Logs::default();
     printed
         .with_ansi(colour)
         .with_target(false)
@@ -70,8 +113,8 @@ pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
         .init();
 
     allow_many_files();
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     Contact::forget(&cx.home);
     let host = Host::start(cx.home.clone()).await?;
     let gateway =

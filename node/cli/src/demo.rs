@@ -3,6 +3,7 @@
 use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use clap::Args;
 use hansa_gateway::api::{Founded, Founding, Inviting, Joining};
 use hansa_host::{
     AccountState, Audit, Home,
@@ -15,7 +16,10 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{Context, ask, client::Client, credits, daemon, ledger, peers, screen::Text, term};
+use crate::{
+    ask, client::Client, context::Context, credits, daemon, ledger, peers, screen::Text, setup,
+    term,
+};
 
 const QUESTION: &str = "In one sentence, why is the sky blue?";
 const MODEL: &str = "local/smollm2";
@@ -23,14 +27,23 @@ const INTERRUPTED: &str = "the demo was interrupted";
 const MAX_TOKENS: u32 = 160;
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub(crate) async fn run(cx: &Context, question: &str, model: &str) -> Result<()> {
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+#[derive(Args)]
+pub(crate) struct Demo {
+    /// Your own question
+    question: Vec<String>,
+    /// The model: a Hugging Face repository, or a folder
+    #[arg(long, default_value = setup::EMBEDDED_MODEL)]
+    model: String,
+}
+
+pub(crate) async fn run(cx: &Context, demo: Demo) -> Result<()> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let folder = tempfile::Builder::new().prefix("hansa-demo-").tempdir()?;
-    let question = if question.trim().is_empty() { QUESTION } else { question };
+
     let mut hosts = Vec::new();
     let done = tokio::select! {
-        done = play(cx, folder.path(), &mut hosts, question, model) => done,
+        done = play(cx, folder.path(), &mut hosts, &demo) => done,
         _ = interrupt.recv() => Err(anyhow!(INTERRUPTED)),
         _ = terminate.recv() => Err(anyhow!(INTERRUPTED)),
     };
@@ -59,13 +72,10 @@ async fn start(folder: &Path, name: &str, models: &str, hosts: &mut Vec<Child>) 
     Ok(client)
 }
 
-async fn play(
-    cx: &Context,
-    folder: &Path,
-    hosts: &mut Vec<Child>,
-    question: &str,
-    model: &str,
-) -> Result<()> {
+async fn play(cx: &Context, folder: &Path, hosts: &mut Vec<Child>, demo: &Demo) -> Result<()> {
+    let model = &demo.model;
+    let question = demo.question.join(" ");
+    let question = if question.trim().is_empty() { QUESTION } else { &question };
     let say = |text: &str| if cx.json { Ok(()) } else { term::print(text) };
     let id = fetch(model).await?;
     let models = json!({ "smollm2": { "id": id, "maxTokens": MAX_TOKENS } });
@@ -132,8 +142,8 @@ async fn fetch(model: &str) -> Result<std::path::PathBuf> {
     let model = Embedded::new(folder.unwrap_or(model.into()), capacity);
     let (events, mut progress) = tokio::sync::mpsc::channel(64);
     let caller = Caller { events, cancel: tokio_util::sync::CancellationToken::new() };
-    let (mut screen, mut fetching) =
-        (crate::screen::Screen::new(Text::Hidden), std::pin::pin!(model.fetch(&caller)));
+    let mut screen = crate::screen::Screen::new(Text::Hidden);
+    let mut fetching = std::pin::pin!(model.fetch(&caller));
     loop {
         tokio::select! {
             folder = &mut fetching => return screen.clear().and(Ok(std::path::absolute(folder?)?)),

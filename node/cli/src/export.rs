@@ -6,6 +6,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
+use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
 use hansa_host::api::EntryReport;
 use reqwest::Method;
@@ -13,7 +14,7 @@ use serde_json::json;
 use tokio::io::AsyncBufReadExt;
 use tokio_util::io::StreamReader;
 
-use crate::{Context, args::Format, client, term};
+use crate::{client, context::Context, term};
 
 const COLUMNS: [&str; 14] = [
     "signed_at",
@@ -32,12 +33,26 @@ const COLUMNS: [&str; 14] = [
     "hash",
 ];
 
-pub(crate) async fn run(
-    cx: &Context,
+#[derive(Args)]
+pub(crate) struct Export {
+    /// A new file [default: standard output]
     file: Option<PathBuf>,
+    /// [default: csv for a FILE that ends in .csv, and otherwise jsonl]
+    #[arg(long, ignore_case = true)]
     format: Option<Format>,
+    /// Only the account with this member
+    #[arg(long)]
     peer: Option<String>,
-) -> Result<()> {
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+}
+
+pub(crate) async fn run(cx: &Context, export: Export) -> Result<()> {
+    let Export { file, format, peer } = export;
     let Some(file) = file else {
         ensure!(!cx.json || format != Some(Format::Csv), "choose either --json or --format csv");
         return write(cx, io::stdout().lock(), format.unwrap_or(Format::Jsonl), peer)
@@ -47,7 +62,7 @@ pub(crate) async fn run(
     ensure!(!file.exists(), "{} exists; choose a new name", file.display());
     let is_csv = file.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
     let format = format.unwrap_or(if is_csv { Format::Csv } else { Format::Jsonl });
-    // It takes its name only when it is whole.
+    // A temporary file is renamed at the end, so a failure leaves no partial export.
     let folder = std::path::absolute(&file)?.with_file_name("");
     let staged =
         tempfile::NamedTempFile::new_in(folder).with_context(|| file.display().to_string())?;
@@ -63,8 +78,8 @@ async fn write(cx: &Context, out: impl Write, format: Format, peer: Option<Strin
         cx.client()?.request(Method::GET, &["ledger", "export"])?.query(&[("peer", peer)]);
     let body = client::send(request).await?.bytes_stream();
     let broke = |_| io::Error::other("the export broke off; see the host's log");
-    let (mut lines, mut out) =
-        (StreamReader::new(body.map_err(broke)).lines(), BufWriter::new(out));
+    let mut lines = StreamReader::new(body.map_err(broke)).lines();
+    let mut out = BufWriter::new(out);
     let mut count = 0;
     while let Some(line) = lines.next_line().await? {
         match format {

@@ -7,7 +7,7 @@ use hansa_host::{
     api::{self, KeyReport, NewKey},
 };
 
-use crate::{Context, term};
+use crate::{context::Context, term};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -48,7 +48,9 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
     match command {
         Command::Create { name, scope, rate, budget } => {
             let mut new = NewKey::default();
-            (new.name, new.rate, new.budget_micro) = (name, rate, budget);
+            new.name = name;
+            new.rate = rate;
+            new.budget_micro = budget;
             new.scope = match scope {
                 Scope::Models => api::Scope::Models,
                 Scope::Agents => api::Scope::Agents,

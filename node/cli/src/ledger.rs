@@ -1,28 +1,61 @@
-//! `ledger list|show|verify`.
+//! `ledger list|show|export|verify`.
 
-use std::{fs::File, io::BufReader};
+use std::{fs::File, io::BufReader, path::PathBuf};
 
 use anyhow::{Context as _, Result};
+use clap::Subcommand;
 use hansa_host::{
-    Audit,
+    Audit, Timestamp,
     api::{EntryFilter, EntryReport},
 };
 
-use crate::{Context, Reported, args::Ledger, export, term};
+use crate::{context::Context, exit::Reported, export, term, when};
+
+#[derive(Subcommand)]
+pub(crate) enum Ledger {
+    /// The newest entries
+    List {
+        /// Only the account with this member
+        #[arg(long)]
+        peer: Option<String>,
+        /// From the start of this day (2027-01-31), or from this time (2027-01-31T09:00Z)
+        #[arg(long, value_name = "DATE", value_parser = when::start)]
+        since: Option<Timestamp>,
+        /// To the end of this day, or to this time
+        #[arg(long, value_name = "DATE", value_parser = when::end)]
+        until: Option<Timestamp>,
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// The receipt and the payment of one task
+    Show {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+    /// Write every entry, as JSON Lines that `verify` can check or as CSV
+    Export(export::Export),
+    /// Check every signature, chain and payment; exits 1 on any bad entry
+    Verify {
+        /// Check this export, with no home and no network
+        file: Option<PathBuf>,
+    },
+}
 
 pub(crate) async fn run(cx: &Context, command: Ledger) -> Result<()> {
     match command {
         Ledger::List { peer, since, until, limit } => {
             let mut filter = EntryFilter::default();
-            (filter.peer, filter.limit) = (peer, Some(limit));
-            (filter.since, filter.before) = (since, until);
+            filter.peer = peer;
+            filter.limit = Some(limit);
+            filter.since = since;
+            filter.before = until;
             let entries: Vec<_> = cx.client()?.query(&["ledger"], &filter).await?;
             cx.report(&entries, |entries| list(entries))
         }
         Ledger::Show { id } => {
             cx.report(&cx.client()?.get::<Vec<_>>(&["ledger", &id]).await?, |entries| show(entries))
         }
-        Ledger::Export { file, format, peer } => export::run(cx, file, format, peer).await,
+        Ledger::Export(args) => export::run(cx, args).await,
         Ledger::Verify { file: None } => {
             verdict(cx, cx.client()?.get(&["ledger", "verify"]).await?)
         }

@@ -49,7 +49,8 @@ impl Markdown {
                 None => return String::new(),
             },
         };
-        let (style, mark) = (self.line.unwrap_or_default(), self.held.find(INLINE_MARKS));
+        let style = self.line.unwrap_or_default();
+        let mark = self.held.find(INLINE_MARKS);
         start
             + &match mark.filter(|_| self.fence.is_none()) {
                 None => paint(style, &std::mem::take(&mut self.held)),
@@ -78,7 +79,8 @@ impl Markdown {
             }
             (open, _) if is_fence => {
                 let fence = word.chars().take_while(|c| "`~".contains(*c)).collect();
-                (self.fence, self.line) = (open.is_none().then_some(fence), Some(FAINT));
+                self.fence = open.is_none().then_some(fence);
+                self.line = Some(FAINT);
                 return Some(paint(FAINT, &std::mem::take(&mut self.held)));
             }
             (_, "-" | "*" | "+") => (indent + "• ", Style::new()),
@@ -89,7 +91,8 @@ impl Markdown {
                 return Some(String::new());
             }
         };
-        (self.held, self.line) = (rest.unwrap_or_default().into(), Some(style));
+        self.held = rest.unwrap_or_default().into();
+        self.line = Some(style);
         Some(start)
     }
 }
@@ -105,7 +108,9 @@ fn is_closed(text: &str) -> bool {
 fn inline(text: &str, base: Style) -> String {
     // Between two words, the parser sees no block in it and keeps the spaces at its ends.
     let padded = format!("x {text} x");
-    let (mut parts, mut styles, mut links) = (Vec::new(), vec![base], Vec::new());
+    let mut parts = Vec::new();
+    let mut styles = vec![base];
+    let mut links = Vec::new();
     for (event, range) in Parser::new(&padded).into_offset_iter() {
         // A single mark stays, since `*.o *.a` may be a command.
         let mark = || padded.get(range.start..=range.start).unwrap_or_default().to_owned();
@@ -147,7 +152,8 @@ mod tests {
     fn it_reads_the_same_however_it_is_cut_up_and_no_escape_gets_through() {
         let plain = "Plan\n• a bold and a*b, 2 * 3, docs (http://x.test)\n```sh\n# rm *\n```\n*a\\u{1b}[2J*\n";
         for size in 1..=ANSWER.len() {
-            let (mut markdown, pieces) = (Markdown::default(), ANSWER.as_bytes().chunks(size));
+            let mut markdown = Markdown::default();
+            let pieces = ANSWER.as_bytes().chunks(size);
             let shown: String =
                 pieces.map(|piece| markdown.push(str::from_utf8(piece).unwrap())).collect();
             assert_eq!(anstream::adapter::strip_str(&shown).to_string(), plain, "{size}");

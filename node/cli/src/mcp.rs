@@ -9,7 +9,7 @@ use hansa_host::{
 };
 use rmcp::{ServiceExt, service::ServerInitializeError};
 
-use crate::{Context, client::Client};
+use crate::{client::Client, context::Context};
 
 pub(crate) async fn run(cx: &Context) -> Result<()> {
     match Server(ThroughApi(cx.home.clone())).serve(rmcp::transport::stdio()).await {

@@ -1,23 +1,74 @@
 //! `federation create`, `invite`, `join`, `rejoin`, `leave`, `revoke`, `promote` and `demote`.
 
-use std::{fs::File, io::Read};
+use std::{fs::File, io::Read, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
+use clap::{Args, Subcommand};
 use hansa_gateway::api::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
 use hansa_host::{
-    Credits, RosterChange,
+    Credits, NodeId, RosterChange,
     api::{Invitation, PeerReport, Status},
 };
 use serde_json::Value;
 
-use crate::{
-    Context,
-    args::{Invite, Member, OpenInvites},
-    daemon, term,
-};
+use crate::{context::Context, daemon, term, when};
 
-pub(crate) async fn create(cx: &Context, name: String, allowance: Option<Credits>) -> Result<()> {
-    let founding = Founding { name, allowance_micro: allowance };
+#[derive(Args)]
+pub(crate) struct Create {
+    name: String,
+    /// What each member starts with, in FC. It can never change [default: 1000]
+    #[arg(long, value_name = "FC")]
+    allowance: Option<Credits>,
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub(crate) struct Invite {
+    /// How long it works, such as 30m, 1h or 7d
+    #[arg(long, default_value = "1h", value_parser = when::duration)]
+    expires: Duration,
+    /// The one node id that may use it
+    #[arg(long = "for", value_name = "NODE_ID")]
+    only_for: Option<NodeId>,
+    #[command(subcommand)]
+    open: Option<OpenInvites>,
+}
+
+#[derive(Subcommand)]
+enum OpenInvites {
+    /// The invites that could still be used
+    List,
+    /// Void an invite
+    Cancel {
+        /// Its id, or the invite itself
+        id: String,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Join {
+    /// The invite; `-` reads it from standard input
+    #[arg(required = true)]
+    code: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Rejoin {
+    /// Any member's host, host:port or multiaddr [default: federation.peers]
+    address: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Member {
+    /// The member's name, its node id, or a unique prefix
+    peer: String,
+    /// Act with the founder's powers, from any member
+    #[arg(long, value_name = "FILE")]
+    recovery_key: Option<PathBuf>,
+}
+
+pub(crate) async fn create(cx: &Context, create: Create) -> Result<()> {
+    let founding = Founding { name: create.name, allowance_micro: create.allowance };
     let founded: Founded = daemon::host_for(cx).await?.post(&["federation"], &founding).await?;
     cx.report(&founded, |Founded { host, .. }| format!("{} founded {}", host.name, founding.name))?;
     let file = founded.recovery_key_file.display();
@@ -55,8 +106,8 @@ pub(crate) async fn invite(cx: &Context, invite: Invite) -> Result<()> {
     }
 }
 
-pub(crate) async fn join(cx: &Context, code: &[String]) -> Result<()> {
-    let joining = Joining { code: term::text_or_stdin(code)? };
+pub(crate) async fn join(cx: &Context, join: Join) -> Result<()> {
+    let joining = Joining { code: term::text_or_stdin(&join.code)? };
     let status: Status =
         daemon::host_for(cx).await?.post(&["federation", "join"], &joining).await?;
     cx.report(&status, joined)?;
@@ -64,7 +115,8 @@ pub(crate) async fn join(cx: &Context, code: &[String]) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn rejoin(cx: &Context, address: Option<String>) -> Result<()> {
+pub(crate) async fn rejoin(cx: &Context, rejoin: Rejoin) -> Result<()> {
+    let Rejoin { address } = rejoin;
     let client = daemon::host_for(cx).await?;
     cx.report(&client.post(&["federation", "rejoin"], &Rejoining { address }).await?, joined)?;
     term::hint(
@@ -86,13 +138,14 @@ pub(crate) async fn leave(cx: &Context) -> Result<()> {
 }
 
 pub(crate) async fn change(cx: &Context, change: RosterChange, member: Member) -> Result<()> {
-    let read = |path: std::path::PathBuf| {
+    let read = |path: PathBuf| {
         let mut key = String::new();
         let read = File::open(&path).and_then(|file| file.take(1024).read_to_string(&mut key));
         read.map(|_| key).with_context(|| path.display().to_string())
     };
     let recovery_key = member.recovery_key.map(read).transpose()?;
-    let (client, mut peer) = (cx.client()?, member.peer);
+    let client = cx.client()?;
+    let mut peer = member.peer;
     if change == RosterChange::Revoke && term::is_interactive() {
         let meant: PeerReport = client.get(&["peers", &peer]).await?;
         let typed = std::mem::replace(&mut peer, meant.node_id.to_string());

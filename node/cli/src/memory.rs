@@ -4,10 +4,11 @@ use std::{
     fs::File,
     io::{BufWriter, Write},
     os::unix::fs::OpenOptionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context as _, Result};
+use clap::{Args, Subcommand};
 use hansa_gateway::api::{Following, Importing};
 use hansa_host::api::{
     MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemoryStatus, NewMemory,
@@ -15,18 +16,103 @@ use hansa_host::api::{
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{
-    Context,
-    args::memory::{Edit, Memory, Search},
-    client, notes, term,
-};
+use crate::{client, context::Context, notes, term};
+
+#[derive(Subcommand)]
+pub(crate) enum Memory {
+    /// Remember something
+    Add {
+        /// The entry; `-` reads it from standard input
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// [default: the first agent's id]
+        #[arg(long)]
+        partition: Option<String>,
+        /// From 0 to 1 [default: 0.5]
+        #[arg(long)]
+        importance: Option<f64>,
+        /// Keep it from fading, and from being dropped
+        #[arg(long)]
+        pin: bool,
+    },
+    /// Find entries by their words and their meaning
+    Search(Search),
+    /// The entries that changed last
+    List {
+        #[arg(long)]
+        partition: Option<String>,
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Change an entry
+    Edit(Edit),
+    /// Delete an entry, here and wherever it is followed
+    Delete {
+        /// Its id, or a unique prefix
+        id: String,
+    },
+    /// Add a folder or a file of Markdown or text notes, or a .jsonl export
+    Import {
+        path: PathBuf,
+        /// [default: the one in an export, or the first agent's id]
+        #[arg(long)]
+        partition: Option<String>,
+    },
+    /// Write this host's own entries as JSON Lines
+    Export {
+        /// A new file [default: standard output]
+        file: Option<PathBuf>,
+        #[arg(long)]
+        partition: Option<String>,
+    },
+    /// Show the partitions, and how far embedding and following have come
+    Status,
+    /// Keep a copy of a partition that a member shares
+    Follow { peer: String, partition: String },
+    /// Drop such a copy
+    Unfollow { peer: String, partition: String },
+}
+
+#[derive(Args)]
+pub(crate) struct Search {
+    #[arg(required = true)]
+    query: Vec<String>,
+    /// Ask the online members too
+    #[arg(long)]
+    federation: bool,
+    #[arg(long)]
+    partition: Option<String>,
+    #[arg(long, default_value_t = 10)]
+    limit: u32,
+    /// Use only one half of the search
+    #[arg(long, value_parser = ["words", "meaning"], conflicts_with = "federation")]
+    by: Option<String>,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+pub(crate) struct Edit {
+    /// Its id, or a unique prefix
+    id: String,
+    /// Its new text
+    #[arg(group = "change")]
+    text: Vec<String>,
+    #[arg(long, group = "change")]
+    importance: Option<f64>,
+    #[arg(long, group = "change")]
+    pin: bool,
+    #[arg(long, group = "change", conflicts_with = "pin")]
+    unpin: bool,
+}
 
 pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
     let client = cx.client()?;
     match command {
         Memory::Add { text, partition, importance, pin } => {
             let mut entry = NewMemory::new(term::text_or_stdin(&text)?);
-            (entry.partition, entry.importance, entry.pinned) = (partition, importance, Some(pin));
+            entry.partition = partition;
+            entry.importance = importance;
+            entry.pinned = Some(pin);
             added(cx, &client.post(&["memory"], &entry).await?)
         }
         Memory::Search(wanted) => search(cx, wanted).await,
@@ -39,7 +125,8 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
             let mut change = MemoryChange::default();
             change.content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;
-            (change.importance, change.pinned) = (importance, (pin || unpin).then_some(pin));
+            change.importance = importance;
+            change.pinned = (pin || unpin).then_some(pin);
             let request = client.request(Method::PATCH, &["memory", "entries", &id])?.json(&change);
             cx.report(&client::reply::<MemoryEntry>(request).await?, show)
         }
@@ -54,7 +141,9 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
                 .for_each(|entry| entry.partition = partition.clone().or(entry.partition.take()));
             let done: MemoryAdded =
                 client.post(&["memory", "import"], &Importing { entries, replace }).await?;
-            let (all, known, gone) = (done.ids.len(), done.merged, done.dropped.len());
+            let all = done.ids.len();
+            let known = done.merged;
+            let gone = done.dropped.len();
             cx.report(&done, |_| format!("read {all} entries, of which {known} were known; {gone} older ones were replaced"))
         }
         Memory::Export { file, partition } => export(

@@ -26,19 +26,21 @@ pub(crate) fn read(path: &Path) -> Result<(Vec<NewMemory>, bool)> {
     if !path.is_dir() && (is_kind(path, &["jsonl", "ndjson", "json"]) || top.is_err()) {
         let text = text(path, &mut room)?;
         let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-        let entry = |(number, line): (u64, &str)| {
+        let entry = |number: u64, line: &str| {
             serde_json::from_str(line)
                 .with_context(|| format!("line {number} of {} is not an entry", path.display()))
         };
-        return Ok((lines.map(entry).collect::<Result<_>>()?, false));
+        return Ok((
+            lines.map(|(number, line)| entry(number, line)).collect::<Result<_>>()?,
+            false,
+        ));
     }
-    let (top, mut entries) = (top?, Vec::new());
+    let top = top?;
+    let mut entries = Vec::new();
     for file in files(&top)? {
         // The hash tells two files of one name apart, and shows peers no path.
-        let (name, place) = (
-            file.file_name().unwrap_or_default().to_string_lossy(),
-            Hash::of(file.as_os_str().as_encoded_bytes()),
-        );
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let place = Hash::of(file.as_os_str().as_encoded_bytes());
         for piece in pieces(&text(&file, &mut room)?) {
             let mut entry = NewMemory::new(piece);
             entry.source = Some(format!("note {name:.100} {:.16}", place.to_string()));
@@ -54,7 +56,8 @@ fn files(top: &Path) -> Result<Vec<PathBuf>> {
     if !top.is_dir() {
         return Ok(vec![top.into()]);
     }
-    let (mut folders, mut files) = (vec![top.to_owned()], Vec::new());
+    let mut folders = vec![top.to_owned()];
+    let mut files = Vec::new();
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(&folder).with_context(|| folder.display().to_string())? {
             let entry = entry?;
@@ -84,7 +87,10 @@ fn text(path: &Path, room: &mut u64) -> Result<String> {
 
 /// Whole paragraphs where they fit, each piece under the heading that it stood under.
 fn pieces(text: &str) -> Vec<String> {
-    let (mut pieces, mut heading, mut body, mut is_code) = (Vec::new(), "", String::new(), false);
+    let mut pieces = Vec::new();
+    let mut heading = "";
+    let mut body = String::new();
+    let mut is_code = false;
     let mut flush = |heading: &str, body: &mut String| {
         let (heading, mut rest) =
             if body.trim().is_empty() { ("", heading) } else { (heading, body.trim()) };
@@ -123,7 +129,8 @@ mod tests {
 
     #[test]
     fn a_note_is_cut_at_headings_and_paragraphs_and_no_word_is_lost() {
-        let (long, unspaced) = ("A sentence. ".repeat(100), "潮".repeat(500));
+        let long = "A sentence. ".repeat(100);
+        let unspaced = "潮".repeat(500);
         let note = format!(
             "Before.\n# Tides\n{long}\n\n\n{unspaced}\n# Call Kari\n## Code\n```\n# no title\n```\n"
         );

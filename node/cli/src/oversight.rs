@@ -3,28 +3,63 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use clap::{Args, ValueEnum};
 use hansa_gateway::api::Trusting;
 use hansa_host::api::{Approval, AuditEntry, Cause, Status, Trust, TrustReport};
 use serde_json::json;
 
-use crate::{
-    Context,
-    args::{self, Level},
-    client::Client,
-    term,
-};
+use crate::{client::Client, context::Context, term};
+
+#[derive(Args)]
+pub(crate) struct WhichCall {
+    id: String,
+}
+
+#[derive(Args)]
+pub(crate) struct Audit {
+    /// Only those that this member caused
+    #[arg(long)]
+    peer: Option<String>,
+    #[arg(long, default_value_t = 50)]
+    limit: u32,
+}
+
+#[derive(Args)]
+pub(crate) struct TrustArgs {
+    #[arg(requires = "level")]
+    peer: Option<String>,
+    #[arg(ignore_case = true)]
+    level: Option<Level>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    /// No tool
+    None,
+    /// Read its own workspace, the agent's skills and the shared folders
+    #[value(aliases = ["readonly", "read_only"])]
+    ReadOnly,
+    /// Also write its workspace, fetch web.peerSites, and run commands in the sandbox
+    Safe,
+    /// All that the agent may use, which equals a shell as you
+    Full,
+    /// Whatever federation.economy.peerToolPolicy says
+    Default,
+}
 
 fn caused_by(cause: &Cause) -> String {
     let key = cause.key.as_ref().map(|key| format!("key {key}"));
     cause.peer.as_ref().map(|peer| format!("peer {peer}")).or(key).unwrap_or("you".into())
 }
 
-/// Arguments are shown whole: what is approved must have been seen.
+/// Arguments are never cut short, so that the owner sees all that they approve.
 pub(crate) async fn approvals(cx: &Context) -> Result<()> {
     let waiting: Vec<Approval> = cx.client()?.get(&["approvals"]).await?;
     let calls =
         waiting.iter().map(|Approval { id, cause, tool, arguments, expires_at, .. }| {
-            let (agent, by, until) = (&cause.agent, caused_by(cause), term::time(*expires_at));
+            let agent = &cause.agent;
+            let by = caused_by(cause);
+            let until = term::time(*expires_at);
             // A workflow's own step has no agent.
             let by = if agent.is_empty() {
                 String::new()
@@ -76,16 +111,19 @@ pub(crate) async fn prompt(
     Ok(())
 }
 
-pub(crate) async fn decide(cx: &Context, id: &str, approved: bool) -> Result<()> {
+pub(crate) async fn decide(cx: &Context, call: WhichCall, approved: bool) -> Result<()> {
     let word = if approved { "approved" } else { "denied" };
-    cx.report(&verdict(&cx.client()?, id, approved).await?, |call| format!("{word} {}", call.tool))
+    cx.report(&verdict(&cx.client()?, &call.id, approved).await?, |call| {
+        format!("{word} {}", call.tool)
+    })
 }
 
-pub(crate) async fn audit(cx: &Context, peer: Option<String>, limit: u32) -> Result<()> {
-    let query = [("peer", peer), ("limit", Some(limit.to_string()))];
+pub(crate) async fn audit(cx: &Context, audit: Audit) -> Result<()> {
+    let query = [("peer", audit.peer), ("limit", Some(audit.limit.to_string()))];
     let calls: Vec<AuditEntry> = cx.client()?.query(&["audit"], &query).await?;
     let rows = calls.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
-        let (task, agent) = (format!("{:.8}", cause.task_id.to_string()), cause.agent.clone());
+        let task = format!("{:.8}", cause.task_id.to_string());
+        let agent = cause.agent.clone();
         [
             term::time(*at),
             task,
@@ -114,12 +152,12 @@ pub(crate) async fn resume(cx: &Context) -> Result<()> {
     cx.report(&json!({ "paused": false }), |_| "resumed".into())
 }
 
-pub(crate) async fn trust(cx: &Context, args::Trust { peer, level }: args::Trust) -> Result<()> {
+pub(crate) async fn trust(cx: &Context, args: TrustArgs) -> Result<()> {
     let client = cx.client()?;
     let describe = |report: &TrustReport| {
         format!("{}{}", report.level.word(), if report.is_default { " (the default)" } else { "" })
     };
-    let Some((peer, level)) = peer.zip(level) else {
+    let Some((peer, level)) = args.peer.zip(args.level) else {
         let all: Vec<TrustReport> = client.get(&["trust"]).await?;
         let rows = all.iter().map(|report| [report.peer.clone(), describe(report)]);
         return cx.report(&all, |_| term::table(["PEER", "TRUST"], rows));

@@ -1,18 +1,54 @@
 //! `peers`, `share` and `unshare`: what the members offer, and what this host does.
 
 use anyhow::{Context as _, Result};
+use clap::{Args, ValueEnum};
 use hansa_host::{
     Price,
     api::{PeerReport, Share},
 };
 
-use crate::{
-    Context,
-    args::{self, Shared},
-    term,
-};
+use crate::{context::Context, term};
 
 const SKILLS_SHOWN: usize = 8;
+
+#[derive(Args)]
+pub(crate) struct Peers {
+    /// Include those who left or were revoked
+    #[arg(long)]
+    pub(crate) all: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct ShareArgs {
+    #[arg(requires = "name")]
+    kind: Option<Shared>,
+    /// GROUP/NAME for a model, the id for an agent, a partition's name, or the path of a folder
+    name: Option<String>,
+    /// FC per million input and output tokens [default: 1,4]
+    #[arg(long, value_name = "IN,OUT", requires = "kind")]
+    price: Option<Price>,
+    /// Charge nothing
+    #[arg(long, conflicts_with = "price", requires = "kind")]
+    free: bool,
+    /// Offer it only to this member; may be repeated
+    #[arg(long, value_name = "PEER", requires = "kind")]
+    with: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Unshare {
+    kind: Shared,
+    /// GROUP/NAME for a model, the id for an agent, a partition's name, or the path of a folder
+    name: String,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Shared {
+    Model,
+    Agent,
+    Memory,
+    Folder,
+}
 
 pub(crate) async fn list(cx: &Context, all: bool) -> Result<()> {
     let peers: Vec<PeerReport> = cx.client()?.query(&["peers"], &[("all", all)]).await?;
@@ -28,7 +64,9 @@ pub(crate) fn describe(peers: &[PeerReport]) -> String {
     for peer in peers.iter().filter(|peer| !peer.tried.is_empty()) {
         text += &format!("\n\n{} was tried at:", peer.name);
         for tried in &peer.tried {
-            let (address, found_by, error) = (&tried.address, tried.found_by, &tried.error);
+            let address = &tried.address;
+            let found_by = tried.found_by;
+            let error = &tried.error;
             text += &format!("\n  {}", term::one_line(&format!("{address} ({found_by}): {error}")));
         }
     }
@@ -64,7 +102,7 @@ fn row(peer: &PeerReport) -> [String; 8] {
     ]
 }
 
-pub(crate) async fn share(cx: &Context, args: args::Share) -> Result<()> {
+pub(crate) async fn share(cx: &Context, args: ShareArgs) -> Result<()> {
     let client = cx.client()?;
     let Some((kind, name)) = args.kind.zip(args.name) else {
         return report(cx, client.get(&["shares"]).await?);
@@ -75,8 +113,8 @@ pub(crate) async fn share(cx: &Context, args: args::Share) -> Result<()> {
     report(cx, client.post(&["shares"], &share).await?)
 }
 
-pub(crate) async fn unshare(cx: &Context, kind: Shared, name: &str) -> Result<()> {
-    report(cx, cx.client()?.delete(&["shares", &offer(kind, name)?]).await?)
+pub(crate) async fn unshare(cx: &Context, args: Unshare) -> Result<()> {
+    report(cx, cx.client()?.delete(&["shares", &offer(args.kind, &args.name)?]).await?)
 }
 
 fn offer(kind: Shared, name: &str) -> Result<String> {

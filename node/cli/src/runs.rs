@@ -9,9 +9,9 @@ use hansa_host::{
 };
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{Context, Reported, client::Client, oversight, term};
+use crate::{client::Client, context::Context, exit::Reported, oversight, term};
 
-const GLANCE: Duration = Duration::from_millis(250);
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub(crate) async fn started(
     cx: &Context,
@@ -34,8 +34,10 @@ pub(crate) async fn follow(
     mut run: RunReport,
     is_own: bool,
 ) -> Result<()> {
-    let (id, mut interrupts) = (run.run_id.to_string(), signal(SignalKind::interrupt())?);
-    let (mut shown, mut asked) = (HashSet::new(), HashSet::new());
+    let id = run.run_id.to_string();
+    let mut interrupts = signal(SignalKind::interrupt())?;
+    let mut shown = HashSet::new();
+    let mut asked = HashSet::new();
     let lost = || format!("lost sight of the run (`hansa workflow wait {id:.8}` finds it again)");
     let [look, wait, cancel]: [&[&str]; 3] =
         [&["runs", &id], &["runs", &id, "wait"], &["runs", &id, "cancel"]];
@@ -51,9 +53,9 @@ pub(crate) async fn follow(
         if run.ended_at.is_some() {
             return finish(cx, &run);
         }
-        put_approvals(client, &run, &mut asked, &mut interrupts).await.with_context(lost)?;
+        ask_for_approvals(client, &run, &mut asked, &mut interrupts).await.with_context(lost)?;
         let next = async {
-            match tokio::time::timeout(GLANCE, client.get(wait)).await {
+            match tokio::time::timeout(POLL_INTERVAL, client.get(wait)).await {
                 Ok(ended) => ended,
                 Err(_) => client.get(look).await,
             }
@@ -68,7 +70,7 @@ pub(crate) async fn follow(
     }
 }
 
-async fn put_approvals(
+async fn ask_for_approvals(
     client: &Client,
     run: &RunReport,
     asked: &mut HashSet<String>,
@@ -90,7 +92,8 @@ fn finish(cx: &Context, run: &RunReport) -> Result<()> {
     run.undelivered.iter().for_each(|why| term::warn(&format!("it was not sent to {why}")));
     run.error.iter().for_each(|why| term::error(why));
     if !cx.json {
-        let (status, id) = (term::word(run.status), run.run_id.to_string());
+        let status = term::word(run.status);
+        let id = run.run_id.to_string();
         term::hint(&format!("{status} · cost {} · run {id:.8}", run.cost_micro));
     }
     Ok((run.status == RunStatus::Done).then_some(()).ok_or(Reported)?)

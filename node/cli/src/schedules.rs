@@ -1,42 +1,115 @@
 //! `schedule`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
+use clap::{ArgGroup, Args, Subcommand};
 use hansa_host::{
     Timestamp,
     api::{CronTimes, Job, RunReport, Schedule, ScheduleReport},
 };
 use jiff::tz::TimeZone;
 
-use crate::{
-    Context,
-    args::automation::{self as args, NewSchedule},
-    daemon, runs, term, when, workflows,
-};
+use crate::{context::Context, daemon, destination::Destination, runs, term, when, workflows};
 
-pub(crate) async fn run(cx: &Context, command: args::Schedule) -> Result<()> {
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Add a schedule
+    Add(Box<NewSchedule>),
+    /// List the schedules, with each one's next time and last run
+    List,
+    /// List a schedule's runs, newest first
+    History {
+        name: String,
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Run a schedule now
+    Run {
+        name: String,
+        /// Print the run's id and return
+        #[arg(long)]
+        detach: bool,
+    },
+    /// Remove a schedule
+    Remove { name: String },
+    /// Print the times that a cron pattern gives, in UTC
+    Next {
+        /// Such as "30 7 * * mon-fri"
+        cron: String,
+        /// An IANA name, such as Europe/Oslo [default: this machine's]
+        #[arg(long, value_name = "ZONE")]
+        timezone: Option<String>,
+        /// Only times later than this [default: now]
+        #[arg(long, value_name = "TIME")]
+        after: Option<String>,
+        #[arg(long, default_value_t = 5)]
+        count: u16,
+    },
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("when").required(true).args(["cron", "at"])))]
+#[command(group(ArgGroup::new("what").required(true).args(["text", "workflow", "backup"])))]
+pub(crate) struct NewSchedule {
+    name: String,
+    /// The task; `-` reads it from standard input
+    text: Vec<String>,
+    /// When it repeats, such as "30 7 * * mon-fri" or @daily
+    #[arg(long)]
+    cron: Option<String>,
+    /// Its single time, such as 2027-01-31T09:00
+    #[arg(long, value_name = "TIME")]
+    at: Option<String>,
+    /// An IANA name, such as Europe/Oslo [default: this machine's]
+    #[arg(long, value_name = "ZONE")]
+    timezone: Option<String>,
+    /// Do not make up for a time that passed while the host was away
+    #[arg(long)]
+    skip_missed: bool,
+    /// `logs`, or a chat such as telegram:CHAT_ID [default: channels.defaults.schedulerOutput]
+    #[arg(long, value_name = "TO")]
+    output: Option<String>,
+    #[command(flatten)]
+    to: Destination,
+    /// Run this workflow, whose file is read again for each run
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["agent", "model", "skill", "peer", "session"])]
+    workflow: Option<PathBuf>,
+    /// An input of the workflow; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = workflows::parse_input, conflicts_with_all = ["text", "backup"])]
+    input: Vec<(String, String)>,
+    /// Write a backup to this folder, sealed with the secret `backup`
+    #[arg(long, value_name = "DIR", conflicts_with = "Destination")]
+    backup: Option<PathBuf>,
+    /// How many backups to keep
+    #[arg(long, default_value_t = 7, conflicts_with_all = ["text", "workflow"])]
+    keep: u16,
+}
+
+pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
     match command {
-        args::Schedule::Add(new) => add(cx, *new).await,
-        args::Schedule::List => {
+        Command::Add(new) => add(cx, *new).await,
+        Command::List => {
             cx.report(&cx.client()?.get::<Vec<_>>(&["schedules"]).await?, |all| list(all))
         }
-        args::Schedule::History { name, limit } => {
+        Command::History { name, limit } => {
             runs::list(cx, Some(format!("schedule:{}", name.trim().to_lowercase())), limit).await
         }
-        args::Schedule::Run { name, detach } => {
+        Command::Run { name, detach } => {
             let client = cx.client()?;
             let run: RunReport = client.post(&["schedules", &name, "run"], &()).await?;
             runs::started(cx, &client, run, detach).await
         }
-        args::Schedule::Remove { name } => {
+        Command::Remove { name } => {
             let removed: Schedule = cx.client()?.delete(&["schedules", &name]).await?;
             cx.report(&removed, |removed| format!("removed {}", removed.name))
         }
-        args::Schedule::Next { cron, timezone, after, count } => {
+        Command::Next { cron, timezone, after, count } => {
             let mut times = CronTimes::default();
             times.after = after.map(|text| time_in(&text, timezone.as_deref())).transpose()?;
-            (times.cron, times.timezone, times.count) = (cron, timezone, Some(count));
+            times.cron = cron;
+            times.timezone = timezone;
+            times.count = Some(count);
             cx.report(&times.list()?, |times| {
                 times.iter().map(Timestamp::to_string).collect::<Vec<_>>().join("\n")
             })
@@ -54,7 +127,7 @@ fn time_in(text: &str, zone: Option<&str>) -> Result<Timestamp> {
     when::start_in(text, &zone).map_err(|rule| anyhow!("{text:?}: {rule}"))
 }
 
-/// The host has a working folder of its own.
+/// An absolute path, since the host's working folder is not this command's.
 fn whole_path(path: &Path) -> Result<String> {
     let whole = std::path::absolute(path)?.into_os_string().into_string();
     whole.map_err(|_| anyhow!("{} is not UTF-8", path.display()))
@@ -71,10 +144,14 @@ async fn add(cx: &Context, new: NewSchedule) -> Result<()> {
         _ => Job::Task(new.to.ask(term::text_or_stdin(&new.text)?).into()),
     };
     let mut schedule = Schedule::new(new.name, job);
-    (schedule.skip_missed, schedule.output) = (new.skip_missed, new.output);
+    schedule.skip_missed = new.skip_missed;
+    schedule.output = new.output;
     match new.at {
         Some(text) => schedule.at = Some(time_in(&text, new.timezone.as_deref())?),
-        None => (schedule.cron, schedule.timezone) = (new.cron, new.timezone),
+        None => {
+            schedule.cron = new.cron;
+            schedule.timezone = new.timezone;
+        }
     }
     let added: ScheduleReport = daemon::host_for(cx).await?.post(&["schedules"], &schedule).await?;
     cx.report(&added, |added| {

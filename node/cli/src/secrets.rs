@@ -1,11 +1,27 @@
-//! `secret set|list|delete`. None needs a running host, and a running one hears at once.
+//! `secret set|list|delete`. None needs a running host, and a running one is reloaded.
 
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use clap::Subcommand;
 use serde_json::json;
 
-use crate::{Context, args::Secret, config, term};
+use crate::{config, context::Context, term};
+
+#[derive(Subcommand)]
+pub(crate) enum Secret {
+    /// Store a secret
+    Set {
+        name: String,
+        /// Left out, it is asked for or read from standard input, and stays out of your history
+        #[arg(allow_hyphen_values = true)]
+        value: Option<String>,
+    },
+    /// The names of the secrets
+    List,
+    /// Delete a secret
+    Delete { name: String },
+}
 
 pub(crate) async fn run(cx: &Context, command: Secret) -> Result<()> {
     let (name, done) = match command {

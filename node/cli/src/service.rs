@@ -7,7 +7,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use serde_json::json;
 
 use crate::{
-    Context,
+    context::Context,
     daemon::{DRAIN, LOG},
     term,
 };
@@ -108,7 +108,8 @@ fn line(path: impl AsRef<OsStr>) -> Result<String> {
 impl Service {
     /// Where the file goes, its text, and the commands that start it.
     fn files(&self, manager: Manager) -> Result<(PathBuf, String, Vec<String>)> {
-        let (name, user) = (&self.name, env::home_dir().context("there is no home folder")?);
+        let name = &self.name;
+        let user = env::home_dir().context("there is no home folder")?;
         Ok(match manager {
             Manager::Systemd => {
                 let config = env::var_os("XDG_CONFIG_HOME").map(PathBuf::from);

@@ -1,17 +1,50 @@
 //! `sessions list|show|export|clear`.
 
 use anyhow::Result;
+use clap::{Args, Subcommand};
 use hansa_host::api::SessionReport;
 use hansa_models::Message;
 use reqwest::Method;
 use serde_json::Value;
 
 use crate::{
-    Context,
-    args::{Sessions, WhichSession},
     client::{self, Client},
+    context::Context,
     term,
 };
+
+#[derive(Subcommand)]
+pub(crate) enum Sessions {
+    /// The sessions that grew last
+    List {
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// Every message of a session
+    Show {
+        #[command(flatten)]
+        which: WhichSession,
+        /// Print one message per line, as JSON
+        #[arg(long)]
+        jsonl: bool,
+    },
+    /// The same as `show --jsonl`
+    Export(WhichSession),
+    /// Delete a session
+    Clear(WhichSession),
+}
+
+#[derive(Args, serde::Serialize)]
+pub(crate) struct WhichSession {
+    /// The session's name, or a unique prefix
+    name: String,
+    /// Its agent, if several have a session of that name
+    #[arg(long)]
+    agent: Option<String>,
+    /// The member whose session it is
+    #[arg(long)]
+    peer: Option<String>,
+}
 
 pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
     let client = cx.client()?;

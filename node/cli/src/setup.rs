@@ -8,7 +8,7 @@ use hansa_host::api::PeerReport;
 use hansa_models::{Api, Server, ollama_url};
 use serde_json::json;
 
-use crate::{Context, client::Client, config, term};
+use crate::{client::Client, config, context::Context, term};
 
 pub(crate) const EMBEDDED_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
 const MODELS_SHOWN: usize = 30;
@@ -57,7 +57,11 @@ impl Source {
 /// Whether neither this host nor any peer has anything to talk to.
 pub(crate) async fn is_needed(client: &Client) -> Result<bool> {
     let status = client.get::<GatewayStatus>(&["status"]).await?.host;
-    let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
+    // Outside a federation the host would refuse the request, and log a warning.
+    let peers: Vec<PeerReport> = match status.federation {
+        Some(_) => client.get(&["peers"]).await.unwrap_or_default(),
+        None => Vec::new(),
+    };
     Ok(status.models.is_empty() && peers.iter().all(|peer| peer.offers.is_empty()))
 }
 

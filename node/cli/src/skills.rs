@@ -1,9 +1,28 @@
 //! `skills list|show|install`. None needs a running host, and a running one sees changes at once.
 
 use anyhow::Result;
+use clap::Subcommand;
 use hansa_host::api::{SkillList, SkillReport};
 
-use crate::{Context, Reported, args::Skills, term};
+use crate::{context::Context, exit::Reported, term};
+
+#[derive(Subcommand)]
+pub(crate) enum Skills {
+    /// The skills of this host, and why any cannot be used
+    List,
+    /// One skill, with its instructions
+    Show { name: String },
+    /// Copy skills into the home
+    Install {
+        /// A folder, or a git URL
+        source: String,
+        /// Only these of its skills
+        names: Vec<String>,
+        /// Replace those that are already installed
+        #[arg(long)]
+        force: bool,
+    },
+}
 
 pub(crate) fn run(cx: &Context, command: Skills) -> Result<()> {
     match command {

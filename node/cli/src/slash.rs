@@ -7,7 +7,7 @@ use hansa_host::{
 };
 use serde_json::Value;
 
-use crate::{Context, agents, args::Destination, credits, peers, term};
+use crate::{agents, context::Context, credits, destination::Destination, peers, term};
 
 const HELP: &str = "\
 /model [NAME]  list the models, or use one; `default` goes back
@@ -24,6 +24,7 @@ pub(crate) struct Chat {
     pub(crate) to: Destination,
     pub(crate) usage: Usage,
     pub(crate) cost: Credits,
+    /// Whether a slash command has been used.
     pub(crate) has_commands: bool,
 }
 
@@ -35,7 +36,12 @@ pub(crate) fn parse(line: &str) -> Option<(String, &str)> {
 }
 
 impl Chat {
-    pub(crate) async fn obey(&mut self, cx: &Context, word: &str, argument: &str) -> Result<()> {
+    pub(crate) async fn run_command(
+        &mut self,
+        cx: &Context,
+        word: &str,
+        argument: &str,
+    ) -> Result<()> {
         self.has_commands = true;
         match (word, argument) {
             ("model", "") => return agents::models(cx).await,
@@ -89,7 +95,8 @@ async fn known_model(cx: &Context, name: &str) -> Result<String> {
 }
 
 async fn known_agent(cx: &Context, id: &str) -> Result<String> {
-    let (client, offer) = (cx.client()?, format!("agent:{}", without_peer(id)));
+    let client = cx.client()?;
+    let offer = format!("agent:{}", without_peer(id));
     let own: Vec<AgentReport> = client.get(&["agents"]).await?;
     let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
     let is_known = own.iter().any(|agent| agent.id == id)

@@ -6,11 +6,19 @@ use std::{
 };
 
 use anyhow::Result;
+use clap::Args;
 use hansa_gateway::api::LoginLink;
 
-use crate::{Context, daemon, term};
+use crate::{context::Context, daemon, term};
 
-pub(crate) async fn run(cx: &Context, only_print: bool) -> Result<()> {
+#[derive(Args)]
+pub(crate) struct Web {
+    /// Only print the link
+    #[arg(long)]
+    no_open: bool,
+}
+
+pub(crate) async fn run(cx: &Context, web: Web) -> Result<()> {
     let link: LoginLink = daemon::host_for(cx).await?.post(&["logins"], &()).await?;
     cx.report(&link, |link| link.url.clone())?;
     if cx.json {
@@ -19,7 +27,7 @@ pub(crate) async fn run(cx: &Context, only_print: bool) -> Result<()> {
     for url in &link.other_urls {
         term::hint(&format!("from another machine: {url}"));
     }
-    let is_opened = !only_print && open(&link.url);
+    let is_opened = !web.no_open && open(&link.url);
     let next = if is_opened { "opening it in your browser" } else { "open it in a browser" };
     term::hint(&format!("{next}; it works once, within {} minutes", link.seconds / 60));
     Ok(())

@@ -1,62 +1,21 @@
 //! A batch's file, read one row at a time.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader, Read},
-};
+use std::fs::File;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use hansa_host::api::BatchRow;
 use serde_json::{Map, Value, json};
 
-use super::table::Table;
-use crate::args::automation::{Batch, BatchFormat};
+use super::{
+    lines::Lines,
+    options::{Batch, BatchFormat},
+    table::{Table, is_named},
+};
 
 pub(super) type Rows<'a> = Box<dyn Iterator<Item = Result<BatchRow>> + 'a>;
 
-/// The lines of a file with their numbers, whichever way they end.
-pub(super) struct Lines {
-    file: BufReader<File>,
-    pub(super) number: u32,
-}
-
-impl Lines {
-    fn read(&mut self) -> Result<Option<String>> {
-        let mut line = Vec::new();
-        let end = loop {
-            let buffer = self.file.fill_buf()?;
-            let end = buffer.iter().position(|byte| b"\r\n".contains(byte));
-            let length = end.unwrap_or(buffer.len());
-            if length > 0 {
-                self.file.by_ref().take(length as u64).read_to_end(&mut line)?;
-                ensure!(line.len() <= BatchRow::MAX_BYTES, "a row may hold 1 MiB");
-                continue;
-            }
-            break buffer.first().copied();
-        };
-        self.file.consume(usize::from(end.is_some()));
-        if end == Some(b'\r') && self.file.fill_buf()?.starts_with(b"\n") {
-            self.file.consume(1);
-        }
-        let is_there = end.is_some() || !line.is_empty();
-        let line = String::from_utf8(line).ok().filter(|line| !line.contains('\0'));
-        let line = line.context("it is not UTF-8 text, or holds a NUL; save the file as UTF-8")?;
-        Ok(is_there.then(|| line.trim_start_matches('\u{feff}').into()))
-    }
-}
-
-impl Iterator for Lines {
-    type Item = Result<(u32, String)>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.number = self.number.saturating_add(1);
-        let line = self.read().with_context(|| format!("line {}", self.number));
-        line.transpose().map(|line| Ok((self.number, line?)))
-    }
-}
-
 pub(super) fn rows(args: &Batch) -> Result<Rows<'_>> {
-    let lines = Lines { file: BufReader::new(File::open(&args.file)?), number: 0 };
+    let lines = Lines::new(File::open(&args.file)?);
     let ending = args.file.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let format = args.format.unwrap_or(match ending.as_str() {
         "jsonl" | "ndjson" | "json" => BatchFormat::Jsonl,
@@ -99,12 +58,6 @@ fn chat(prompt: &str) -> Map<String, Value> {
     Map::from_iter([("messages".into(), json!([{ "role": "user", "content": prompt.trim() }]))])
 }
 
-/// Letter case, spaces, hyphens and underscores do not tell columns apart.
-pub(super) fn is_named(name: &str, wanted: &str) -> bool {
-    let fold = |name: &str| name.trim().replace([' ', '-', '_'], "").to_lowercase();
-    fold(name) == fold(wanted)
-}
-
 /// A row's id and its request.
 fn from_json(text: &str, column: Option<&str>) -> Result<(Option<String>, Map<String, Value>)> {
     let value = serde_json::from_str(text).map_err(|error| {
@@ -124,7 +77,9 @@ fn from_json(text: &str, column: Option<&str>) -> Result<(Option<String>, Map<St
     let prompt = take(column.unwrap_or("prompt"));
     let id = take("custom_id").or_else(|| take("id"));
     let id = id.map(|id| id.as_str().map_or_else(|| id.to_string(), Into::into));
-    let (url, body, messages) = (take("url"), take("body"), take("messages"));
+    let url = take("url");
+    let body = take("body");
+    let messages = take("messages");
     let mut request = match (prompt, body, messages) {
         (Some(Value::String(prompt)), ..) if !prompt.trim().is_empty() => chat(&prompt),
         (Some(_), ..) => bail!("its prompt is empty, or is not text"),

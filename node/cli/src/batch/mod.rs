@@ -1,6 +1,8 @@
 //! `batch`: hands a file's rows to the host, shows its progress, and writes its results.
 
 mod input;
+mod lines;
+mod options;
 mod results;
 mod table;
 
@@ -13,14 +15,15 @@ use std::{
 use anyhow::{Context as _, Result, bail, ensure};
 use hansa_host::api::{self, BatchReport};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+pub(crate) use options::Batch;
 use tempfile::NamedTempFile;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{Context, Reported, args::automation::Batch, client::Client, daemon, term};
+use crate::{client::Client, context::Context, daemon, exit::Reported, term};
 
-/// Too few to hold more values than the gateway takes at once.
+/// Small enough that a page stays below the gateway's limit on JSON values in one request.
 const PAGE_BYTES: usize = 100_000;
-const GLANCE: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How often progress is told where there is no terminal for a bar.
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
@@ -43,7 +46,8 @@ pub(crate) async fn run(cx: &Context, args: Batch) -> Result<()> {
 
     let client = daemon::host_for(cx).await?;
     let mut batch = api::Batch::new(file.to_string_lossy());
-    (batch.peers, batch.max_cost_micro) = (args.peer.clone(), args.max_credits);
+    batch.peers = args.peer.clone();
+    batch.max_cost_micro = args.max_credits;
     batch.fresh = args.fresh;
     let id = client.post::<BatchReport>(&["batches"], &batch).await?.batch_id.to_string();
     upload(&client, &id, &args).await.with_context(named)?;
@@ -79,7 +83,7 @@ fn ends_in(file: &Path, ending: &str) -> bool {
     file.extension().is_some_and(|end| end.eq_ignore_ascii_case(ending))
 }
 
-/// The results take their name only when they are whole.
+/// A temporary file, which is renamed once all the results are in it.
 fn stage(output: &Path) -> Result<NamedTempFile> {
     let named = || output.display().to_string();
     ensure!(output.is_file() || !output.exists(), "{} is not a file", named());
@@ -87,7 +91,9 @@ fn stage(output: &Path) -> Result<NamedTempFile> {
 }
 
 async fn upload(client: &Client, id: &str, args: &Batch) -> Result<()> {
-    let (path, mut page, mut bytes) = (["batches", id, "rows"], Vec::new(), 0);
+    let path = ["batches", id, "rows"];
+    let mut page = Vec::new();
+    let mut bytes = 0;
     for row in input::rows(args)? {
         let row = row?;
         let size = serde_json::to_vec(&row)?.len();
@@ -128,7 +134,7 @@ async fn follow(
             logged = Instant::now();
         }
         let next: Result<BatchReport> = tokio::select! {
-            () = tokio::time::sleep(GLANCE) => client.get(&["batches", id]).await,
+            () = tokio::time::sleep(POLL_INTERVAL) => client.get(&["batches", id]).await,
             _ = interrupts.recv() => client.post(&["batches", id, "stop"], &()).await,
         };
         let next = match next {

@@ -30,7 +30,9 @@ pub(super) async fn write(
     out: impl Write,
     is_csv: bool,
 ) -> Result<Option<String>> {
-    let (mut out, mut after, mut first_error) = (BufWriter::new(out), 0, None);
+    let mut out = BufWriter::new(out);
+    let mut after = 0;
+    let mut first_error = None;
     if is_csv {
         // Without this mark, Excel does not read the file as UTF-8.
         out.write_all("\u{feff}".as_bytes())?;

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result, bail, ensure};
 use hansa_host::api::BatchRow;
 
-use super::input::{Lines, is_named};
+use super::lines::Lines;
 
 /// How far down the header may be, below a title.
 const HEADER_WITHIN: u32 = 20;
@@ -15,6 +15,12 @@ pub(super) struct Table {
     header: Vec<String>,
     prompt: usize,
     id: Option<usize>,
+}
+
+/// Letter case, spaces, hyphens and underscores do not tell columns apart.
+pub(super) fn is_named(name: &str, wanted: &str) -> bool {
+    let fold = |name: &str| name.trim().replace([' ', '-', '_'], "").to_lowercase();
+    fold(name) == fold(wanted)
 }
 
 fn split(record: &str, separator: u8) -> Vec<String> {
@@ -48,7 +54,8 @@ fn ends_in_quotes(line: &str, separator: u8, in_quotes: bool) -> Option<bool> {
 
 impl Table {
     pub(super) fn open(mut lines: Lines, column: Option<&str>, usual: u8) -> Result<Self> {
-        let (wanted, mut first) = (column.unwrap_or("prompt"), None);
+        let wanted = column.unwrap_or("prompt");
+        let mut first = None;
         let place = |cells: &[String], name| cells.iter().position(|cell| is_named(cell, name));
         while lines.number < HEADER_WITHIN
             && let Some((number, line)) = lines.next().transpose()?
@@ -100,7 +107,8 @@ impl Table {
             if filled == 0 || cells == self.header {
                 continue;
             }
-            let (columns, separator) = (self.header.len(), char::from(self.separator));
+            let columns = self.header.len();
+            let separator = char::from(self.separator);
             ensure!(
                 filled <= columns,
                 "line {line}: it has {filled} cells and the header has {columns}; put quotes \
