@@ -22,9 +22,11 @@ mod exports;
 mod gateway;
 mod guests;
 mod hostile;
+mod imports;
 mod install;
 mod invites;
 mod lifecycle;
+mod logs;
 mod mcp;
 #[cfg(feature = "embedded")]
 mod meaning;
