@@ -1,8 +1,9 @@
 //! Discord's WebSocket: identify or resume, keep up the heartbeat, and read events.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{SinkExt, StreamExt};
+use parking_lot::Mutex;
 use reqwest::{StatusCode, Upgraded, header};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -15,7 +16,7 @@ use tokio_tungstenite::{
     },
 };
 
-use super::Discord;
+use super::{api::DiscordApi, event};
 use crate::{
     bot::{Cause, Failure, Inbox, Result},
     http::{TIMEOUT, broken},
@@ -42,7 +43,7 @@ type Socket = WebSocketStream<Upgraded>;
 
 /// What it takes to get the events that were missed between two connections.
 #[derive(Clone)]
-pub(super) struct Session {
+struct Session {
     id: String,
     address: String,
     sequence: Option<u64>,
@@ -50,9 +51,20 @@ pub(super) struct Session {
     tries: u32,
 }
 
-impl Discord {
+pub(super) struct Gateway {
+    api: Arc<DiscordApi>,
+    /// What a message starts with to need no mention. Empty for none.
+    prefix: String,
+    session: Mutex<Option<Session>>,
+}
+
+impl Gateway {
+    pub(super) fn new(api: Arc<DiscordApi>, prefix: &str) -> Self {
+        Self { api, prefix: prefix.into(), session: Mutex::default() }
+    }
+
     /// The socket is dropped, never closed: a close would end the session too.
-    pub(super) async fn run_gateway(&self, inbox: &dyn Inbox) -> Result<()> {
+    pub(super) async fn run(&self, inbox: &dyn Inbox) -> Result<()> {
         let (address, greeting) = self.opening().await?;
         let opened = timeout(TIMEOUT, async {
             let mut socket = self.connect(&address).await?;
@@ -102,11 +114,11 @@ impl Discord {
         if let Some(Session { id, address, sequence, .. }) =
             session.filter(|it| it.tries <= RESUMES)
         {
-            let resume = json!({ "token": self.token, "session_id": id, "seq": sequence });
+            let resume = json!({ "token": self.api.token(), "session_id": id, "seq": sequence });
             return Ok((address, json!({ "op": RESUME, "d": resume })));
         }
         *self.session.lock() = None;
-        let gateway = self.call(&["gateway", "bot"], None).await?;
+        let gateway = self.api.call(&["gateway", "bot"], None).await?;
         // Discord resets the token of a bot that reaches this limit.
         if gateway.count("/session_start_limit/remaining").is_some_and(|left| left <= 1) {
             let wait = gateway.count("/session_start_limit/reset_after").unwrap_or_default();
@@ -114,7 +126,7 @@ impl Discord {
             return Err(Failure::new(Cause::RateLimited(Duration::from_millis(wait)), why));
         }
         let identify = json!({
-            "token": self.token,
+            "token": self.api.token(),
             "intents": if self.prefix.is_empty() { MESSAGES } else { MESSAGES | MESSAGE_CONTENT },
             "properties": { "os": std::env::consts::OS, "browser": "hansa", "device": "hansa" },
         });
@@ -124,7 +136,7 @@ impl Discord {
     /// The HTTP client opens it, so that it has the same roots of trust and the same proxy.
     async fn connect(&self, address: &str) -> Result<Socket> {
         let request = self
-            .http
+            .api
             .follow(&address.replacen("ws", "http", 1))?
             .query(&[("v", "10"), ("encoding", "json")])
             .header(header::CONNECTION, "Upgrade")
@@ -187,7 +199,7 @@ impl Discord {
         if matches!(kind, "READY" | "RESUMED") {
             inbox.connected(user.text("/username"));
         } else if kind == "MESSAGE_CREATE"
-            && let Some(message) = self.read(data, user.text("/id"))
+            && let Some(message) = event::read(data, user.text("/id"), &self.prefix)
         {
             inbox.take(message).await?;
         }

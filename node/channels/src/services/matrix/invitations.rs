@@ -7,7 +7,7 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::Matrix;
+use super::homeserver::Homeserver;
 use crate::bot::{Cause, Inbox, Result};
 
 const MAX_WAITING: usize = 32;
@@ -35,12 +35,12 @@ impl Invitations {
         });
     }
 
-    pub(super) async fn accept_due(&mut self, matrix: &Matrix, inbox: &dyn Inbox) {
+    pub(super) async fn accept_due(&mut self, server: &Homeserver, inbox: &dyn Inbox) {
         let tries = self.0.drain(..).map(|invitation| async move {
             if Instant::now() < invitation.due {
                 return Some(invitation);
             }
-            let is_over = invitation.accept(matrix, inbox).await.unwrap_or_else(|failure| {
+            let is_over = invitation.accept(server, inbox).await.unwrap_or_else(|failure| {
                 tracing::warn!(invitation.room, "a Matrix room was not joined: {failure}");
                 failure.cause == Cause::Refused
             });
@@ -52,11 +52,11 @@ impl Invitations {
 
 impl Invitation {
     /// `false` while the room is not admitted and cannot get a code.
-    async fn accept(&self, matrix: &Matrix, inbox: &dyn Inbox) -> Result<bool> {
+    async fn accept(&self, server: &Homeserver, inbox: &dyn Inbox) -> Result<bool> {
         if !inbox.may_join(&self.room, &self.inviter).await? {
             return Ok(false);
         }
-        let request = matrix.request(Method::POST, &["v3", "rooms", &self.room, "join"]);
-        matrix.call(request.json(&json!({})).timeout(TIMEOUT)).await.map(|_| true)
+        let request = server.request(Method::POST, &["v3", "rooms", &self.room, "join"]);
+        server.call(request.json(&json!({})).timeout(TIMEOUT)).await.map(|_| true)
     }
 }

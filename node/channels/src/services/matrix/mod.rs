@@ -1,5 +1,6 @@
 //! Matrix's client-server API, in rooms that are not encrypted.
 
+mod homeserver;
 mod invitations;
 mod sync;
 
@@ -7,15 +8,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use hansa_host::channels::{Login, MatrixLogin, Service};
+use homeserver::Homeserver;
 use parking_lot::Mutex;
-use reqwest::{Method, RequestBuilder};
-use serde_json::{Value, json};
+use reqwest::Method;
+use serde_json::json;
 
 use crate::{
     bot::{Bot, Failure, Inbox, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
-    http::{self, ApiResponse, Http},
+    http,
     json::Fields,
-    registration::{Registration, boxed, required},
+    registration::{Registration, boxed},
 };
 
 pub(super) const REGISTRATION: Registration = Registration {
@@ -39,36 +41,14 @@ const RULES: ServiceRules = ServiceRules {
 const TYPING_MS: u32 = 30_000;
 
 struct Matrix {
-    http: Http,
-    token: String,
+    server: Homeserver,
     /// The bot's user id, once it has connected.
     me: Mutex<String>,
 }
 
 impl Matrix {
     fn new(login: &MatrixLogin) -> Result<Self> {
-        let key = "channels.matrix.apiBaseUrl";
-        Ok(Self {
-            http: Http::new(key, &required(key, &login.api_base_url)?, "")?,
-            token: required("channels.matrix.accessToken", &login.access_token)?,
-            me: Mutex::default(),
-        })
-    }
-
-    fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
-        self.http.request(method, &[&["_matrix", "client"], path].concat()).bearer_auth(&self.token)
-    }
-
-    async fn call(&self, request: RequestBuilder) -> Result<Value> {
-        self.accept(ApiResponse::fetch(request).await?)
-    }
-
-    fn accept(&self, response: ApiResponse) -> Result<Value> {
-        if response.status.is_success() && response.body.is_object() {
-            return Ok(response.body);
-        }
-        let wait = response.body.count("/retry_after_ms").map(Duration::from_millis);
-        Err(response.failure(response.body.text("/error"), wait).without(&self.token))
+        Ok(Self { server: Homeserver::new(login)?, me: Mutex::default() })
     }
 }
 
@@ -79,16 +59,20 @@ impl Bot for Matrix {
     }
 
     async fn listen(&self, inbox: &dyn Inbox) -> Result<()> {
-        let me = self.call(self.request(Method::GET, &["v3", "account", "whoami"])).await?;
+        let me = self
+            .server
+            .call(self.server.request(Method::GET, &["v3", "account", "whoami"]))
+            .await?;
         *self.me.lock() = me.text("/user_id").into();
-        sync::run(self, inbox, me.text("/user_id")).await
+        sync::run(&self.server, inbox, me.text("/user_id")).await
     }
 
     /// The homeserver fetches it, so a sender cannot point this host at an address.
     async fn image(&self, reference: &str) -> Result<Vec<u8>> {
         let media = reference.strip_prefix("mxc://").and_then(|rest| rest.split_once('/'));
         let (server, id) = media.ok_or_else(|| Failure::refused("it is not on a homeserver"))?;
-        http::download(self.request(Method::GET, &["v1", "media", "download", server, id])).await
+        http::download(self.server.request(Method::GET, &["v1", "media", "download", server, id]))
+            .await
     }
 
     async fn send(&self, Outgoing { target, text, number, key }: &Outgoing<'_>) -> Result<String> {
@@ -102,7 +86,8 @@ impl Bot for Matrix {
         }
         let path = ["v3", "rooms", &target.chat, "send", "m.room.message", key];
         Ok(self
-            .call(self.request(Method::PUT, &path).json(&message))
+            .server
+            .call(self.server.request(Method::PUT, &path).json(&message))
             .await?
             .text("/event_id")
             .into())
@@ -110,7 +95,11 @@ impl Bot for Matrix {
 
     async fn typing(&self, target: &ReplyTarget, is_on: bool) -> Result<()> {
         let me = self.me.lock().clone();
-        let request = self.request(Method::PUT, &["v3", "rooms", &target.chat, "typing", &me]);
-        self.call(request.json(&json!({ "typing": is_on, "timeout": TYPING_MS }))).await.map(drop)
+        let request =
+            self.server.request(Method::PUT, &["v3", "rooms", &target.chat, "typing", &me]);
+        self.server
+            .call(request.json(&json!({ "typing": is_on, "timeout": TYPING_MS })))
+            .await
+            .map(drop)
     }
 }

@@ -6,7 +6,7 @@ use hansa_host::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
-use super::{Matrix, invitations::Invitations};
+use super::{homeserver::Homeserver, invitations::Invitations};
 use crate::{
     bot::{Cause, Inbox, Incoming, ReplyTarget, Result},
     http::{ApiResponse, TIMEOUT},
@@ -21,15 +21,15 @@ const MEMBER: &str = "m.room.member";
 const ENCRYPTED: &str = "I cannot read encrypted rooms. Invite me to a room without encryption.";
 
 struct Sync<'a> {
-    matrix: &'a Matrix,
+    server: &'a Homeserver,
     inbox: &'a dyn Inbox,
     me: &'a str,
     /// Whether each room holds more than the bot and one person.
     groups: HashMap<String, bool>,
 }
 
-pub(super) async fn run(matrix: &Matrix, inbox: &dyn Inbox, me: &str) -> Result<()> {
-    let mut sync = Sync { matrix, inbox, me, groups: HashMap::new() };
+pub(super) async fn run(server: &Homeserver, inbox: &dyn Inbox, me: &str) -> Result<()> {
+    let mut sync = Sync { server, inbox, me, groups: HashMap::new() };
     let cursor = format!("matrix {me}");
     let mut since = inbox.cursor(&cursor).await?.filter(|since| !since.is_empty());
     let mut invitations = Invitations::default();
@@ -41,9 +41,9 @@ pub(super) async fn run(matrix: &Matrix, inbox: &dyn Inbox, me: &str) -> Result<
             // Any other refusal may be a proxy's, and must not cost the messages since the cursor.
             response if response.status == StatusCode::BAD_REQUEST && response.body.is_object() => {
                 inbox.save_cursor(&cursor, "").await?;
-                matrix.accept(response)?
+                server.accept(response)?
             }
-            response => matrix.accept(response)?,
+            response => server.accept(response)?,
         };
         let rooms = |kind| batch.at(kind).as_object().into_iter().flatten();
         for (room, invitation) in rooms("/rooms/invite") {
@@ -51,7 +51,7 @@ pub(super) async fn run(matrix: &Matrix, inbox: &dyn Inbox, me: &str) -> Result<
             let event = events.find(|event| sync.is_invitation(event));
             invitations.add(room, event.map_or("", |event| event.text("/sender")));
         }
-        invitations.accept_due(matrix, inbox).await;
+        invitations.accept_due(server, inbox).await;
         // Messages from before the very first start are not answered.
         for (room, news) in rooms("/rooms/join").filter(|_| since.is_some()) {
             sync.read_room(room, news).await?;
@@ -78,7 +78,7 @@ impl Sync<'_> {
         let timeout = wait.as_millis().to_string();
         let query =
             [("filter", Some(filter.as_str())), ("since", since), ("timeout", Some(&timeout))];
-        let request = self.matrix.request(Method::GET, &["v3", "sync"]).query(&query);
+        let request = self.server.request(Method::GET, &["v3", "sync"]).query(&query);
         ApiResponse::fetch(request.timeout(TIMEOUT + LONG_POLL)).await
     }
 
@@ -109,8 +109,8 @@ impl Sync<'_> {
         if let Some(is_group) = self.groups.get(room) {
             return Ok(*is_group);
         }
-        let request = self.matrix.request(Method::GET, &["v3", "rooms", room, "joined_members"]);
-        let is_group = match self.matrix.call(request).await {
+        let request = self.server.request(Method::GET, &["v3", "rooms", room, "joined_members"]);
+        let is_group = match self.server.call(request).await {
             Ok(members) => members.at("/joined").as_object().is_none_or(|all| all.len() > 2),
             // The room is huge, or the bot has been put out of it.
             Err(failure) if failure.cause == Cause::Refused => true,
