@@ -26,10 +26,12 @@ mod exports;
 mod gateway;
 mod guests;
 mod hostile;
+mod imports;
 mod install;
 mod invites;
 mod lasting;
 mod lifecycle;
+mod logs;
 mod mcp;
 #[cfg(feature = "embedded")]
 mod meaning;

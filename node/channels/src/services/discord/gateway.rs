@@ -1,8 +1,9 @@
 //! Discord's WebSocket: identify or resume, keep up the heartbeat, and read events.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{SinkExt, StreamExt};
+use parking_lot::Mutex;
 use reqwest::{StatusCode, Upgraded, header};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
@@ -15,11 +16,10 @@ use tokio_tungstenite::{
     },
 };
 
-use super::Discord;
+use super::{api::DiscordApi, event};
 use crate::{
-    bot::{Cause, Failure, Result},
-    http::{PATIENCE, broken},
-    inbox::Inbox,
+    bot::{Cause, Failure, Inbox, Result},
+    http::{TIMEOUT, broken},
     json::Fields,
 };
 
@@ -43,7 +43,7 @@ type Socket = WebSocketStream<Upgraded>;
 
 /// What it takes to get the events that were missed between two connections.
 #[derive(Clone)]
-pub(super) struct Session {
+struct Session {
     id: String,
     address: String,
     sequence: Option<u64>,
@@ -51,27 +51,40 @@ pub(super) struct Session {
     tries: u32,
 }
 
-impl Discord {
+pub(super) struct Gateway {
+    api: Arc<DiscordApi>,
+    /// What a message starts with to need no mention. Empty for none.
+    prefix: String,
+    session: Mutex<Option<Session>>,
+}
+
+impl Gateway {
+    pub(super) fn new(api: Arc<DiscordApi>, prefix: &str) -> Self {
+        Self { api, prefix: prefix.into(), session: Mutex::default() }
+    }
+
     /// The socket is dropped, never closed: a close would end the session too.
-    pub(super) async fn converse(&self, inbox: &Inbox) -> Result<()> {
+    pub(super) async fn run(&self, inbox: &dyn Inbox) -> Result<()> {
         let (address, greeting) = self.opening().await?;
-        let opened = timeout(PATIENCE, async {
+        let opened = timeout(TIMEOUT, async {
             let mut socket = self.connect(&address).await?;
             let hello = self.next(&mut socket).await?;
             Ok::<_, Failure>((socket, hello.count("/d/heartbeat_interval")))
         });
         let (mut socket, interval) = opened.await.map_err(|_| silent())??;
         let interval = Duration::from_millis(interval.ok_or_else(silent)?.clamp(100, 600_000));
-        say(&mut socket, greeting).await?;
-        let (mut due, mut is_heard) = (Instant::now() + interval.mul_f64(rand::random()), true);
+        send_event(&mut socket, greeting).await?;
+        let mut due = Instant::now() + interval.mul_f64(rand::random());
+        let mut is_acknowledged = true;
         loop {
             let event = tokio::select! {
                 // An acknowledgement may be waiting behind events.
                 biased;
-                event = self.next(&mut socket), if !is_heard || Instant::now() < due => event?,
+                event = self.next(&mut socket), if !is_acknowledged || Instant::now() < due => event?,
                 () = sleep_until(due) => {
-                    is_heard.then_some(()).ok_or_else(silent)?;
-                    (due, is_heard) = (Instant::now() + interval, false);
+                    is_acknowledged.then_some(()).ok_or_else(silent)?;
+                    due = Instant::now() + interval;
+                    is_acknowledged = false;
                     json!({ "op": HEARTBEAT })
                 }
             };
@@ -79,13 +92,13 @@ impl Discord {
                 Some(DISPATCH) => self.dispatch(&event, inbox).await?,
                 Some(HEARTBEAT) => {
                     let sequence = self.session.lock().as_ref().and_then(|it| it.sequence);
-                    say(&mut socket, json!({ "op": HEARTBEAT, "d": sequence })).await?;
+                    send_event(&mut socket, json!({ "op": HEARTBEAT, "d": sequence })).await?;
                 }
-                Some(HEARTBEAT_ACK) => is_heard = true,
+                Some(HEARTBEAT_ACK) => is_acknowledged = true,
                 Some(RECONNECT) => return Ok(()),
                 Some(INVALID_SESSION) => {
                     self.session.lock().take_if(|_| !event.flag("/d"));
-                    return Err(Failure::passing("Discord ended the session"));
+                    return Err(Failure::transient("Discord ended the session"));
                 }
                 _ => {}
             }
@@ -101,19 +114,19 @@ impl Discord {
         if let Some(Session { id, address, sequence, .. }) =
             session.filter(|it| it.tries <= RESUMES)
         {
-            let resume = json!({ "token": self.token, "session_id": id, "seq": sequence });
+            let resume = json!({ "token": self.api.token(), "session_id": id, "seq": sequence });
             return Ok((address, json!({ "op": RESUME, "d": resume })));
         }
         *self.session.lock() = None;
-        let gateway = self.call(&["gateway", "bot"], None).await?;
+        let gateway = self.api.call(&["gateway", "bot"], None).await?;
         // Discord resets the token of a bot that reaches this limit.
         if gateway.count("/session_start_limit/remaining").is_some_and(|left| left <= 1) {
             let wait = gateway.count("/session_start_limit/reset_after").unwrap_or_default();
             let why = format!("today's sessions are used up, for {} min more", wait / 60_000);
-            return Err(Failure::new(Cause::Limited(Duration::from_millis(wait)), why));
+            return Err(Failure::new(Cause::RateLimited(Duration::from_millis(wait)), why));
         }
         let identify = json!({
-            "token": self.token,
+            "token": self.api.token(),
             "intents": if self.prefix.is_empty() { MESSAGES } else { MESSAGES | MESSAGE_CONTENT },
             "properties": { "os": std::env::consts::OS, "browser": "hansa", "device": "hansa" },
         });
@@ -123,7 +136,7 @@ impl Discord {
     /// The HTTP client opens it, so that it has the same roots of trust and the same proxy.
     async fn connect(&self, address: &str) -> Result<Socket> {
         let request = self
-            .http
+            .api
             .follow(&address.replacen("ws", "http", 1))?
             .query(&[("v", "10"), ("encoding", "json")])
             .header(header::CONNECTION, "Upgrade")
@@ -132,7 +145,7 @@ impl Discord {
             .header(header::SEC_WEBSOCKET_KEY, generate_key());
         let response = request.send().await.map_err(broken)?;
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
-            return Err(Failure::passing(format!("the gateway answered {}", response.status())));
+            return Err(Failure::transient(format!("the gateway answered {}", response.status())));
         }
         let limits = WebSocketConfig::default().max_message_size(Some(MAX_EVENT_BYTES));
         let upgraded = response.upgrade().await.map_err(broken)?;
@@ -170,8 +183,9 @@ impl Discord {
         }
     }
 
-    async fn dispatch(&self, event: &Value, inbox: &Inbox) -> Result<()> {
-        let (kind, data) = (event.text("/t"), event.at("/d"));
+    async fn dispatch(&self, event: &Value, inbox: &dyn Inbox) -> Result<()> {
+        let kind = event.text("/t");
+        let data = event.at("/d");
         if kind == "READY" {
             *self.session.lock() = Some(Session {
                 id: data.text("/session_id").into(),
@@ -185,25 +199,26 @@ impl Discord {
         if matches!(kind, "READY" | "RESUMED") {
             inbox.connected(user.text("/username"));
         } else if kind == "MESSAGE_CREATE"
-            && let Some(message) = self.read(data, user.text("/id"))
+            && let Some(message) = event::read(data, user.text("/id"), &self.prefix)
         {
             inbox.take(message).await?;
         }
         // Only now, so that a message that could not be recorded is sent again.
         if let Some(session) = self.session.lock().as_mut() {
-            (session.sequence, session.tries) = (event.count("/s").or(session.sequence), 0);
+            session.sequence = event.count("/s").or(session.sequence);
+            session.tries = 0;
         }
         Ok(())
     }
 }
 
-async fn say(socket: &mut Socket, event: Value) -> Result<()> {
-    let sent = timeout(PATIENCE, socket.send(Message::text(event.to_string()))).await;
+async fn send_event(socket: &mut Socket, event: Value) -> Result<()> {
+    let sent = timeout(TIMEOUT, socket.send(Message::text(event.to_string()))).await;
     sent.map_err(|_| silent())?.map_err(lost)
 }
 
 fn lost(cause: impl std::fmt::Display) -> Failure {
-    Failure::passing(format!("the connection was lost: {cause}"))
+    Failure::transient(format!("the connection was lost: {cause}"))
 }
 
 fn silent() -> Failure {

@@ -1,60 +1,36 @@
-//! `status`, `doctor`, `token` and `tasks`.
+//! `tasks list|show|wait|cancel`.
 
 use anyhow::Result;
-use hansa_gateway::api::GatewayStatus;
-use hansa_host::{
-    TaskReport,
-    api::{Check, Health},
-};
-use serde_json::json;
+use clap::Subcommand;
+use hansa_host::TaskReport;
 
-use crate::{Context, Reported, args::Tasks, ask, term};
+use crate::{ask, context::Context, term};
 
-pub(crate) async fn status(cx: &Context) -> Result<()> {
-    cx.report(&cx.client()?.get(&["status"]).await?, describe)
+#[derive(Subcommand)]
+pub(crate) enum Tasks {
+    /// The newest tasks, both this host's and those that it served
+    List {
+        #[arg(long, default_value_t = 20)]
+        limit: u32,
+    },
+    /// One task, with its answer
+    Show {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+    /// Wait for a task to end, and print what `ask` would have
+    Wait {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
+    /// Stop a running task
+    Cancel {
+        /// The task's id, or a unique prefix
+        id: String,
+    },
 }
 
-pub(crate) fn describe(
-    GatewayStatus { host, gateway_url, other_urls, pid }: &GatewayStatus,
-) -> String {
-    let federation = host.federation.as_ref().map_or("none".into(), |federation| {
-        let (name, role) = (&federation.name, term::word(federation.role));
-        format!("{name} ({role}), {} of {} peers online", federation.online, federation.peers)
-    });
-    let addresses = host.federation.iter().flat_map(|federation| federation.addresses.clone());
-    term::fields([
-        ("name", host.name.clone()),
-        ("node id", host.node_id.to_string()),
-        ("gateway", format!("{gateway_url} (process {pid})")),
-        ("also at", other_urls.join(", ")),
-        ("models", if host.models.is_empty() { "none".into() } else { host.models.join(", ") }),
-        ("federation", federation),
-        ("addresses", addresses.collect::<Vec<_>>().join(", ")),
-        ("problem", host.problems.join("; ")),
-    ])
-}
-
-pub(crate) fn token(cx: &Context) -> Result<()> {
-    let client = cx.client()?;
-    cx.report(&json!({ "token": client.token() }), |_| client.token().into())
-}
-
-pub(crate) async fn doctor(cx: &Context) -> Result<()> {
-    let checks: Vec<Check> = match cx.client() {
-        Ok(client) => client.get(&["doctor"]).await?,
-        Err(_) => cx.home.doctor().await,
-    };
-    cx.report(&checks, |checks| {
-        let lines = checks.iter().map(|Check { subject, health, finding, next_step, .. }| {
-            let line = term::one_line(&format!("{:8}{subject}: {finding}", term::word(health)));
-            next_step.as_ref().map_or(line.clone(), |next| format!("{line}\n{:8}next: {next}", ""))
-        });
-        lines.collect::<Vec<_>>().join("\n")
-    })?;
-    Ok(checks.iter().all(|check| check.health != Health::Fault).then_some(()).ok_or(Reported)?)
-}
-
-pub(crate) async fn tasks(cx: &Context, command: Tasks) -> Result<()> {
+pub(crate) async fn run(cx: &Context, command: Tasks) -> Result<()> {
     let client = cx.client()?;
     match command {
         Tasks::List { limit } => {
