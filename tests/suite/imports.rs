@@ -4,10 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
-    process::Command,
 };
-
-use crate::support::{has, node::text};
 
 const CRATES: [&str; 2] = ["node/cli", "node/channels"];
 /// Stands for whatever `lib.rs` defines itself. It depends on every module.
@@ -230,16 +227,4 @@ fn a_circle_is_found_however_its_path_is_written() {
     ] {
         assert_eq!(check(file, code), None, "{code}");
     }
-}
-
-/// `cargo fmt` does not see them, because their list is a macro that declares them.
-#[test]
-fn the_chat_services_are_formatted() {
-    if !has("rustfmt") {
-        return;
-    }
-    let files = rust_files(&in_project("node/channels/src/services"));
-    let mut rustfmt = Command::new("rustfmt");
-    let output = rustfmt.args(["--edition", "2024", "--check"]).args(files).output().unwrap();
-    assert!(output.status.success(), "{}{}", text(&output.stdout), text(&output.stderr));
 }

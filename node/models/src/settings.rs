@@ -74,6 +74,24 @@ pub(crate) const BINDING: [&str; 15] = [
     "tools",
 ];
 
+/// Those of Ollama's `options` that shape an answer. The others say how to load a model.
+pub const OLLAMA_SAMPLERS: [&str; 14] = [
+    "frequency_penalty",
+    "min_p",
+    "mirostat",
+    "mirostat_eta",
+    "mirostat_tau",
+    "presence_penalty",
+    "repeat_last_n",
+    "repeat_penalty",
+    "seed",
+    "stop",
+    "temperature",
+    "top_k",
+    "top_p",
+    "typical_p",
+];
+
 /// The settings that only steer how tokens are picked, and so suit an agent's calls too.
 pub const SAMPLING: [&str; 8] = [
     ANTHROPIC_THINKING,

@@ -13,28 +13,11 @@ use super::{
 };
 use crate::{
     ChatRequest, Json, Message, Part,
-    settings::{Format, ToolChoice},
+    settings::{Format, OLLAMA_SAMPLERS, ToolChoice},
 };
 
 const REASONING: &str = "reasoning";
 const EFFORTS: [&str; 4] = ["none", "low", "medium", "high"];
-const SETTINGS: [&str; 15] = [
-    "frequency_penalty",
-    "keep_alive",
-    "min_p",
-    "mirostat",
-    "mirostat_eta",
-    "mirostat_tau",
-    "presence_penalty",
-    "repeat_last_n",
-    "repeat_penalty",
-    "seed",
-    "stop",
-    "temperature",
-    "top_k",
-    "top_p",
-    "typical_p",
-];
 
 pub(super) fn chat_body(request: &mut ChatRequest, to: &Addressee) -> Result<Value, String> {
     let mut body = common_fields(request, to)?;
@@ -66,7 +49,8 @@ pub(super) fn generate_body(request: &mut ChatRequest, to: &Addressee) -> Result
 }
 
 fn common_fields(request: &mut ChatRequest, to: &Addressee) -> Result<Map<String, Value>, String> {
-    let mut options = renamed(request, &SETTINGS.map(|name| (name, name)))?;
+    let names = OLLAMA_SAMPLERS.into_iter().chain(["keep_alive"]).map(|name| (name, name));
+    let mut options = renamed(request, &Vec::from_iter(names))?;
     let keep_alive = options.shift_remove("keep_alive");
     options.extend(object([("num_ctx", to.context.map(Value::from))]));
     options.insert("num_predict".into(), request.max_tokens.into());

@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, num::NonZeroU32};
 
-use hansa_models::{Json, ToolCall};
+use hansa_models::{Json, ToolCall, settings::OLLAMA_SAMPLERS};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,24 +13,6 @@ use crate::{
         turns::{Turns, image_part, text_part},
     },
 };
-
-/// The options that shape an answer. The others say how to load a model, which its host decides.
-const SAMPLERS: [&str; 14] = [
-    "frequency_penalty",
-    "min_p",
-    "mirostat",
-    "mirostat_eta",
-    "mirostat_tau",
-    "presence_penalty",
-    "repeat_last_n",
-    "repeat_penalty",
-    "seed",
-    "stop",
-    "temperature",
-    "top_k",
-    "top_p",
-    "typical_p",
-];
 
 pub(super) fn chat(mut fields: Fields) -> Result<Prompt, Failure> {
     let model = fields.need("model")?;
@@ -119,7 +101,7 @@ fn with_settings(mut prompt: Prompt, mut fields: Fields) -> Result<Prompt, Failu
         effort => effort,
     });
     let settings = &mut prompt.request.settings;
-    settings.extend(options.pass(&SAMPLERS));
+    settings.extend(options.pass(&OLLAMA_SAMPLERS));
     settings.extend(format.map(|format| ("response_format".into(), format)));
     settings.extend(effort.map(|effort| ("reasoning_effort".into(), effort)));
     [options, fields].into_iter().for_each(|rest| rest.leave_out(&mut prompt.request.adapted));
