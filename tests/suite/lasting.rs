@@ -88,7 +88,12 @@ async fn a_task_that_ends_on_a_full_disk_is_stored_once_there_is_room() {
         async || client.json(&["tasks", "list"]).await.to_string().contains("\"running\"");
     until("both tasks have ended", async || !is_running().await).await;
     assert_eq!(books_agree(&client, &provider).await, (COST, 0));
-    assert_eq!(runs(&client, "there").await[0]["cost_micro"], COST);
+    let run = runs(&client, "there").await.remove(0);
+    let shown = client.json(&["workflow", "show", run["run_id"].as_str().unwrap()]).await;
+    assert_eq!(
+        [&run["cost_micro"], &shown["cost_micro"], &shown["steps"][0]["cost_micro"]],
+        [COST; 3]
+    );
 }
 
 #[tokio::test]

@@ -1,9 +1,10 @@
 //! What became of a task whose id was stored before it started.
 
-use hansa_ledger::{Deal, Side};
+use hansa_ledger::{Deal, Side, Stage};
 use hansa_protocol::{Credits, Target, TaskId, TaskReport};
 
-use crate::{ErrorKind, Host, Result};
+use super::run_log::{self, StepState};
+use crate::{ErrorKind, Host, Result, api::RunReport};
 
 impl Host {
     /// Waits for the task's end. `None` means that it never started.
@@ -27,6 +28,39 @@ impl Host {
             None => Credits::ZERO,
         };
         Ok(self.orders_of(task).await?.iter().map(most).sum())
+    }
+
+    /// Adds to each run what was paid for its orders after their tasks had given up on them.
+    pub(super) async fn add_late_payments(&self, mut runs: Vec<&mut RunReport>) -> Result<()> {
+        let ids: Vec<_> = runs.iter().map(|run| run.run_id).collect();
+        let read = move |db: &_| ids.iter().map(|run| run_log::unsettled_steps(db, *run)).collect();
+        let unsettled: Vec<Vec<StepState>> = self.0.db.read(read).await?;
+        for (run, states) in runs.iter_mut().zip(unsettled) {
+            for StepState { report, unsettled, .. } in states {
+                let late = self.paid_since(&unsettled).await?;
+                run.cost_micro = run.cost_micro + late;
+                let mut steps = run.steps.iter_mut();
+                if let Some(step) =
+                    steps.find(|it| it.step == report.step && it.item == report.item)
+                {
+                    step.cost_micro = step.cost_micro + late;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What these tasks have been paid beyond the amount given with each.
+    async fn paid_since(&self, counted: &[(TaskId, Credits)]) -> Result<Credits> {
+        let paid = |deal: &Deal| {
+            if let Stage::Paid(work) = &deal.stage { work.amount } else { Credits::ZERO }
+        };
+        let mut late = Credits::ZERO;
+        for (task, counted) in counted {
+            late = late
+                + self.orders_of(*task).await?.iter().map(paid).sum::<Credits>().less(*counted);
+        }
+        Ok(late)
     }
 
     /// Whether the task only thought: no tool ran for it, here or on a peer.

@@ -29,6 +29,9 @@ pub(super) struct StepState {
     pub(super) share: Credits,
     /// What its earlier attempts may have used.
     pub(super) used: Credits,
+    /// The attempts that ended with an order still open, and what each had been paid by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) unsettled: Vec<(TaskId, Credits)>,
 }
 
 impl StepState {
@@ -48,7 +51,13 @@ impl StepState {
             truncated: false,
             error: None,
         };
-        Self { report, failures: 0, share: Credits::ZERO, used: Credits::ZERO }
+        Self {
+            report,
+            failures: 0,
+            share: Credits::ZERO,
+            used: Credits::ZERO,
+            unsettled: Vec::new(),
+        }
     }
 }
 
@@ -169,6 +178,14 @@ pub(super) fn put_step(
 
 pub(super) fn steps(db: &Connection, run: TaskId) -> Result<Vec<StepState>, StoreError> {
     steps_with(db, run, WHOLE)
+}
+
+/// The steps of a run that may have been billed since they were stored, without their text.
+pub(super) fn unsettled_steps(db: &Connection, run: TaskId) -> Result<Vec<StepState>, StoreError> {
+    let sql = "SELECT state FROM run_steps WHERE run = ? AND state -> '$.unsettled' IS NOT NULL";
+    let mut query = db.prepare_cached(sql)?;
+    let rows = query.query_map([run.0], |row| row.get::<_, String>(0))?;
+    rows.map(|json| from_json(&json?)).collect()
 }
 
 fn steps_with(db: &Connection, run: TaskId, text: &str) -> Result<Vec<StepState>, StoreError> {

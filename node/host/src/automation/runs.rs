@@ -78,7 +78,10 @@ impl Host {
     /// The newest runs, newest first: all, or those of one `schedule:NAME` or `webhook:NAME`.
     pub async fn runs(&self, trigger: Option<String>, limit: u32) -> Result<Vec<RunReport>> {
         let limit = check_limit(limit)?;
-        Ok(self.0.db.read(move |db| run_log::newest(db, trigger.as_deref(), limit)).await?)
+        let mut runs =
+            self.0.db.read(move |db| run_log::newest(db, trigger.as_deref(), limit)).await?;
+        self.add_late_payments(runs.iter_mut().collect()).await?;
+        Ok(runs)
     }
 
     /// One run with its steps, named by its id or a unique prefix of it.
@@ -87,6 +90,7 @@ impl Host {
             || Error::not_found(format!("no run has the id {id:.40?}; see `hansa workflow list`"));
         let range = id_range(id).ok_or_else(missing)?;
         let mut found = self.0.db.read(move |db| run_log::between(db, range)).await?;
+        self.add_late_payments(found.iter_mut().collect()).await?;
         match found.pop() {
             Some(run) if found.is_empty() => Ok(run),
             Some(_) => Err(Error::invalid(format!("more than one id starts with {id}"))),

@@ -133,7 +133,9 @@ impl Host {
             };
             select(db, "ORDER BY name", [])?.into_iter().map(report).collect()
         };
-        Ok(self.0.db.read(list).await?)
+        let mut all: Vec<ScheduleReport> = self.0.db.read(list).await?;
+        self.add_late_payments(all.iter_mut().flat_map(|it| &mut it.last_run).collect()).await?;
+        Ok(all)
     }
 
     /// Removes a schedule. Its history stays, and a run that is under way goes on.

@@ -204,7 +204,9 @@ impl Runner<'_> {
         let report = &mut state.report;
         (report.ran_on, report.model, report.truncated) = (task.ran_on, task.model, task.truncated);
         report.cost_micro = report.cost_micro + task.cost_micro;
-        state.used = state.used + self.host.most_spent(task.task_id).await?;
+        let most = self.host.most_spent(task.task_id).await?;
+        state.used = state.used + most;
+        state.unsettled.extend((most > task.cost_micro).then_some((task.task_id, task.cost_micro)));
         let may_start_afresh = report.attempts <= state.failures + MAX_FRESH_STARTS;
         Ok(match (task.status, overrun) {
             (TaskStatus::Done, _) => Ending::Done(task.text),
