@@ -6,12 +6,12 @@ use crate::{NodeId, Result};
 
 /// The folder that holds all of one host: its key, its config and its books.
 #[derive(Clone, Debug)]
-pub struct Home(pub(crate) hansa_host::Home);
+pub struct Home(pub(crate) hansa_config::Home);
 
 impl Home {
     /// The home at `path`, which need not exist yet.
     pub fn new(path: impl AsRef<Path>) -> Result<Self> {
-        hansa_host::Home::new(path).map(Self)
+        hansa_config::Home::new(path, hansa_cli::EXTENSIONS).map(Self)
     }
 
     /// Makes whatever is missing, and returns the host's name and node id. A new host with no

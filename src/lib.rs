@@ -49,16 +49,18 @@
 mod home;
 mod host;
 
-pub use hansa_host::{
-    AccountState, Credits, Error, ErrorKind, Event, Hash, NodeId, Price, RefusalKind, Result, Role,
-    Task, TaskId, TaskReport, TaskStatus, Timestamp, Usage,
+pub use hansa_api::{Error, ErrorKind, Result};
+pub use hansa_host::tasks::Task;
+pub use hansa_protocol::{
+    AccountState, Credits, Event, Grant, Hash, NodeId, Price, Principal, RefusalKind, Role, TaskId,
+    TaskReport, TaskStatus, Timestamp, Trust, Usage, Wait,
 };
 pub use home::Home;
 pub use host::Host;
 
 /// What a [`Host`] takes and gives. These are also the JSON of `/api` and of `--json`.
 pub mod api {
-    pub use hansa_host::api::{
+    pub use hansa_api::{
         AccountReport, Ask, Balance, EntryFilter, EntryReport, File, ForkReport, HeaderReport,
         LimitReport, LinkReport, MemberBalance, Membership, PeerReport, ReceiptReport, Share,
         Status, Tried,

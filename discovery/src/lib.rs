@@ -8,50 +8,16 @@ mod list;
 mod mdns;
 mod tailscale;
 
-use std::fmt;
-
 pub use address::{
     AddressError, DEFAULT_PORT, advertisable, ip_of, is_relayed, parse_peer, resolve,
 };
 use futures::stream::BoxStream;
 use hansa_protocol::NodeId;
+pub use hansa_protocol::Source;
 pub use list::static_list;
 pub use mdns::mdns;
 use multiaddr::Multiaddr;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 pub use tailscale::{own_tailnet_place, tailscale, tailscale_program};
-
-/// How an address became known.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Source {
-    /// Announced on the local network.
-    Mdns,
-    /// A machine on the same tailnet.
-    Tailscale,
-    /// Listed in `federation.peers`.
-    Static,
-    /// On the member's signed card.
-    Card,
-    /// In the invite that this host joined with.
-    Invite,
-    /// The member answered there before.
-    Remembered,
-    /// The member dialled this host.
-    Inbound,
-    /// A hole punched through NAT.
-    Punch,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
 
 /// An address worth a try.
 #[derive(Clone, Debug, PartialEq)]

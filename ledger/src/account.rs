@@ -1,12 +1,11 @@
 //! The account with one peer: two logs, and when they may be written.
 
+pub use hansa_protocol::AccountState;
 use hansa_protocol::{
     Body, Credits, Entry, Hash, Header, HostKey, NodeId, SignedEntry, TaskId, Timestamp, Verified,
     wire::{Books, PAGE_ENTRIES},
 };
 use hansa_store::StoreError;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::{
     Storage,
@@ -29,20 +28,6 @@ impl AccountError {
     pub(crate) fn bad_entry(cause: impl std::fmt::Display) -> Self {
         Self::Violation(format!("a ledger entry was refused: {cause}"))
     }
-}
-
-/// Whether the two copies of an account agree.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum AccountState {
-    /// Both hosts hold the same heads.
-    InSync,
-    /// One holds entries that the other has not confirmed.
-    Syncing,
-    /// They hold different entries at one position, or both lack one. Nothing is traded until
-    /// both owners resolve it.
-    Frozen,
 }
 
 #[derive(Debug)]

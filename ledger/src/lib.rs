@@ -27,7 +27,7 @@ pub use bill::{Bill, BillState, OpenBill};
 pub use deal::{Deal, DealKey, Side, Stage, Work};
 pub use flows::Flow;
 pub use heads::Heads;
-pub use limits::{Limits, Standing};
+pub use limits::{LimitUsage, Limits};
 pub use log::Fork;
 pub use schema::SCHEMA;
 pub use search::Filter;

@@ -21,7 +21,7 @@ pub struct Limits {
 
 /// What counts against the limits when an order is considered.
 #[derive(Clone, Copy, Debug)]
-pub struct Standing {
+pub struct LimitUsage {
     /// The time, by the clock of the host that enforces the limits.
     pub now: Timestamp,
     /// Today's totals.
@@ -34,12 +34,12 @@ pub struct Standing {
 
 impl Limits {
     /// Whether a provider may accept an order with this cap.
-    pub fn allow_earning(&self, cap: Credits, standing: Standing) -> Result<(), Refusal> {
-        let Standing { now, today, held, held_with_peer } = standing;
+    pub fn allow_earning(&self, cap: Credits, limit_usage: LimitUsage) -> Result<(), Refusal> {
+        let LimitUsage { now, today, held, held_with_peer } = limit_usage;
         if cap > self.earn_per_task {
             let limit = self.earn_per_task;
             return Err(Refusal::over_limit(format!(
-                "it may cost {cap}, and earn.maxPerTask is {limit}; lower --max-credits"
+                "it may cost {cap}, and earn.maxPerTask is {limit}; give the task a lower limit"
             )));
         }
         let from_peer = today.used_by_peer() + held_with_peer;
@@ -52,9 +52,9 @@ impl Limits {
         &self,
         cap: Credits,
         balance: i64,
-        standing: Standing,
+        limit_usage: LimitUsage,
     ) -> Result<(), Refusal> {
-        let Standing { now, today, held, .. } = standing;
+        let LimitUsage { now, today, held, .. } = limit_usage;
         within("spend.maxDaily", self.spend_daily, today.spent + held, cap, now)?;
         let free = Credits(balance.try_into().unwrap_or(0)).less(held);
         if cap > free.less(self.min_balance) {
@@ -101,27 +101,27 @@ mod tests {
         min_balance: fc(10),
     };
 
-    fn standing(earned: u64, spent: u64, held: u64) -> Standing {
+    fn limit_usage(earned: u64, spent: u64, held: u64) -> LimitUsage {
         let today = Day { earned: fc(earned), spent: fc(spent), ..Day::default() };
         let now = "2027-01-05T10:00:00Z".parse().unwrap();
-        Standing { now, today, held: fc(held), held_with_peer: fc(0) }
+        LimitUsage { now, today, held: fc(held), held_with_peer: fc(0) }
     }
 
     #[test]
     fn holds_count_and_a_refusal_names_the_limit_and_its_reset() {
-        assert_eq!(LIMITS.allow_earning(fc(10), standing(80, 0, 10)), Ok(()));
-        let refusal = LIMITS.allow_earning(fc(10), standing(80, 0, 11)).unwrap_err().reason;
+        assert_eq!(LIMITS.allow_earning(fc(10), limit_usage(80, 0, 10)), Ok(()));
+        let refusal = LIMITS.allow_earning(fc(10), limit_usage(80, 0, 11)).unwrap_err().reason;
         assert!(refusal.contains("earn.maxDaily is 100 FC"), "{refusal}");
         assert!(refusal.contains("2027-01-06T00:00:00Z"), "{refusal}");
-        assert!(LIMITS.allow_earning(fc(21), standing(0, 0, 0)).is_err());
+        assert!(LIMITS.allow_earning(fc(21), limit_usage(0, 0, 0)).is_err());
     }
 
     #[test]
     fn the_minimum_balance_is_kept_but_free_work_always_passes() {
-        assert_eq!(LIMITS.allow_spending(fc(4), fc(15).signed(), standing(0, 0, 1)), Ok(()));
-        assert!(LIMITS.allow_spending(fc(5), fc(15).signed(), standing(0, 0, 1)).is_err());
-        assert!(LIMITS.allow_spending(fc(1), fc(900).signed(), standing(0, 200, 0)).is_err());
-        assert_eq!(LIMITS.allow_spending(fc(0), -5, standing(0, 999, 0)), Ok(()));
-        assert_eq!(LIMITS.allow_earning(fc(0), standing(999, 0, 0)), Ok(()));
+        assert_eq!(LIMITS.allow_spending(fc(4), fc(15).signed(), limit_usage(0, 0, 1)), Ok(()));
+        assert!(LIMITS.allow_spending(fc(5), fc(15).signed(), limit_usage(0, 0, 1)).is_err());
+        assert!(LIMITS.allow_spending(fc(1), fc(900).signed(), limit_usage(0, 200, 0)).is_err());
+        assert_eq!(LIMITS.allow_spending(fc(0), -5, limit_usage(0, 999, 0)), Ok(()));
+        assert_eq!(LIMITS.allow_earning(fc(0), limit_usage(999, 0, 0)), Ok(()));
     }
 }

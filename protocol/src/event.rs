@@ -1,13 +1,13 @@
 //! What every front door sees of a task: a stream of events that ends in a report.
 
-use std::ops::Add;
+use std::{fmt, ops::Add};
 
 use bincode::{Decode, Encode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Credits, RefusalKind, TaskId, Timestamp};
+use crate::{Credits, Grant, RefusalKind, TaskId, Timestamp};
 
 /// Tokens read and written.
 #[derive(
@@ -79,6 +79,29 @@ pub enum TaskStatus {
     Interrupted,
 }
 
+/// What a running task waits for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Wait {
+    /// Such as `the model lab/llama` or `the tool bash`.
+    pub what: String,
+    /// The name of the host where that is.
+    pub host: String,
+}
+
+impl Wait {
+    #[doc(hidden)]
+    pub fn new(what: impl Into<String>, host: impl Into<String>) -> Self {
+        Self { what: what.into(), host: host.into() }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.what, self.host)
+    }
+}
+
 /// All that is known of a task.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -102,6 +125,11 @@ pub struct TaskReport {
     /// Of a plain call: the rest of the model's message, such as `tool_calls`.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub message: Map<String, Value>,
+    /// Who asked, and what it may touch. A task that release 0.1 stored has none.
+    pub grant: Option<Grant>,
+    /// While it runs: what it waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting: Option<Wait>,
     /// The name of the API key that started it.
     pub key: Option<String>,
     /// The name of the host that did the work.
@@ -146,6 +174,8 @@ impl TaskReport {
             text: String::new(),
             truncated: false,
             message: Map::new(),
+            grant: None,
+            waiting: None,
             key: None,
             ran_on: None,
             model: None,

@@ -3,7 +3,9 @@
 //! Each crate owns its tables and their migrations. This one only promises that when
 //! [`Database::write`] returns, what it wrote has been through `fsync`.
 
+mod json;
 mod migrate;
+mod retry;
 mod writer;
 
 use std::{
@@ -12,7 +14,9 @@ use std::{
     time::Duration,
 };
 
+pub use json::Json;
 pub use migrate::Schema;
+pub use retry::until_stored;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use tokio::sync::Semaphore;
 use writer::Writer;
@@ -45,6 +49,12 @@ impl StoreError {
     /// See [`StoreError::Damaged`].
     pub fn damaged(cause: impl ToString) -> Self {
         Self::Damaged(cause.to_string())
+    }
+}
+
+impl From<StoreError> for hansa_api::Error {
+    fn from(error: StoreError) -> Self {
+        Self::internal(error)
     }
 }
 

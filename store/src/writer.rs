@@ -10,8 +10,8 @@ use crate::StoreError;
 const QUEUE: usize = 512;
 
 /// Does its work. Returns its failure, and what tells its caller once the commit is decided.
-type Job = Box<dyn FnOnce(&Connection) -> (Option<StoreError>, Reply) + Send>;
-type Reply = Box<dyn FnOnce(Result<(), StoreError>)>;
+type Job = Box<dyn FnOnce(&Connection) -> (Option<StoreError>, Notify) + Send>;
+type Notify = Box<dyn FnOnce(Result<(), StoreError>)>;
 
 pub(crate) struct Writer {
     // Dropped in this order: closing the queue ends the thread, which is then joined.

@@ -6,7 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const CRATES: [&str; 2] = ["node/cli", "node/channels"];
+const CRATES: [&str; 5] =
+    ["node/automation", "node/channels", "node/cli", "node/config", "node/host"];
 /// Stands for whatever `lib.rs` defines itself. It depends on every module.
 const ROOT: &str = "lib";
 

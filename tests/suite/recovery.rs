@@ -157,6 +157,8 @@ async fn a_full_disk_refuses_new_work_says_why_and_signs_nothing() {
         let (calls, entries) = (model.calls(), nodes[1].json(&["ledger", "list"]).await);
         disk.fill();
         nodes[1].fails(&["ask", "hello"], "disk is full").await;
+        // By now the failed write has closed the link, and the cause must still be named.
+        nodes[1].fails(&["ask", "hello"], "disk is full").await;
         assert!(nodes[full].ok(&["status"]).await.contains("disk is full"));
         assert_eq!((model.calls(), nodes[1].json(&["ledger", "list"]).await), (calls, entries));
 

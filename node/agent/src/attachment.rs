@@ -3,15 +3,14 @@
 use std::{
     collections::BTreeSet,
     io,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
     time::SystemTime,
 };
 
 use cap_std::{ambient_authority, fs::Dir};
 use data_encoding::BASE64;
+use hansa_api::File;
 use hansa_models::Message;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::{Redactor, tools::disk};
@@ -21,102 +20,57 @@ const INLINE_BYTES: usize = 32 << 10;
 const IMAGES: [(&[u8], &str); 3] =
     [(b"\x89PNG", "png"), (b"\xff\xd8\xff", "jpeg"), (b"GIF8", "gif")];
 
-/// A file within a task or its result.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Attachment {
-    /// A relative path.
-    name: String,
-    base64: String,
+/// Writes the file into `folder` within `workspace`, and returns its path from there.
+pub fn save(file: &File, workspace: &Path, folder: &Path) -> Result<PathBuf, String> {
+    let (path, content) = (folder.join(file.name()), file.content()?);
+    let saved = disk::in_place(|| disk::write(&disk::open_workspace(workspace)?, &path, &content));
+    saved.map_err(|error| format!("{} cannot be saved: {error}", file.name())).map(|()| path)
 }
 
-impl Attachment {
-    /// The most bytes that the files of a task, or of its result, may hold together.
-    pub const MAX_BYTES: usize = 4 << 20;
-    /// The most files that either may have.
-    pub const MAX_FILES: usize = 64;
-
-    /// A file with this name and content.
-    pub fn new(name: impl Into<String>, content: &[u8]) -> Self {
-        Self { name: name.into(), base64: BASE64.encode(content) }
-    }
-
-    /// Checks the names, the encoding and the limits of files that came from elsewhere.
-    pub fn check(files: &[Self]) -> Result<(), String> {
-        let (most, megabytes) = (Self::MAX_FILES, Self::MAX_BYTES >> 20);
-        let (mut names, mut bytes) = (BTreeSet::new(), 0);
-        for file in files {
-            bytes += file.content()?.len();
-            if !names.insert(&file.name) {
-                return Err(format!("two files are called {:?}", file.name));
-            } else if bytes > Self::MAX_BYTES || names.len() > most {
-                return Err(format!("the limit is {most} files, of {megabytes} MiB together"));
-            }
+/// The message that says `text` and shows `files`. A file that cannot be shown is saved in
+/// `folder` within `workspace`, as all are if `save_all` is set.
+pub fn prompt(
+    text: &str,
+    files: &[File],
+    workspace: &Path,
+    folder: &Path,
+    save_all: bool,
+    secrets: &Redactor,
+) -> Result<Message, String> {
+    let (mut text, mut images) = (text.to_owned(), Vec::new());
+    for file in files {
+        let content = file.content()?;
+        let inline = str::from_utf8(&content)
+            .ok()
+            .filter(|text| text.len() <= INLINE_BYTES && !text.contains('\0'));
+        let image = image_type(&content);
+        text += &format!("\n\nAttached: {}", file.name());
+        if save_all || (inline.is_none() && image.is_none()) {
+            text += &format!(
+                ", saved in the workspace as {}",
+                save(file, workspace, folder)?.display()
+            );
         }
-        Ok(())
-    }
-
-    /// Writes the file into `folder` within `workspace`, and returns its path from there.
-    pub fn save(&self, workspace: &Path, folder: &Path) -> Result<PathBuf, String> {
-        let (path, content) = (folder.join(&self.name), self.content()?);
-        let saved =
-            disk::in_place(|| disk::write(&disk::open_workspace(workspace)?, &path, &content));
-        saved.map_err(|error| format!("{} cannot be saved: {error}", self.name)).map(|()| path)
-    }
-
-    /// The message that says `text` and shows `files`. A file that cannot be shown is saved in
-    /// `folder` within `workspace`, as all are if `save_all` is set.
-    pub fn prompt(
-        text: &str,
-        files: &[Self],
-        (workspace, folder, save_all): (&Path, &Path, bool),
-        secrets: &Redactor,
-    ) -> Result<Message, String> {
-        let (mut text, mut images) = (text.to_owned(), Vec::new());
-        for file in files {
-            let content = file.content()?;
-            let inline = str::from_utf8(&content)
-                .ok()
-                .filter(|text| text.len() <= INLINE_BYTES && !text.contains('\0'));
-            let image = image_type(&content);
-            text += &format!("\n\nAttached: {}", file.name);
-            if save_all || (inline.is_none() && image.is_none()) {
-                text += &format!(
-                    ", saved in the workspace as {}",
-                    file.save(workspace, folder)?.display()
-                );
-            }
-            if let Some(kind) = image {
-                let url = format!("data:image/{kind};base64,{}", file.base64);
-                images.push(json!({ "type": "image_url", "image_url": { "url": url } }));
-            } else if let Some(inline) = inline {
-                text += &format!("\n<file>\n{}\n</file>", inline.trim_start_matches('\u{feff}'));
-            }
-        }
-        let mut message = Message::new("user", secrets.redact(text));
-        if !images.is_empty() {
-            images.insert(0, json!({ "type": "text", "text": message.content }));
-            message.content = images.into();
-        }
-        Ok(message)
-    }
-
-    /// The same file without secrets.
-    pub fn redacted(self, secrets: &Redactor) -> Self {
-        match self.content() {
-            Ok(content) => Self::new(self.name, &secrets.redact_bytes(&content)),
-            Err(_) => self,
+        if let Some(kind) = image {
+            let url = format!("data:image/{kind};base64,{}", BASE64.encode(&content));
+            images.push(json!({ "type": "image_url", "image_url": { "url": url } }));
+        } else if let Some(inline) = inline {
+            text += &format!("\n<file>\n{}\n</file>", inline.trim_start_matches('\u{feff}'));
         }
     }
+    let mut message = Message::new("user", secrets.redact(text));
+    if !images.is_empty() {
+        images.insert(0, json!({ "type": "text", "text": message.content }));
+        message.content = images.into();
+    }
+    Ok(message)
+}
 
-    fn content(&self) -> Result<Vec<u8>, String> {
-        let Self { name, base64 } = self;
-        let is_plain =
-            Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
-        if !is_plain || name.is_empty() || name.len() > 1024 || name.contains(char::is_control) {
-            return Err(format!("{name:.80?} is not a plain, relative file name"));
-        }
-        BASE64.decode(base64.as_bytes()).map_err(|error| format!("{name} is not base64: {error}"))
+/// The same file without secrets.
+pub fn redacted(file: File, secrets: &Redactor) -> File {
+    match file.content() {
+        Ok(content) => File::new(file.name(), &secrets.redact_bytes(&content)),
+        Err(_) => file,
     }
 }
 
@@ -143,18 +97,17 @@ impl OutputFolder {
     }
 
     /// The files that are new or changed and fit the limits, and how many more do not.
-    pub fn collect(&self) -> (Vec<Attachment>, usize) {
+    pub fn collect(&self) -> (Vec<File>, usize) {
         disk::in_place(|| self.read_changed())
     }
 
-    fn read_changed(&self) -> (Vec<Attachment>, usize) {
+    fn read_changed(&self) -> (Vec<File>, usize) {
         let Ok(dir) = self.open() else { return (Vec::new(), 0) };
-        let (mut files, mut room, mut left_out) = (Vec::new(), Attachment::MAX_BYTES, 0);
+        let (mut files, mut room, mut left_out) = (Vec::new(), File::MAX_BYTES, 0);
         for (path, ..) in contents(&dir).difference(&self.before) {
-            let content =
-                (files.len() < Attachment::MAX_FILES).then(|| disk::read(&dir, path, room));
+            let content = (files.len() < File::MAX_FILES).then(|| disk::read(&dir, path, room));
             let file = content.and_then(Result::ok).zip(path.to_str());
-            let file = file.map(|(content, name)| (content.len(), Attachment::new(name, &content)));
+            let file = file.map(|(content, name)| (content.len(), File::new(name, &content)));
             match file.filter(|(_, file)| file.content().is_ok()) {
                 Some((bytes, file)) => {
                     room -= bytes;

@@ -1,9 +1,9 @@
 //! What a model is shown of a session, and the summarising of what no longer fits.
 
 use hansa_models::{Caller, Capacity, ChatRequest, Message, Model};
-use hansa_protocol::{Finish, Refusal, TaskId};
+use hansa_protocol::{Finish, Refusal};
 
-use crate::{Session, sessions::Block, text::clip};
+use crate::{Cause, Session, sessions::Block, text::clip};
 
 /// Fewer than most tokenisers manage, which errs towards summarising early.
 const BYTES_PER_TOKEN: usize = 3;
@@ -60,7 +60,7 @@ impl<'a> Context<'a> {
     /// Stores the last block, as `messages` if those are given, with any before it that are new.
     pub(crate) async fn store(
         &mut self,
-        task: TaskId,
+        cause: &Cause,
         messages: Option<Vec<Message>>,
     ) -> Result<(), Refusal> {
         if let Some((last, messages)) = self.blocks.last_mut().zip(messages) {
@@ -69,7 +69,7 @@ impl<'a> Context<'a> {
         let stored = self.blocks.iter().take_while(|block| block.id.is_some()).count();
         let first = stored.min(self.blocks.len().saturating_sub(1));
         let changed = self.blocks.get_mut(first..).unwrap_or_default();
-        self.session.store(task, changed).await.map_err(Refusal::failed)
+        self.session.store(cause, changed).await.map_err(Refusal::failed)
     }
 
     /// `prompt` is the present turn's. It leads again if its own block has been summarised.

@@ -2,7 +2,7 @@
 //! [`Model`](hansa_models::Model) it is handed, and knows nothing of peers.
 
 mod agent;
-mod attachment;
+pub mod attachment;
 mod context;
 pub mod memory;
 mod oversight;
@@ -18,14 +18,15 @@ mod turn;
 mod words;
 
 pub use agent::{Agent, Limits, Persona};
-pub use attachment::{Attachment, OutputFolder};
-pub use oversight::{Approval, AuditEntry, Cause, Oversight, SCHEMA as AUDIT_SCHEMA};
+use hansa_api::Cause;
+use hansa_protocol::Trust;
+pub use oversight::{Oversight, SCHEMA as AUDIT_SCHEMA};
 pub use secrets::Redactor;
 pub use sessions::{
-    SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionSummary, Sessions,
+    SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore, SessionSummary,
 };
-pub use tool::{Manner, Tool, Trust};
-pub use toolbox::{Kit, Reach, Toolbox};
+pub use tool::{Concurrency, Tool};
+pub use toolbox::{Permissions, ToolEnvironment, Toolbox};
 pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};
 pub use turn::{Answer, Turn};
 

@@ -2,12 +2,11 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
+use hansa_api::{Approval, AuditEntry, Cause};
 use hansa_models::Caller;
 use hansa_protocol::{Event, TaskId, Timestamp};
-use hansa_store::{Database, Schema, StoreError};
+use hansa_store::{Database, Json, Schema, StoreError};
 use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 use tokio::sync::{oneshot, watch};
 
 use crate::text::clip;
@@ -15,70 +14,22 @@ use crate::text::clip;
 /// The table of the audit.
 pub const SCHEMA: Schema = Schema {
     name: "audit",
-    steps: &["
+    steps: &[
+        "
         CREATE TABLE tool_calls (
             id INTEGER PRIMARY KEY, at INTEGER NOT NULL, task BLOB NOT NULL, agent TEXT NOT NULL,
             peer TEXT, key TEXT, tool TEXT NOT NULL, arguments TEXT NOT NULL, outcome TEXT NOT NULL
         ) STRICT;
-    "],
+    ",
+        "
+        -- The JSON of the grant that the call was made under.
+        ALTER TABLE tool_calls ADD COLUMN grant TEXT;
+        CREATE INDEX tool_calls_by_task ON tool_calls (task);
+    ",
+    ],
 };
 
 const AUDITED_BYTES: usize = 2000;
-
-/// Who is behind a tool call.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Cause {
-    /// The task.
-    pub task_id: TaskId,
-    /// The agent that made the call.
-    pub agent: String,
-    /// The peer whose task it is; `None` for the owner's own.
-    pub peer: Option<String>,
-    /// The API key that started the task.
-    pub key: Option<String>,
-}
-
-impl Cause {
-    /// A call by `agent` within a task.
-    pub fn new(task_id: TaskId, agent: &str, peer: Option<String>, key: Option<String>) -> Self {
-        Self { task_id, agent: agent.into(), peer, key }
-    }
-}
-
-/// A tool call that waits for the owner.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Approval {
-    /// What to approve or deny.
-    pub id: String,
-    /// Who is behind it.
-    #[serde(flatten)]
-    pub cause: Cause,
-    /// The tool.
-    pub tool: String,
-    /// All of its arguments, as JSON.
-    pub arguments: String,
-    /// When silence becomes a denial.
-    pub expires_at: Timestamp,
-}
-
-/// A tool call that a model made.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct AuditEntry {
-    /// When.
-    pub at: Timestamp,
-    /// Who was behind it.
-    #[serde(flatten)]
-    pub cause: Cause,
-    /// The tool.
-    pub tool: String,
-    /// Its arguments, without the middle of long ones.
-    pub arguments: String,
-    /// `done`, `failed` or `denied`; or `started`, if it is running or the host stopped.
-    pub outcome: String,
-}
 
 /// The approvals and the audit of a host.
 pub struct Oversight {
@@ -113,14 +64,17 @@ impl Oversight {
     pub async fn ask(
         &self,
         cause: &Cause,
-        (tool, arguments): (&str, String),
+        tool: &str,
+        arguments: String,
         patience: Duration,
         caller: &Caller,
     ) -> Result<(), String> {
-        let (id, tool) = (format!("{:08x}", rand::random::<u32>()), tool.to_owned());
+        let id = format!("{:08x}", rand::random::<u32>());
+        let tool = tool.to_owned();
         let event =
             Event::Approval { id: id.clone(), tool: tool.clone(), arguments: arguments.clone() };
-        let (expires_at, (sender, verdict)) = (crate::now().plus(patience), oneshot::channel());
+        let expires_at = crate::now().plus(patience);
+        let (sender, verdict) = oneshot::channel();
         let approval =
             Approval { id: id.clone(), cause: cause.clone(), tool, arguments, expires_at };
         tracing::info!(id, tool = approval.tool, "a tool call waits; see `hansa approvals`");
@@ -156,10 +110,10 @@ impl Oversight {
         tool: &str,
         arguments: &str,
     ) -> Result<i64, StoreError> {
-        let sql = "INSERT INTO tool_calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 'started')";
-        let Cause { task_id, agent, peer, key } = cause.clone();
+        let sql = "INSERT INTO tool_calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 'started', ?)";
+        let Cause { task_id, agent, peer, key, grant } = cause.clone();
         let (tool, arguments) = (format!("{tool:.100}"), clip(arguments, AUDITED_BYTES));
-        let row = (crate::now().0, task_id.0, agent, peer, key, tool, arguments);
+        let row = (crate::now().0, task_id.0, agent, peer, key, tool, arguments, Json(grant));
         self.db.write(move |db| Ok(db.prepare_cached(sql)?.insert(row)?)).await
     }
 
@@ -182,11 +136,13 @@ impl Oversight {
         peer: Option<String>,
         limit: u32,
     ) -> Result<Vec<AuditEntry>, StoreError> {
-        let sql = "SELECT at, task, agent, peer, key, tool, arguments, outcome FROM tool_calls
+        let sql =
+            "SELECT at, task, agent, peer, key, tool, arguments, outcome, grant FROM tool_calls
                    WHERE ?1 IS NULL OR peer = ?1 ORDER BY id DESC LIMIT ?2";
         let entry = |row: &rusqlite::Row<'_>| {
-            let (at, task, agent, peer, key, tool, arguments, outcome) = row.try_into()?;
-            let cause = Cause { task_id: TaskId(task), agent, peer, key };
+            let (at, task, agent, peer, key, tool, arguments, outcome, Json(grant)) =
+                row.try_into()?;
+            let cause = Cause { task_id: TaskId(task), agent, peer, key, grant };
             Ok(AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome })
         };
         self.db

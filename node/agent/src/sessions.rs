@@ -8,9 +8,10 @@ use std::{
     sync::{Arc, Weak},
 };
 
+use hansa_api::Cause;
 use hansa_models::Message;
-use hansa_protocol::{NodeId, TaskId, Timestamp};
-use hansa_store::{Database, Schema, StoreError};
+use hansa_protocol::{Grant, NodeId, TaskId, Timestamp};
+use hansa_store::{Database, Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -18,7 +19,8 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 /// The tables of sessions.
 pub const SCHEMA: Schema = Schema {
     name: "sessions",
-    steps: &["
+    steps: &[
+        "
         -- `owner` is empty for this host's own sessions, and otherwise the peer's key.
         CREATE TABLE blocks (
             id INTEGER PRIMARY KEY, owner BLOB NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
@@ -30,7 +32,12 @@ pub const SCHEMA: Schema = Schema {
             owner BLOB NOT NULL, agent TEXT NOT NULL, session TEXT NOT NULL,
             through INTEGER NOT NULL, text TEXT NOT NULL, PRIMARY KEY (session, agent, owner)
         ) STRICT;
-    "],
+    ",
+        "
+        -- The JSON of the grant that the block's task had.
+        ALTER TABLE blocks ADD COLUMN grant TEXT;
+    ",
+    ],
 };
 
 const OF_SESSION: &str = "owner = ?1 AND agent = ?2 AND session = ?3";
@@ -56,6 +63,8 @@ impl SessionKey {
 pub struct SessionSummary {
     /// Which.
     pub key: SessionKey,
+    /// The grant of its latest task.
+    pub grant: Option<Grant>,
     /// How many tasks it has had.
     pub turns: u64,
     /// When it last grew.
@@ -82,7 +91,7 @@ pub(crate) struct Block {
 }
 
 /// All sessions of a host.
-pub struct Sessions {
+pub struct SessionStore {
     db: Database,
     busy: parking_lot::Mutex<HashMap<SessionKey, Weak<Mutex<()>>>>,
 }
@@ -94,7 +103,7 @@ pub struct Session {
     _turn: OwnedMutexGuard<()>,
 }
 
-impl Sessions {
+impl SessionStore {
     /// The sessions in `db`.
     pub fn new(db: Database) -> Self {
         Self { db, busy: Default::default() }
@@ -118,13 +127,15 @@ impl Sessions {
         prefix: String,
         limit: u32,
     ) -> Result<Vec<SessionSummary>, StoreError> {
-        let sql = "SELECT owner, agent, session, count(DISTINCT task), max(at) FROM blocks
+        let sql =
+            "SELECT owner, agent, session, count(DISTINCT task), at, grant, max(id) FROM blocks
                    WHERE session BETWEEN ?1 AND ?1 || char(1114111)
                    GROUP BY session, agent, owner ORDER BY max(id) DESC LIMIT ?2";
         let line = |row: &rusqlite::Row<'_>| {
-            let (owner, agent, name, turns, at): (Vec<u8>, _, _, _, _) = row.try_into()?;
+            let (owner, agent, name, turns, at, Json(grant), _): (Vec<u8>, _, _, _, _, _, i64) =
+                row.try_into()?;
             let key = SessionKey { owner: owner.try_into().ok().map(NodeId), agent, name };
-            Ok(SessionSummary { key, turns, updated_at: Timestamp(at) })
+            Ok(SessionSummary { key, grant, turns, updated_at: Timestamp(at) })
         };
         self.db
             .read(move |db| {
@@ -164,9 +175,9 @@ impl Session {
     }
 
     /// Adds messages that no model of this host had a part in.
-    pub async fn record(&self, task: TaskId, messages: Vec<Message>) -> Result<(), StoreError> {
+    pub async fn record(&self, cause: &Cause, messages: Vec<Message>) -> Result<(), StoreError> {
         let block = |message| Block { id: None, messages: vec![message] };
-        self.store(task, &mut messages.into_iter().map(block).collect::<Vec<_>>()).await
+        self.store(cause, &mut messages.into_iter().map(block).collect::<Vec<_>>()).await
     }
 
     /// What the model has answered so far within `task`: one message for each step.
@@ -219,16 +230,23 @@ impl Session {
     }
 
     /// Adds the blocks that are new, and writes the others over their rows, in one transaction.
-    pub(crate) async fn store(&self, task: TaskId, blocks: &mut [Block]) -> Result<(), StoreError> {
-        let sql = "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?)";
+    pub(crate) async fn store(
+        &self,
+        cause: &Cause,
+        blocks: &mut [Block],
+    ) -> Result<(), StoreError> {
+        let sql = "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?, ?, ?, ?, ?, ?)";
         let rows =
             blocks.iter().map(|block| Ok((block.id, serde_json::to_string(&block.messages)?)));
         let rows = rows.collect::<serde_json::Result<Vec<_>>>().map_err(StoreError::damaged)?;
         let at = crate::now().0;
+        let task = cause.task_id;
+        let grant = Json(cause.grant.clone());
         let ids = self.write(move |db, (owner, agent, session)| {
             let mut insert = db.prepare_cached(sql)?;
-            let put =
-                |(id, json)| Ok(insert.insert((id, owner, agent, session, task.0, at, json))?);
+            let put = |(id, json)| {
+                Ok(insert.insert((id, owner, agent, session, task.0, at, json, &grant))?)
+            };
             rows.into_iter().map(put).collect::<Result<Vec<_>, _>>()
         });
         let ids = ids.await?;

@@ -2,54 +2,16 @@
 
 use futures::{FutureExt, future::BoxFuture};
 use hansa_models::Caller;
+use hansa_protocol::Trust;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use crate::{schema, text::is_named};
 
-/// What a task may touch. The owner's own tasks have [`Trust::Full`].
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "kebab-case")]
-pub enum Trust {
-    /// No tool.
-    None,
-    /// Read its workspace, the agent's skills and the shared folders.
-    ReadOnly,
-    /// Also write its workspace, fetch allowed sites, and run commands in the sandbox.
-    Safe,
-    /// All that the agent may use, which equals a shell as the owner.
-    Full,
-}
-
-impl Trust {
-    /// The word for it in the config and in commands.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::ReadOnly => "read-only",
-            Self::Safe => "safe",
-            Self::Full => "full",
-        }
-    }
-}
-
-impl std::str::FromStr for Trust {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let fold = |word: &str| word.trim().replace(['-', '_'], "").to_lowercase();
-        let mut levels = [Self::None, Self::ReadOnly, Self::Safe, Self::Full].into_iter();
-        let level = levels.find(|level| fold(level.word()) == fold(text));
-        level.ok_or_else(|| "the levels are none, read-only, safe and full".into())
-    }
-}
-
 /// How a tool runs beside others, and how it is stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Manner {
+pub enum Concurrency {
     /// It changes nothing, so it runs beside its like.
     Reads,
     /// It runs alone, in the order asked.
@@ -72,38 +34,20 @@ pub struct Tool {
     description: String,
     schema: Value,
     pub(crate) needs: Trust,
-    pub(crate) manner: Manner,
+    pub(crate) concurrency: Concurrency,
     run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Output> + Send + Sync>,
 }
 
 impl Tool {
-    /// A tool that [`Manner::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
+    /// A tool that [`Concurrency::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
     /// `A` gives both the schema and the check of its arguments; the doc comment of each field is
     /// what the model is told of it.
-    pub fn typed<A: DeserializeOwned + JsonSchema, F: Future<Output = Output> + Send + 'static>(
+    pub fn new<A: DeserializeOwned + JsonSchema, F: Future<Output = Output> + Send + 'static>(
         name: &str,
         description: &str,
         run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
     ) -> Self {
         Self::with_schema(name, description, schema::of::<A>(), run)
-    }
-
-    /// As [`Tool::typed`], with the schema written out. Each parameter is a name (ending in `?` if
-    /// it is optional), a JSON type and a description.
-    pub fn new<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
-        name: &str,
-        description: &str,
-        parameters: &[(&str, &str, &str)],
-        run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
-    ) -> Self {
-        let properties = parameters.iter().map(|(name, kind, about)| {
-            (name.trim_end_matches('?').to_owned(), json!({ "type": kind, "description": about }))
-        });
-        let properties: Map<_, _> = properties.collect();
-        let required = parameters.iter().map(|(name, ..)| *name);
-        let required: Vec<_> = required.filter(|name| !name.ends_with('?')).collect();
-        let schema = json!({ "type": "object", "properties": properties, "required": required });
-        Self::with_schema(name, description, schema, run)
     }
 
     /// For a tool whose schema is another program's.
@@ -125,14 +69,14 @@ impl Tool {
             description: description.into(),
             schema,
             needs: Trust::Full,
-            manner: Manner::Changes,
+            concurrency: Concurrency::Changes,
             run: Box::new(run),
         }
     }
 
-    /// Sets the least trust that may use it, and its manner.
-    pub fn with(self, needs: Trust, manner: Manner) -> Self {
-        Self { needs, manner, ..self }
+    /// Sets the least trust that may use it, and its concurrency.
+    pub fn with(self, needs: Trust, concurrency: Concurrency) -> Self {
+        Self { needs, concurrency, ..self }
     }
 
     /// Whether one of the `patterns` of `tools.deny` or `tools.approval` names it.

@@ -13,18 +13,18 @@ use hansa_protocol::Event;
 use serde_json::Value;
 
 use crate::{
-    Agent, Cause, Limits, Manner, McpServer, Oversight, Redactor, Tool, Trust, Web,
-    skills::{Library, Shelf, Summaries},
+    Agent, Cause, Concurrency, Limits, McpServer, Oversight, Redactor, Tool, Trust, Web,
+    skills::{AgentSkills, Library, Summaries},
     text::{is_named, one_line},
     tool::Output,
-    tools::{self, Places, ToolContext, disk, mcp},
+    tools::{self, ToolContext, VisibleFolders, disk, mcp},
 };
 
 const AT_ONCE: usize = 8;
 const SHOWN_CHARS: usize = 160;
 
 /// What the config gives every agent of a host.
-pub struct Kit {
+pub struct ToolEnvironment {
     /// The host's home, which the sandbox hides.
     pub home: PathBuf,
     /// The rules for the web tools.
@@ -40,7 +40,7 @@ pub struct Kit {
 }
 
 /// What one task may touch.
-pub struct Reach {
+pub struct Permissions {
     /// Who is behind it.
     pub cause: Cause,
     /// Which tools it has.
@@ -54,12 +54,12 @@ pub struct Reach {
 /// The tools of one turn.
 pub struct Toolbox<'a> {
     pub(crate) agent: &'a Agent,
-    pub(crate) kit: &'a Kit,
+    pub(crate) environment: &'a ToolEnvironment,
     pub(crate) cause: Cause,
-    pub(crate) skills: Arc<Shelf>,
+    pub(crate) skills: Arc<AgentSkills>,
     oversight: &'a Oversight,
     trust: Trust,
-    places: Arc<Places>,
+    folders: Arc<VisibleFolders>,
     tools: Vec<Tool>,
     /// Why each other tool is missing.
     withheld: BTreeMap<String, String>,
@@ -70,17 +70,19 @@ pub struct Toolbox<'a> {
 impl<'a> Toolbox<'a> {
     /// The built-in tools and the host's `own`, cut down by the agent's rules and the task's trust.
     pub async fn new(
-        (agent, kit, oversight): (&'a Agent, &'a Kit, &'a Oversight),
-        reach: Reach,
+        agent: &'a Agent,
+        environment: &'a ToolEnvironment,
+        oversight: &'a Oversight,
+        permissions: Permissions,
         library: &Library,
         own: Vec<Tool>,
         caller: &Caller,
     ) -> Self {
-        let (trust, mut skills) = (reach.trust, library.shelf(agent.skills.as_deref()));
-        let places = Arc::new(Places::new(&reach, &skills, &kit.home));
-        let mut tools = tools::built_in(&ToolContext { places: &places, kit, trust });
+        let (trust, mut skills) = (permissions.trust, library.select(agent.skills.as_deref()));
+        let folders = Arc::new(VisibleFolders::new(&permissions, &skills, &environment.home));
+        let mut tools = tools::built_in(&ToolContext { folders: &folders, environment, trust });
         tools.extend(own);
-        let servers = kit.mcp.iter().filter(|_| trust == Trust::Full);
+        let servers = environment.mcp.iter().filter(|_| trust == Trust::Full);
         let servers = servers.filter(|server| !agent.denies(&server.prefix()));
         let listing = caller.cancel.run_until_cancelled(mcp::list(servers));
         let (listed, mut problems) = listing.await.unwrap_or_default();
@@ -106,7 +108,7 @@ impl<'a> Toolbox<'a> {
         }
         withheld.extend(left_out);
         for problem in problems {
-            caller.notice(kit.secrets.redact(problem)).await;
+            caller.notice(environment.secrets.redact(problem)).await;
         }
         let mut unusable = BTreeMap::new();
         skills.retain(|skill| {
@@ -117,19 +119,19 @@ impl<'a> Toolbox<'a> {
             why.map(|why| unusable.insert(skill.card.name.clone(), why)).is_none()
         });
         let skills = Arc::new(skills);
-        let use_skill = tools::use_skill(skills.clone(), places.clone());
+        let use_skill = tools::use_skill(skills.clone(), folders.clone());
         match agent.withholds(&use_skill, trust) {
             Some(why) => drop(withheld.insert(use_skill.name, why)),
             None => tools.extend((!skills.is_empty()).then_some(use_skill)),
         }
         Self {
             agent,
-            kit,
-            cause: reach.cause,
+            environment,
+            cause: permissions.cause,
             skills,
             oversight,
             trust,
-            places,
+            folders,
             tools,
             withheld,
             unusable,
@@ -154,15 +156,15 @@ impl<'a> Toolbox<'a> {
             let folder = &self.agent.persona.output_dir;
             text += &format!(" Save the files that you make for the user in the folder {folder}.");
         }
-        text + &self.places.describe_shared()
+        text + &self.folders.describe_shared()
     }
 
     pub(crate) fn load_skill(&self, name: &str) -> Output {
         if let Some(why) = self.unusable.get(name) {
             return Err(format!("this task cannot use the skill {name}: {why}"));
         }
-        disk::in_place(|| tools::load_skill(&self.skills, &self.places, name))
-            .map(|text| self.kit.secrets.redact(text))
+        disk::in_place(|| tools::load_skill(&self.skills, &self.folders, name))
+            .map(|text| self.environment.secrets.redact(text))
     }
 
     /// Runs the calls of one step, and returns their results in the same order.
@@ -172,10 +174,12 @@ impl<'a> Toolbox<'a> {
         deadline: Instant,
         caller: &Caller,
     ) -> Vec<String> {
-        let manner =
-            |call: &ToolCall| self.find(&call.name).map_or(Manner::Reads, |tool| tool.manner);
+        let concurrency = |call: &ToolCall| {
+            self.find(&call.name).map_or(Concurrency::Reads, |tool| tool.concurrency)
+        };
         let together = |a: &ToolCall, b: &ToolCall| {
-            manner(a) == manner(b) && matches!(manner(a), Manner::Reads | Manner::Delegates)
+            concurrency(a) == concurrency(b)
+                && matches!(concurrency(a), Concurrency::Reads | Concurrency::Delegates)
         };
         let mut results = Vec::new();
         for group in calls.chunk_by(together).collect::<Vec<_>>() {
@@ -194,7 +198,7 @@ impl<'a> Toolbox<'a> {
 
     /// A call that cannot be recorded does not run.
     async fn audited(&self, call: &ToolCall, deadline: Instant, caller: &Caller) -> String {
-        let arguments = self.kit.secrets.redact(call.arguments.to_string());
+        let arguments = self.environment.secrets.redact(call.arguments.to_string());
         let row = match self.oversight.open(&self.cause, &call.name, &arguments).await {
             Ok(row) => row,
             Err(error) => return format!("error: {error}"),
@@ -220,7 +224,7 @@ impl<'a> Toolbox<'a> {
         if let Err(error) = self.oversight.close(row, outcome).await {
             tracing::error!(%error, "the end of a tool call cannot be recorded");
         }
-        self.kit.secrets.redact(text)
+        self.environment.secrets.redact(text)
     }
 
     async fn permit(
@@ -240,8 +244,8 @@ impl<'a> Toolbox<'a> {
             None => tool.name == "bash" && self.trust == Trust::Full,
         };
         if waits {
-            let patience = Duration::from_secs(self.kit.limits.approval_seconds);
-            self.oversight.ask(&self.cause, (&tool.name, arguments), patience, caller).await?;
+            let patience = Duration::from_secs(self.environment.limits.approval_seconds);
+            self.oversight.ask(&self.cause, &tool.name, arguments, patience, caller).await?;
         }
         Ok(tool)
     }
@@ -253,10 +257,10 @@ impl<'a> Toolbox<'a> {
         deadline: Instant,
         caller: &Caller,
     ) -> Output {
-        let Limits { seconds, tool_seconds, .. } = self.kit.limits;
+        let Limits { seconds, tool_seconds, .. } = self.environment.limits;
         let left = deadline.saturating_duration_since(Instant::now());
         let (patience, limit) = match Duration::from_secs(tool_seconds) {
-            own if own < left && tool.manner != Manner::Delegates => {
+            own if own < left && tool.concurrency != Concurrency::Delegates => {
                 (own, format!("toolSeconds is {tool_seconds}"))
             }
             _ => (left, format!("seconds is {seconds}")),
@@ -273,8 +277,8 @@ impl<'a> Toolbox<'a> {
             None => "the task was cancelled".into(),
         };
         own.cancel.cancel();
-        match tool.manner {
-            Manner::Delegates | Manner::Runs => {
+        match tool.concurrency {
+            Concurrency::Delegates | Concurrency::Runs => {
                 Err(format!("{why}\n{}", running.await.unwrap_or_else(|so_far| so_far)))
             }
             _ => Err(why),

@@ -63,8 +63,7 @@ struct Preamble {
 impl Turn<'_> {
     /// Takes the turn. Each step joins the session as it ends, and the prompt with the first.
     pub async fn take(mut self, caller: &Caller) -> Result<Answer, Refusal> {
-        let (task, Limits { steps, seconds, .. }) =
-            (self.toolbox.cause.task_id, self.toolbox.kit.limits);
+        let Limits { steps, seconds, .. } = self.toolbox.environment.limits;
         let deadline = Instant::now() + Duration::from_secs(seconds);
         let (mut step, mut collected) =
             self.resumed.take().map_or((0, None), |(n, reply)| (n, Some(reply)));
@@ -87,7 +86,7 @@ impl Turn<'_> {
             if spoke || !calls.is_empty() {
                 // Stored before any tool runs, so that none runs again after a crash.
                 context.push(block(&message, &calls, std::iter::repeat(UNFINISHED.into())));
-                context.store(task, None).await?;
+                context.store(&self.toolbox.cause, None).await?;
             }
             if calls.is_empty() {
                 return Ok(Answer::new(text, finish));
@@ -96,9 +95,10 @@ impl Turn<'_> {
                 caller.tell(Event::Text { text: "\n\n".into() }).await;
             }
             let results = self.toolbox.run(&calls, deadline, caller).await;
-            let each = self.toolbox.kit.limits.output_bytes.min(self.room() / 3 / calls.len());
+            let each =
+                self.toolbox.environment.limits.output_bytes.min(self.room() / 3 / calls.len());
             let results = results.iter().map(|result| clip(result, each));
-            context.store(task, Some(block(&message, &calls, results))).await?;
+            context.store(&self.toolbox.cause, Some(block(&message, &calls, results))).await?;
             if caller.cancel.is_cancelled() {
                 return Ok(Answer::new(text, Finish::Cancelled));
             } else if Instant::now() >= deadline {
@@ -121,7 +121,11 @@ impl Turn<'_> {
         let mut parts = vec![toolbox.agent.introduction(crate::now()), self.notes.clone()];
         parts.extend(tools.is_some().then(|| toolbox.guidance()));
         if tools.is_some() && toolbox.has("use_skill") {
-            parts.push(toolbox.skills.summaries(&words, toolbox.kit.summaries, self.room()));
+            parts.push(toolbox.skills.summaries(
+                &words,
+                toolbox.environment.summaries,
+                self.room(),
+            ));
         }
         if let Some(name) = self.skill.or(toolbox.skills.triggered_by(&words)) {
             let skill = toolbox.load_skill(name).map_err(Refusal::declined)?;

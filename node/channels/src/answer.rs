@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use hansa_host::{
-    Event, Host, Task, TaskReport, TaskStatus,
-    api::{Ask, File},
-    channels::Chat,
-};
+use hansa_api::{Ask, File};
+use hansa_host::tasks::TaskRequest;
+use hansa_host::{Host, chats::Chat, tasks::Task};
+use hansa_protocol::{Event, TaskReport, TaskStatus};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -51,23 +50,25 @@ impl Turn<'_> {
         let host = self.host;
         let chat = self.chat;
         // The owner may have shut the chat out while this message waited.
-        if !host.admits(chat).await? {
+        if !host.chats().admits(chat).await? {
             return Ok(());
         }
         let mark = format!("session {chat}");
-        let session = host.channel_mark(&mark).await?.and_then(|n| n.parse::<u64>().ok());
+        let session = host.chats().mark(&mark).await?.and_then(|n| n.parse::<u64>().ok());
         if Command::parse(&message.text) == Some(Command::New) {
-            host.set_channel_mark(&mark, &session.unwrap_or(1).saturating_add(1).to_string())
+            host.chats()
+                .set_mark(&mark, &session.unwrap_or(1).saturating_add(1).to_string())
                 .await?;
             return self.responder.say("This is a new session.").await;
         }
         let text = Some(message.text.trim()).filter(|text| !text.is_empty());
         let mut ask = Ask::new(text.unwrap_or("(an image, with no text)"));
         ask.session = Some(session.map_or(chat.to_string(), |n| format!("{chat}#{n}")));
-        ask.agent = message.agent.or_else(|| host.channel_agent(chat.service()));
+        ask.agent = message.agent.or_else(|| host.chats().agent(chat.service()));
         ask.files = self.images(&message.images).await?;
 
-        let task = host.ask(ask).await?;
+        let asker = host.chats().asker(chat, &message.sender);
+        let task = host.tasks().start(TaskRequest::new(ask, asker)).await?;
         let (draft, drafts) = watch::channel(String::new());
         let (report, shown) =
             tokio::join!(self.follow(task, draft), self.responder.progress(drafts));
@@ -140,7 +141,7 @@ fn outcome(host: &Host, report: &TaskReport) -> String {
         }
         _ => text.is_empty().then(|| "The model ended without an answer.".into()),
     };
-    let peer = report.ran_on.as_ref().filter(|name| **name != host.status().name);
+    let peer = report.ran_on.as_ref().filter(|name| **name != host.peers().my_name());
     let bill = peer.map(|peer| format!("(ran on {peer}, cost {})", report.cost_micro));
     let parts = [Some(text.to_owned()).filter(|text| !text.is_empty()), end, bill];
     parts.into_iter().flatten().collect::<Vec<_>>().join("\n\n")

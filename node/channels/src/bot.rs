@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
-use hansa_host::Timestamp;
+use hansa_protocol::Timestamp;
 use serde_json::Value;
 
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
@@ -183,8 +183,8 @@ impl fmt::Display for Failure {
     }
 }
 
-impl From<hansa_host::Error> for Failure {
-    fn from(error: hansa_host::Error) -> Self {
+impl From<hansa_api::Error> for Failure {
+    fn from(error: hansa_api::Error) -> Self {
         Self::transient(error)
     }
 }

@@ -2,10 +2,8 @@
 
 use std::time::Duration;
 
-use hansa_host::{
-    Host,
-    channels::{Service, Standing},
-};
+use hansa_config::channels::Service;
+use hansa_host::{Host, chats::ChannelStatus};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -28,12 +26,17 @@ pub(crate) struct Channel {
     service: Service,
     bot: Box<dyn Bot>,
     host: Host,
-    status: Standing,
+    status: ChannelStatus,
     cooldowns: Mutex<Cooldowns>,
 }
 
 impl Channel {
-    pub(crate) fn new(host: Host, service: Service, bot: Box<dyn Bot>, status: Standing) -> Self {
+    pub(crate) fn new(
+        host: Host,
+        service: Service,
+        bot: Box<dyn Bot>,
+        status: ChannelStatus,
+    ) -> Self {
         Self { service, bot, host, status, cooldowns: Mutex::default() }
     }
 
@@ -61,12 +64,12 @@ impl Channel {
 
     /// `text` without any secret of the config.
     pub(crate) fn redact(&self, text: &str) -> String {
-        self.host.redact(text)
+        self.host.config().redact(text)
     }
 
     /// Never returns. A reload cuts a wait short, unless the service asked for that wait.
     pub(crate) async fn keep_listening(&self, inbox: &dyn Inbox) {
-        let mut reloads = self.host.reloads();
+        let mut reloads = self.host.runtime().reloads();
         let mut failures = 0_u32;
         loop {
             let since = Instant::now();

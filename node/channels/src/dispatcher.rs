@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hansa_host::{Host, channels::Chat};
+use hansa_host::{Host, chats::Chat};
 use tokio::sync::Semaphore;
 
 use crate::{

@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use hansa_host::channels::Service;
+use hansa_config::channels::Service;
 use serde_json::Value;
 
 use crate::{services, spawner::Spawner, supervisor::ChannelSupervisor};

@@ -3,7 +3,7 @@
 
 use std::{error::Error, time::Duration};
 
-use hansa_host::api::File;
+use hansa_api::File;
 use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode, Url, header::HeaderMap, redirect::Policy,
 };

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use async_trait::async_trait;
-use hansa_host::{Host, channels::Chat};
+use hansa_host::{Host, chats::Chat};
 
 use crate::{
     bot::{Inbox, Incoming, Result},
@@ -28,7 +28,7 @@ impl Inbox for ChannelInbox {
 
     async fn may_join(&self, chat: &str, inviter: &str) -> Result<bool> {
         let Some(chat) = Chat::new(self.channel.service(), chat) else { return Ok(false) };
-        Ok(self.host.admits(&chat).await? || self.host.open_pairing(&chat, inviter))
+        Ok(self.host.chats().admits(&chat).await? || self.host.chats().open_pairing(&chat, inviter))
     }
 
     async fn take(&self, message: Incoming) -> Result<()> {
@@ -46,12 +46,12 @@ impl Inbox for ChannelInbox {
             return Ok(());
         }
         let responder = Responder::new(&self.channel, message.target.clone());
-        let notice = if !self.host.admits(&chat).await? {
+        let notice = if !self.host.chats().admits(&chat).await? {
             message.unreadable.map_or_else(
                 || self.pair(&chat, &message.sender),
-                |why| self.host.code_to_tell(&chat, &message.sender).map(|_| why.into()),
+                |why| self.host.chats().code_to_tell(&chat, &message.sender).map(|_| why.into()),
             )
-        } else if self.host.claim_message(&chat, &message.id, message.sent_at).await? {
+        } else if self.host.chats().claim_message(&chat, &message.id, message.sent_at).await? {
             self.handle(chat, command, message, &responder)
         } else {
             None
@@ -63,11 +63,11 @@ impl Inbox for ChannelInbox {
     }
 
     async fn cursor(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.host.channel_mark(name).await?)
+        Ok(self.host.chats().mark(name).await?)
     }
 
     async fn save_cursor(&self, name: &str, cursor: &str) -> Result<()> {
-        Ok(self.host.set_channel_mark(name, cursor).await?)
+        Ok(self.host.chats().set_mark(name, cursor).await?)
     }
 }
 
@@ -77,7 +77,7 @@ impl ChannelInbox {
     }
 
     fn pair(&self, chat: &Chat, sender: &str) -> Option<String> {
-        let request = self.host.code_to_tell(chat, sender)?;
+        let request = self.host.chats().code_to_tell(chat, sender)?;
         tracing::info!(%chat, "a chat asks to be paired; see `hansa pair list`");
         let minutes = request.expires_at.since(SystemTime::now().into()).as_secs().div_ceil(60);
         Some(format!(
@@ -106,7 +106,8 @@ impl ChannelInbox {
             None if is_empty => Some(message.unreadable.map_or(help, Into::into)),
             Some(Command::Stop) => (!queues.stop(&chat)).then(|| "Nothing is running.".into()),
             Some(Command::Decide { id, approved }) => {
-                if !self.waits_for(&chat, &id) || self.host.decide(&id, approved).is_err() {
+                if !self.waits_for(&chat, &id) || self.host.access().decide(&id, approved).is_err()
+                {
                     return Some("No tool call of this chat waits with that id.".into());
                 }
                 queues.redirect(&chat, responder.clone());
@@ -122,7 +123,7 @@ impl ChannelInbox {
     /// A chat may decide only what its own task has asked for.
     fn waits_for(&self, chat: &Chat, id: &str) -> bool {
         let task = self.dispatcher.queues().task(chat);
-        let calls = self.host.approvals();
+        let calls = self.host.access().oversight().approvals();
         calls.iter().any(|call| {
             call.id == id && call.cause.peer.is_none() && Some(call.cause.task_id) == task
         })

@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use hansa_host::{TaskId, channels::Chat};
+use hansa_host::chats::Chat;
+use hansa_protocol::TaskId;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 

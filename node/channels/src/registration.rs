@@ -1,6 +1,6 @@
 //! How a service describes itself to the supervisor, and reads its login.
 
-use hansa_host::channels::{Login, Service};
+use hansa_config::{channels::Login, channels::Service};
 
 use crate::bot::{Bot, Failure, Result};
 

@@ -3,10 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use hansa_host::{
-    Host,
-    channels::{Chat, Delivery, Login, Service},
-};
+use hansa_config::{channels::Login, channels::Service};
+use hansa_host::{Host, chats::Chat, chats::Delivery};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -44,9 +42,9 @@ impl ChannelSupervisor {
             spawner,
             stop_intake: CancellationToken::new(),
         });
-        let mut reloads = host.reloads();
+        let mut reloads = host.runtime().reloads();
         supervisor.apply_config();
-        let mut deliveries = host.deliveries();
+        let mut deliveries = host.chats().deliveries();
         let this = supervisor.clone();
         let work =
             async move {
@@ -85,7 +83,7 @@ impl ChannelSupervisor {
     fn apply_config(&self) {
         for registration in services::ALL {
             let service = registration.service;
-            let login = self.host.channel_login(service);
+            let login = self.host.chats().login(service);
             let mut running = self.running.lock();
             if running.get(&service).map(|running| &running.login) != login.as_ref() {
                 running.remove(&service);
@@ -96,7 +94,7 @@ impl ChannelSupervisor {
 
     fn connect(&self, registration: &Registration, login: Login) -> Running {
         let service = registration.service;
-        let status = self.host.new_standing(service);
+        let status = self.host.chats().new_status(service);
         let listening = self.stop_intake.child_token();
         let channel = match registration.bot(&login) {
             Ok(bot) => {

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use hansa_api::{AgentReport, ModelReport, UsageReport};
 use hansa_gateway::api::Reloaded;
-use hansa_host::api::{AgentReport, ModelReport, UsageReport};
 
 use crate::{context::Context, term};
 

@@ -10,15 +10,15 @@ use std::{
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::{Args, Subcommand};
 use futures::StreamExt;
-use hansa_host::{
-    Event, TaskReport, TaskStatus,
-    api::{self, Ask},
-};
+use hansa_api::{self as api, Ask};
+use hansa_protocol::RefusalKind;
+use hansa_protocol::{Event, TaskReport, TaskStatus};
 use reqwest::Method;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    advice,
     client::Client,
     context::Context,
     daemon,
@@ -26,7 +26,7 @@ use crate::{
     exit::Reported,
     oversight,
     screen::{Screen, Text},
-    term,
+    term, waiting,
 };
 
 #[derive(Args)]
@@ -85,7 +85,7 @@ pub(crate) async fn run(cx: &Context, args: AskArgs) -> Result<()> {
     };
     let report = match asked.await {
         Err(error) if cx.json => {
-            term::print_json(&json!({ "status": "failed", "error": format!("{error:#}") }))?;
+            term::print_json(&json!({ "status": "failed", "error": advice::describe(&error) }))?;
             return Err(error);
         }
         report => report?,
@@ -112,7 +112,7 @@ async fn with_consent<T>(ask: &mut Ask, send: impl AsyncFn(&Ask) -> Result<T>) -
             Err(error) if term::is_interactive() => error,
             sent => return sent,
         };
-        let terms = error.downcast_ref::<hansa_host::Error>().and_then(hansa_host::Error::consent);
+        let terms = error.downcast_ref::<hansa_api::Error>().and_then(hansa_api::Error::consent);
         let Some(terms) = terms else { return Err(error) };
         term::hint(&error.to_string());
         ensure!(term::confirm("Send it?")?, "the task was not sent");
@@ -126,7 +126,11 @@ pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
         term::hint(&term::one_line(&format!("saved {path}")));
     }
     if let Some(error) = &report.error {
-        return term::error(error);
+        term::error(error);
+        if report.error_kind == Some(RefusalKind::OverLimit) {
+            term::hint("--max-credits sets the most that a task may cost");
+        }
+        return;
     }
     let mut parts = Vec::new();
     parts.extend((report.status == TaskStatus::Cancelled).then(|| "cancelled".to_owned()));
@@ -142,15 +146,21 @@ pub(crate) fn conclude(report: &TaskReport, with_summary: bool) {
 
 /// Runs a task to its report. Ctrl-C cancels it, and a second one stops waiting for that.
 pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result<TaskReport> {
-    let events = with_consent(ask, async |ask| client.ask(ask).await).await?;
+    let events = with_consent(ask, async |ask| waiting::for_host(client.ask(ask)).await).await?;
     let mut events = pin!(events);
     let mut interrupts = signal(SignalKind::interrupt())?;
     let mut screen = Screen::new(text);
     let mut task = None;
     let mut cancelled = false;
+    let mut said = None;
     loop {
         let event = tokio::select! {
             event = events.next() => event.transpose()?,
+            wait = waiting::next_wait(client, task.as_deref(), said.as_ref()) => {
+                screen.aside(&format!("waiting for {wait}"))?;
+                said = Some(wait);
+                continue;
+            }
             _ = interrupts.recv() => {
                 let Some(task) = task.as_deref().filter(|_| !cancelled) else { bail!("cancelled") };
                 cancelled = true;

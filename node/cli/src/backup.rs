@@ -4,6 +4,7 @@ use std::{env, path::PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use hansa_host::ops::backup;
 use serde_json::json;
 
 use crate::{context::Context, term};
@@ -36,13 +37,14 @@ fn passphrase(twice: bool) -> Result<String> {
 }
 
 pub(crate) fn backup(cx: &Context, backup: Backup) -> Result<()> {
-    let bytes = cx.home.backup(&backup.file, &passphrase(true)?)?;
+    let bytes = backup::write(&cx.home, &backup.file, &passphrase(true)?)?;
     let file = backup.file.display().to_string();
     cx.report(&json!({ "file": file, "bytes": bytes }), |_| format!("wrote {file} ({bytes} bytes)"))
 }
 
 pub(crate) async fn restore(cx: &Context, restore: Restore) -> Result<()> {
-    let aside = cx.home.restore(&restore.file, &passphrase(false)?, restore.force).await?;
+    let aside =
+        backup::restore(&cx.home, &restore.file, &passphrase(false)?, restore.force).await?;
     let aside = aside.map(|folder| folder.display().to_string());
     let (name, node_id) = cx.home.init(None)?;
     let home = cx.home.path().display().to_string();

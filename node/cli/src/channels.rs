@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use hansa_host::channels::{ChannelReport, PairedChat, PairingRequest, Pairings};
+use hansa_api::{ChannelReport, PairedChat, PairingRequest, Pairings};
 use serde_json::{Value, json};
 
 use crate::{context::Context, term};

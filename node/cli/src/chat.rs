@@ -3,7 +3,8 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use hansa_host::{ErrorKind, Hash};
+use hansa_api::ErrorKind;
+use hansa_protocol::Hash;
 use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
 use crate::{
@@ -102,6 +103,6 @@ async fn take_turn(
 /// Whether every later turn would fail in the same way. After a slash command, a name that
 /// is not found may be that command's, and another can put it right.
 fn is_hopeless(error: &anyhow::Error, chat: &Chat) -> bool {
-    let kind = error.downcast_ref::<hansa_host::Error>().map(hansa_host::Error::kind);
+    let kind = error.downcast_ref::<hansa_api::Error>().map(hansa_api::Error::kind);
     (kind == Some(ErrorKind::NotFound) && !chat.has_commands) || error.is::<io::Error>()
 }

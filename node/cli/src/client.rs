@@ -3,10 +3,14 @@
 use anyhow::{Context, Result, anyhow};
 use eventsource_stream::Eventsource;
 use futures::{Stream, StreamExt};
+use hansa_api::Ask;
+use hansa_config::Home;
 use hansa_gateway::Contact;
-use hansa_host::{Event, Home, api::Ask};
+use hansa_protocol::Event;
 use reqwest::{Method, RequestBuilder, Response, Url, header};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+use crate::advice::advised;
 
 pub(crate) struct Client {
     http: reqwest::Client,
@@ -15,7 +19,7 @@ pub(crate) struct Client {
 
 #[derive(Deserialize)]
 struct Failure {
-    error: hansa_host::Error,
+    error: hansa_api::Error,
 }
 
 impl Client {
@@ -97,6 +101,8 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
         return Ok(response);
     }
     let failure = response.json::<Failure>().await;
-    Err(failure
-        .map_or_else(|_| anyhow!("the host answered {status}"), |failure| failure.error.into()))
+    Err(failure.map_or_else(
+        |_| anyhow!("the host answered {status}"),
+        |failure| advised(failure.error).into(),
+    ))
 }

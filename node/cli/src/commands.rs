@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use hansa_host::RosterChange;
+use hansa_api::RosterChange;
 
 use crate::{
     agents, ask, backup, batch, channels, chat, config, context::Context, credits, daemon, demo,

@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result, ensure};
 use clap::Subcommand;
 use hansa_gateway::api::Reloaded;
+use hansa_host::ops::doctor;
 use serde_json::json;
 
 use crate::{context::Context, exit::Reported, term};
@@ -34,7 +35,7 @@ pub(crate) async fn run(cx: &Context, command: Config) -> Result<()> {
         Config::Check => check(cx),
         Config::Set { key, value } => {
             cx.home.set_config(&key, &value)?;
-            match cx.home.check_config()? {
+            match doctor::check_config(&cx.home, |_| true)? {
                 Ok(warnings) => {
                     warnings.iter().for_each(|warning| term::warn(&warning.to_string()))
                 }
@@ -61,7 +62,7 @@ pub(crate) async fn run(cx: &Context, command: Config) -> Result<()> {
 }
 
 fn check(cx: &Context) -> Result<()> {
-    let (warnings, errors) = match cx.home.check_config()? {
+    let (warnings, errors) = match doctor::check_config(&cx.home, |_| true)? {
         Ok(warnings) => (warnings, Vec::new()),
         Err(errors) => (Vec::new(), errors),
     };
@@ -82,7 +83,7 @@ pub(crate) async fn reload(cx: &Context) -> Result<()> {
     let reloaded = client.post::<Reloaded>(&["reload"], &()).await;
     let reloaded = reloaded.context("the file is saved, but the running host cannot use it")?;
     // The host's environment is that of its start, and may lack a variable that is set here.
-    let seen_here = cx.home.check_config()?.unwrap_or_default();
+    let seen_here = doctor::check_config(&cx.home, |_| true)?.unwrap_or_default();
     for warning in reloaded.warnings.iter().filter(|warning| !seen_here.contains(warning)) {
         term::warn(&format!("in the running host, {warning}; restart it from this shell"));
     }

@@ -1,7 +1,7 @@
 //! What every command is given.
 
 use anyhow::Result;
-use hansa_host::Home;
+use hansa_config::Home;
 use serde::Serialize;
 
 use crate::{client::Client, term};

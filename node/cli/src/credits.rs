@@ -2,11 +2,9 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use hansa_api::{AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance};
 use hansa_gateway::api::{AccountChange, Changed};
-use hansa_host::{
-    AccountState, Credits,
-    api::{AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance},
-};
+use hansa_protocol::{AccountState, Credits};
 
 use crate::{context::Context, term};
 

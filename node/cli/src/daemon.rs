@@ -9,9 +9,11 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use hansa_automation::Automation;
 use hansa_channels::Channels;
+use hansa_config::Home;
 use hansa_gateway::{Contact, Gateway, Logs, api::GatewayStatus};
-use hansa_host::{Home, Host};
+use hansa_host::Host;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::{
@@ -65,7 +67,7 @@ pub(crate) enum Bind {
     Tailscale,
 }
 
-impl From<Bind> for hansa_host::Bind {
+impl From<Bind> for hansa_config::Bind {
     fn from(bind: Bind) -> Self {
         match bind {
             Bind::Loopback => Self::Loopback,
@@ -117,22 +119,26 @@ pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     Contact::forget(&cx.home);
     let host = Host::start(cx.home.clone()).await?;
-    let gateway =
-        match Gateway::bind(host.clone(), kept, start.bind.map(Into::into), start.port).await {
-            Ok(gateway) => gateway,
-            Err(error) => {
-                host.shutdown().await;
-                return Err(error.into());
-            }
-        };
-    let status = host.status();
+    let opening = async {
+        let automation = Automation::start(&host).await?;
+        Gateway::bind(host.clone(), automation, kept, start.bind.map(Into::into), start.port).await
+    };
+    let gateway = match opening.await {
+        Ok(gateway) => gateway,
+        Err(error) => {
+            host.shutdown().await;
+            return Err(error.into());
+        }
+    };
+    let status = host.ops().status();
     tracing::info!(name = status.name, node_id = %status.node_id, url = gateway.urls().join(" "), "running");
     let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+    let ops = host.ops();
     let drained = async {
         terminate.recv().await;
         tracing::info!("stopping, once the running tasks have ended");
         tokio::select! {
-            ended = timeout(DRAIN, host.drain()) => if ended.is_err() {
+            ended = timeout(DRAIN, ops.drain()) => if ended.is_err() {
                 tracing::warn!("the tasks that still run are interrupted");
             },
             _ = terminate.recv() => {}

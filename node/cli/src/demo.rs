@@ -4,11 +4,11 @@ use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Args;
+use hansa_api::{Ask, Balance, EntryReport, Invitation, PeerReport, Share, Status};
+use hansa_config::Home;
 use hansa_gateway::api::{Founded, Founding, Inviting, Joining};
-use hansa_host::{
-    AccountState, Audit, Home,
-    api::{Ask, Balance, EntryReport, Invitation, PeerReport, Share, Status},
-};
+use hansa_ledger::Audit;
+use hansa_protocol::AccountState;
 use serde_json::json;
 use tokio::{
     process::Child,
@@ -17,8 +17,8 @@ use tokio::{
 };
 
 use crate::{
-    ask, client::Client, context::Context, credits, daemon, ledger, peers, screen::Text, setup,
-    term,
+    ask, client::Client, context::Context, credits, daemon, extensions::EXTENSIONS, ledger, peers,
+    screen::Text, setup, term,
 };
 
 const QUESTION: &str = "In one sentence, why is the sky blue?";
@@ -60,7 +60,7 @@ pub(crate) async fn run(cx: &Context, demo: Demo) -> Result<()> {
 }
 
 async fn start(folder: &Path, name: &str, models: &str, hosts: &mut Vec<Child>) -> Result<Client> {
-    let home = Home::new(folder.join(name))?;
+    let home = Home::new(folder.join(name), EXTENSIONS)?;
     home.init(Some(name))?;
     let listen = ["/ip4/127.0.0.1/udp/0/quic-v1", "/ip4/127.0.0.1/tcp/0"];
     let federation = json!({ "listen": listen, "discovery": { "mdns": false } });

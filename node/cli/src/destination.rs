@@ -1,7 +1,8 @@
 //! The flags that say who does a task, which `ask`, `chat` and `schedule add` share.
 
 use clap::Args;
-use hansa_host::{Credits, api::Ask};
+use hansa_api::Ask;
+use hansa_protocol::Credits;
 
 #[derive(Args, Clone)]
 pub(crate) struct Destination {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, ValueEnum};
 use futures::TryStreamExt;
-use hansa_host::api::EntryReport;
+use hansa_api::EntryReport;
 use reqwest::Method;
 use serde_json::json;
 use tokio::io::AsyncBufReadExt;

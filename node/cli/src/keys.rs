@@ -2,10 +2,8 @@
 
 use anyhow::Result;
 use clap::{Subcommand, ValueEnum};
-use hansa_host::{
-    Credits,
-    api::{self, KeyReport, NewKey},
-};
+use hansa_api::{self as api, KeyReport, NewKey};
+use hansa_protocol::{Credits, Trust};
 
 use crate::{context::Context, term};
 
@@ -18,6 +16,9 @@ pub(crate) enum Command {
         /// What it opens
         #[arg(long, ignore_case = true, default_value = "models")]
         scope: Scope,
+        /// What its tasks may touch: none, read-only, safe or full [default: full]
+        #[arg(long, value_name = "LEVEL")]
+        trust: Option<Trust>,
         /// The most requests in a minute [default: 600]
         #[arg(long, value_name = "N")]
         rate: Option<u32>,
@@ -46,17 +47,14 @@ pub(crate) enum Scope {
 pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
     let client = cx.client()?;
     match command {
-        Command::Create { name, scope, rate, budget } => {
-            let mut new = NewKey::default();
-            new.name = name;
-            new.rate = rate;
-            new.budget_micro = budget;
-            new.scope = match scope {
+        Command::Create { name, scope, trust, rate, budget } => {
+            let scope = match scope {
                 Scope::Models => api::Scope::Models,
                 Scope::Agents => api::Scope::Agents,
                 Scope::Read => api::Scope::Read,
                 Scope::Metrics => api::Scope::Metrics,
             };
+            let new = NewKey { name, scope, trust, rate, budget_micro: budget };
             let made: KeyReport = client.post(&["keys"], &new).await?;
             cx.report(&made, |made| made.key.clone().unwrap_or_default())?;
             term::hint("it is not shown again; only its hash is stored");
@@ -77,7 +75,9 @@ fn list(keys: &[KeyReport]) -> String {
     let rows = keys.iter().map(|key| {
         [
             key.name.clone(),
-            term::word(key.scope),
+            key.trust.map_or(term::word(key.scope), |trust| {
+                format!("{} ({})", term::word(key.scope), trust.word())
+            }),
             format!("{} a minute", key.rate),
             key.budget_micro.map_or("-".into(), |budget| budget.to_string()),
             key.spent_micro.to_string(),

@@ -4,10 +4,9 @@ use std::{fs::File, io::BufReader, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use hansa_host::{
-    Audit, Timestamp,
-    api::{EntryFilter, EntryReport},
-};
+use hansa_api::{EntryFilter, EntryReport};
+use hansa_ledger::Audit;
+use hansa_protocol::Timestamp;
 
 use crate::{context::Context, exit::Reported, export, term, when};
 
@@ -60,8 +59,9 @@ pub(crate) async fn run(cx: &Context, command: Ledger) -> Result<()> {
             verdict(cx, cx.client()?.get(&["ledger", "verify"]).await?)
         }
         Ledger::Verify { file: Some(file) } => {
-            let check =
-                || anyhow::Ok(hansa_host::verify_export(BufReader::new(File::open(&file)?))?);
+            let check = || {
+                anyhow::Ok(hansa_host::books::verify_export(BufReader::new(File::open(&file)?))?)
+            };
             verdict(cx, check().with_context(|| file.display().to_string())?)
         }
     }

@@ -1,5 +1,6 @@
 //! The `hansa` command: a client of the gateway, plus what needs no running host.
 
+mod advice;
 mod agents;
 mod ask;
 mod backup;
@@ -16,6 +17,7 @@ mod demo;
 mod destination;
 mod exit;
 mod export;
+mod extensions;
 mod keys;
 mod launch;
 mod ledger;
@@ -39,6 +41,7 @@ mod slash;
 mod status;
 mod tasks;
 mod term;
+mod waiting;
 mod web;
 mod when;
 mod workflows;
@@ -50,7 +53,8 @@ use clap::Parser;
 use commands::{Cli, Command};
 use context::Context;
 use exit::{ExitWith, Reported};
-use hansa_host::Home;
+pub use extensions::EXTENSIONS;
+use hansa_config::Home;
 
 /// Runs the command line, and returns 0 on success, 1 on failure and 2 on a usage error.
 /// `launch` returns what its program does.
@@ -63,14 +67,14 @@ pub fn main() -> ExitCode {
     if let Some(ExitWith(code)) = error.downcast_ref() {
         return ExitCode::from(*code);
     } else if !error.is::<Reported>() {
-        term::error(&format!("{error:#}"));
+        term::error(&advice::describe(&error));
     }
     ExitCode::FAILURE
 }
 
 fn run(Cli { home, json, command }: Cli) -> Result<()> {
     let home = home.or_else(|| Some(std::env::home_dir()?.join(".hansa")));
-    let home = Home::new(home.context("there is no home folder; pass --home DIR")?)?;
+    let home = Home::new(home.context("there is no home folder; pass --home DIR")?, EXTENSIONS)?;
     let mut runtime = match command {
         Command::Start(_) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),

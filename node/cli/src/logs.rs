@@ -112,7 +112,7 @@ mod tests {
 
     #[test]
     fn a_task_is_named_by_its_id_or_its_short_form_and_not_by_other_numbers() {
-        let id = hansa_host::TaskId([0x12; 12]).to_string();
+        let id = hansa_protocol::TaskId([0x12; 12]).to_string();
         for prefix in ["1", "12121212", &id] {
             assert!(names_task(&format!("it failed task={id} error=x"), prefix));
             assert!(names_task("`hansa tasks show 12121212` has all of it", prefix));

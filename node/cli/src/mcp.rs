@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use futures::{StreamExt, future, stream::BoxStream};
-use hansa_gateway::mcp::{Outcome, Reach, Server};
-use hansa_host::{
-    Event, Home,
-    api::{Ask, Balance, MemoryHits, MemorySearch, ModelReport, PeerReport},
-};
+use hansa_api::{Ask, Balance, MemoryHits, MemorySearch, ModelReport, PeerReport};
+use hansa_config::Home;
+use hansa_gateway::mcp::{Backend, Outcome, Server};
+use hansa_host::access::Asker;
+use hansa_protocol::Event;
 use rmcp::{ServiceExt, service::ServerInitializeError};
 
 use crate::{client::Client, context::Context};
@@ -31,7 +31,7 @@ impl ThroughApi {
     }
 }
 
-impl Reach for ThroughApi {
+impl Backend for ThroughApi {
     async fn peers(&self) -> Outcome<Vec<PeerReport>> {
         self.call(async |client| client.get(&["peers"]).await).await
     }
@@ -48,7 +48,8 @@ impl Reach for ThroughApi {
         self.call(async |client| client.post(&["memory", "search"], &search).await).await
     }
 
-    async fn ask(&self, ask: Ask) -> Outcome<BoxStream<'static, Event>> {
+    /// Whoever can start this program is the owner, as the token that it sends says.
+    async fn ask(&self, ask: Ask, _: Asker) -> Outcome<BoxStream<'static, Event>> {
         let events = self.call(async |client| client.ask(&ask).await).await?;
         Ok(events.filter_map(|event| future::ready(event.ok())).boxed())
     }

@@ -4,11 +4,9 @@ use std::{fs::File, io::Read, path::PathBuf, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
+use hansa_api::{Invitation, PeerReport, RosterChange, Status};
 use hansa_gateway::api::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
-use hansa_host::{
-    Credits, NodeId, RosterChange,
-    api::{Invitation, PeerReport, Status},
-};
+use hansa_protocol::{Credits, NodeId};
 use serde_json::Value;
 
 use crate::{context::Context, daemon, term, when};

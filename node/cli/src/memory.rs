@@ -9,10 +9,8 @@ use std::{
 
 use anyhow::{Context as _, Result};
 use clap::{Args, Subcommand};
+use hansa_api::{MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemoryStatus, NewMemory};
 use hansa_gateway::api::{Following, Importing};
-use hansa_host::api::{
-    MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemoryStatus, NewMemory,
-};
 use reqwest::Method;
 use serde_json::json;
 

@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use hansa_host::{Hash, api::NewMemory};
+use hansa_api::NewMemory;
+use hansa_protocol::Hash;
 
 /// About as much as the embedding model reads.
 const PIECE_BYTES: usize = 800;

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use hansa_api::{Approval, AuditEntry, Cause, Status, TrustReport};
 use hansa_gateway::api::Trusting;
-use hansa_host::api::{Approval, AuditEntry, Cause, Status, Trust, TrustReport};
+use hansa_protocol::{Principal, Trust};
 use serde_json::json;
 
 use crate::{client::Client, context::Context, term};
@@ -48,8 +49,12 @@ enum Level {
 }
 
 fn caused_by(cause: &Cause) -> String {
-    let key = cause.key.as_ref().map(|key| format!("key {key}"));
-    cause.peer.as_ref().map(|peer| format!("peer {peer}")).or(key).unwrap_or("you".into())
+    match (&cause.peer, &cause.key, cause.grant.as_ref().map(|grant| &grant.principal)) {
+        (Some(peer), ..) => format!("peer {peer}"),
+        (_, Some(key), _) => format!("key {key}"),
+        (.., None | Some(Principal::Owner)) => "you".into(),
+        (.., Some(other)) => other.to_string(),
+    }
 }
 
 /// Arguments are never cut short, so that the owner sees all that they approve.

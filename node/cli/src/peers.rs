@@ -2,10 +2,8 @@
 
 use anyhow::{Context as _, Result};
 use clap::{Args, ValueEnum};
-use hansa_host::{
-    Price,
-    api::{PeerReport, Share},
-};
+use hansa_api::{PeerReport, Share};
+use hansa_protocol::Price;
 
 use crate::{context::Context, term};
 

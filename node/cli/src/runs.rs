@@ -3,10 +3,8 @@
 use std::{collections::HashSet, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
-use hansa_host::{
-    Timestamp,
-    api::{Approval, RunReport, RunStatus, StepReport},
-};
+use hansa_api::{Approval, RunReport, RunStatus, StepReport};
+use hansa_protocol::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{client::Client, context::Context, exit::Reported, oversight, term};

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
 use clap::{ArgGroup, Args, Subcommand};
-use hansa_host::{
-    Timestamp,
-    api::{CronTimes, Job, RunReport, Schedule, ScheduleReport},
-};
+use hansa_api::{CronTimes, Job, RunReport, Schedule, ScheduleReport};
+use hansa_automation::cron_times;
+use hansa_protocol::Timestamp;
+use hansa_protocol::Trust;
 use jiff::tz::TimeZone;
 
 use crate::{context::Context, daemon, destination::Destination, runs, term, when, workflows};
@@ -70,6 +70,9 @@ pub(crate) struct NewSchedule {
     /// `logs`, or a chat such as telegram:CHAT_ID [default: channels.defaults.schedulerOutput]
     #[arg(long, value_name = "TO")]
     output: Option<String>,
+    /// What its tasks may touch: none, read-only, safe or full [default: full]
+    #[arg(long, value_name = "LEVEL")]
+    trust: Option<Trust>,
     #[command(flatten)]
     to: Destination,
     /// Run this workflow, whose file is read again for each run
@@ -105,12 +108,9 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
             cx.report(&removed, |removed| format!("removed {}", removed.name))
         }
         Command::Next { cron, timezone, after, count } => {
-            let mut times = CronTimes::default();
-            times.after = after.map(|text| time_in(&text, timezone.as_deref())).transpose()?;
-            times.cron = cron;
-            times.timezone = timezone;
-            times.count = Some(count);
-            cx.report(&times.list()?, |times| {
+            let after = after.map(|text| time_in(&text, timezone.as_deref())).transpose()?;
+            let times = CronTimes { cron, timezone, after, count: Some(count) };
+            cx.report(&cron_times(&times)?, |times| {
                 times.iter().map(Timestamp::to_string).collect::<Vec<_>>().join("\n")
             })
         }
@@ -146,6 +146,7 @@ async fn add(cx: &Context, new: NewSchedule) -> Result<()> {
     let mut schedule = Schedule::new(new.name, job);
     schedule.skip_missed = new.skip_missed;
     schedule.output = new.output;
+    schedule.trust = new.trust;
     match new.at {
         Some(text) => schedule.at = Some(time_in(&text, new.timezone.as_deref())?),
         None => {
@@ -170,7 +171,6 @@ fn list(all: &[ScheduleReport]) -> String {
             Job::Task(ask) => format!("{:.60}", ask.text),
             Job::Workflow { file, .. } => format!("the workflow {file}"),
             Job::Backup { folder, .. } => format!("a backup to {folder}"),
-            _ => String::new(),
         };
         let last = last_run
             .as_ref()

@@ -1,7 +1,9 @@
 //! A task's events, as a person sees them.
 
+use std::io::{self, IsTerminal};
+
 use anyhow::Result;
-use hansa_host::Event;
+use hansa_protocol::Event;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{markdown::Markdown, term};
@@ -59,6 +61,15 @@ impl Screen {
             }
             _ => {}
         }
+        Ok(())
+    }
+
+    /// Says something that is no part of the answer. One that goes to a file gets no line break.
+    pub(crate) fn aside(&mut self, text: &str) -> Result<()> {
+        if io::stdout().is_terminal() {
+            self.clear()?;
+        }
+        term::hint(&term::one_line(text));
         Ok(())
     }
 

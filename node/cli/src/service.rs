@@ -4,6 +4,7 @@ use std::{env, ffi::OsStr, fs, path::PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use clap::{Args, Subcommand, ValueEnum};
+use hansa_host::ops::doctor;
 use serde_json::json;
 
 use crate::{
@@ -81,7 +82,7 @@ pub(crate) fn run(cx: &Context, Command::Install(install): Command) -> Result<()
 
 /// A service that cannot start would be started again without end.
 fn check_config(cx: &Context) -> Result<()> {
-    let checked = cx.home.check_config_with(|name| KEPT.contains(&name))?;
+    let checked = doctor::check_config(&cx.home, |name| KEPT.contains(&name))?;
     let warnings = checked.map_err(|errors| {
         let lines: String = errors.iter().map(|error| format!("\n  {error}")).collect();
         anyhow!("the service would not start with this config and none of your variables:{lines}")

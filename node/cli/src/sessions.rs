@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use hansa_host::api::SessionReport;
+use hansa_api::SessionReport;
 use hansa_models::Message;
+use hansa_protocol::Principal;
 use reqwest::Method;
 use serde_json::Value;
 
@@ -78,11 +79,13 @@ fn list(sessions: &[SessionReport]) -> String {
         return "no sessions yet".into();
     }
     let rows =
-        sessions.iter().map(|SessionReport { name, agent, peer, turns, updated_at, .. }| {
+        sessions.iter().map(|SessionReport { name, agent, peer, grant, turns, updated_at }| {
+            let principal =
+                grant.as_ref().map(|grant| &grant.principal).filter(|it| **it != Principal::Owner);
             [
                 name.clone(),
                 agent.clone(),
-                peer.clone().unwrap_or("you".into()),
+                peer.clone().or(principal.map(Principal::to_string)).unwrap_or("you".into()),
                 turns.to_string(),
                 term::time(*updated_at),
             ]

@@ -3,8 +3,8 @@
 use std::env;
 
 use anyhow::{Context as _, Result, bail};
+use hansa_api::PeerReport;
 use hansa_gateway::api::GatewayStatus;
-use hansa_host::api::PeerReport;
 use hansa_models::{Api, Server, ollama_url};
 use serde_json::json;
 

@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use hansa_host::api::{SkillList, SkillReport};
+use hansa_api::{SkillList, SkillReport};
+use hansa_host::ops::skills;
 
 use crate::{context::Context, exit::Reported, term};
 
@@ -27,7 +28,7 @@ pub(crate) enum Skills {
 pub(crate) fn run(cx: &Context, command: Skills) -> Result<()> {
     match command {
         Skills::List => {
-            let SkillList { skills, problems, .. } = cx.home.skills()?;
+            let SkillList { skills, problems, .. } = skills::list(&cx.home)?;
             let rows = skills
                 .iter()
                 .map(|skill| [skill.name.clone(), format!("{:.100}", skill.description)]);
@@ -35,13 +36,16 @@ pub(crate) fn run(cx: &Context, command: Skills) -> Result<()> {
             problems.iter().for_each(|problem| term::warn(problem));
             Ok(())
         }
-        Skills::Show { name } => cx.report(&cx.home.skill(&name)?, show),
+        Skills::Show { name } => cx.report(&skills::show(&cx.home, &name)?, show),
         Skills::Install { source, names, force } => {
-            let SkillList { skills, problems, .. } =
-                cx.home.install_skills(&source, &names, force)?;
+            let SkillList { skills, problems, can_replace } =
+                skills::install(&cx.home, &source, &names, force)?;
             let lines = skills.iter().map(|skill| format!("installed {}", skill.name));
             cx.report(&skills, |_| lines.collect::<Vec<_>>().join("\n"))?;
             problems.iter().for_each(|problem| term::error(problem));
+            if can_replace {
+                term::hint("--force replaces a skill that is installed");
+            }
             Ok(problems.is_empty().then_some(()).ok_or(Reported)?)
         }
     }

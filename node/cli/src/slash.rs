@@ -1,10 +1,8 @@
 //! The commands within `chat`.
 
 use anyhow::{Result, bail, ensure};
-use hansa_host::{
-    Credits, Usage,
-    api::{AgentReport, ModelReport, PeerReport},
-};
+use hansa_api::{AgentReport, ModelReport, PeerReport};
+use hansa_protocol::{Credits, Usage};
 use serde_json::Value;
 
 use crate::{agents, context::Context, credits, destination::Destination, peers, term};

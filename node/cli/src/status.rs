@@ -1,8 +1,9 @@
 //! `status`, `doctor` and `token`.
 
 use anyhow::Result;
+use hansa_api::{Check, Health};
 use hansa_gateway::api::GatewayStatus;
-use hansa_host::api::{Check, Health};
+use hansa_host::ops::doctor;
 use serde_json::json;
 
 use crate::{context::Context, exit::Reported, term};
@@ -40,7 +41,7 @@ pub(crate) fn token(cx: &Context) -> Result<()> {
 pub(crate) async fn doctor(cx: &Context) -> Result<()> {
     let checks: Vec<Check> = match cx.client() {
         Ok(client) => client.get(&["doctor"]).await?,
-        Err(_) => cx.home.doctor().await,
+        Err(_) => doctor::check_stopped(&cx.home).await,
     };
     cx.report(&checks, |checks| {
         let lines = checks.iter().map(|Check { subject, health, finding, next_step, .. }| {

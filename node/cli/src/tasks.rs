@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Subcommand;
-use hansa_host::TaskReport;
+use hansa_protocol::TaskReport;
 
 use crate::{ask, context::Context, term};
 
@@ -57,6 +57,11 @@ pub(crate) async fn run(cx: &Context, command: Tasks) -> Result<()> {
     }
 }
 
+fn status(task: &TaskReport) -> String {
+    let status = term::word(task.status);
+    task.waiting.as_ref().map_or(status.clone(), |wait| format!("{status}, waiting for {wait}"))
+}
+
 fn list(tasks: &[TaskReport]) -> String {
     if tasks.is_empty() {
         return "no tasks yet".into();
@@ -66,7 +71,7 @@ fn list(tasks: &[TaskReport]) -> String {
         [
             format!("{:.8}", task.task_id.to_string()),
             term::time(task.created_at),
-            term::word(task.status),
+            status(task),
             task.ran_on.clone().unwrap_or_default(),
             task.cost_micro.to_string(),
             served.unwrap_or_else(|| format!("{:.48}", task.prompt)),
@@ -78,11 +83,16 @@ fn list(tasks: &[TaskReport]) -> String {
 fn show(task: &TaskReport) -> String {
     let facts = term::fields([
         ("task", task.task_id.to_string()),
-        ("status", term::word(task.status)),
+        ("status", status(task)),
         ("error", task.error.clone().unwrap_or_default()),
         ("started", term::time(task.created_at)),
         ("agent", task.agent.clone()),
         ("session", task.session.clone()),
+        (
+            "asked by",
+            task.grant.as_ref().map(|grant| grant.principal.to_string()).unwrap_or_default(),
+        ),
+        ("trust", task.grant.as_ref().map(|grant| grant.trust.word().into()).unwrap_or_default()),
         ("served for", task.client.clone().unwrap_or_default()),
         ("key", task.key.clone().unwrap_or_default()),
         ("ran on", task.ran_on.clone().unwrap_or_default()),

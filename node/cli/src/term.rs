@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal, Read, Write};
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
 use comfy_table::{Table, presets};
-use hansa_host::{Credits, Timestamp, Usage};
+use hansa_protocol::{Credits, Timestamp, Usage};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
     termios::{QueueSelector, tcflush},

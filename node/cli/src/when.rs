@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use hansa_host::Timestamp;
+use hansa_protocol::Timestamp;
 use jiff::{civil, tz::TimeZone};
 
 pub(crate) fn duration(text: &str) -> Result<Duration, String> {

@@ -7,10 +7,8 @@ use std::{
 
 use anyhow::{Context as _, Result, ensure};
 use clap::{Args, Subcommand};
-use hansa_host::{
-    Credits,
-    api::{RunReport, Workflow},
-};
+use hansa_api::{RunReport, Workflow};
+use hansa_protocol::Credits;
 use serde_json::{Map, Value};
 
 use crate::{context::Context, daemon, runs, term};
@@ -72,7 +70,8 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
     match command {
         Command::Run(run) => start(cx, run).await,
         Command::Check { file } => {
-            let outline = load(&file)?.check().with_context(|| file.display().to_string())?;
+            let outline = hansa_automation::workflow::outline(&load(&file)?)
+                .with_context(|| file.display().to_string())?;
             let ids: Vec<_> = outline.steps.iter().map(|step| step.id.as_str()).collect();
             cx.report(&outline, |_| format!("it is valid: {}", ids.join(", ")))
         }
@@ -111,7 +110,8 @@ pub(crate) fn inputs(pairs: Vec<(String, String)>) -> Result<Map<String, Value>>
 
 async fn start(cx: &Context, mut run: RunWorkflow) -> Result<()> {
     let mut workflow = load(&run.file)?;
-    workflow.check().with_context(|| run.file.display().to_string())?;
+    hansa_automation::workflow::outline(&workflow)
+        .with_context(|| run.file.display().to_string())?;
     for (name, file) in run.input_file {
         let text = if file == "-" { term::text_or_stdin(&[file])? } else { read(file.as_ref())? };
         run.input.push((name, text.trim_end().into()));

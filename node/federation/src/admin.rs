@@ -18,13 +18,12 @@ pub async fn found(db: &Database, charter: Verified<Charter>) -> Result<(), Fede
 }
 
 fn require(allowed: bool, otherwise: &'static str) -> Result<(), FederationError> {
-    allowed.then_some(()).ok_or(FederationError::NotAllowed(otherwise))
+    require_role(allowed, FederationError::NotAllowed(otherwise))
 }
 
-const ADMINS_ONLY: &str =
-    "only an admin can do that: ask one, or ask the founder to run `hansa promote` for this host";
-const FOUNDER_ONLY: &str =
-    "only the founder can do that, on its own host or with `--recovery-key FILE` on any member";
+fn require_role(allowed: bool, otherwise: FederationError) -> Result<(), FederationError> {
+    allowed.then_some(()).ok_or(otherwise)
+}
 
 impl Federation {
     /// Makes an invite that works once, here, for `lifetime`.
@@ -33,7 +32,10 @@ impl Federation {
         lifetime: Duration,
         only_for: Option<NodeId>,
     ) -> Result<Invite, FederationError> {
-        require(matches!(self.require_membership()?, Role::Founder | Role::Admin), ADMINS_ONLY)?;
+        require_role(
+            matches!(self.require_membership()?, Role::Founder | Role::Admin),
+            FederationError::NotAdmin,
+        )?;
         let addresses = self.node.addresses();
         if addresses.is_empty() {
             return Err(FederationError::NoAddress);
@@ -50,7 +52,10 @@ impl Federation {
     /// The invites that could still be used.
     pub async fn open_invites(&self) -> Result<Vec<Issued>, FederationError> {
         // An invite works only while its inviter may admit members.
-        require(matches!(self.require_membership()?, Role::Founder | Role::Admin), ADMINS_ONLY)?;
+        require_role(
+            matches!(self.require_membership()?, Role::Founder | Role::Admin),
+            FederationError::NotAdmin,
+        )?;
         Ok(self.node.db.write(|db| tables::open_invites(db, now())).await?)
     }
 
@@ -67,10 +72,10 @@ impl Federation {
     ) -> Result<(), FederationError> {
         self.enact(recovery, |roster, by| {
             let root = roster.charter().is_root(by);
-            require(root || roster.role(by) == Some(Role::Admin), ADMINS_ONLY)?;
+            require_role(root || roster.role(by) == Some(Role::Admin), FederationError::NotAdmin)?;
             match roster.role(member) {
                 Some(Role::Founder) => require(false, "nobody can remove the founder")?,
-                Some(Role::Admin) => require(root, FOUNDER_ONLY)?,
+                Some(Role::Admin) => require_role(root, FederationError::NotFounder)?,
                 Some(Role::Revoked) => require(false, "that host is already revoked")?,
                 _ => {}
             }
@@ -89,7 +94,7 @@ impl Federation {
     ) -> Result<(), FederationError> {
         let key = recovery.clone().unwrap_or_else(|| self.node.key.clone());
         self.enact(recovery, |roster, by| {
-            require(roster.charter().is_root(by), FOUNDER_ONLY)?;
+            require_role(roster.charter().is_root(by), FederationError::NotFounder)?;
             require(roster.is_member(admin), "that host is no longer a member")?;
             require(roster.role(admin) == Some(Role::Member), "that host is already an admin")?;
             let term = Appointment { federation: roster.id(), by, admin, at: now() };
@@ -105,7 +110,7 @@ impl Federation {
         recovery: Option<HostKey>,
     ) -> Result<(), FederationError> {
         self.enact(recovery, |roster, by| {
-            require(roster.charter().is_root(by), FOUNDER_ONLY)?;
+            require_role(roster.charter().is_root(by), FederationError::NotFounder)?;
             require(admin != roster.charter().founder, "nobody can demote the founder")?;
             let acts = roster.dismissals(admin);
             require(!acts.is_empty(), "that host is not an admin").map(|()| acts)

@@ -6,8 +6,7 @@ use hansa_protocol::{NodeId, Refusal, TaskId, wire::WINDOW_BYTES};
 use tokio::sync::watch;
 
 use crate::{
-    Outcome,
-    exchange::{Input, Update},
+    exchange::{Input, OrderEvent},
     exchange_driver::{ExchangeHandle, Request},
 };
 
@@ -15,42 +14,24 @@ use crate::{
 /// beyond the result and holds up no other order.
 #[derive(Default)]
 pub(crate) struct Progress {
-    withheld: bool,
     accepted: bool,
     text: String,
     notice: Option<String>,
     silence: Duration,
-    outcome: Option<Outcome>,
+    /// The event that ended the order.
+    last: Option<OrderEvent>,
 }
 
 impl Progress {
-    pub(crate) fn apply(&mut self, update: Update) {
+    pub(crate) fn apply(&mut self, update: OrderEvent) {
         match update {
-            Update::Withheld => self.withheld = true,
-            Update::Accepted => self.accepted = true,
-            Update::Text(text) => self.text.push_str(&text),
-            Update::Notice(notice) => self.notice = Some(notice),
-            Update::Silent(silence) => self.silence = silence,
-            Update::Closed(outcome) => self.outcome = Some(outcome),
+            OrderEvent::Accepted => self.accepted = true,
+            OrderEvent::Text(text) => self.text.push_str(&text),
+            OrderEvent::Notice(notice) => self.notice = Some(notice),
+            OrderEvent::Silent(silence) => self.silence = silence,
+            OrderEvent::Withheld(_) | OrderEvent::Closed(_) => self.last = Some(update),
         }
     }
-}
-
-/// The next thing to know about an order.
-#[derive(Debug)]
-pub enum News {
-    /// The order is on the provider's disk.
-    Accepted,
-    /// More of the result.
-    Text(String),
-    /// The provider explains a wait.
-    Notice(String),
-    /// The provider has said nothing for this long.
-    Silent(Duration),
-    /// This host would not sign the order, and nothing was sent.
-    Withheld(Refusal),
-    /// The order is closed, and any payment is on disk.
-    Closed(Outcome),
 }
 
 /// An order in progress. Dropping it does not cancel the order, which is still collected and paid.
@@ -95,7 +76,7 @@ impl Delegation {
     }
 
     /// Waits for news. It is safe to cancel.
-    pub async fn next(&mut self) -> News {
+    pub async fn next(&mut self) -> OrderEvent {
         let read = self.read as u64;
         if read - self.reported >= WINDOW_BYTES / 4 {
             self.exchange.send(Request::Input(Input::Read(self.provider, self.task, read))).await;
@@ -106,7 +87,7 @@ impl Delegation {
                 return news;
             }
             if self.progress.changed().await.is_err() {
-                let stopping = || News::Closed(Err(Refusal::failed("this host is stopping")));
+                let stopping = || OrderEvent::Closed(Err(Refusal::failed("this host is stopping")));
                 return self.unread().unwrap_or_else(stopping);
             }
         }
@@ -117,23 +98,21 @@ impl Delegation {
         self.exchange.send(Request::Input(Input::Cancel(self.provider, self.task))).await;
     }
 
-    fn unread(&mut self) -> Option<News> {
+    fn unread(&mut self) -> Option<OrderEvent> {
         let progress = self.progress.borrow_and_update();
         if progress.accepted && !std::mem::replace(&mut self.accepted, true) {
-            Some(News::Accepted)
+            Some(OrderEvent::Accepted)
         } else if progress.notice != self.notice {
             self.notice.clone_from(&progress.notice);
-            self.notice.clone().map(News::Notice)
+            self.notice.clone().map(OrderEvent::Notice)
         } else if let Some(text) = progress.text.get(self.read..).filter(|text| !text.is_empty()) {
             self.read = progress.text.len();
-            Some(News::Text(text.to_owned()))
-        } else if let (true, Some(Err(refusal))) = (progress.withheld, &progress.outcome) {
-            Some(News::Withheld(refusal.clone()))
-        } else if let Some(outcome) = &progress.outcome {
-            Some(News::Closed(outcome.clone()))
+            Some(OrderEvent::Text(text.to_owned()))
+        } else if progress.last.is_some() {
+            progress.last.clone()
         } else if progress.silence != self.silence {
             self.silence = progress.silence;
-            Some(News::Silent(self.silence))
+            Some(OrderEvent::Silent(self.silence))
         } else {
             None
         }

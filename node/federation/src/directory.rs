@@ -58,6 +58,8 @@ pub struct Presence {
     pub load: u32,
     /// The latest failure at each address, since it was last online.
     pub attempts: VecDeque<Attempt>,
+    /// Why its last link ended.
+    pub last_link_ended: Option<String>,
     /// Which link `route` describes.
     pub(crate) link: u64,
 }

@@ -1,5 +1,6 @@
 //! What can go wrong in a federation, in words that say what to do.
 
+use hansa_api::{Error, ErrorKind, NextStep};
 use hansa_protocol::{Refusal, Role, RosterError};
 use hansa_store::StoreError;
 use libp2p::Multiaddr;
@@ -51,13 +52,32 @@ pub enum FederationError {
     /// This host's role does not allow it.
     #[error("{0}")]
     NotAllowed(&'static str),
+    /// It takes an admin.
+    #[error("only an admin can do that: ask one, or ask the founder to promote this host")]
+    NotAdmin,
+    /// It takes the founder's key, or the recovery key.
+    #[error("only the founder can do that, on its own host or with the recovery key on any member")]
+    NotFounder,
     /// This host is no longer a member.
     #[error(
-        "this host {}; to take part again, join with a new home (--home)",
+        "this host {}, and can take part again only with a new home",
         if *.0 == Role::Left { "has left the federation" } else { "was revoked by an admin" }
     )]
     Removed(Role),
     /// The roster refused a record.
     #[error(transparent)]
     Roster(#[from] RosterError),
+}
+
+impl From<FederationError> for Error {
+    fn from(error: FederationError) -> Self {
+        use FederationError::{NotFounder, NotKnown, PeerBook, Removed, Store, Unreachable};
+        match error {
+            Store(_) | PeerBook(_) => Self::internal(error),
+            Unreachable(_) | NotKnown(_) => Self::new(ErrorKind::Unavailable, error),
+            Removed(_) => Self::refused(error).with_next_step(NextStep::UseOtherHome),
+            NotFounder => Self::refused(error).with_next_step(NextStep::UseRecoveryKey),
+            _ => Self::refused(error),
+        }
+    }
 }

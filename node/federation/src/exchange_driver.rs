@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Command, Terms, Worker,
     delegation::Progress,
-    exchange::{Effect, Exchange, Input, Statement, TICK, Update},
+    exchange::{Effect, Exchange, Input, OrderEvent, Statement, TICK},
     jobs::Jobs,
     now,
     outbox::Outbox,
@@ -269,7 +269,7 @@ impl ExchangeDriver {
                 }
             }
             Effect::Update(task, update) => {
-                let last = matches!(update, Update::Closed(_));
+                let last = matches!(update, OrderEvent::Withheld(_) | OrderEvent::Closed(_));
                 if let Some((_, follower)) = self.followers.get(&task) {
                     follower.send_modify(|progress| progress.apply(update));
                 }
@@ -297,7 +297,8 @@ impl ExchangeDriver {
         self.links.drain().for_each(|(_, link)| link.close(reason.clone()));
         let refusal = Refusal::failed(format!("this host's ledger cannot be written: {error}"));
         for (_, (_, follower)) in self.followers.drain() {
-            follower.send_modify(|progress| progress.apply(Update::Closed(Err(refusal.clone()))));
+            follower
+                .send_modify(|progress| progress.apply(OrderEvent::Closed(Err(refusal.clone()))));
         }
         self.commands.drain().for_each(|(_, reply)| drop(reply.send(Err(refusal.clone()))));
         self.exchange = Err(error);

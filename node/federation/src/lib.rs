@@ -19,11 +19,11 @@ mod peer_book;
 mod tables;
 
 pub use admin::found;
-pub use delegation::{Delegation, News};
+pub use delegation::Delegation;
 pub use directory::{Attempt, Peer, Presence, Route, SourceState};
 pub use error::FederationError;
 pub use exchange::{
-    AccountLine, Command, Failure, Job, Outcome, Placement, Served, Statement, Terms,
+    AccountLine, Command, Failure, Job, OrderEvent, Outcome, Placement, Served, Statement, Terms,
 };
 pub use federation::{Federation, Setup};
 pub use jobs::Worker;

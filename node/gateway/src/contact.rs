@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use hansa_host::{Home, Result};
+use hansa_api::Result;
+use hansa_config::Home;
 use serde::{Deserialize, Serialize};
 
 const CONTACT: &str = "host.json";

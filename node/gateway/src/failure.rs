@@ -14,7 +14,9 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use hansa_host::{Error, ErrorKind, Hash, RefusalKind, TaskReport};
+use hansa_api::NextStep;
+use hansa_api::{Error, ErrorKind};
+use hansa_protocol::{Hash, RefusalKind, TaskReport};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -41,11 +43,14 @@ pub(crate) struct Fault {
     /// `invalid`, `unauthorized`, `not-found`, `refused`, `needs-consent`, `no-model`,
     /// `unavailable` or `internal`.
     kind: &'static str,
-    /// The cause, and the next step.
+    /// The cause.
     message: String,
     /// What to send with the task, if its owner agrees that it may leave this host.
     #[serde(skip_serializing_if = "Option::is_none")]
     consent: Option<Box<Hash>>,
+    /// What would get past it, for a front end to word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_step: Option<Box<NextStep>>,
 }
 
 /// A failure.
@@ -65,7 +70,7 @@ impl Failure {
             _ => "invalid",
         };
         let may_retry = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
-        let error = Fault { kind, message: message.to_string(), consent: None };
+        let error = Fault { kind, message: message.to_string(), consent: None, next_step: None };
         Self { status, error, param: None, code: None, may_retry, wait: None }
     }
 
@@ -190,6 +195,7 @@ impl From<Error> for Failure {
         };
         let mut failure = Self::new(status, &error);
         failure.error.kind = kind.unwrap_or(failure.error.kind);
+        failure.error.next_step = error.next_step().cloned().map(Box::new);
         failure.error.consent = error.consent().map(Box::new);
         failure
     }

@@ -10,7 +10,7 @@ use std::{
 
 use axum::Router;
 use futures::future::join_all;
-use hansa_host::{Error, ErrorKind, Result};
+use hansa_api::{Error, ErrorKind, Result};
 use hyper::{
     Request,
     server::conn::http1,

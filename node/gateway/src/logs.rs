@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::SystemTime};
 
 use futures::{Stream, StreamExt, stream};
-use hansa_host::Timestamp;
+use hansa_protocol::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;

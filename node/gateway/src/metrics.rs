@@ -8,7 +8,8 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use hansa_host::{Host, api::UsageGroup};
+use hansa_api::UsageGroup;
+use hansa_host::Host;
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -69,18 +70,18 @@ pub(crate) async fn scrape(State(app): App) -> Result<Response, Failure> {
 }
 
 async fn add_state(host: &Host, registry: &mut Registry) {
-    let (status, count) = (host.status(), |count: usize| ConstGauge::new(count as u64));
-    registry.register("tasks_running", "This host's own tasks", count(host.running_tasks()));
+    let (status, count) = (host.ops().status(), |count: usize| ConstGauge::new(count as u64));
+    registry.register("tasks_running", "This host's own tasks", count(host.tasks().running()));
     registry.register(
         "approvals_waiting",
         "Tool calls that wait for the owner",
-        count(host.approvals().len()),
+        count(host.access().oversight().approvals().len()),
     );
     registry.register("problems", "What `hansa status` reports", count(status.problems.len()));
     let Some(federation) = status.federation else { return };
     registry.register("peers", "Other members", count(federation.peers));
     registry.register("peers_online", "Those of them that are online", count(federation.online));
-    if let Ok(credits) = host.credits(false).await {
+    if let Ok(credits) = host.books().credits(false).await {
         let (held, accounts) = (credits.held_micro.0, Family::<Labels, Gauge>::default());
         registry.register(
             "balance_micro",
@@ -102,7 +103,10 @@ async fn add_state(host: &Host, registry: &mut Registry) {
 
 async fn add_usage(host: &Host, registry: &mut Registry) -> Result<(), Failure> {
     let families: [Family<Labels, Counter>; 4] = Default::default();
-    for sum in host.usage(&[UsageGroup::Model, UsageGroup::Peer, UsageGroup::Key], u32::MAX).await?
+    for sum in host
+        .meter()
+        .report(&[UsageGroup::Model, UsageGroup::Peer, UsageGroup::Key], u32::MAX)
+        .await?
     {
         let labels = [
             ("model", sum.model),

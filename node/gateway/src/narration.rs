@@ -1,6 +1,6 @@
 //! What a task is doing, for the protocols that report progress as sentences.
 
-use hansa_host::Event;
+use hansa_protocol::Event;
 
 pub(crate) fn narrate(event: &Event) -> Option<String> {
     Some(match event {

@@ -10,7 +10,7 @@ use axum::{
     response::IntoResponse,
 };
 use futures::StreamExt;
-use hansa_host::api::Change;
+use hansa_api::Change;
 use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
@@ -34,11 +34,11 @@ impl OllamaPort {
 /// Keeps the port as the config has it, until the host stops.
 pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: CancellationToken) {
     let routes = keyless(routes);
-    let mut changes = pin!(shared.host.changes());
+    let mut changes = pin!(shared.host.ops().changes());
     let mut open: Option<(u16, CancellationToken)> = None;
     let servers = TaskTracker::new();
     loop {
-        let wanted = shared.host.gateway_settings().ollama_port().map(|(port, _)| port);
+        let wanted = shared.host.config().values.gateway.ollama_port().map(|(port, _)| port);
         if let Some((_, stop)) = open.take_if(|(port, _)| Some(*port) != wanted) {
             stop.cancel();
         }

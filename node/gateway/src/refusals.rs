@@ -76,7 +76,11 @@ impl RefusalLog {
 
     /// A key may be pasted into a path or a field by mistake, and a reason may quote it.
     fn without_secrets(&self, text: &str) -> String {
-        let text = self.host.redact(text).replace(&self.host.gateway_token(), HIDDEN);
+        let text = self
+            .host
+            .config()
+            .redact(text)
+            .replace(&self.host.access().logins().owner_token(), HIDDEN);
         hide_long_words(&text).chars().take(MAX_CHARS).collect()
     }
 }

@@ -3,7 +3,11 @@
 use std::{sync::Arc, time::Duration};
 
 use axum::{Router, extract::State};
-use hansa_host::{Bind, Error, ErrorKind, Host, Result};
+use hansa_api::{Error, ErrorKind, Result};
+use hansa_automation::Automation;
+use hansa_config::Bind;
+use hansa_host::Host;
+use hansa_host::lifecycle::blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -23,6 +27,7 @@ pub(crate) type App = State<Arc<Shared>>;
 /// What every route can reach.
 pub(crate) struct Shared {
     pub(crate) host: Host,
+    pub(crate) automation: Automation,
     /// Its base URLs. The first is on loopback.
     pub(crate) urls: Vec<String>,
     /// What this machine is called where the gateway listens.
@@ -41,8 +46,11 @@ impl Shared {
         self.urls.first().map_or("", String::as_str)
     }
 
-    pub(crate) fn write_contact(&self) -> Result<()> {
-        Contact { url: self.url().into(), token: self.host.gateway_token() }.write(self.host.home())
+    pub(crate) async fn write_contact(&self) -> Result<()> {
+        let home = self.host.home().clone();
+        let contact =
+            Contact { url: self.url().into(), token: self.host.access().logins().owner_token() };
+        blocking(move || contact.write(&home)).await
     }
 }
 
@@ -56,11 +64,13 @@ impl Gateway {
     /// `bind` and `port` stand in place of the config's.
     pub async fn bind(
         host: Host,
+        automation: Automation,
         logs: Logs,
         bind: Option<Bind>,
         port: Option<u16>,
     ) -> Result<Self> {
-        let settings = host.gateway_settings();
+        let config = host.config();
+        let settings = &config.values.gateway;
         let bind = bind.unwrap_or(settings.bind);
         if bind != Bind::Loopback {
             settings.require_strong_token().map_err(|why| Error::new(ErrorKind::Refused, why))?;
@@ -69,6 +79,7 @@ impl Gateway {
         let listeners = Listeners::bind(&addresses, port.unwrap_or(settings.port))?;
         let shared = Shared {
             host,
+            automation,
             urls: listeners.urls(),
             names,
             configured: (settings.bind, settings.port),
@@ -78,7 +89,7 @@ impl Gateway {
             ollama_port: OllamaPort::default(),
             stop: CancellationToken::new(),
         };
-        shared.write_contact()?;
+        shared.write_contact().await?;
         Ok(Self { listeners, shared: shared.into() })
     }
 

@@ -183,7 +183,7 @@ async fn all_the_steps_together_keep_to_the_limit() {
     let flow = "maxCredits: 0.5\nsteps: [{id: a, each: range(4), prompt: hi}, {id: b, each: range(30), prompt: hi}]";
     let run = ended(&laptop, &start(&laptop, flow).await).await;
     assert_eq!(of_step(&run, "a", "cost_micro"), json!(vec![50_000; 4]));
-    assert_holds(run["error"].as_str().unwrap(), &["the step b", "--max-credits"]);
+    assert_holds(run["error"].as_str().unwrap(), &["the step b", "the task's limit"]);
     let (paid, _) = books_agree(&laptop, &gpu).await;
     assert!((400_000..=500_000).contains(&paid) && run["cost_micro"] == paid, "{paid}");
 }

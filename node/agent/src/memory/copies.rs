@@ -5,7 +5,7 @@ use hansa_store::StoreError;
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::{
-    Memory,
+    MemoryStore,
     rows::{self, NOTE, State},
 };
 
@@ -56,7 +56,7 @@ fn merge(db: &Connection, partition: u32, changes: &[Change]) -> Result<bool, St
     Ok(is_changed)
 }
 
-impl Memory {
+impl MemoryStore {
     /// A page of a partition's changes, by version. The last comes with the partition's checksum.
     pub async fn changes(
         &self,

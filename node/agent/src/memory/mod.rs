@@ -104,12 +104,12 @@ impl Rules {
 }
 
 /// All the memory of a host.
-pub struct Memory {
+pub struct MemoryStore {
     db: Database,
     index: Arc<Mutex<vectors::Index>>,
 }
 
-impl Memory {
+impl MemoryStore {
     /// The memory in `db`. Nothing is read until it is used.
     pub fn new(db: Database) -> Self {
         Self { db, index: Arc::default() }

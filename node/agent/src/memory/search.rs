@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use hansa_store::StoreError;
 use rusqlite::Connection;
 
-use super::{Entry, Memory, Rules, Vector, rows, terms};
+use super::{Entry, MemoryStore, Rules, Vector, rows, terms};
 
 /// Taken from each kind of search, beyond the number of hits wanted.
 const SPARE: usize = 40;
@@ -69,7 +69,7 @@ fn coverage(content: &str, sought: &[String]) -> f32 {
     held.max(1) as f32 / sought.len().max(1) as f32
 }
 
-impl Memory {
+impl MemoryStore {
     /// The best hits first.
     pub async fn search(&self, query: Query, rules: Rules) -> Result<Vec<Found>, StoreError> {
         let index = self.index.clone();

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use hansa_store::StoreError;
 use rusqlite::Connection;
 
-use super::{Memory, rows};
+use super::{MemoryStore, rows};
 
 /// A direction, as numbers from -127 to 127.
 #[derive(Clone)]
@@ -96,7 +96,7 @@ pub struct Pending {
     pub content: String,
 }
 
-impl Memory {
+impl MemoryStore {
     /// Up to `limit` entries that have no vector of `model`. If the stored vectors are another
     /// model's, all of them go first.
     pub async fn pending(&self, model: String, limit: u32) -> Result<Vec<Pending>, StoreError> {

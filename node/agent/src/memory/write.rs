@@ -7,7 +7,7 @@ use hansa_store::StoreError;
 use rusqlite::Connection;
 
 use super::{
-    Entry, Memory, Rules,
+    Entry, MemoryStore, Rules,
     rows::{self, State},
 };
 
@@ -138,7 +138,7 @@ fn outdated(db: &Connection, drafts: &[Draft]) -> Result<Vec<Entry>, StoreError>
     Ok(old)
 }
 
-impl Memory {
+impl MemoryStore {
     /// Adds an entry, or merges it into one that says the same, and then keeps to the limit.
     pub async fn add(&self, draft: Draft, rules: Rules) -> Result<Added, StoreError> {
         let job = move |db: &Connection| {

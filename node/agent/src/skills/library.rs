@@ -7,7 +7,7 @@ use std::{
     sync::Arc,
 };
 
-use super::{Shelf, Skill, Source, parse};
+use super::{AgentSkills, Skill, Source, parse};
 use crate::{text::is_named, tools::disk};
 
 const BUNDLED: [&str; 3] = [
@@ -97,11 +97,11 @@ impl Library {
     }
 
     /// The skills that `names` lists, or all, by name.
-    pub fn shelf(&self, names: Option<&[String]>) -> Shelf {
+    pub fn select(&self, names: Option<&[String]>) -> AgentSkills {
         let is_listed = |name: &str| {
             names.is_none_or(|names| names.iter().any(|listed| is_named(name, listed)))
         };
-        Shelf(
+        AgentSkills(
             self.skills
                 .iter()
                 .filter(|(name, _)| is_listed(name))

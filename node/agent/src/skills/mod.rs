@@ -1,9 +1,9 @@
 //! Skills: folders of instructions in the Agent Skills format, loaded when a task needs them.
 
+mod agent_skills;
 mod library;
 mod matching;
 mod parse;
-mod shelf;
 
 use std::{
     fs::File,
@@ -11,10 +11,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use agent_skills::{AgentSkills, Summaries};
 use hansa_protocol::SkillCard;
 pub use library::{Library, find_files};
 pub use matching::{Message, Profile};
-pub use shelf::{Shelf, Summaries};
 
 use crate::tools::disk;
 

@@ -8,12 +8,12 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Places, ToolContext, blocking,
+    ToolContext, VisibleFolders, blocking,
     command::{Running, cannot_run, with_bare_environment},
     disk,
     sandbox::{self, Quotas},
 };
-use crate::{Manner, Tool, Trust, tool::Output};
+use crate::{Concurrency, Tool, Trust, tool::Output};
 
 pub(super) const NAME: &str = "bash";
 
@@ -24,25 +24,25 @@ struct Arguments {
 }
 
 pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
-    let places = context.places.clone();
-    let description = match places.is_confined {
+    let folders = context.folders.clone();
+    let description = match folders.is_confined {
         true => "Run a command in a sandbox that has the workspace and no network.",
         false => "Run a command, starting in the workspace.",
     };
-    let tool = Tool::typed(NAME, description, move |Arguments { command }, caller: Caller| {
-        bash(places.clone(), command, caller.cancel)
+    let tool = Tool::new(NAME, description, move |Arguments { command }, caller: Caller| {
+        bash(folders.clone(), command, caller.cancel)
     });
-    Some(tool.with(Trust::Safe, Manner::Runs))
+    Some(tool.with(Trust::Safe, Concurrency::Runs))
 }
 
-async fn bash(places: Arc<Places>, script: String, stop: CancellationToken) -> Output {
-    let workspace = places.workspace.real.clone();
+async fn bash(folders: Arc<VisibleFolders>, script: String, stop: CancellationToken) -> Output {
+    let workspace = folders.workspace.real.clone();
     blocking(move || disk::open_workspace(&workspace).map_err(|error| error.to_string())).await?;
-    if places.is_confined {
-        return sandbox::run(places, Quotas::STATED, &script, &stop).await;
+    if folders.is_confined {
+        return sandbox::run(folders, Quotas::STATED, &script, &stop).await;
     }
     let mut command = with_bare_environment("bash");
-    command.current_dir(&places.workspace.real).stdin(Stdio::null());
+    command.current_dir(&folders.workspace.real).stdin(Stdio::null());
     command.args(["-c", "--", &script]);
     let running = Running::start(command).await.map_err(cannot_run)?;
     running.finish(stop.cancelled()).await.map_err(cannot_run)?.into_output()

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::{ToolContext, blocking, disk};
-use crate::{Manner, Tool, Trust};
+use crate::{Concurrency, Tool, Trust};
 
 pub(super) const MAX_FILE_BYTES: usize = 16 << 20;
 pub(super) const MAX_LINES: usize = 500;
@@ -29,20 +29,20 @@ impl<A: DeserializeOwned + JsonSchema + Send + 'static> FileTool<A> {
         work: impl Fn(&Dir, &Path, A) -> io::Result<String> + Clone + Send + Sync + 'static,
     ) -> Tool {
         let Self { name, description, writes, path } = self;
-        let places = context.places.clone();
-        let tool = Tool::typed(name, description, move |arguments: A, _| {
-            let places = places.clone();
+        let folders = context.folders.clone();
+        let tool = Tool::new(name, description, move |arguments: A, _| {
+            let folders = folders.clone();
             let work = work.clone();
             let path = path(&arguments).to_owned();
             blocking(move || {
-                let opened = places.open(&path, writes);
+                let opened = folders.open(&path, writes);
                 let done = opened.and_then(|(dir, inner)| work(&dir, &inner, arguments));
                 done.map_err(|error| format!("{path:.200?}: {error}"))
             })
         });
         match writes {
-            true => tool.with(Trust::Safe, Manner::Changes),
-            false => tool.with(Trust::ReadOnly, Manner::Reads),
+            true => tool.with(Trust::Safe, Concurrency::Changes),
+            false => tool.with(Trust::ReadOnly, Concurrency::Reads),
         }
     }
 }

@@ -5,9 +5,9 @@ mod capture;
 mod command;
 pub(crate) mod disk;
 mod files;
+mod folders;
 mod html;
 pub(crate) mod mcp;
-mod places;
 mod sandbox;
 mod search;
 mod skill;
@@ -15,23 +15,23 @@ mod web;
 
 use std::sync::Arc;
 
+pub(crate) use folders::VisibleFolders;
+pub use folders::holds_home;
 pub use mcp::{McpServer, McpSettings};
-pub(crate) use places::Places;
-pub use places::holds_home;
 pub use sandbox::check_sandbox;
 pub use search::Search;
 pub(crate) use skill::{load_skill, use_skill};
 pub use web::Web;
 
-use crate::{Kit, Tool, Trust};
+use crate::{Tool, ToolEnvironment, Trust};
 
 /// The most that a tool holds in memory of a page, a command's output or a search.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// What a built-in tool is made from, for one turn.
 pub(crate) struct ToolContext<'a> {
-    pub(crate) places: &'a Arc<Places>,
-    pub(crate) kit: &'a Kit,
+    pub(crate) folders: &'a Arc<VisibleFolders>,
+    pub(crate) environment: &'a ToolEnvironment,
     pub(crate) trust: Trust,
 }
 

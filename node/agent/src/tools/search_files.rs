@@ -31,7 +31,7 @@ pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
         writes: false,
         path: |arguments| arguments.path.as_deref().unwrap_or_default(),
     };
-    let secrets = context.kit.secrets.clone();
+    let secrets = context.environment.secrets.clone();
     Some(tool.build(context, move |dir, path, arguments| {
         search(dir, path, &arguments.pattern, &secrets)
     }))

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::ToolContext;
-use crate::{Manner, Tool, Trust};
+use crate::{Concurrency, Tool, Trust};
 
 pub(super) const NAME: &str = "search_web";
 
@@ -15,7 +15,7 @@ struct Arguments {
 }
 
 pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
-    let search = context.kit.web.search.clone()?;
+    let search = context.environment.web.search.clone()?;
     let run = move |Arguments { query }, _| search.clone().find(query);
-    Some(Tool::typed(NAME, "Search the web.", run).with(Trust::Full, Manner::Reads))
+    Some(Tool::new(NAME, "Search the web.", run).with(Trust::Full, Concurrency::Reads))
 }

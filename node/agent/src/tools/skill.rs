@@ -6,8 +6,8 @@ use cap_std::{ambient_authority, fs::Dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Places, blocking, disk};
-use crate::{Manner, Tool, Trust, skills::Shelf, tool::Output};
+use super::{VisibleFolders, blocking, disk};
+use crate::{Concurrency, Tool, Trust, skills::AgentSkills, tool::Output};
 
 pub(super) const NAME: &str = "use_skill";
 const FILES_SHOWN: usize = 100;
@@ -19,29 +19,30 @@ struct Arguments {
 }
 
 /// It is made after the other tools, since a task has only the skills whose tools it has.
-pub(crate) fn use_skill(skills: Arc<Shelf>, places: Arc<Places>) -> Tool {
-    let tool = Tool::typed(NAME, "Load a skill's instructions.", move |Arguments { name }, _| {
+pub(crate) fn use_skill(skills: Arc<AgentSkills>, folders: Arc<VisibleFolders>) -> Tool {
+    let tool = Tool::new(NAME, "Load a skill's instructions.", move |Arguments { name }, _| {
         let skills = skills.clone();
-        let places = places.clone();
-        blocking(move || load_skill(&skills, &places, &name))
+        let folders = folders.clone();
+        blocking(move || load_skill(&skills, &folders, &name))
     });
-    tool.with(Trust::ReadOnly, Manner::Reads)
+    tool.with(Trust::ReadOnly, Concurrency::Reads)
 }
 
-pub(crate) fn load_skill(skills: &Shelf, places: &Places, name: &str) -> Output {
+pub(crate) fn load_skill(skills: &AgentSkills, folders: &VisibleFolders, name: &str) -> Output {
     let skill = skills
         .find(name)
         .ok_or_else(|| format!("this task has no skill {name:.80?}{}", skills.like(name)))?;
     let mut text = format!("# Skill: {}\n\n", skill.card.name);
-    if let Some(place) = places.of_skill(&skill.card.name)
-        && let Ok(dir) = Dir::open_ambient_dir(&place.real, ambient_authority())
+    if let Some(folder) = folders.of_skill(&skill.card.name)
+        && let Ok(dir) = Dir::open_ambient_dir(&folder.real, ambient_authority())
     {
         let files =
             disk::walk(&dir, Path::new(""), 4).0.into_iter().filter(|(_, about)| about.is_file());
         let files: Vec<_> =
             files.take(FILES_SHOWN).map(|(path, _)| path.display().to_string()).collect();
         if files.len() > 1 {
-            text += &format!("Its files are in {}: {}\n\n", place.seen.display(), files.join(", "));
+            text +=
+                &format!("Its files are in {}: {}\n\n", folder.seen.display(), files.join(", "));
         }
     }
     Ok(text + &skill.body()?)

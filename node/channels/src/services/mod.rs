@@ -17,7 +17,7 @@ register!(telegram, discord, feishu, qq, matrix);
 
 #[cfg(test)]
 mod tests {
-    use hansa_host::channels::Service;
+    use hansa_config::channels::Service;
 
     #[test]
     fn every_service_of_the_config_is_registered_once() {

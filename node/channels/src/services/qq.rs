@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
 use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use ed25519_dalek::{Signature, Signer, SigningKey};
-use hansa_host::channels::{Login, QqLogin, Service};
+use hansa_config::{channels::Login, channels::QqLogin, channels::Service};
 use reqwest::{Method, RequestBuilder, header::AUTHORIZATION};
 use serde_json::{Value, json};
 

@@ -6,11 +6,9 @@ use std::{
 };
 
 use async_trait::async_trait;
-use hansa_host::{
-    Timestamp,
-    api::File,
-    channels::{Login, Service, TelegramLogin},
-};
+use hansa_api::File;
+use hansa_config::{channels::Login, channels::Service, channels::TelegramLogin};
+use hansa_protocol::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};

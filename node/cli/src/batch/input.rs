@@ -3,7 +3,7 @@
 use std::fs::File;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use hansa_host::api::BatchRow;
+use hansa_api::BatchRow;
 use serde_json::{Map, Value, json};
 
 use super::{

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use hansa_host::api::BatchRow;
+use hansa_api::BatchRow;
 
 /// The lines of a file with their numbers, whichever way they end.
 pub(super) struct Lines {

@@ -13,7 +13,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, bail, ensure};
-use hansa_host::api::{self, BatchReport};
+use hansa_api::{self as api, BatchReport};
+use hansa_protocol::Credits;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 pub(crate) use options::Batch;
 use tempfile::NamedTempFile;
@@ -33,7 +34,9 @@ pub(crate) async fn run(cx: &Context, args: Batch) -> Result<()> {
     let file = args.file.canonicalize().with_context(named)?;
     ensure!(file.is_file(), "{} is not a file", named());
     // A bad row must show before any is paid for, and before a batch that is running is touched.
-    let count = |count: u64, row: Result<api::BatchRow>| Ok(row?.check().map(|()| count + 1)?);
+    let count = |count: u64, row: Result<api::BatchRow>| {
+        Ok(hansa_automation::check_row(&row?).map(|()| count + 1)?)
+    };
     let rows = input::rows(&args).and_then(|mut rows| rows.try_fold(0, count));
     ensure!(rows.with_context(named)? > 0, "{} holds no prompt", named());
     if let Some(output) = &args.output {
@@ -76,7 +79,7 @@ pub(crate) async fn run(cx: &Context, args: Batch) -> Result<()> {
             first_error
         }
     };
-    conclude(&ended, first_error)
+    conclude(&ended, args.max_credits, first_error)
 }
 
 fn ends_in(file: &Path, ending: &str) -> bool {
@@ -151,13 +154,20 @@ async fn follow(
     Ok(batch)
 }
 
-fn conclude(batch: &BatchReport, first_error: Option<String>) -> Result<()> {
+fn conclude(
+    batch: &BatchReport,
+    limit: Option<Credits>,
+    first_error: Option<String>,
+) -> Result<()> {
     let hosts = batch.hosts.iter().map(|(host, rows)| format!(" · {rows} on {host}"));
     term::hint(&term::one_line(&(progress(batch) + &hosts.collect::<String>())));
     if batch.done == batch.rows {
         return Ok(());
     }
-    batch.problem.iter().chain(&first_error).for_each(|why| term::error(why));
+    let at_limit = limit.zip(batch.left_micro).map(|(limit, left)| {
+        format!("--max-credits {} leaves {left}, which does not cover another row", limit.decimal())
+    });
+    at_limit.or(batch.problem.clone()).iter().chain(&first_error).for_each(|why| term::error(why));
     term::hint("run this again to go on with the rows that are not done");
     Err(Reported.into())
 }

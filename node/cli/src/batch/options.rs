@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use hansa_host::Credits;
+use hansa_protocol::Credits;
 
 #[derive(Args)]
 pub(crate) struct Batch {

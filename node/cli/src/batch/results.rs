@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 
 use anyhow::Result;
-use hansa_host::api::RowReport;
+use hansa_api::RowReport;
 
 use crate::{client::Client, export, term};
 

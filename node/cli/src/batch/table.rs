@@ -1,7 +1,7 @@
 //! The prompts in a CSV file, as spreadsheets save one.
 
 use anyhow::{Context as _, Result, bail, ensure};
-use hansa_host::api::BatchRow;
+use hansa_api::BatchRow;
 
 use super::lines::Lines;
 

@@ -6,8 +6,8 @@ use std::{io, os::unix::process::ExitStatusExt, process::ExitStatus};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use clap::{Args, ValueEnum};
+use hansa_api::{KeyReport, ModelReport, NewKey, PeerReport};
 use hansa_gateway::api::GatewayStatus;
-use hansa_host::api::{KeyReport, ModelReport, NewKey, PeerReport};
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use settings::{Endpoint, Settings};
 use tokio::{

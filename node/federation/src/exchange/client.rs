@@ -2,13 +2,15 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_ledger::{Bill, BillState, Deal, DealKey, Side, Stage, Standing, Work};
+use hansa_ledger::{Bill, BillState, Deal, DealKey, LimitUsage, Side, Stage, Work};
 use hansa_protocol::{
     Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
 };
 
-use super::{Effect, Handled, Outcome, Placement, Step, TICK, Update, frozen, intake, violation};
+use super::{
+    Effect, Handled, OrderEvent, Outcome, Placement, Step, TICK, frozen, intake, violation,
+};
 
 /// An order outlasts its provider's copy by this much, so that the provider's lapses first.
 const GRACE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -99,10 +101,10 @@ impl Client {
         self.open.values().map(|order| order.deal.order.cap).sum()
     }
 
-    pub(super) fn standing(&self, peer: NodeId, step: &Step) -> Handled<Standing> {
+    pub(super) fn limit_usage(&self, peer: NodeId, step: &Step) -> Handled<LimitUsage> {
         let now = step.now;
         let today = step.store.day(step.now.day(), peer)?;
-        Ok(Standing { now, today, held: self.held(), held_with_peer: Credits::ZERO })
+        Ok(LimitUsage { now, today, held: self.held(), held_with_peer: Credits::ZERO })
     }
 
     fn tasks_with(&self, peer: NodeId) -> Vec<TaskId> {
@@ -112,19 +114,18 @@ impl Client {
     pub(super) fn place(&mut self, placement: Placement, step: &mut Step) -> Handled {
         let Placement { task, parent, provider: peer, .. } = placement;
         let now = step.now;
-        let standing = self.standing(peer, step)?;
+        let limit_usage = self.limit_usage(peer, step)?;
         let order = if step.accounts.is_frozen(peer) {
             Err(frozen())
         } else if self.tasks_with(peer).len() >= intake::MAX_OPEN_PER_PEER {
             Err(intake::too_many_open())
         } else {
-            intake::make(&placement, standing, step)
+            intake::make(&placement, limit_usage, step)
         };
         let order = match order {
             Ok(order) => order,
             Err(refusal) => {
-                let updates = [Update::Withheld, Update::Closed(Err(refusal))];
-                step.effects.extend(updates.map(|update| Effect::Update(task, update)));
+                step.effects.push(Effect::Update(task, OrderEvent::Withheld(refusal)));
                 return Ok(());
             }
         };
@@ -145,13 +146,13 @@ impl Client {
     pub(super) fn watch(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
         let mut update = |update| step.effects.push(Effect::Update(task, update));
         if let Some(open_order) = self.open.get(&(peer, task)) {
-            update(Update::Text(open_order.result.clone()));
+            update(OrderEvent::Text(open_order.result.clone()));
         } else {
             let stage = step.store.deal(key(peer, task))?.map(|deal| deal.stage);
             let result = step.store.result(key(peer, task))?;
             let outcome = outcome(stage.unwrap_or(Stage::Open), result.is_some());
-            update(Update::Text(result.unwrap_or_default()));
-            update(Update::Closed(outcome));
+            update(OrderEvent::Text(result.unwrap_or_default()));
+            update(OrderEvent::Closed(outcome));
         }
         Ok(())
     }
@@ -203,7 +204,7 @@ impl Client {
             // The first tick may come at once, so it does not count.
             let silence = TICK * (self.ticks - last).saturating_sub(1);
             if open_order.deal.stage == Stage::Open {
-                step.effects.push(Effect::Update(*task, Update::Silent(silence)));
+                step.effects.push(Effect::Update(*task, OrderEvent::Silent(silence)));
             }
         }
     }
@@ -225,16 +226,16 @@ impl Client {
         }
         match message {
             FromProvider::Holding(_) => {}
-            FromProvider::Accepted => step.effects.push(Effect::Update(task, Update::Accepted)),
+            FromProvider::Accepted => step.effects.push(Effect::Update(task, OrderEvent::Accepted)),
             FromProvider::Notice(text) => {
-                step.effects.push(Effect::Update(task, Update::Notice(text)));
+                step.effects.push(Effect::Update(task, OrderEvent::Notice(text)));
             }
             FromProvider::Output(text) => {
                 if open_order.result.len() + text.len() > MAX_RESULT_BYTES {
                     return self.end(peer, task, Refusal::failed("the result is too long"), step);
                 }
                 open_order.result.push_str(&text);
-                step.effects.push(Effect::Update(task, Update::Text(text)));
+                step.effects.push(Effect::Update(task, OrderEvent::Text(text)));
                 open_order.confirm(step);
             }
             FromProvider::Finished => return self.settle(peer, task, step),
@@ -287,7 +288,7 @@ impl Client {
         deal.stage = ending.stage;
         step.store.put_deal(&deal)?;
         let outcome = outcome(deal.stage, ending.collected);
-        step.effects.push(Effect::Update(task, Update::Closed(outcome)));
+        step.effects.push(Effect::Update(task, OrderEvent::Closed(outcome)));
         Ok(())
     }
 

@@ -62,8 +62,9 @@ impl Parts {
 
     fn pay(&self, peer: NodeId, body: Body, step: &mut Step) -> CommandResult {
         let amount = body.paid();
-        let standing = self.client.standing(peer, step)?;
-        let allowed = step.terms.limits.allow_spending(amount, step.accounts.balance(), standing);
+        let limit_usage = self.client.limit_usage(peer, step)?;
+        let allowed =
+            step.terms.limits.allow_spending(amount, step.accounts.balance(), limit_usage);
         if allowed.is_ok() {
             step.append(peer, body)?;
         }

@@ -1,6 +1,6 @@
 //! The making of an order by a client, and its checking by a provider.
 
-use hansa_ledger::Standing;
+use hansa_ledger::LimitUsage;
 use hansa_protocol::{
     Credits, Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing,
     wire::MAX_REQUEST_BYTES,
@@ -14,7 +14,7 @@ pub(super) const MAX_OPEN_PER_PEER: usize = 2048;
 /// Sizes the cap, checks the client's own limits, and signs.
 pub(super) fn make(
     placement: &Placement,
-    standing: Standing,
+    limit_usage: LimitUsage,
     step: &Step,
 ) -> Result<Verified<Order>, Refusal> {
     let Placement { task, provider, offer, request, max_tokens, max_cost, .. } = placement;
@@ -26,11 +26,11 @@ pub(super) fn make(
         cap = max_cost;
         max_tokens = max_tokens.min(billing::affordable_tokens(offer.price, cap, request_bytes));
         if max_tokens == 0 {
-            let reason = format!("--max-credits {} does not cover the input alone", cap.decimal());
+            let reason = format!("the task's limit of {cap} does not cover the input alone");
             return Err(Refusal::over_limit(reason));
         }
     }
-    step.terms.limits.allow_spending(cap, step.accounts.balance(), standing)?;
+    step.terms.limits.allow_spending(cap, step.accounts.balance(), limit_usage)?;
     let order = Order {
         federation: step.accounts.federation,
         client: step.accounts.me,
@@ -73,7 +73,7 @@ pub(super) fn authenticate(
 pub(super) fn accept(
     order: &Order,
     request: &[u8],
-    standing: Standing,
+    limit_usage: LimitUsage,
     step: &Step,
 ) -> Result<u32, Refusal> {
     check_size(request)?;
@@ -99,7 +99,7 @@ pub(super) fn accept(
     if max_tokens == 0 {
         return Err(Refusal::over_limit(format!("a cap of {} leaves no answer", order.cap)));
     }
-    step.terms.limits.allow_earning(order.cap, standing)?;
+    step.terms.limits.allow_earning(order.cap, limit_usage)?;
     Ok(max_tokens)
 }
 
@@ -112,7 +112,7 @@ pub(super) fn check_funds(cap: Credits, balance: i64, owes: Credits) -> Result<(
     let balance = if balance < 0 { "overdrawn".into() } else { funds.to_string() };
     Err(Refusal::over_limit(format!(
         "it may cost {cap}, and your balance is {balance}, of which {owes} is unpaid, disputed or \
-         held here; earn credits by sharing, or lower --max-credits"
+         held here; earn credits by sharing, or give the task a lower limit"
     )))
 }
 

@@ -32,8 +32,8 @@ use hansa_store::StoreError;
 use provider::Provider;
 pub use statement::{AccountLine, Statement};
 use step::{Handled, Step, violation};
-pub use vocabulary::{Command, Failure, Job, Outcome, Placement, Served, Terms};
-pub(crate) use vocabulary::{Effect, Input, Update};
+pub use vocabulary::{Command, Failure, Job, OrderEvent, Outcome, Placement, Served, Terms};
+pub(crate) use vocabulary::{Effect, Input};
 
 /// How often the driver sends [`Input::Tick`] while [`Exchange::needs_ticks`].
 pub(crate) const TICK: Duration = Duration::from_millis(500);

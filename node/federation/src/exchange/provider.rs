@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hansa_ledger::{Deal, DealKey, Side, Stage, Standing, Storage};
+use hansa_ledger::{Deal, DealKey, LimitUsage, Side, Stage, Storage};
 use hansa_protocol::{
     Body, Credits, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, Timestamp,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message},
@@ -113,12 +113,12 @@ impl Provider {
         {
             return self.collect(peer, task, 0, step);
         }
-        let standing = self.standing(peer, step)?;
+        let limit_usage = self.limit_usage(peer, step)?;
         let unpaid: Credits = step.store.open_bills(me, peer)?.iter().map(|bill| bill.amount).sum();
         let expected = intake::Expected { client: peer, provider: me, task };
         let accepted = intake::authenticate(signed, expected, step).and_then(|order| {
-            let max_tokens = intake::accept(&order, &request, standing, step)?;
-            intake::check_funds(order.cap, balance, unpaid + standing.held_with_peer)?;
+            let max_tokens = intake::accept(&order, &request, limit_usage, step)?;
+            intake::check_funds(order.cap, balance, unpaid + limit_usage.held_with_peer)?;
             if self.tasks_of(peer).len() >= intake::MAX_OPEN_PER_PEER {
                 return Err(intake::too_many_open());
             }
@@ -156,9 +156,9 @@ impl Provider {
         Ok(())
     }
 
-    fn standing(&self, peer: NodeId, step: &Step) -> Result<Standing, StoreError> {
+    fn limit_usage(&self, peer: NodeId, step: &Step) -> Result<LimitUsage, StoreError> {
         let holds = self.holds();
-        Ok(Standing {
+        Ok(LimitUsage {
             now: step.now,
             today: step.store.day(step.now.day(), peer)?,
             held: holds.clone().map(|(_, cap)| cap).sum(),

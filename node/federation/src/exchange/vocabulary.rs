@@ -134,7 +134,7 @@ pub(crate) enum Effect {
     /// Close the link, and tell the peer why.
     Close(NodeId, String),
     /// For whoever placed the order.
-    Update(TaskId, Update),
+    Update(TaskId, OrderEvent),
     /// The amount of a command, or why nothing was signed.
     CommandDone(TaskId, Result<Credits, Refusal>),
     Run(Job),
@@ -142,16 +142,19 @@ pub(crate) enum Effect {
     Stop(NodeId, TaskId),
 }
 
+/// What happens to an order that this host has placed.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Update {
-    /// This host would not sign the order, so the provider has no part in its end.
-    Withheld,
+pub enum OrderEvent {
     /// The order is on the provider's disk.
     Accepted,
+    /// More of the result.
     Text(String),
+    /// The provider explains a wait.
     Notice(String),
-    /// How long the provider has said nothing.
+    /// The provider has said nothing for this long.
     Silent(Duration),
-    /// Always last.
+    /// This host would not sign the order, and nothing was sent. Nothing follows.
+    Withheld(Refusal),
+    /// The order is closed, and any payment is on disk. Nothing follows.
     Closed(Outcome),
 }

@@ -103,7 +103,7 @@ impl Link {
             reason = self.outbox.closed() => reason,
         };
         self.outbox.close(reason.clone());
-        self.go_offline();
+        self.go_offline(&reason);
         self.node.calls.link_down(self.peer, self.outbox.link);
         self.exchange.send(Request::LinkDown(self.peer, self.outbox.link)).await;
 
@@ -316,9 +316,12 @@ impl Link {
         }
     }
 
-    fn go_offline(&self) {
+    fn go_offline(&self, reason: &str) {
         self.node.update(|directory| {
             let presence = directory.presence.entry(self.peer).or_default();
+            if presence.link <= self.outbox.link {
+                presence.last_link_ended = Some(reason.into());
+            }
             if presence.link == self.outbox.link && presence.route.take().is_some() {
                 self.remember();
             }

@@ -10,20 +10,22 @@ use serde_json::{Value, json};
 use crate::server::App;
 
 pub(super) async fn card(State(app): App, headers: HeaderMap) -> Json<Value> {
-    let (status, mut skills) = (app.host.status(), Vec::new());
+    let (status, mut skills) = (app.host.ops().status(), Vec::new());
     let mut add = |field: &str, id: String, description: String, tags: Vec<String>| {
         let description =
             format!("{description} Name it in the request's metadata: {}.", json!({ field: id }));
         let tags = [vec![field.to_owned()], tags].concat();
         skills.push(json!({ "id": format!("{field}:{id}"), "name": id, "description": description, "tags": tags }));
     };
-    for agent in app.host.agents().await {
+    for agent in app.host.peers().catalog().agents().await {
         let description =
             format!("An agent of this host, with the skills: {}.", agent.skills.join(", "));
         add("agent", agent.id, description, agent.capabilities);
     }
     let mut lent = std::collections::BTreeSet::new();
-    for peer in app.host.peers(false).unwrap_or_default().into_iter().filter(|peer| peer.online) {
+    for peer in
+        app.host.peers().list(false).unwrap_or_default().into_iter().filter(|peer| peer.online)
+    {
         for (kind, name) in peer.offers.iter().filter_map(|offer| offer.split_once(':')) {
             if kind == "agent" {
                 add(

@@ -16,13 +16,14 @@ use axum::{
     routing::{get, post},
 };
 use futures::{StreamExt, stream::BoxStream};
-use hansa_host::{Error, ErrorKind, Host};
+use hansa_api::{Error, ErrorKind};
+use hansa_host::Host;
+use hansa_host::access::Asker;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
     api::server_sent,
-    guard::Holder,
     server::{App, Shared},
 };
 
@@ -33,7 +34,7 @@ pub(crate) fn routes() -> Router<Arc<Shared>> {
 /// A host, as one key or its owner sees it.
 struct Agent {
     host: Host,
-    holder: Holder,
+    asker: Asker,
 }
 
 type Updates = BoxStream<'static, a2a::StreamResponse>;
@@ -45,13 +46,13 @@ enum Answer {
 
 async fn serve(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let (id, answer) = match read(&headers, &body) {
         Ok(request) => {
-            (request.id.clone(), Agent { host: app.host.clone(), holder }.dispatch(request).await)
+            (request.id.clone(), Agent { host: app.host.clone(), asker }.dispatch(request).await)
         }
         Err((id, error)) => (id, Err(error)),
     };

@@ -2,16 +2,15 @@
 
 use a2a::{A2AError, PartContent, SendMessageRequest, StreamResponse, TaskState};
 use futures::{StreamExt, stream};
-use hansa_host::{
-    Event, Task, TaskId, TaskReport,
-    api::{Ask, File},
-};
+use hansa_api::{Ask, File};
+use hansa_host::tasks::{Task, TaskRequest};
+use hansa_protocol::{Event, TaskId, TaskReport};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     Agent, Updates, params, refused,
-    tasks::{Place, worded},
+    tasks::{TaskIds, worded},
 };
 use crate::narration::narrate;
 
@@ -40,20 +39,20 @@ impl Agent {
     pub(super) async fn stream(&self, request: SendMessageRequest) -> Result<Updates, A2AError> {
         let history = request.configuration.as_ref().and_then(|wishes| wishes.history_length);
         let (task, report) = self.start(request).await?;
-        let (place, mut goes_on) = (Place::of(&report), false);
+        let (ids, mut goes_on) = (TaskIds::of(&report), false);
         let events = stream::unfold(task, async |mut task| Some((task.next().await?, task)));
         let updates = events.flat_map(move |event| {
             stream::iter(match event {
                 Event::Text { text } => {
-                    vec![place.text(text, std::mem::replace(&mut goes_on, true), false)]
+                    vec![ids.text(text, std::mem::replace(&mut goes_on, true), false)]
                 }
                 Event::Restart => {
                     goes_on = false;
                     Vec::new()
                 }
-                Event::Finished(report) => place.ending(&report, goes_on),
+                Event::Finished(report) => ids.ending(&report, goes_on),
                 other => Vec::from_iter(
-                    narrate(&other).map(|doing| place.state(TaskState::Working, Some(doing))),
+                    narrate(&other).map(|doing| ids.state(TaskState::Working, Some(doing))),
                 ),
             })
         });
@@ -70,7 +69,8 @@ impl Agent {
         }
         let ask = self.task_of(request)?;
         let (prompt, session) = (ask.text.clone(), ask.session.clone().unwrap_or_default());
-        let mut task = self.host.ask(ask).await.map_err(refused)?.unattended();
+        let request = TaskRequest::new(ask, self.asker.clone());
+        let mut task = self.host.tasks().start(request).await.map_err(refused)?.unattended();
         let mut report = match task.next().await {
             Some(Event::Started { task_id }) => {
                 TaskReport::new(task_id, std::time::SystemTime::now().into())
@@ -116,7 +116,7 @@ impl Agent {
             params(json!(metadata.unwrap_or_default()))?;
         // Protobuf's JSON makes every number a float.
         let most = max_cost_micro
-            .map(|most| most.to_string().parse().map(hansa_host::Credits))
+            .map(|most| most.to_string().parse().map(hansa_protocol::Credits))
             .transpose();
         ask.max_cost_micro =
             most.map_err(|_| A2AError::invalid_params("max_cost_micro is a whole number"))?;
@@ -125,7 +125,6 @@ impl Agent {
         let context = message.context_id.filter(|id| !id.is_empty());
         ask.session =
             Some(self.session(&context.unwrap_or_else(|| TaskId(rand::random()).to_string())));
-        ask.key.clone_from(&self.holder.0);
         Ok(ask)
     }
 }

@@ -8,21 +8,22 @@ use a2a::{
     TaskState, TaskStatusUpdateEvent,
 };
 use futures::{StreamExt, stream};
-use hansa_host::{RefusalKind, TaskReport, TaskStatus};
+use hansa_protocol::{RefusalKind, TaskReport, TaskStatus};
 use serde_json::{Value, json};
 
 use super::{Agent, Updates, refused};
+use crate::guard::session_of;
 
 /// A list is drawn from this many of the host's newest tasks.
 const LISTED: u32 = 1000;
 
 /// The ids of a task and its context.
-pub(super) struct Place {
+pub(super) struct TaskIds {
     task_id: String,
     context_id: String,
 }
 
-impl Place {
+impl TaskIds {
     pub(super) fn of(report: &TaskReport) -> Self {
         let context = report.session.splitn(3, ':').last().unwrap_or_default();
         Self { task_id: report.task_id.to_string(), context_id: context.into() }
@@ -104,10 +105,10 @@ fn state(report: &TaskReport) -> TaskState {
 }
 
 pub(super) fn worded(report: &TaskReport, history_length: Option<i32>) -> a2a::Task {
-    let place = Place::of(report);
+    let ids = TaskIds::of(report);
     let asked = Message {
-        message_id: place.task_id.clone(),
-        ..place.message(Role::User, report.prompt.clone())
+        message_id: ids.task_id.clone(),
+        ..ids.message(Role::User, report.prompt.clone())
     };
     let settled = [
         ("ran_on", json!(report.ran_on)),
@@ -115,19 +116,19 @@ pub(super) fn worded(report: &TaskReport, history_length: Option<i32>) -> a2a::T
         ("usage", json!(report.usage)),
     ];
     a2a::Task {
-        status: place.status(state(report), report.error.clone()),
+        status: ids.status(state(report), report.error.clone()),
         artifacts: (!report.text.is_empty()).then(|| vec![artifact(report.text.clone())]),
         history: (history_length != Some(0)).then(|| vec![asked]),
         metadata: (report.status != TaskStatus::Running)
             .then(|| settled.map(|(name, value)| (name.into(), value)).into()),
-        id: place.task_id,
-        context_id: place.context_id,
+        id: ids.task_id,
+        context_id: ids.context_id,
     }
 }
 
 impl Agent {
     pub(super) fn session(&self, context: &str) -> String {
-        self.holder.session("a2a", context)
+        session_of(&self.asker, "a2a", context)
     }
 
     fn owns(&self, report: &TaskReport) -> bool {
@@ -135,12 +136,11 @@ impl Agent {
     }
 
     pub(super) async fn find(&self, id: &str) -> Result<TaskReport, A2AError> {
-        let found = self
-            .host
-            .task(id)
-            .await
-            .ok()
-            .filter(|report| self.owns(report) && report.task_id.to_string() == id);
+        let found = match id.parse() {
+            Ok(task) => self.host.tasks().report(task).await.ok(),
+            Err(_) => None,
+        };
+        let found = found.filter(|report| self.owns(report) && report.task_id.to_string() == id);
         found.ok_or_else(|| A2AError::task_not_found(&format!("{id:.60}")))
     }
 
@@ -152,9 +152,9 @@ impl Agent {
         &self,
         CancelTaskRequest { id, .. }: CancelTaskRequest,
     ) -> Result<a2a::Task, A2AError> {
-        self.find(&id).await?;
-        self.host.cancel(&id).await.map_err(|_| A2AError::task_not_cancelable(&id))?;
-        Ok(worded(&self.host.wait(&id).await.map_err(refused)?, None))
+        let task = self.find(&id).await?.task_id;
+        self.host.tasks().cancel(task).await.map_err(|_| A2AError::task_not_cancelable(&id))?;
+        Ok(worded(&self.host.tasks().wait(task).await.map_err(refused)?, None))
     }
 
     /// The answer comes whole, at the end.
@@ -166,10 +166,13 @@ impl Agent {
         if report.status != TaskStatus::Running {
             return Err(A2AError::unsupported_operation("the task has ended; use GetTask"));
         }
+        let task = report.task_id;
         let end = async move {
-            let report = self.host.wait(&id).await.ok();
+            let report = self.host.tasks().wait(task).await.ok();
             stream::iter(
-                report.map(|report| Place::of(&report).ending(&report, false)).unwrap_or_default(),
+                report
+                    .map(|report| TaskIds::of(&report).ending(&report, false))
+                    .unwrap_or_default(),
             )
         };
         Ok(stream::iter([StreamResponse::Task(worded(&report, None))])
@@ -193,7 +196,7 @@ impl Agent {
         }
         let session = request.context_id.filter(|id| !id.is_empty()).map(|id| self.session(&id));
         let wanted = request.status.filter(|state| *state != TaskState::Unspecified);
-        let mut all = self.host.tasks(LISTED).await.map_err(refused)?;
+        let mut all = self.host.tasks().list(LISTED).await.map_err(refused)?;
         all.retain(|report| {
             let is_in_context = session.as_ref().is_none_or(|name| *name == report.session);
             self.owns(report)

@@ -2,16 +2,17 @@
 
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
-use hansa_host::api::{
-    AgentReport, Approval, Ask, AuditEntry, ModelReport, SessionName, SessionReport, Status, Trust,
+use hansa_api::{
+    AgentReport, Approval, Ask, AuditEntry, ModelReport, SessionName, SessionReport, Status,
     TrustReport, UsageReport,
 };
 use hansa_models::{Api, Server};
+use hansa_protocol::Trust;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Done, Reply, Routes, Rows, about, default_rows, finish};
+use super::{Done, JsonResult, Routes, Rows, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
@@ -39,7 +40,7 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn agents(State(app): App) -> Json<Vec<AgentReport>> {
-    Json(app.host.agents().await)
+    Json(app.host.peers().catalog().agents().await)
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,7 +54,7 @@ struct ModelServer {
 
 async fn served(
     Body(ModelServer { provider, api_base_url, api_key }): Body<ModelServer>,
-) -> Reply<Vec<String>> {
+) -> JsonResult<Vec<String>> {
     let api =
         Api::named(&provider).ok_or_else(|| Failure::invalid("that provider has no server"))?;
     let server = Server::new(api, api_base_url.as_deref(), api_key).map_err(Failure::invalid)?;
@@ -61,8 +62,8 @@ async fn served(
 }
 
 async fn models(State(app): App) -> Json<Vec<ModelReport>> {
-    app.host.probe_models().await;
-    Json(app.host.models())
+    app.host.runtime().probe_models().await;
+    Json(app.host.peers().catalog().models())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -76,22 +77,22 @@ struct Period {
 async fn usage(
     State(app): App,
     Options(Period { by, days }): Options<Period>,
-) -> Reply<Vec<UsageReport>> {
+) -> JsonResult<Vec<UsageReport>> {
     let by = by.as_deref().unwrap_or("day,agent,model,peer,key").split_terminator(',');
     let by: Vec<_> = serde_json::from_value(by.collect()).map_err(Failure::invalid)?;
-    Ok(Json(app.host.usage(&by, days.unwrap_or(30)).await?))
+    Ok(Json(app.host.meter().report(&by, days.unwrap_or(30)).await?))
 }
 
-async fn sessions(State(app): App, Options(rows): Options<Rows>) -> Reply<Vec<SessionReport>> {
-    Ok(Json(app.host.sessions(rows.limit).await?))
+async fn sessions(State(app): App, Options(rows): Options<Rows>) -> JsonResult<Vec<SessionReport>> {
+    Ok(Json(app.host.tasks().sessions().list(rows.limit).await?))
 }
 
-async fn session(State(app): App, Options(which): Options<SessionName>) -> Reply<Vec<Value>> {
-    Ok(Json(app.host.session(&which).await?))
+async fn session(State(app): App, Options(which): Options<SessionName>) -> JsonResult<Vec<Value>> {
+    Ok(Json(app.host.tasks().sessions().messages(&which).await?))
 }
 
-async fn clear(State(app): App, Options(which): Options<SessionName>) -> Reply<Done> {
-    app.host.clear_session(&which).await?;
+async fn clear(State(app): App, Options(which): Options<SessionName>) -> JsonResult<Done> {
+    app.host.tasks().sessions().clear(&which).await?;
     Ok(Json(Done {}))
 }
 
@@ -101,20 +102,20 @@ struct Compacted {
     compacted: bool,
 }
 
-async fn compact(State(app): App, Body(ask): Body<Ask>) -> Reply<Compacted> {
-    Ok(Json(Compacted { compacted: app.host.compact(&ask).await? }))
+async fn compact(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Compacted> {
+    Ok(Json(Compacted { compacted: app.host.tasks().sessions().compact(&ask).await? }))
 }
 
 async fn approvals(State(app): App) -> Json<Vec<Approval>> {
-    Json(app.host.approvals())
+    Json(app.host.access().oversight().approvals())
 }
 
-async fn approve(State(app): App, Segment(id): Segment) -> Reply<Approval> {
-    Ok(Json(app.host.decide(&id, true)?))
+async fn approve(State(app): App, Segment(id): Segment) -> JsonResult<Approval> {
+    Ok(Json(app.host.access().decide(&id, true)?))
 }
 
-async fn deny(State(app): App, Segment(id): Segment) -> Reply<Approval> {
-    Ok(Json(app.host.decide(&id, false)?))
+async fn deny(State(app): App, Segment(id): Segment) -> JsonResult<Approval> {
+    Ok(Json(app.host.access().decide(&id, false)?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -125,20 +126,26 @@ struct Calls {
     limit: u32,
 }
 
-async fn audit(State(app): App, Options(calls): Options<Calls>) -> Reply<Vec<AuditEntry>> {
-    Ok(Json(app.host.audit(calls.peer.as_deref(), calls.limit).await?))
+async fn audit(State(app): App, Options(calls): Options<Calls>) -> JsonResult<Vec<AuditEntry>> {
+    Ok(Json(app.host.ops().audit(calls.peer.as_deref(), calls.limit).await?))
 }
 
-async fn pause(State(app): App) -> Reply<Status> {
-    Ok(Json(finish(async move { app.host.pause().await.map(|()| app.host.status()) }).await?))
+async fn pause(State(app): App) -> JsonResult<Status> {
+    Ok(Json(
+        finish(async move { app.host.ops().pause().await.map(|()| app.host.ops().status()) })
+            .await?,
+    ))
 }
 
-async fn resume(State(app): App) -> Reply<Status> {
-    Ok(Json(finish(async move { app.host.resume().await.map(|()| app.host.status()) }).await?))
+async fn resume(State(app): App) -> JsonResult<Status> {
+    Ok(Json(
+        finish(async move { app.host.ops().resume().await.map(|()| app.host.ops().status()) })
+            .await?,
+    ))
 }
 
-async fn trust(State(app): App) -> Reply<Vec<TrustReport>> {
-    Ok(Json(app.host.trust().await?))
+async fn trust(State(app): App) -> JsonResult<Vec<TrustReport>> {
+    Ok(Json(app.host.ops().trust().await?))
 }
 
 /// The body of `POST /api/trust`.
@@ -154,6 +161,6 @@ pub struct Trusting {
 async fn set_trust(
     State(app): App,
     Body(Trusting { peer, level }): Body<Trusting>,
-) -> Reply<TrustReport> {
-    Ok(Json(finish(async move { app.host.set_trust(&peer, level).await }).await?))
+) -> JsonResult<TrustReport> {
+    Ok(Json(finish(async move { app.host.ops().set_trust(&peer, level).await }).await?))
 }

@@ -10,18 +10,21 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use hansa_host::{
-    ErrorKind, TaskId, Timestamp,
-    api::{
-        Batch, BatchReport, BatchRow, CronTimes, Outline, RowReport, RunReport, Schedule,
-        ScheduleReport, Workflow,
-    },
+use hansa_api::{
+    Batch, BatchReport, BatchRow, CronTimes, ErrorKind, Outline, RowReport, RunReport, Schedule,
+    ScheduleReport, Workflow,
 };
+use hansa_automation::{
+    cron_times,
+    workflow::{self, folder},
+};
+use hansa_host::lifecycle::blocking;
+use hansa_protocol::{TaskId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Done, Reply, Routes, about, aside, default_rows, finish};
+use super::{Done, JsonResult, Routes, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
@@ -66,7 +69,7 @@ async fn receive(
     body: Bytes,
 ) -> Result<(StatusCode, Json<Value>), Failure> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.to_owned());
-    match app.host.receive_webhook(&name, header, &body).await {
+    match app.automation.webhooks.receive(&name, header, &body).await {
         Ok(run) => Ok((StatusCode::ACCEPTED, Json(json!({ "run_id": run.run_id })))),
         Err(error) if error.kind() == ErrorKind::NotFound => {
             Err(Failure::new(StatusCode::FORBIDDEN, error))
@@ -75,32 +78,38 @@ async fn receive(
     }
 }
 
-async fn schedules(State(app): App) -> Reply<Vec<ScheduleReport>> {
-    Ok(Json(app.host.schedules().await?))
+async fn schedules(State(app): App) -> JsonResult<Vec<ScheduleReport>> {
+    Ok(Json(app.automation.schedules.list().await?))
 }
 
-async fn add_schedule(State(app): App, Body(schedule): Body<Schedule>) -> Reply<ScheduleReport> {
-    Ok(Json(app.host.add_schedule(schedule).await?))
+async fn add_schedule(
+    State(app): App,
+    Body(schedule): Body<Schedule>,
+) -> JsonResult<ScheduleReport> {
+    Ok(Json(app.automation.schedules.add(schedule).await?))
 }
 
-async fn change_schedule(State(app): App, Body(schedule): Body<Schedule>) -> Reply<ScheduleReport> {
-    Ok(Json(app.host.change_schedule(schedule).await?))
+async fn change_schedule(
+    State(app): App,
+    Body(schedule): Body<Schedule>,
+) -> JsonResult<ScheduleReport> {
+    Ok(Json(app.automation.schedules.change(schedule).await?))
 }
 
-async fn remove_schedule(State(app): App, Segment(name): Segment) -> Reply<Schedule> {
-    Ok(Json(app.host.remove_schedule(&name).await?))
+async fn remove_schedule(State(app): App, Segment(name): Segment) -> JsonResult<Schedule> {
+    Ok(Json(app.automation.schedules.remove(&name).await?))
 }
 
-async fn run_schedule(State(app): App, Segment(name): Segment) -> Reply<RunReport> {
-    Ok(Json(app.host.run_schedule(&name).await?))
+async fn run_schedule(State(app): App, Segment(name): Segment) -> JsonResult<RunReport> {
+    Ok(Json(app.automation.schedules.run(&name).await?))
 }
 
-async fn times(Options(times): Options<CronTimes>) -> Reply<Vec<Timestamp>> {
-    Ok(Json(aside(move || times.list()).await?))
+async fn times(Options(times): Options<CronTimes>) -> JsonResult<Vec<Timestamp>> {
+    Ok(Json(blocking(move || cron_times(&times)).await?))
 }
 
-async fn check(Body(workflow): Body<Workflow>) -> Reply<Outline> {
-    Ok(Json(aside(move || workflow.check()).await?))
+async fn check(Body(workflow): Body<Workflow>) -> JsonResult<Outline> {
+    Ok(Json(blocking(move || workflow::outline(&workflow)).await?))
 }
 
 /// A file in the home's `workflows` folder.
@@ -110,25 +119,25 @@ struct WorkflowFile {
     source: String,
 }
 
-async fn files(State(app): App) -> Reply<Vec<String>> {
-    Ok(Json(aside(move || app.host.home().workflows()).await?))
+async fn files(State(app): App) -> JsonResult<Vec<String>> {
+    Ok(Json(blocking(move || folder::list(app.host.home())).await?))
 }
 
-async fn file(State(app): App, Segment(name): Segment) -> Reply<WorkflowFile> {
-    Ok(Json(WorkflowFile { source: aside(move || app.host.home().workflow(&name)).await? }))
+async fn file(State(app): App, Segment(name): Segment) -> JsonResult<WorkflowFile> {
+    Ok(Json(WorkflowFile { source: blocking(move || folder::read(app.host.home(), &name)).await? }))
 }
 
 async fn save_file(
     State(app): App,
     Segment(name): Segment,
     Body(file): Body<WorkflowFile>,
-) -> Reply<Done> {
-    aside(move || app.host.home().save_workflow(&name, &file.source)).await?;
+) -> JsonResult<Done> {
+    blocking(move || folder::save(app.host.home(), &name, &file.source)).await?;
     Ok(Json(Done {}))
 }
 
-async fn remove_file(State(app): App, Segment(name): Segment) -> Reply<Done> {
-    aside(move || app.host.home().remove_workflow(&name)).await?;
+async fn remove_file(State(app): App, Segment(name): Segment) -> JsonResult<Done> {
+    blocking(move || folder::remove(app.host.home(), &name)).await?;
     Ok(Json(Done {}))
 }
 
@@ -143,24 +152,24 @@ struct Runs {
     limit: u32,
 }
 
-async fn runs(State(app): App, Options(which): Options<Runs>) -> Reply<Vec<RunReport>> {
-    Ok(Json(app.host.runs(which.trigger, which.limit).await?))
+async fn runs(State(app): App, Options(which): Options<Runs>) -> JsonResult<Vec<RunReport>> {
+    Ok(Json(app.automation.runs.list(which.trigger, which.limit).await?))
 }
 
-async fn run_workflow(State(app): App, Body(workflow): Body<Workflow>) -> Reply<RunReport> {
-    Ok(Json(app.host.run_workflow(workflow).await?))
+async fn run_workflow(State(app): App, Body(workflow): Body<Workflow>) -> JsonResult<RunReport> {
+    Ok(Json(app.automation.runs.run_workflow(workflow).await?))
 }
 
-async fn run(State(app): App, Segment(id): Segment) -> Reply<RunReport> {
-    Ok(Json(app.host.run(&id).await?))
+async fn run(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+    Ok(Json(app.automation.runs.report(&id).await?))
 }
 
-async fn wait(State(app): App, Segment(id): Segment) -> Reply<RunReport> {
-    Ok(Json(app.host.wait_for_run(&id).await?))
+async fn wait(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+    Ok(Json(app.automation.runs.wait(&id).await?))
 }
 
-async fn cancel(State(app): App, Segment(id): Segment) -> Reply<RunReport> {
-    Ok(Json(app.host.cancel_run(&id).await?))
+async fn cancel(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+    Ok(Json(app.automation.runs.cancel(&id).await?))
 }
 
 fn batch_id(id: &str) -> Result<TaskId, Failure> {
@@ -168,21 +177,21 @@ fn batch_id(id: &str) -> Result<TaskId, Failure> {
     id.parse().map_err(|_| Failure::new(StatusCode::NOT_FOUND, missing()))
 }
 
-async fn open_batch(State(app): App, Body(batch): Body<Batch>) -> Reply<BatchReport> {
-    Ok(Json(finish(async move { app.host.open_batch(batch).await }).await?))
+async fn open_batch(State(app): App, Body(batch): Body<Batch>) -> JsonResult<BatchReport> {
+    Ok(Json(finish(async move { app.automation.batches.open(batch).await }).await?))
 }
 
-async fn batch(State(app): App, Segment(id): Segment) -> Reply<BatchReport> {
-    Ok(Json(app.host.batch(batch_id(&id)?).await?))
+async fn batch(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+    Ok(Json(app.automation.batches.report(batch_id(&id)?).await?))
 }
 
 async fn add_rows(
     State(app): App,
     Segment(id): Segment,
     Body(rows): Body<Vec<BatchRow>>,
-) -> Reply<BatchReport> {
+) -> JsonResult<BatchReport> {
     let id = batch_id(&id)?;
-    Ok(Json(finish(async move { app.host.add_rows(id, rows).await }).await?))
+    Ok(Json(finish(async move { app.automation.batches.add_rows(id, rows).await }).await?))
 }
 
 /// Where a page starts.
@@ -198,14 +207,14 @@ async fn rows(
     State(app): App,
     Segment(id): Segment,
     Options(page): Options<Page>,
-) -> Reply<Vec<RowReport>> {
-    Ok(Json(app.host.batch_rows(batch_id(&id)?, page.after).await?))
+) -> JsonResult<Vec<RowReport>> {
+    Ok(Json(app.automation.batches.rows(batch_id(&id)?, page.after).await?))
 }
 
-async fn start(State(app): App, Segment(id): Segment) -> Reply<BatchReport> {
-    Ok(Json(app.host.start_batch(batch_id(&id)?).await?))
+async fn start(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+    Ok(Json(app.automation.batches.run(batch_id(&id)?).await?))
 }
 
-async fn stop(State(app): App, Segment(id): Segment) -> Reply<BatchReport> {
-    Ok(Json(app.host.stop_batch(batch_id(&id)?).await?))
+async fn stop(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+    Ok(Json(app.automation.batches.stop(batch_id(&id)?).await?))
 }

@@ -3,15 +3,15 @@
 use aide::axum::routing::{get_with, post_with};
 use axum::{Json, body::Bytes, extract::State, http::header};
 use futures::stream;
-use hansa_host::{
-    Audit, Credits, Error,
-    api::{Balance, EntryFilter, EntryReport, History, Proof},
-};
+use hansa_api::{Balance, EntryFilter, EntryReport, Error, History, Proof};
+use hansa_host::lifecycle::blocking;
+use hansa_ledger::Audit;
+use hansa_protocol::Credits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Reply, Routes, Which, about, aside,
+    JsonResult, Routes, Which, about,
     document::{Media, Other},
 };
 use crate::{
@@ -36,8 +36,8 @@ pub(super) fn routes() -> Routes {
         .api_route("/api/ledger/{id}", get_with(entries_of, about("The entries of one task")))
 }
 
-async fn credits(State(app): App, Options(which): Options<Which>) -> Reply<Balance> {
-    Ok(Json(app.host.credits(which.all).await?))
+async fn credits(State(app): App, Options(which): Options<Which>) -> JsonResult<Balance> {
+    Ok(Json(app.host.books().credits(which.all).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,12 +47,15 @@ struct Period {
     days: Option<u32>,
 }
 
-async fn history(State(app): App, Options(Period { days }): Options<Period>) -> Reply<History> {
-    Ok(Json(app.host.history(days.unwrap_or(30)).await?))
+async fn history(
+    State(app): App,
+    Options(Period { days }): Options<Period>,
+) -> JsonResult<History> {
+    Ok(Json(app.host.books().history(days.unwrap_or(30)).await?))
 }
 
-async fn proofs(State(app): App, Segment(id): Segment) -> Reply<Vec<Proof>> {
-    Ok(Json(app.host.proofs_of(&id).await?))
+async fn proofs(State(app): App, Segment(id): Segment) -> JsonResult<Vec<Proof>> {
+    Ok(Json(app.host.books().proofs_of(app.host.tasks().find(&id).await?).await?))
 }
 
 /// The body of `POST /api/credits`.
@@ -73,12 +76,16 @@ pub struct Changed {
     pub amount_micro: Credits,
 }
 
-async fn change(State(app): App, Body(change): Body<AccountChange>) -> Reply<Changed> {
+async fn change(State(app): App, Body(change): Body<AccountChange>) -> JsonResult<Changed> {
     let amount = match change {
-        AccountChange::Give { peer, amount_micro } => app.host.give(&peer, amount_micro).await,
-        AccountChange::Waive { peer } => app.host.waive(&peer).await,
-        AccountChange::Pay { task } => app.host.pay(&task).await,
-        AccountChange::Resolve { peer } => app.host.resolve(&peer).await,
+        AccountChange::Give { peer, amount_micro } => {
+            app.host.books().give(&peer, amount_micro).await
+        }
+        AccountChange::Waive { peer } => app.host.books().waive(&peer).await,
+        AccountChange::Pay { task } => {
+            app.host.books().pay(app.host.tasks().find(&task).await?).await
+        }
+        AccountChange::Resolve { peer } => app.host.books().resolve(&peer).await,
     };
     Ok(Json(Changed { amount_micro: amount? }))
 }
@@ -86,12 +93,12 @@ async fn change(State(app): App, Body(change): Body<AccountChange>) -> Reply<Cha
 async fn entries(
     State(app): App,
     Options(filter): Options<EntryFilter>,
-) -> Reply<Vec<EntryReport>> {
-    Ok(Json(app.host.entries(filter).await?))
+) -> JsonResult<Vec<EntryReport>> {
+    Ok(Json(app.host.books().entries(filter).await?))
 }
 
-async fn entries_of(State(app): App, Segment(id): Segment) -> Reply<Vec<EntryReport>> {
-    Ok(Json(app.host.entries_of(&id).await?))
+async fn entries_of(State(app): App, Segment(id): Segment) -> JsonResult<Vec<EntryReport>> {
+    Ok(Json(app.host.books().entries_of(app.host.tasks().find(&id).await?).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -109,7 +116,7 @@ impl Media for Lines {
 }
 
 async fn export(State(app): App, Options(whose): Options<Whose>) -> Result<Other<Lines>, Failure> {
-    let export = app.host.export(whose.peer.as_deref()).await?;
+    let export = app.host.books().export(whose.peer.as_deref()).await?;
     let lines = stream::try_unfold(export, async |mut export| {
         Ok::<_, Error>(export.next().await?.map(|lines| (lines, export)))
     });
@@ -117,10 +124,10 @@ async fn export(State(app): App, Options(whose): Options<Whose>) -> Result<Other
     Ok(Other::new((kind, axum::body::Body::from_stream(lines))))
 }
 
-async fn verify(State(app): App) -> Reply<Audit> {
-    Ok(Json(app.host.verify_ledger().await?))
+async fn verify(State(app): App) -> JsonResult<Audit> {
+    Ok(Json(app.host.books().verify().await?))
 }
 
-async fn verify_export(export: Bytes) -> Reply<Audit> {
-    Ok(Json(aside(move || hansa_host::verify_export(&*export)).await?))
+async fn verify_export(export: Bytes) -> JsonResult<Audit> {
+    Ok(Json(blocking(move || hansa_host::books::verify_export(&*export)).await?))
 }

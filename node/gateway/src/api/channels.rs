@@ -2,11 +2,11 @@
 
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
-use hansa_host::channels::{ChannelReport, PairedChat, PairingRequest, Pairings};
+use hansa_api::{ChannelReport, PairedChat, PairingRequest, Pairings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Done, Reply, Routes, about, finish};
+use super::{Done, JsonResult, Routes, about, finish};
 use crate::{
     extract::{Body, Segment},
     failure::Failure,
@@ -24,7 +24,7 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn channels(State(app): App) -> Json<Vec<ChannelReport>> {
-    Json(app.host.channels())
+    Json(app.host.chats().channels())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -35,26 +35,29 @@ struct ChatMessage {
     text: String,
 }
 
-async fn send(State(app): App, Body(ChatMessage { to, text }): Body<ChatMessage>) -> Reply<Done> {
+async fn send(
+    State(app): App,
+    Body(ChatMessage { to, text }): Body<ChatMessage>,
+) -> JsonResult<Done> {
     if text.trim().is_empty() {
         return Err(Failure::invalid("there is no text to send"));
     }
-    app.host.deliver(&to, &text).await?;
+    app.host.chats().deliver(&to, &text).await?;
     Ok(Json(Done {}))
 }
 
-async fn pairings(State(app): App) -> Reply<Pairings> {
-    Ok(Json(app.host.pairings().await?))
+async fn pairings(State(app): App) -> JsonResult<Pairings> {
+    Ok(Json(app.host.chats().pairings().await?))
 }
 
-async fn remove(State(app): App, Segment(chat): Segment) -> Reply<PairedChat> {
-    Ok(Json(app.host.unpair(&chat).await?))
+async fn remove(State(app): App, Segment(chat): Segment) -> JsonResult<PairedChat> {
+    Ok(Json(app.host.chats().unpair(&chat).await?))
 }
 
-async fn approve(State(app): App, Segment(code): Segment) -> Reply<PairingRequest> {
-    Ok(Json(finish(async move { app.host.decide_pairing(&code, true).await }).await?))
+async fn approve(State(app): App, Segment(code): Segment) -> JsonResult<PairingRequest> {
+    Ok(Json(finish(async move { app.host.chats().decide_pairing(&code, true).await }).await?))
 }
 
-async fn deny(State(app): App, Segment(code): Segment) -> Reply<PairingRequest> {
-    Ok(Json(app.host.decide_pairing(&code, false).await?))
+async fn deny(State(app): App, Segment(code): Segment) -> JsonResult<PairingRequest> {
+    Ok(Json(app.host.chats().decide_pairing(&code, false).await?))
 }

@@ -2,12 +2,13 @@
 
 use aide::axum::routing::{delete_with, post_with};
 use axum::{Json, extract::State, http::StatusCode};
-use hansa_host::Login;
+use hansa_host::access::Login;
+use hansa_host::lifecycle::blocking;
 use qrcode::{Color, EcLevel, QrCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Reply, Routes, about, aside, finish};
+use super::{Done, JsonResult, Routes, about, finish};
 use crate::{
     console::{
         markdown::{Node, tree},
@@ -39,17 +40,17 @@ pub struct LoginLink {
     pub seconds: u64,
 }
 
-async fn link(State(app): App) -> Reply<LoginLink> {
+async fn link(State(app): App) -> JsonResult<LoginLink> {
     require_enabled(&app)?;
     // A fragment is sent to no server, and so reaches no log and no preview of the link.
-    let code = app.host.login_code();
+    let code = app.host.access().logins().new_code();
     let mut urls = app.urls.iter().map(|url| format!("{url}/login#{code}"));
     let url = urls.next().unwrap_or_default();
     Ok(Json(LoginLink { url, other_urls: urls.collect(), seconds: Login::LINK_LIFETIME.as_secs() }))
 }
 
-async fn log_out(State(app): App) -> Reply<Done> {
-    finish(async move { app.host.log_out().await }).await?;
+async fn log_out(State(app): App) -> JsonResult<Done> {
+    finish(async move { app.host.access().logins().log_out().await }).await?;
     Ok(Json(Done {}))
 }
 
@@ -59,15 +60,15 @@ struct Text {
     text: String,
 }
 
-async fn markdown(Body(Text { text }): Body<Text>) -> Reply<Vec<Node>> {
+async fn markdown(Body(Text { text }): Body<Text>) -> JsonResult<Vec<Node>> {
     if text.len() > MAX_MARKDOWN_BYTES {
         return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, "the text is longer than 1 MiB"));
     }
-    Ok(Json(aside(move || Ok(tree(&text))).await?))
+    Ok(Json(blocking(move || Ok(tree(&text))).await?))
 }
 
 /// Each row, with `#` for a dark square and a space for a light one.
-async fn qr(Body(Text { text }): Body<Text>) -> Reply<Vec<String>> {
+async fn qr(Body(Text { text }): Body<Text>) -> JsonResult<Vec<String>> {
     let code = QrCode::with_error_correction_level(text, EcLevel::L).map_err(Failure::invalid)?;
     let row = |row: &[Color]| row.iter().map(|color| color.select('#', ' ')).collect();
     Ok(Json(code.to_colors().chunks(code.width()).map(row).collect()))

@@ -2,17 +2,17 @@
 
 use aide::axum::routing::{delete_with, get_with, post_with, put_with};
 use axum::{Json, extract::State, http::header};
-use hansa_host::{
-    Error, ErrorKind, Home, Problem,
-    api::{ConfigFile, SkillList, SkillReport},
-};
+use hansa_api::{ConfigFile, Error, ErrorKind, Problem, SkillList, SkillReport};
+use hansa_config::Home;
+use hansa_host::lifecycle::blocking;
+use hansa_host::ops::{self, doctor::check_config};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio_util::io::ReaderStream;
 
 use super::{
-    Reloaded, Reply, Routes, about, aside,
+    JsonResult, Reloaded, Routes, about,
     document::{Media, Other},
     host::reload,
 };
@@ -52,7 +52,7 @@ async fn with_home<T: Send + 'static>(
     work: impl FnOnce(&Home) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let home = app.host.home().clone();
-    aside(move || work(&home)).await
+    blocking(move || work(&home)).await
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,7 +63,7 @@ struct Part {
     key: String,
 }
 
-async fn show(app: App, Options(Part { key }): Options<Part>) -> Reply<Value> {
+async fn show(app: App, Options(Part { key }): Options<Part>) -> JsonResult<Value> {
     Ok(Json(with_home(&app, move |home| home.show_config(&key)).await?))
 }
 
@@ -76,16 +76,16 @@ struct Setting {
     value: Value,
 }
 
-async fn set(app: App, Body(Setting { key, value }): Body<Setting>) -> Reply<Reloaded> {
+async fn set(app: App, Body(Setting { key, value }): Body<Setting>) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.set_config(&key, &value.to_string())).await?;
     reload(app).await
 }
 
-async fn file(app: App) -> Reply<ConfigFile> {
+async fn file(app: App) -> JsonResult<ConfigFile> {
     Ok(Json(with_home(&app, Home::config_file).await?))
 }
 
-async fn replace(app: App, Body(file): Body<ConfigFile>) -> Reply<Reloaded> {
+async fn replace(app: App, Body(file): Body<ConfigFile>) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.replace_config(&file)).await?;
     reload(app).await
 }
@@ -97,8 +97,8 @@ struct Checked {
     warnings: Vec<Problem>,
 }
 
-async fn check(app: App) -> Reply<Checked> {
-    Ok(Json(match with_home(&app, Home::check_config).await? {
+async fn check(app: App) -> JsonResult<Checked> {
+    Ok(Json(match with_home(&app, |home| check_config(home, |_| true)).await? {
         Ok(warnings) => Checked { ok: true, errors: Vec::new(), warnings },
         Err(errors) => Checked { ok: false, errors, warnings: Vec::new() },
     }))
@@ -109,7 +109,7 @@ struct SecretName {
     name: String,
 }
 
-async fn secrets(app: App) -> Reply<Vec<SecretName>> {
+async fn secrets(app: App) -> JsonResult<Vec<SecretName>> {
     let names = with_home(&app, Home::secret_names).await?;
     Ok(Json(names.into_iter().map(|name| SecretName { name }).collect()))
 }
@@ -124,22 +124,22 @@ async fn set_secret(
     app: App,
     Segment(name): Segment,
     Body(secret): Body<Secret>,
-) -> Reply<Reloaded> {
+) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.set_secret(&name, &secret.value)).await?;
     reload(app).await
 }
 
-async fn delete_secret(app: App, Segment(name): Segment) -> Reply<Reloaded> {
+async fn delete_secret(app: App, Segment(name): Segment) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.delete_secret(&name)).await?;
     reload(app).await
 }
 
-async fn skills(app: App) -> Reply<SkillList> {
-    Ok(Json(with_home(&app, Home::skills).await?))
+async fn skills(app: App) -> JsonResult<SkillList> {
+    Ok(Json(with_home(&app, ops::skills::list).await?))
 }
 
-async fn skill(app: App, Segment(name): Segment) -> Reply<SkillReport> {
-    Ok(Json(with_home(&app, move |home| home.skill(&name)).await?))
+async fn skill(app: App, Segment(name): Segment) -> JsonResult<SkillReport> {
+    Ok(Json(with_home(&app, move |home| ops::skills::show(home, &name)).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -158,8 +158,8 @@ struct Installing {
 async fn install(
     app: App,
     Body(Installing { source, names, force }): Body<Installing>,
-) -> Reply<SkillList> {
-    Ok(Json(with_home(&app, move |home| home.install_skills(&source, &names, force)).await?))
+) -> JsonResult<SkillList> {
+    Ok(Json(with_home(&app, move |home| ops::skills::install(home, &source, &names, force)).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -184,7 +184,7 @@ async fn backup(
     let file = with_home(&app, move |home| {
         let staging = home.staging()?;
         let path = staging.path().join("backup");
-        home.backup(&path, &passphrase)?;
+        ops::backup::write(home, &path, &passphrase)?;
         std::fs::File::open(path).map_err(|error| Error::new(ErrorKind::Internal, error))
     });
     let bytes = ReaderStream::new(tokio::fs::File::from(file.await?));

@@ -5,19 +5,17 @@ use std::future::ready;
 use aide::axum::routing::{get_with, post_with};
 use axum::{Extension, Json, extract::State};
 use futures::StreamExt;
-use hansa_host::{
-    Problem,
-    api::{Check, Status},
-};
+use hansa_api::{Check, Problem, Status};
+use hansa_host::access::Asker;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Done, Reply, Routes, Rows, about,
+    Done, JsonResult, Routes, Rows, about,
     document::{Media, Other},
     finish, server_sent,
 };
-use crate::{console::Ticket, extract::Options, guard::Holder, logs::LogLine, server::App};
+use crate::{console::Ticket, extract::Options, logs::LogLine, server::App};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
@@ -44,7 +42,7 @@ pub struct GatewayStatus {
 }
 
 async fn status(State(app): App) -> Json<GatewayStatus> {
-    let mut host = app.host.status();
+    let mut host = app.host.ops().status();
     host.problems.extend(app.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
     let gateway_url = app.url().into();
     let other_urls = app.urls.iter().skip(1).cloned().collect();
@@ -65,12 +63,12 @@ pub struct Reloaded {
     pub needs_restart: bool,
 }
 
-pub(super) async fn reload(State(app): App) -> Reply<Reloaded> {
+pub(super) async fn reload(State(app): App) -> JsonResult<Reloaded> {
     let reloading = async move {
         let warnings = app.host.reload().await;
         // The token may have changed even if the peer ports then failed to open.
-        app.write_contact()?;
-        let settings = app.host.gateway_settings();
+        app.write_contact().await?;
+        let settings = app.host.config().values.gateway.clone();
         Ok(Reloaded {
             warnings: warnings?,
             needs_restart: (settings.bind, settings.port) != app.configured,
@@ -80,7 +78,7 @@ pub(super) async fn reload(State(app): App) -> Reply<Reloaded> {
 }
 
 async fn doctor(State(app): App) -> Json<Vec<Check>> {
-    Json(app.host.doctor().await)
+    Json(app.host.ops().doctor().await)
 }
 
 async fn logs(State(app): App, Options(rows): Options<Rows>) -> Json<Vec<LogLine>> {
@@ -99,12 +97,12 @@ impl Media for LogLines {
 /// The stream ends with the host, and with the key or the login that opened it.
 async fn follow_logs(
     State(app): App,
-    Extension(Holder(key)): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     Extension(ticket): Extension<Option<Ticket>>,
 ) -> Other<LogLines> {
-    let revoked = key.map(|key| key.revoked().clone()).unwrap_or_default();
+    let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
     // The host's feed ends when the host stops.
-    let stopping = app.host.changes().for_each(|_| ready(()));
+    let stopping = app.host.ops().changes().for_each(|_| ready(()));
     let lines = app.logs.follow().take_until(revoked.cancelled_owned()).take_until(stopping);
     let is_logged_in = move || ticket.as_ref().is_none_or(|ticket| ticket.opens_api(&app.host));
     Other::new(server_sent(lines.take_while(move |_| ready(is_logged_in()))))

@@ -2,9 +2,9 @@
 
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
-use hansa_host::api::{KeyReport, NewKey};
+use hansa_api::{KeyReport, NewKey};
 
-use super::{Reply, Routes, about, finish};
+use super::{JsonResult, Routes, about, finish};
 use crate::{
     extract::{Body, Segment},
     server::App,
@@ -18,13 +18,13 @@ pub(super) fn routes() -> Routes {
 }
 
 async fn list(State(app): App) -> Json<Vec<KeyReport>> {
-    Json(app.host.keys())
+    Json(app.host.access().keys().list())
 }
 
-async fn create(State(app): App, Body(key): Body<NewKey>) -> Reply<KeyReport> {
-    Ok(Json(finish(async move { app.host.create_key(key).await }).await?))
+async fn create(State(app): App, Body(key): Body<NewKey>) -> JsonResult<KeyReport> {
+    Ok(Json(finish(async move { app.host.access().keys().create(key).await }).await?))
 }
 
-async fn revoke(State(app): App, Segment(name): Segment) -> Reply<KeyReport> {
-    Ok(Json(finish(async move { app.host.revoke_key(&name).await }).await?))
+async fn revoke(State(app): App, Segment(name): Segment) -> JsonResult<KeyReport> {
+    Ok(Json(finish(async move { app.host.access().keys().revoke(&name).await }).await?))
 }

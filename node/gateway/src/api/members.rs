@@ -4,14 +4,12 @@ use std::{path::PathBuf, time::Duration};
 
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
-use hansa_host::{
-    Credits, NodeId, RosterChange,
-    api::{Invitation, PeerReport, Share, Status},
-};
+use hansa_api::{Invitation, PeerReport, RosterChange, Share, Status};
+use hansa_protocol::{Credits, NodeId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Done, Reply, Routes, Which, about, finish};
+use super::{Done, JsonResult, Routes, Which, about, finish};
 use crate::{
     extract::{Body, Options, Segment},
     server::App,
@@ -57,11 +55,11 @@ pub struct Founded {
     pub recovery_key_file: PathBuf,
 }
 
-async fn create(State(app): App, Body(founding): Body<Founding>) -> Reply<Founded> {
+async fn create(State(app): App, Body(founding): Body<Founding>) -> JsonResult<Founded> {
     let Founding { name, allowance_micro } = founding;
     let host = app.host.clone();
-    let created = finish(async move { host.create_federation(&name, allowance_micro).await });
-    Ok(Json(Founded { recovery_key_file: created.await?, host: app.host.status() }))
+    let created = finish(async move { host.peers().found(&name, allowance_micro).await });
+    Ok(Json(Founded { recovery_key_file: created.await?, host: app.host.ops().status() }))
 }
 
 /// The body of `POST /api/federation/join`.
@@ -72,8 +70,13 @@ pub struct Joining {
     pub code: String,
 }
 
-async fn join(State(app): App, Body(joining): Body<Joining>) -> Reply<Status> {
-    Ok(Json(finish(async move { app.host.join(&joining.code).await }).await?))
+async fn join(State(app): App, Body(joining): Body<Joining>) -> JsonResult<Status> {
+    Ok(Json(
+        finish(async move {
+            app.host.peers().join(&joining.code).await.map(|()| app.host.ops().status())
+        })
+        .await?,
+    ))
 }
 
 /// The body of `POST /api/federation/rejoin`.
@@ -84,12 +87,17 @@ pub struct Rejoining {
     pub address: Option<String>,
 }
 
-async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> Reply<Status> {
-    Ok(Json(finish(async move { app.host.rejoin(body.address.as_deref()).await }).await?))
+async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> JsonResult<Status> {
+    Ok(Json(
+        finish(async move {
+            app.host.peers().rejoin(body.address.as_deref()).await.map(|()| app.host.ops().status())
+        })
+        .await?,
+    ))
 }
 
-async fn leave(State(app): App) -> Reply<Done> {
-    finish(async move { app.host.leave().await }).await?;
+async fn leave(State(app): App) -> JsonResult<Done> {
+    finish(async move { app.host.peers().leave().await }).await?;
     Ok(Json(Done {}))
 }
 
@@ -103,16 +111,18 @@ pub struct Inviting {
     pub only_for: Option<NodeId>,
 }
 
-async fn invite(State(app): App, Body(inviting): Body<Inviting>) -> Reply<Invitation> {
-    Ok(Json(app.host.invite(Duration::from_secs(inviting.seconds), inviting.only_for).await?))
+async fn invite(State(app): App, Body(inviting): Body<Inviting>) -> JsonResult<Invitation> {
+    Ok(Json(
+        app.host.peers().invite(Duration::from_secs(inviting.seconds), inviting.only_for).await?,
+    ))
 }
 
-async fn invites(State(app): App) -> Reply<Vec<Invitation>> {
-    Ok(Json(app.host.invites().await?))
+async fn invites(State(app): App) -> JsonResult<Vec<Invitation>> {
+    Ok(Json(app.host.peers().invites().await?))
 }
 
-async fn cancel_invite(State(app): App, Segment(id): Segment) -> Reply<Done> {
-    app.host.cancel_invite(&id).await?;
+async fn cancel_invite(State(app): App, Segment(id): Segment) -> JsonResult<Done> {
+    app.host.peers().cancel_invite(&id).await?;
     Ok(Json(Done {}))
 }
 
@@ -135,29 +145,33 @@ struct MemberChanged {
     change: RosterChange,
 }
 
-async fn change_member(State(app): App, Body(body): Body<MemberChange>) -> Reply<MemberChanged> {
+async fn change_member(
+    State(app): App,
+    Body(body): Body<MemberChange>,
+) -> JsonResult<MemberChanged> {
     let MemberChange { change, peer, recovery_key } = body;
-    let name =
-        finish(async move { app.host.change_member(change, &peer, recovery_key.as_deref()).await });
+    let name = finish(async move {
+        app.host.peers().change_member(change, &peer, recovery_key.as_deref()).await
+    });
     Ok(Json(MemberChanged { peer: name.await?, change }))
 }
 
-async fn peers(State(app): App, Options(which): Options<Which>) -> Reply<Vec<PeerReport>> {
-    Ok(Json(app.host.peers(which.all)?))
+async fn peers(State(app): App, Options(which): Options<Which>) -> JsonResult<Vec<PeerReport>> {
+    Ok(Json(app.host.peers().list(which.all)?))
 }
 
-async fn peer(State(app): App, Segment(peer): Segment) -> Reply<PeerReport> {
-    Ok(Json(app.host.peer(&peer)?))
+async fn peer(State(app): App, Segment(peer): Segment) -> JsonResult<PeerReport> {
+    Ok(Json(app.host.peers().report(&peer)?))
 }
 
-async fn shares(State(app): App) -> Reply<Vec<Share>> {
-    Ok(Json(app.host.shares().await?))
+async fn shares(State(app): App) -> JsonResult<Vec<Share>> {
+    Ok(Json(app.host.shares().list().await?))
 }
 
-async fn share(State(app): App, Body(share): Body<Share>) -> Reply<Vec<Share>> {
-    Ok(Json(finish(async move { app.host.share(share).await }).await?))
+async fn share(State(app): App, Body(share): Body<Share>) -> JsonResult<Vec<Share>> {
+    Ok(Json(finish(async move { app.host.shares().share(share).await }).await?))
 }
 
-async fn unshare(State(app): App, Segment(offer): Segment) -> Reply<Vec<Share>> {
-    Ok(Json(finish(async move { app.host.unshare(&offer).await }).await?))
+async fn unshare(State(app): App, Segment(offer): Segment) -> JsonResult<Vec<Share>> {
+    Ok(Json(finish(async move { app.host.shares().unshare(&offer).await }).await?))
 }

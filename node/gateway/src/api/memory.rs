@@ -2,13 +2,13 @@
 
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
 use axum::{Json, extract::State};
-use hansa_host::api::{
+use hansa_api::{
     MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemorySearch, MemoryStatus, NewMemory,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reply, Routes, about, default_rows, finish};
+use super::{JsonResult, Routes, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
     server::App,
@@ -44,21 +44,24 @@ struct Listing {
 async fn list(
     State(app): App,
     Options(Listing { partition, limit }): Options<Listing>,
-) -> Reply<Vec<MemoryEntry>> {
+) -> JsonResult<Vec<MemoryEntry>> {
     Ok(Json(
-        app.host.memories(partition.as_deref(), true, limit.unwrap_or_else(default_rows)).await?,
+        app.host
+            .memory()
+            .list(partition.as_deref(), true, limit.unwrap_or_else(default_rows))
+            .await?,
     ))
 }
 
 async fn export(
     State(app): App,
     Options(Listing { partition, limit }): Options<Listing>,
-) -> Reply<Vec<MemoryEntry>> {
-    Ok(Json(app.host.memories(partition.as_deref(), false, limit.unwrap_or(u32::MAX)).await?))
+) -> JsonResult<Vec<MemoryEntry>> {
+    Ok(Json(app.host.memory().list(partition.as_deref(), false, limit.unwrap_or(u32::MAX)).await?))
 }
 
-async fn add(State(app): App, Body(entry): Body<NewMemory>) -> Reply<MemoryAdded> {
-    Ok(Json(finish(async move { app.host.remember(entry).await }).await?))
+async fn add(State(app): App, Body(entry): Body<NewMemory>) -> JsonResult<MemoryAdded> {
+    Ok(Json(finish(async move { app.host.memory().remember(entry).await }).await?))
 }
 
 /// The body of `POST /api/memory/import`.
@@ -75,28 +78,28 @@ pub struct Importing {
 async fn import(
     State(app): App,
     Body(Importing { entries, replace }): Body<Importing>,
-) -> Reply<MemoryAdded> {
-    Ok(Json(finish(async move { app.host.import_memory(entries, replace).await }).await?))
+) -> JsonResult<MemoryAdded> {
+    Ok(Json(finish(async move { app.host.memory().import(entries, replace).await }).await?))
 }
 
 async fn edit(
     State(app): App,
     Segment(id): Segment,
     Body(change): Body<MemoryChange>,
-) -> Reply<MemoryEntry> {
-    Ok(Json(finish(async move { app.host.edit_memory(&id, change).await }).await?))
+) -> JsonResult<MemoryEntry> {
+    Ok(Json(finish(async move { app.host.memory().edit(&id, change).await }).await?))
 }
 
-async fn forget(State(app): App, Segment(id): Segment) -> Reply<MemoryEntry> {
-    Ok(Json(finish(async move { app.host.forget(&id).await }).await?))
+async fn forget(State(app): App, Segment(id): Segment) -> JsonResult<MemoryEntry> {
+    Ok(Json(finish(async move { app.host.memory().forget(&id).await }).await?))
 }
 
-async fn search(State(app): App, Body(search): Body<MemorySearch>) -> Reply<MemoryHits> {
-    Ok(Json(app.host.search_memory(search).await?))
+async fn search(State(app): App, Body(search): Body<MemorySearch>) -> JsonResult<MemoryHits> {
+    Ok(Json(app.host.memory().search(search).await?))
 }
 
-async fn status(State(app): App) -> Reply<MemoryStatus> {
-    Ok(Json(app.host.memory_status().await?))
+async fn status(State(app): App) -> JsonResult<MemoryStatus> {
+    Ok(Json(app.host.memory().status().await?))
 }
 
 /// The body of `POST /api/memory/follow` and `unfollow`.
@@ -112,13 +115,13 @@ pub struct Following {
 async fn follow(
     State(app): App,
     Body(Following { peer, partition }): Body<Following>,
-) -> Reply<MemoryStatus> {
-    Ok(Json(finish(async move { app.host.follow(&peer, &partition).await }).await?))
+) -> JsonResult<MemoryStatus> {
+    Ok(Json(finish(async move { app.host.memory().follow(&peer, &partition).await }).await?))
 }
 
 async fn unfollow(
     State(app): App,
     Body(Following { peer, partition }): Body<Following>,
-) -> Reply<MemoryStatus> {
-    Ok(Json(app.host.unfollow(&peer, &partition).await?))
+) -> JsonResult<MemoryStatus> {
+    Ok(Json(app.host.memory().unfollow(&peer, &partition).await?))
 }

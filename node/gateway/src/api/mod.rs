@@ -21,7 +21,7 @@ use aide::{axum::ApiRouter, transform::TransformOperation};
 use axum::{Json, Router};
 pub use books::{AccountChange, Changed};
 pub use console::LoginLink;
-use hansa_host::{Error, ErrorKind};
+use hansa_api::{Error, ErrorKind};
 pub use host::{GatewayStatus, Reloaded};
 pub use members::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
 pub use memory::{Following, Importing};
@@ -32,7 +32,7 @@ pub(crate) use streams::server_sent;
 use crate::{failure::Failure, server::Shared};
 
 type Routes = ApiRouter<Arc<Shared>>;
-type Reply<T> = Result<Json<T>, Failure>;
+type JsonResult<T> = Result<Json<T>, Failure>;
 
 pub(crate) fn routes() -> Router<Arc<Shared>> {
     let parts = [
@@ -93,13 +93,4 @@ async fn finish<T: Send + 'static>(
     change: impl Future<Output = Result<T, Error>> + Send + 'static,
 ) -> Result<T, Error> {
     tokio::spawn(change).await.map_err(|error| Error::new(ErrorKind::Internal, error))?
-}
-
-/// Runs work on files where it holds up no other request.
-async fn aside<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
-) -> Result<T, Error> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Error::new(ErrorKind::Internal, error))?
 }

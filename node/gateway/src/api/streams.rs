@@ -12,11 +12,12 @@ use axum::{
     response::{IntoResponse, Sse, sse},
 };
 use futures::{Stream, StreamExt, future::OptionFuture};
-use hansa_host::{
-    Event, Host, Task,
-    api::{Ask, Change},
-};
+use hansa_api::{Ask, Change};
+use hansa_host::access::Asker;
+use hansa_host::tasks::TaskRequest;
+use hansa_host::{Host, tasks::Task};
 use hansa_models::Shape;
+use hansa_protocol::Event;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -28,7 +29,7 @@ use crate::{
     console::{PROTOCOL, Ticket},
     face::Face,
     failure::Failure,
-    guard::{Holder, MAX_BODY_BYTES},
+    guard::MAX_BODY_BYTES,
     listen::Connection,
     server::App,
 };
@@ -68,13 +69,13 @@ impl Media for Changes {
 
 async fn events(
     State(app): App,
-    Extension(Holder(key)): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     Extension(connection): Extension<Connection>,
     Extension(ticket): Extension<Option<Ticket>>,
     NoApi(upgrade): Upgrade,
 ) -> Other<Changes> {
-    let revoked = key.map(|key| key.revoked().clone()).unwrap_or_default();
-    let changes = app.host.changes().take_until(revoked.cancelled_owned());
+    let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
+    let changes = app.host.ops().changes().take_until(revoked.cancelled_owned());
     let changes =
         changes.take_while(move |_| std::future::ready(is_current(ticket.as_ref(), &app.host)));
     let Ok(upgrade) = upgrade else { return Other::new(server_sent(changes)) };
@@ -157,7 +158,9 @@ async fn converse(
 async fn obey(host: &Host, said: &[u8], task: &mut Option<Task>) -> Result<(), Failure> {
     Shape::REQUEST.check(said).map_err(Failure::invalid)?;
     match (serde_json::from_slice(said).map_err(Failure::invalid)?, &task) {
-        (Said::Ask(ask), None) => *task = Some(host.ask(*ask).await?),
+        (Said::Ask(ask), None) => {
+            *task = Some(host.tasks().start(TaskRequest::new(*ask, Asker::owner())).await?)
+        }
         (Said::Ask(_), Some(_)) => {
             return Err(Failure::invalid("a task is running; wait for it, or cancel it"));
         }

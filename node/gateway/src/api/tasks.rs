@@ -2,15 +2,17 @@
 
 use aide::axum::routing::{get_with, post_with};
 use axum::{
-    Json,
+    Extension, Json,
     extract::State,
     http::{HeaderMap, header},
 };
 use futures::stream;
-use hansa_host::{TaskReport, api::Ask};
+use hansa_api::Ask;
+use hansa_host::{access::Asker, tasks::TaskRequest};
+use hansa_protocol::TaskReport;
 
 use super::{
-    Reply, Routes, Rows, about,
+    JsonResult, Routes, Rows, about,
     document::{Media, Other},
     streams,
 };
@@ -40,10 +42,11 @@ impl Media for Outcome {
 
 async fn start(
     State(app): App,
+    Extension(asker): Extension<Asker>,
     headers: HeaderMap,
     Body(ask): Body<Ask>,
 ) -> Result<Other<Outcome>, Failure> {
-    let task = app.host.ask(ask).await?;
+    let task = app.host.tasks().start(TaskRequest::new(ask, asker)).await?;
     let accept = headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     if !accept.is_some_and(|accept| accept.contains("text/event-stream")) {
         return Ok(Other::new(Json(task.finish().await?)));
@@ -52,23 +55,31 @@ async fn start(
     Ok(Other::new(streams::server_sent(events)))
 }
 
-async fn detach(State(app): App, Body(ask): Body<Ask>) -> Reply<TaskReport> {
-    Ok(Json(app.host.detach(ask).await?))
+async fn detach(
+    State(app): App,
+    Extension(asker): Extension<Asker>,
+    Body(ask): Body<Ask>,
+) -> JsonResult<TaskReport> {
+    Ok(Json(app.host.tasks().detach(TaskRequest::new(ask, asker)).await?))
 }
 
-async fn list(State(app): App, Options(rows): Options<Rows>) -> Reply<Vec<TaskReport>> {
-    Ok(Json(app.host.tasks(rows.limit).await?))
+async fn list(State(app): App, Options(rows): Options<Rows>) -> JsonResult<Vec<TaskReport>> {
+    Ok(Json(app.host.tasks().list(rows.limit).await?))
 }
 
-async fn show(State(app): App, Segment(id): Segment) -> Reply<TaskReport> {
-    Ok(Json(app.host.task(&id).await?))
+async fn show(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+    let tasks = app.host.tasks();
+    Ok(Json(tasks.report(tasks.find(&id).await?).await?))
 }
 
-async fn wait(State(app): App, Segment(id): Segment) -> Reply<TaskReport> {
-    Ok(Json(app.host.wait(&id).await?))
+async fn wait(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+    let tasks = app.host.tasks();
+    Ok(Json(tasks.wait(tasks.find(&id).await?).await?))
 }
 
-async fn cancel(State(app): App, Segment(id): Segment) -> Reply<TaskReport> {
-    app.host.cancel(&id).await?;
-    Ok(Json(app.host.wait(&id).await?))
+async fn cancel(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+    let tasks = app.host.tasks();
+    let task = tasks.find(&id).await?;
+    tasks.cancel(task).await?;
+    Ok(Json(tasks.wait(task).await?))
 }

@@ -6,7 +6,7 @@ use axum::{
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
 };
-use hansa_host::{Host, Login};
+use hansa_host::{Host, access::Login};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -17,7 +17,7 @@ pub(crate) const PROTOCOL: &str = "hansa";
 
 /// Hosts on one machine share their cookies, so each has its own name.
 fn cookie_name(host: &Host) -> String {
-    format!("hansa-{}", host.node_id())
+    format!("hansa-{}", host.runtime().node_id())
 }
 
 /// What a browser has shown.
@@ -47,11 +47,13 @@ impl Ticket {
     }
 
     pub(crate) fn opens_files(&self, host: &Host) -> bool {
-        host.has_console() && host.is_logged_in(&self.cookie, None)
+        host.config().values.channels.web.enabled
+            && host.access().logins().is_logged_in(&self.cookie, None)
     }
 
     pub(crate) fn opens_api(&self, host: &Host) -> bool {
-        host.has_console() && host.is_logged_in(&self.cookie, Some(&self.proof))
+        host.config().values.channels.web.enabled
+            && host.access().logins().is_logged_in(&self.cookie, Some(&self.proof))
     }
 }
 
@@ -67,7 +69,7 @@ pub(super) async fn log_in(
     Body(Link { code }): Body<Link>,
 ) -> Result<Response, Failure> {
     super::require_enabled(&app)?;
-    let Some(Login { cookie, proof }) = app.host.log_in(&code).await? else {
+    let Some(Login { cookie, proof }) = app.host.access().logins().log_in(&code).await? else {
         app.guesses.count(connection.from)?;
         return Err(Failure::new(
             StatusCode::UNAUTHORIZED,

@@ -52,7 +52,7 @@ pub(crate) fn require_enabled(app: &Shared) -> Result<(), Failure> {
             "the console is off, since channels.web.enabled is false",
         )
     };
-    app.host.has_console().then_some(()).ok_or_else(off)
+    app.host.config().values.channels.web.enabled.then_some(()).ok_or_else(off)
 }
 
 async fn login_page(State(app): App) -> Result<Response, Failure> {
@@ -94,7 +94,7 @@ fn serve(name: &str, request: &HeaderMap) -> Result<Response, Failure> {
     let file = Files::get(name).or_else(|| Guide::get(name));
     let file =
         file.ok_or_else(|| Failure::new(StatusCode::NOT_FOUND, "the console has no such file"))?;
-    let tag = format!("\"{:.16}\"", hansa_host::Hash(file.metadata.sha256_hash()).to_string());
+    let tag = format!("\"{:.16}\"", hansa_protocol::Hash(file.metadata.sha256_hash()).to_string());
     let headers = [
         (header::CONTENT_TYPE, format!("{}; charset=utf-8", file.metadata.mimetype())),
         (header::CONTENT_SECURITY_POLICY, POLICY.into()),

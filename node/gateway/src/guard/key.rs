@@ -10,7 +10,9 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use hansa_host::{ApiKey, Rate, api::Scope};
+use hansa_api::Scope;
+use hansa_host::access::Asker;
+use hansa_host::{access::ApiKey, access::Rate};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
@@ -26,19 +28,13 @@ use crate::{
 const FAILED_LOGINS_A_MINUTE: u32 = 10;
 const MAX_ADDRESSES: usize = 4096;
 
-/// Whose request it is: an API key's, or with none the owner's.
-#[derive(Clone)]
-pub(crate) struct Holder(pub(crate) Option<ApiKey>);
+pub(crate) fn may_ask_agents(asker: &Asker) -> bool {
+    asker.key().is_none_or(|key| key.scope() == Scope::Agents)
+}
 
-impl Holder {
-    pub(crate) fn may_ask_agents(&self) -> bool {
-        self.0.as_ref().is_none_or(|key| key.scope() == Scope::Agents)
-    }
-
-    /// A key has sessions of its own, so that it cannot go on with the owner's or another's.
-    pub(crate) fn session(&self, face: &str, name: &str) -> String {
-        format!("{face}:{}:{name}", self.0.as_ref().map(ApiKey::unique_name).unwrap_or_default())
-    }
+/// A key has sessions of its own, so that it cannot go on with the owner's or another's.
+pub(crate) fn session_of(asker: &Asker, face: &str, name: &str) -> String {
+    format!("{face}:{}:{name}", asker.key().map(ApiKey::unique_name).unwrap_or_default())
 }
 
 /// The failed logins of each address.
@@ -71,48 +67,49 @@ pub(crate) async fn require_key(
     // A browser sends the console's cookie to every port of this machine.
     let ticket = Ticket::of(&app.host, request.headers()).filter(|_| !is_keyless);
     let ticket = ticket.filter(|ticket| ticket.opens_api(&app.host));
-    let holder = match ticket {
-        _ if is_keyless => Holder(Some(key_of_ollama_port(&app)?)),
-        Some(_) => Holder(None),
+    let asker = match ticket {
+        _ if is_keyless => key_of_ollama_port(&app)?.into(),
+        Some(_) => Asker::owner(),
         None => identify(&app, request.headers(), connection.from)?,
     };
     request.extensions_mut().insert(ticket);
-    if let Some(key) = &holder.0 {
+    if let Some(key) = asker.key() {
         let name = key.name();
         key.admit(Instant::now()).map_err(|(rate, wait)| {
             Failure::too_many(format!("the key {name} may make {rate} requests a minute"), wait)
         })?;
         require_scope(key, &request)?;
     }
-    request.extensions_mut().insert(holder);
+    request.extensions_mut().insert(asker);
     Ok(next.run(request).await)
 }
 
 fn key_of_ollama_port(app: &Shared) -> Result<ApiKey, Failure> {
-    let settings = app.host.gateway_settings();
+    let config = app.host.config();
+    let settings = &config.values.gateway;
     let refused = |why| Failure::new(StatusCode::FORBIDDEN, why);
     let (_, name) =
         settings.ollama_port().ok_or_else(|| refused("this port has been closed".into()))?;
-    app.host.key_named(name).ok_or_else(|| {
+    app.host.access().keys().named(name).ok_or_else(|| {
         refused(format!("this port acts as the key {name:.40}, and there is none; `hansa key create {name:.40}` makes it"))
     })
 }
 
-fn identify(app: &Shared, headers: &HeaderMap, from: IpAddr) -> Result<Holder, Failure> {
+fn identify(app: &Shared, headers: &HeaderMap, from: IpAddr) -> Result<Asker, Failure> {
     let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let given: Vec<_> =
         bearer.map(|(_, key)| key).into_iter().chain(text("x-api-key")).map(str::trim).collect();
-    if let Some(key) = given.iter().find_map(|given| app.host.find_key(given)) {
-        return Ok(Holder(Some(key)));
+    if let Some(key) = given.iter().find_map(|given| app.host.access().keys().find(given)) {
+        return Ok(key.into());
     }
     // A reload can weaken the token after `--bind` has opened the gateway.
     let is_allowed =
-        from.is_loopback() || app.host.gateway_settings().require_strong_token().is_ok();
-    let token = app.host.gateway_token();
+        from.is_loopback() || app.host.config().values.gateway.require_strong_token().is_ok();
+    let token = app.host.access().logins().owner_token();
     if is_allowed && given.iter().any(|given| given.as_bytes().ct_eq(token.as_bytes()).into()) {
-        return Ok(Holder(None));
+        return Ok(Asker::owner());
     }
     let next = "`hansa key create NAME` makes a key, and `hansa token` prints the owner's";
     let why = if given.is_empty() {

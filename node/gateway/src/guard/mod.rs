@@ -5,5 +5,5 @@ mod key;
 mod site;
 
 pub(crate) use body::{Bodies, MAX_BODY_BYTES, read_body};
-pub(crate) use key::{Guesses, Holder, require_key};
+pub(crate) use key::{Guesses, may_ask_agents, require_key, session_of};
 pub(crate) use site::check_site;

@@ -19,7 +19,9 @@ pub(crate) async fn check_site(
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let (settings, headers) = (app.host.gateway_settings(), request.headers());
+    let config = app.host.config();
+    let settings = &config.values.gateway;
+    let headers = request.headers();
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
     let name = authority.as_ref().map_or("", Authority::host).trim_end_matches('.');

@@ -11,8 +11,8 @@ use axum::{
     response::Response,
 };
 use futures::StreamExt;
-use hansa_host::Hash;
 use hansa_models::Json;
+use hansa_protocol::Hash;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;

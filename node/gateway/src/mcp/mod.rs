@@ -10,10 +10,11 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
-use hansa_host::{
-    Event, Host,
-    api::{Ask, Balance, MemoryHits, MemorySearch, ModelReport, PeerReport},
-};
+use hansa_api::{Ask, Balance, MemoryHits, MemorySearch, ModelReport, PeerReport};
+use hansa_host::Host;
+use hansa_host::access::Asker;
+use hansa_host::tasks::TaskRequest;
+use hansa_protocol::Event;
 use rmcp::{
     model::Extensions,
     transport::streamable_http_server::{
@@ -22,17 +23,14 @@ use rmcp::{
 };
 pub use tools::Server;
 
-use crate::{
-    guard::{Holder, MAX_BODY_BYTES},
-    server::Shared,
-};
+use crate::{guard::MAX_BODY_BYTES, server::Shared};
 
 /// What a tool gives, or why it failed.
 pub type Outcome<T> = Result<T, String>;
 
 /// How the tools reach a host: within its process, or through its `/api`.
 #[expect(missing_docs, reason = "each is the host's method of the same name")]
-pub trait Reach: Send + Sync + 'static {
+pub trait Backend: Send + Sync + 'static {
     fn peers(&self) -> impl Future<Output = Outcome<Vec<PeerReport>>> + Send;
     fn models(&self) -> impl Future<Output = Outcome<Vec<ModelReport>>> + Send;
     fn credits(&self) -> impl Future<Output = Outcome<Balance>> + Send;
@@ -40,7 +38,11 @@ pub trait Reach: Send + Sync + 'static {
         &self,
         search: MemorySearch,
     ) -> impl Future<Output = Outcome<MemoryHits>> + Send;
-    fn ask(&self, ask: Ask) -> impl Future<Output = Outcome<BoxStream<'static, Event>>> + Send;
+    fn ask(
+        &self,
+        ask: Ask,
+        asker: Asker,
+    ) -> impl Future<Output = Outcome<BoxStream<'static, Event>>> + Send;
 }
 
 /// With no sessions, a client leaves nothing behind, and a restart costs it nothing.
@@ -61,33 +63,36 @@ pub(crate) fn routes(host: Host) -> Router<Arc<Shared>> {
 }
 
 /// On stdio it is the owner.
-fn holder(request: &Extensions) -> Holder {
-    request.get::<Parts>().and_then(|http| http.extensions.get().cloned()).unwrap_or(Holder(None))
+fn asker(request: &Extensions) -> Asker {
+    request
+        .get::<Parts>()
+        .and_then(|http| http.extensions.get().cloned())
+        .unwrap_or_else(Asker::owner)
 }
 
-fn worded<T>(result: hansa_host::Result<T>) -> Outcome<T> {
+fn worded<T>(result: hansa_api::Result<T>) -> Outcome<T> {
     result.map_err(|error| error.to_string())
 }
 
-impl Reach for Host {
+impl Backend for Host {
     async fn peers(&self) -> Outcome<Vec<PeerReport>> {
-        worded(self.peers(false))
+        worded(self.peers().list(false))
     }
 
     async fn models(&self) -> Outcome<Vec<ModelReport>> {
-        Ok(self.models())
+        Ok(self.peers().catalog().models())
     }
 
     async fn credits(&self) -> Outcome<Balance> {
-        worded(self.credits(false).await)
+        worded(self.books().credits(false).await)
     }
 
     async fn search_memory(&self, search: MemorySearch) -> Outcome<MemoryHits> {
-        worded(self.search_memory(search).await)
+        worded(self.memory().search(search).await)
     }
 
-    async fn ask(&self, ask: Ask) -> Outcome<BoxStream<'static, Event>> {
-        let task = worded(self.ask(ask).await)?;
+    async fn ask(&self, ask: Ask, asker: Asker) -> Outcome<BoxStream<'static, Event>> {
+        let task = worded(self.tasks().start(TaskRequest::new(ask, asker)).await)?;
         Ok(stream::unfold(task, async |mut task| Some((task.next().await?, task))).boxed())
     }
 }

@@ -1,10 +1,9 @@
 //! The tools that MCP clients see.
 
 use futures::StreamExt;
-use hansa_host::{
-    Event, TaskStatus,
-    api::{Ask, MemorySearch},
-};
+use hansa_api::{Ask, MemorySearch};
+use hansa_protocol::Trust;
+use hansa_protocol::{Event, TaskStatus};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
@@ -18,8 +17,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Outcome, Reach, holder};
-use crate::narration::narrate;
+use super::{Backend, Outcome, asker};
+use crate::{guard::session_of, narration::narrate};
 
 const INSTRUCTIONS: &str = "Hansa joins a few hosts that lend each other models and agents. Call list_offers \
     to see what there is, then delegate_task. A peer's work costs credits (FC); amounts that end in _micro are \
@@ -97,7 +96,7 @@ fn read<T: DeserializeOwned>(arguments: JsonObject) -> Outcome<T> {
         .map_err(|why| format!("the arguments are wrong: {:.300}", why.to_string()))
 }
 
-impl<R: Reach> Server<R> {
+impl<R: Backend> Server<R> {
     async fn call(
         &self,
         name: &str,
@@ -107,6 +106,9 @@ impl<R: Reach> Server<R> {
         if name == "delegate_task" {
             return self.delegate(read(arguments)?, request).await;
         } else if name == "search_memory" {
+            if asker(&request.extensions).grant().trust < Trust::ReadOnly {
+                return Err("memory needs the trust level read-only, and this key has none".into());
+            }
             let (Question { query, limit, federation }, mut search) =
                 (read(arguments)?, MemorySearch::default());
             (search.query, search.limit, search.federation) = (query, limit, federation);
@@ -149,7 +151,7 @@ impl<R: Reach> Server<R> {
         request: &RequestContext<RoleServer>,
     ) -> Outcome<Value> {
         let Delegation { task, agent, model, skill, peer, session, max_credits } = delegation;
-        let (mut ask, holder) = (Ask::new(task), holder(&request.extensions));
+        let (mut ask, asker) = (Ask::new(task), asker(&request.extensions));
         // As list_offers writes them.
         let bare =
             |name: Option<String>, kind| name.map(|name| name.trim_start_matches(kind).to_owned());
@@ -157,8 +159,8 @@ impl<R: Reach> Server<R> {
         (ask.skill, ask.peer) = (bare(skill, "skill:"), peer);
         let most = max_credits.map(|most| most.to_string().parse()).transpose();
         ask.max_cost_micro = most.map_err(|why| format!("max_credits: {why}"))?;
-        (ask.session, ask.key) = (session.map(|name| holder.session("mcp", &name)), holder.0);
-        let mut events = self.0.ask(ask).await?.zip(futures::stream::iter(1u32..));
+        ask.session = session.map(|name| session_of(&asker, "mcp", &name));
+        let mut events = self.0.ask(ask, asker).await?.zip(futures::stream::iter(1u32..));
         while let Some((event, step)) = events.next().await {
             if let Some((token, doing)) = request.meta.get_progress_token().zip(narrate(&event)) {
                 let progress =
@@ -180,7 +182,7 @@ impl<R: Reach> Server<R> {
     }
 }
 
-impl<R: Reach> ServerHandler for Server<R> {
+impl<R: Backend> ServerHandler for Server<R> {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("hansa", env!("CARGO_PKG_VERSION")))

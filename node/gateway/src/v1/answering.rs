@@ -9,15 +9,17 @@ use axum::{
     response::{IntoResponse, Response, Sse, sse},
 };
 use futures::{Stream, StreamExt, stream};
-use hansa_host::{Event, Host, Task, TaskId, TaskReport, TaskStatus};
+use hansa_host::access::Asker;
+use hansa_host::{Host, tasks::Task};
 use hansa_models::Message;
+use hansa_protocol::{Event, TaskId, TaskReport, TaskStatus};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
 
 use super::Prompt;
-use crate::{failure::Failure, guard::Holder};
+use crate::failure::Failure;
 
 /// A stream's head waits this long for the first words, so that a refusal gets its own status.
 const HEAD_PATIENCE: Duration = Duration::from_secs(15);
@@ -138,13 +140,13 @@ pub(super) fn stopped() -> Failure {
 /// A client that hangs up drops the task, which cancels it.
 pub(super) async fn answer<W: Wording>(
     host: &Host,
-    holder: Holder,
+    asker: Asker,
     prompt: Prompt,
     wording: W,
 ) -> Result<Response, Failure> {
     let (model, is_streamed) = (prompt.model.clone(), prompt.stream);
-    let mut task = prompt.start(host, holder).await?;
-    let created = hansa_host::Timestamp::from(std::time::SystemTime::now()).0 / 1000;
+    let mut task = prompt.start(host, asker).await?;
+    let created = hansa_protocol::Timestamp::from(std::time::SystemTime::now()).0 / 1000;
     let (mut head, mut ran_on, mut reasoning) =
         (Head { task: TaskId::default(), model, created }, None, String::new());
     let deadline = Instant::now() + HEAD_PATIENCE;

@@ -1,11 +1,12 @@
 //! OpenAI's chat completions. A request already has the shape that models are sent.
 
 use axum::{Extension, extract::State, response::Response};
-use hansa_host::{TaskReport, Usage};
+use hansa_host::access::Asker;
 use hansa_models::{
     ChatRequest, Json, Message,
     settings::{CACHE_MARK, OVERRIDDEN},
 };
+use hansa_protocol::{TaskReport, Usage};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
     answering::{Head, Out, Voice, Wording, answer, merged, message_of, settlement},
     fields::Fields,
 };
-use crate::{face::Face, failure::Failure, guard::Holder, server::App};
+use crate::{face::Face, failure::Failure, server::App};
 
 /// These ask for more than text and tool calls.
 const REFUSED: [&str; 3] = ["audio", "function_call", "functions"];
@@ -21,7 +22,7 @@ const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 
 pub(super) async fn complete(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let (model, mut messages) = (fields.need("model")?, fields.need::<Vec<Message>>("messages")?);
@@ -54,7 +55,7 @@ pub(super) async fn complete(
     let mark = fields.take("cache_control")?;
     request.settings = fields.into_rest();
     request.settings.extend(mark.map(|mark| (CACHE_MARK.into(), mark)));
-    answer(&app.host, holder, Prompt { model, request, max_tokens, stream }, Chat { with_usage })
+    answer(&app.host, asker, Prompt { model, request, max_tokens, stream }, Chat { with_usage })
         .await
 }
 

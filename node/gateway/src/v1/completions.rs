@@ -3,8 +3,9 @@
 use std::num::NonZeroU32;
 
 use axum::{Extension, extract::State, response::Response};
-use hansa_host::TaskReport;
+use hansa_host::access::Asker;
 use hansa_models::settings::OVERRIDDEN;
+use hansa_protocol::TaskReport;
 use serde_json::{Value, json};
 
 use super::{
@@ -13,14 +14,14 @@ use super::{
     chat::usage,
     fields::Fields,
 };
-use crate::{face::Face, failure::Failure, guard::Holder, server::App};
+use crate::{face::Face, failure::Failure, server::App};
 
 /// As at OpenAI.
 const USUAL_MAX_TOKENS: Option<NonZeroU32> = NonZeroU32::new(16);
 
 pub(super) async fn create(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let model = fields.need("model")?;
@@ -41,7 +42,7 @@ pub(super) async fn create(
     prompt.stream = fields.take("stream")?.unwrap_or(false);
     let with_usage = fields.within("stream_options")?.take("include_usage")?.unwrap_or(false);
     prompt.request.settings.extend(fields.into_rest());
-    answer(&app.host, holder, prompt, Completion { with_usage }).await
+    answer(&app.host, asker, prompt, Completion { with_usage }).await
 }
 
 struct Completion {

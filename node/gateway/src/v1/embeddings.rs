@@ -2,8 +2,11 @@
 
 use axum::{Extension, extract::State, response::Response};
 use data_encoding::BASE64;
-use hansa_host::{Call, Event, Host, Input, TaskReport};
+use hansa_host::access::Asker;
+use hansa_host::tasks::TaskRequest;
+use hansa_host::{Host, tasks::Call, tasks::Input};
 use hansa_models::Json;
+use hansa_protocol::{Event, TaskReport};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,7 +15,7 @@ use super::{
     fields::Fields,
     prompt::not_started,
 };
-use crate::{failure::Failure, guard::Holder, server::App};
+use crate::{failure::Failure, server::App};
 
 const MAX_TEXTS: usize = 2048;
 
@@ -40,7 +43,7 @@ enum Vector<'a> {
 
 pub(super) async fn create(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let model: String = fields.need("model")?;
@@ -51,7 +54,7 @@ pub(super) async fn create(
         Some(_) => return Err(fields.fault("encoding_format", "it is float or base64")),
     };
     fields.refuse_rest()?;
-    let (lines, report) = embed(&app.host, holder, model.clone(), texts).await?;
+    let (lines, report) = embed(&app.host, asker, model.clone(), texts).await?;
     let embedding = |(index, line)| {
         let embedding = if as_floats { Vector::Floats(floats(line)) } else { Vector::Base64(line) };
         Embedding { object: "embedding", index, embedding }
@@ -84,12 +87,12 @@ pub(super) fn texts(fields: &mut Fields) -> Result<Vec<String>, Failure> {
 /// A line of base64 for each text, and the task's report.
 pub(super) async fn embed(
     host: &Host,
-    holder: Holder,
+    asker: Asker,
     model: String,
     texts: Vec<String>,
 ) -> Result<(String, TaskReport), Failure> {
-    let call = Call { key: holder.0, ..Call::new(model, Input::Embed(texts)) };
-    let mut task = host.call(call).await.map_err(not_started)?;
+    let request = TaskRequest::new(Call::new(model, Input::Embed(texts)), asker);
+    let mut task = host.tasks().start(request).await.map_err(not_started)?;
     let mut lines = String::new();
     loop {
         match task.next().await.ok_or_else(stopped)? {

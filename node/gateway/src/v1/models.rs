@@ -5,11 +5,13 @@ use axum::{
     extract::{Request, State},
     http::StatusCode,
 };
-use hansa_host::{Host, api::ModelReport};
+use hansa_api::ModelReport;
+use hansa_host::Host;
+use hansa_host::access::Asker;
 use serde_json::{Value, json};
 
 use super::prompt::AGENT;
-use crate::{extract::Segment, face::Face, failure::Failure, guard::Holder, server::App};
+use crate::{extract::Segment, face::Face, failure::Failure, guard::may_ask_agents, server::App};
 
 pub(super) struct Listed {
     pub(super) id: String,
@@ -19,10 +21,11 @@ pub(super) struct Listed {
 }
 
 /// Of one name, this host's own comes before any peer's.
-pub(super) async fn all(host: &Host, holder: &Holder) -> Vec<Listed> {
-    host.probe_models().await;
+pub(super) async fn all(host: &Host, asker: &Asker) -> Vec<Listed> {
+    host.runtime().probe_models().await;
     let mut all = Vec::new();
-    for model in host.models().into_iter().filter(|model| model.problem.is_none()) {
+    for model in host.peers().catalog().models().into_iter().filter(|model| model.problem.is_none())
+    {
         let pinned = model.price.map(|_| format!("{}@{}", model.name, model.host));
         let ids = [model.name.clone()].into_iter().chain(pinned).chain(model.tiers.clone());
         all.extend(ids.map(|id| Listed {
@@ -31,13 +34,18 @@ pub(super) async fn all(host: &Host, holder: &Holder) -> Vec<Listed> {
             model: Some(model.clone()),
         }));
     }
-    if holder.may_ask_agents() {
+    if may_ask_agents(&asker) {
         let agent = |id, host: &str| Listed { id, host: host.into(), model: None };
-        let name = host.status().name;
+        let name = host.ops().status().name;
         all.extend(
-            host.agents().await.iter().map(|own| agent(format!("{AGENT}{}", own.id), &name)),
+            host.peers()
+                .catalog()
+                .agents()
+                .await
+                .iter()
+                .map(|own| agent(format!("{AGENT}{}", own.id), &name)),
         );
-        for peer in host.peers(false).unwrap_or_default().iter().filter(|peer| peer.online) {
+        for peer in host.peers().list(false).unwrap_or_default().iter().filter(|peer| peer.online) {
             let offers = peer.offers.iter().filter(|offer| offer.starts_with(AGENT));
             all.extend(offers.map(|offer| agent(format!("{offer}@{}", peer.name), &peer.name)));
         }
@@ -68,23 +76,23 @@ impl Listed {
     }
 }
 
-pub(super) async fn find(host: &Host, holder: &Holder, id: &str) -> Result<Listed, Failure> {
+pub(super) async fn find(host: &Host, asker: &Asker, id: &str) -> Result<Listed, Failure> {
     let missing = || {
         Failure::new(
             StatusCode::NOT_FOUND,
             format!("there is no model {id:.200?} now; see /v1/models"),
         )
     };
-    let found = all(host, holder).await.into_iter().find(|listed| listed.id == id);
+    let found = all(host, asker).await.into_iter().find(|listed| listed.id == id);
     found.ok_or_else(|| missing().with_code("model_not_found"))
 }
 
 pub(super) async fn list(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     request: Request,
 ) -> Json<Value> {
-    let (face, all) = (Face::of(&request), all(&app.host, &holder).await);
+    let (face, all) = (Face::of(&request), all(&app.host, &asker).await);
     let data: Value = all.iter().map(|listed| listed.worded(face)).collect();
     let [first, last] = [all.first(), all.last()].map(|listed| listed.map(|listed| &listed.id));
     Json(match face {
@@ -97,10 +105,10 @@ pub(super) async fn list(
 
 pub(super) async fn one(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     Segment(id): Segment,
     request: Request,
 ) -> Result<Json<Value>, Failure> {
     let face = Face::of(&request);
-    Ok(Json(find(&app.host, &holder, &id).await?.worded(face)))
+    Ok(Json(find(&app.host, &asker, &id).await?.worded(face)))
 }

@@ -4,16 +4,17 @@ use std::num::NonZeroU32;
 
 use axum::http::StatusCode;
 use data_encoding::BASE64;
-use hansa_host::{
-    Call, Error, ErrorKind, Host, Input, Task,
-    api::{Ask, File},
-};
+use hansa_api::NextStep;
+use hansa_api::{Ask, Error, ErrorKind, File};
+use hansa_host::access::Asker;
+use hansa_host::tasks::TaskRequest;
+use hansa_host::{Host, tasks::Call, tasks::Input, tasks::Task};
 use hansa_models::{
     ChatRequest, Message, Part,
     settings::{COMPLETION, SAMPLING, is_neutral},
 };
 
-use crate::{failure::Failure, guard::Holder};
+use crate::{failure::Failure, guard::may_ask_agents};
 
 pub(super) const AGENT: &str = "agent:";
 
@@ -44,20 +45,20 @@ impl Prompt {
         let asked = &self.model;
         if !starts.iter().any(|start| asked.starts_with(start))
             || asked.contains(['/', '@'])
-            || host.has_tier(asked)
+            || host.peers().catalog().has_tier(asked)
         {
             return;
         }
-        let mut names = host.models().into_iter().map(|model| model.name);
+        let mut names = host.peers().catalog().models().into_iter().map(|model| model.name);
         let namesake =
             names.find(|name| name.split_once('/').is_some_and(|(_, short)| short == asked));
-        if let Some(model) = namesake.or_else(|| host.default_model()) {
+        if let Some(model) = namesake.or_else(|| host.peers().catalog().default_model()) {
             self.request.adapted.add(format!("{model} answered in place of {asked:.60}"));
             self.model = model;
         }
     }
 
-    pub(super) async fn start(self, host: &Host, holder: Holder) -> Result<Task, Failure> {
+    pub(super) async fn start(self, host: &Host, asker: Asker) -> Result<Task, Failure> {
         let Self { model, mut request, max_tokens, .. } = self;
         let max_tokens = max_tokens.map(NonZeroU32::get);
         request.settings.retain(|name, value| name != "tools" || !is_neutral(name, value));
@@ -66,12 +67,10 @@ impl Prompt {
         }
         let Some(agent) = model.strip_prefix(AGENT) else {
             let call = Call::new(model.trim_start_matches("model:"), Input::Chat(request));
-            return host
-                .call(Call { max_tokens, key: holder.0, ..call })
-                .await
-                .map_err(not_started);
+            let request = TaskRequest::new(Call { max_tokens, ..call }, asker);
+            return host.tasks().start(request).await.map_err(not_started);
         };
-        if !holder.may_ask_agents() {
+        if !may_ask_agents(&asker) {
             let why = "this key opens models only; one made with `--scope agents` opens agents too";
             return Err(Failure::new(StatusCode::FORBIDDEN, why));
         }
@@ -85,18 +84,18 @@ impl Prompt {
         let mut ask = task_of(&request.messages)?;
         ask.agent = Some(agent.into());
         ask.sampling = request.settings;
-        ask.adapted = request.adapted;
         ask.max_tokens = max_tokens;
-        ask.key = holder.0;
-        host.ask(ask).await.map_err(not_started)
+        let request = TaskRequest { adapted: request.adapted, ..TaskRequest::new(ask, asker) };
+        host.tasks().start(request).await.map_err(not_started)
     }
 }
 
 pub(super) fn not_started(error: Error) -> Failure {
     match error.kind() {
         ErrorKind::NotFound => Failure::from(error).with_code("model_not_found"),
-        _ if error.to_string().contains("--peer") => {
-            Error::new(error.kind(), format!("{error}; here, add @PEER to the model's name")).into()
+        _ if matches!(error.next_step(), Some(NextStep::NamePeer(_))) => {
+            let message = format!("{error}; here, add @PEER to the model's name");
+            error.with_message(message).into()
         }
         _ => error.into(),
     }

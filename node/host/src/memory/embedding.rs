@@ -3,19 +3,20 @@
 
 use std::time::Duration;
 
+use async_trait::async_trait;
 use hansa_agent::memory::Vector;
+use hansa_api::Result;
+use hansa_config::Embedder;
 use hansa_models::Caller;
-use hansa_protocol::{Event, Target, TaskId};
+use hansa_protocol::Event;
 use parking_lot::Mutex;
 use tokio::{
     sync::Notify,
     time::{Instant, timeout_at},
 };
 
-use crate::{
-    Host, Result, config::Embedder, envelope::EmbedRequest, local::Local, rank::Want,
-    route::split_peer, usage::Spent,
-};
+use super::Memory;
+use crate::runtime::LoadedConfig;
 
 const BATCH: u32 = 32;
 const RETRY_AFTER: Duration = Duration::from_secs(60);
@@ -26,8 +27,19 @@ const READ_BYTES: usize = 4000;
 const OWN_POOLING: &str = ", pooled as it specifies";
 const ALWAYS_AVERAGED: &str = "sentence-transformers/all-MiniLM-L6-v2";
 
+/// Runs the model that `memory.embed` names, here or on a peer.
+#[async_trait]
+pub(crate) trait VectorSource: Send + Sync {
+    async fn embed(
+        &self,
+        config: &LoadedConfig,
+        texts: Vec<String>,
+        caller: &Caller,
+    ) -> Result<Vec<Vec<f32>>, String>;
+}
+
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct EmbeddingState {
     pub(super) wanted: Notify,
     /// Held while a batch is embedded, so that none is done twice.
     busy: tokio::sync::Mutex<()>,
@@ -36,35 +48,35 @@ pub(super) struct State {
 }
 
 /// Names the model that vectors are of. Those of any other are thrown away.
-fn model_of(local: &Local) -> Option<String> {
-    match local.values.memory.embedder() {
+fn model_of(config: &LoadedConfig) -> Option<String> {
+    match config.values.memory.embedder() {
         Embedder::None => None,
         Embedder::InProcess(id) if id == ALWAYS_AVERAGED => Some(id),
         Embedder::InProcess(_) => {
-            local.models.encoder.as_ref().map(|(source, _)| format!("{source}{OWN_POOLING}"))
+            config.models.encoder.as_ref().map(|(source, _)| format!("{source}{OWN_POOLING}"))
         }
-        Embedder::Model(name) if local.models.has(&name) => {
-            let group = name.split_once('/').and_then(|(group, _)| local.values.models.get(group));
+        Embedder::Model(name) if config.models.has(&name) => {
+            let group = name.split_once('/').and_then(|(group, _)| config.values.models.get(group));
             let is_embedded = group.is_some_and(|it| it.provider.as_deref() == Some("embedded"));
             let mark = if is_embedded { OWN_POOLING } else { "" };
-            Some(format!("{name} ({}){mark}", local.models.fingerprint(&name)))
+            Some(format!("{name} ({}){mark}", config.models.fingerprint(&name)))
         }
         Embedder::Model(name) => Some(name),
     }
 }
 
-impl Host {
-    pub(crate) async fn keep_embedding(&self) {
-        let state = &self.0.memory.embedding;
+impl Memory {
+    pub(super) async fn keep_embedding(&self) {
+        let state = &self.embedding;
         loop {
-            let local = self.local();
+            let config = self.runtime.config();
             let is_used = self.partitions().await.is_ok_and(|partitions| !partitions.is_empty());
             let mut done = Ok(0);
-            if let Some(model) = model_of(&local).filter(|_| is_used) {
+            if let Some(model) = model_of(&config).filter(|_| is_used) {
                 let has_failed = state.failure.lock().is_some();
-                done = self.embed_batch(&local, model).await;
+                done = self.embed_batch(&config, model).await;
                 if has_failed && done == Ok(0) {
-                    done = self.probe(&local).await.map(|()| 0);
+                    done = self.probe(&config).await.map(|()| 0);
                 }
             }
             let before = std::mem::replace(&mut *state.failure.lock(), done.clone().err());
@@ -81,18 +93,18 @@ impl Host {
 
     /// After a change of settings, the model gets a new try.
     pub(crate) fn embed_anew(&self) {
-        self.0.memory.embedding.failure.lock().take();
-        self.0.memory.embedding.wanted.notify_one();
+        self.embedding.failure.lock().take();
+        self.embedding.wanted.notify_one();
     }
 
     /// The model, why it cannot be used, and how many entries wait for it.
     pub(super) async fn embedding_status(&self) -> Result<(Option<String>, Option<String>, u64)> {
-        let (memory, Some(model)) = (&self.0.memory, model_of(&self.local())) else {
+        let Some(model) = model_of(&self.runtime.config()) else {
             return Ok((None, None, 0));
         };
-        memory.store.pending(model.clone(), 0).await?;
-        let backlog = memory.store.backlog().await?;
-        Ok((Some(model), memory.embedding.failure.lock().clone(), backlog))
+        self.store.pending(model.clone(), 0).await?;
+        let backlog = self.store.backlog().await?;
+        Ok((Some(model), self.embedding.failure.lock().clone(), backlog))
     }
 
     /// A question's vector and its model; `None` if the owner has set none. A few entries that
@@ -103,37 +115,37 @@ impl Host {
         patience: Duration,
         is_own: bool,
     ) -> Result<Option<(String, Vector)>, String> {
-        let (local, memory) = (self.local(), &self.0.memory);
-        let Some(model) = model_of(&local) else { return Ok(None) };
-        if matches!(local.values.memory.embedder(), Embedder::Model(name) if !is_own && !local.models.has(&name))
+        let config = self.runtime.config();
+        let Some(model) = model_of(&config) else { return Ok(None) };
+        if matches!(config.values.memory.embedder(), Embedder::Model(name) if !is_own && !config.models.has(&name))
         {
             return Err("a peer's question is not passed on to another peer".into());
         }
-        memory.embedding.failure.lock().clone().map_or(Ok(()), Err)?;
+        self.embedding.failure.lock().clone().map_or(Ok(()), Err)?;
         let deadline = Instant::now() + patience;
-        let embedded = timeout_at(deadline, self.embed(&local, vec![question.into()])).await;
+        let embedded = timeout_at(deadline, self.embed(&config, vec![question.into()])).await;
         let mut vectors = embedded
             .unwrap_or_else(|_| Err("the embedding model is not ready yet".into()))
             .inspect_err(|why| {
-                *memory.embedding.failure.lock() = Some(why.clone());
-                memory.embedding.wanted.notify_one();
+                *self.embedding.failure.lock() = Some(why.clone());
+                self.embedding.wanted.notify_one();
             })?;
         let backlog = self.embedding_status().await.map_or(0, |(.., backlog)| backlog);
         if (1..=BATCH.into()).contains(&backlog) {
             // What is not done in time is left to the background, and the search says so.
-            drop(timeout_at(deadline, self.embed_batch(&local, model.clone())).await);
+            drop(timeout_at(deadline, self.embed_batch(&config, model.clone())).await);
         }
         if backlog > 0 {
-            memory.embedding.wanted.notify_one();
+            self.embedding.wanted.notify_one();
         }
         Ok(vectors.pop().map(|vector| (model, vector)))
     }
 
     /// Returns how many entries it did.
-    async fn embed_batch(&self, local: &Local, model: String) -> Result<usize, String> {
-        let (store, _busy) = (&self.0.memory.store, self.0.memory.embedding.busy.lock().await);
+    async fn embed_batch(&self, config: &LoadedConfig, model: String) -> Result<usize, String> {
+        let (store, _busy) = (&self.store, self.embedding.busy.lock().await);
         // Work that began under older settings must not switch the vectors back.
-        if model_of(&self.local()).as_ref() != Some(&model) {
+        if model_of(&self.runtime.config()).as_ref() != Some(&model) {
             return Ok(0);
         }
         let pending =
@@ -143,9 +155,9 @@ impl Host {
         if count == 0 {
             return Ok(0);
         }
-        let vectors = match self.embed(local, texts.clone()).await {
+        let vectors = match self.embed(config, texts.clone()).await {
             Ok(vectors) => vectors.into_iter().map(Some).collect(),
-            Err(_) => self.embed_each(local, texts).await?,
+            Err(_) => self.embed_each(config, texts).await?,
         };
         let stored = store.embedded(model, pending.into_iter().zip(vectors).collect()).await;
         stored.map(|()| count).map_err(|error| error.to_string())
@@ -155,18 +167,18 @@ impl Host {
     /// goes without a vector.
     async fn embed_each(
         &self,
-        local: &Local,
+        config: &LoadedConfig,
         texts: Vec<String>,
     ) -> Result<Vec<Option<Vector>>, String> {
-        self.probe(local).await?;
+        self.probe(config).await?;
         let mut vectors = Vec::new();
         for mut text in texts {
             let mut vector = None;
             for bytes in [READ_BYTES, READ_BYTES / 4, READ_BYTES / 16] {
                 text.truncate(text.floor_char_boundary(bytes));
-                match self.embed(local, vec![text.clone()]).await {
+                match self.embed(config, vec![text.clone()]).await {
                     Ok(mut one) => vector = one.pop(),
-                    Err(_) => self.probe(local).await?,
+                    Err(_) => self.probe(config).await?,
                 }
                 if vector.is_some() {
                     break;
@@ -177,13 +189,17 @@ impl Host {
         Ok(vectors)
     }
 
-    async fn probe(&self, local: &Local) -> Result<(), String> {
-        self.embed(local, vec!["Ready?".into()]).await.map(drop)
+    async fn probe(&self, config: &LoadedConfig) -> Result<(), String> {
+        self.embed(config, vec!["Ready?".into()]).await.map(drop)
     }
 
-    async fn embed(&self, local: &Local, mut texts: Vec<String>) -> Result<Vec<Vector>, String> {
+    async fn embed(
+        &self,
+        config: &LoadedConfig,
+        mut texts: Vec<String>,
+    ) -> Result<Vec<Vector>, String> {
         for text in &mut texts {
-            *text = local.kit.secrets.redact(&*text);
+            *text = config.redact(&*text);
             text.truncate(text.floor_char_boundary(READ_BYTES));
         }
         let (count, unheard) = (texts.len(), Caller::unheard());
@@ -194,55 +210,15 @@ impl Host {
             None
         };
         let vectors =
-            unheard.filtered(log, async |caller| self.call_embedder(local, texts, &caller).await);
-        let vectors = vectors.await.map_err(|why| local.kit.secrets.redact(why))?;
+            unheard.filtered(log, async |caller| self.vectors.embed(config, texts, &caller).await);
+        let vectors = vectors.await.map_err(|why| config.redact(why))?;
         let vectors: Option<Vec<_>> = vectors.iter().map(|vector| Vector::new(vector)).collect();
         let vectors = vectors
             .filter(|all| all.len() == count)
             .ok_or("the model did not give a vector for each text")?;
         if let Some(vector) = vectors.first() {
-            self.0.memory.store.expect_like(vector).await.map_err(|error| error.to_string())?;
+            self.store.expect_like(vector).await.map_err(|error| error.to_string())?;
         }
         Ok(vectors)
-    }
-
-    async fn call_embedder(
-        &self,
-        local: &Local,
-        texts: Vec<String>,
-        caller: &Caller,
-    ) -> Result<Vec<Vec<f32>>, String> {
-        let (name, model) = match (local.values.memory.embedder(), &local.models.encoder) {
-            (Embedder::Model(name), _) => match split_peer(Some(&name)) {
-                (Some(model), Some(peer)) => {
-                    return self.order_vectors((model, peer), texts, caller).await;
-                }
-                _ => (
-                    name.clone(),
-                    local.models.get(&name).map_err(|why| why + "; for a peer's, add @PEER"),
-                ),
-            },
-            (_, encoder) => encoder.clone().ok_or("no embedding model is set")?,
-        };
-        let (vectors, usage) =
-            model?.embed(&texts, caller).await.map_err(|refusal| refusal.reason)?;
-        self.0.meter.add(("", &name, None), Spent::Here, usage);
-        Ok(vectors)
-    }
-
-    async fn order_vectors(
-        &self,
-        (model, peer): (&str, &str),
-        input: Vec<String>,
-        caller: &Caller,
-    ) -> Result<Vec<Vec<f32>>, String> {
-        let run = self.new_run(self.local(), TaskId(rand::random()), None);
-        let (wants, peer) = ([Want::Exactly(Target::Model(model.into()))], self.find_other(peer));
-        let found = async { self.candidates(&run.local, &wants, Some(peer?), None).await };
-        let candidates = found.await.map_err(|error| error.to_string())?;
-        let request = serde_json::json!(EmbedRequest { input }).to_string().into_bytes();
-        let ordered =
-            async { run.remote("", false)?.order(candidates, (request, 1), caller).await };
-        Ok(EmbedRequest::vectors(&ordered.await.map_err(|refusal| refusal.reason)?.0.text))
     }
 }

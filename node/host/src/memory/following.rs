@@ -7,19 +7,20 @@ use std::{collections::HashMap, time::Duration};
 
 use futures::future::join_all;
 use hansa_agent::memory::{MAX_COPIED, Partition};
+use hansa_api::{Error, Listing, MemoryStatus, Result};
 use hansa_federation::Peer;
 use hansa_protocol::{MemoryAnswer, MemoryAsk, NodeId, SharedMemory, codec};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::partition_name;
-use crate::{Error, Host, Result, api::MemoryStatus};
+use super::Memory;
+use crate::peers::partition_name;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct FollowingState {
     wanted: Notify,
     /// By the number of each copy.
     progress: Mutex<HashMap<u32, Progress>>,
@@ -38,36 +39,37 @@ enum Progress {
     Failed(String),
 }
 
-impl Host {
+impl Memory {
     /// Keeps a copy of a partition that `peer` shares, which is searched like this host's own.
     pub async fn follow(&self, peer: &str, partition: &str) -> Result<MemoryStatus> {
-        self.memory_rules()?;
-        let (id, name) = (self.find_other(peer)?, partition_name(partition)?);
+        self.rules()?;
+        let (id, name) = (self.peers.find_other(peer)?, partition_name(partition)?);
         if self.version_on_card(&self.sharing_peers()?, id, &name).is_none() {
-            let peer = self.name_of(id);
-            return Err(Error::not_found(format!(
-                "{peer} shares no memory {name} with this host; see `hansa peers`"
-            )));
+            let peer = self.peers.name_of(id);
+            return Err(Error::not_listed(
+                format!("{peer} shares no memory {name} with this host"),
+                Listing::Peers,
+            ));
         }
-        self.0.memory.store.open(Some(id), name).await?;
-        self.memory_changed();
-        self.0.memory.following.wanted.notify_one();
-        self.memory_status().await
+        self.store.open(Some(id), name).await?;
+        self.note_change();
+        self.following.wanted.notify_one();
+        self.status().await
     }
 
     /// Drops the copy of a peer's partition.
     pub async fn unfollow(&self, peer: &str, partition: &str) -> Result<MemoryStatus> {
-        let (id, named) = (self.find_other(peer)?, self.partitions_named(Some(partition)).await?);
-        let missing =
-            || Error::not_found("this host does not follow that; see `hansa memory status`");
+        let (id, named) =
+            (self.peers.find_other(peer)?, self.partitions_named(Some(partition)).await?);
+        let missing = || Error::not_listed("this host does not follow that", Listing::Partitions);
         self.drop_copy(named.iter().find(|copy| copy.host == Some(id)).ok_or_else(missing)?)
             .await?;
-        self.memory_status().await
+        self.status().await
     }
 
-    pub(crate) async fn keep_following(&self) {
-        let Some(federation) = self.0.federation.get() else { return };
-        let (mut changes, state) = (federation.changes(), &self.0.memory.following);
+    pub(super) async fn keep_following(&self) {
+        let federation = self.peers.once_joined().await;
+        let (mut changes, state) = (federation.changes(), &self.following);
         loop {
             let copies = self.copies().await.unwrap_or_default();
             let peers = if copies.is_empty() { Vec::new() } else { federation.peers() };
@@ -85,8 +87,8 @@ impl Host {
 
     /// Even with memory turned off, a copy must go when it is unshared.
     async fn copies(&self) -> Result<Vec<Partition>> {
-        let is_used = self.0.memory.is_used.load(std::sync::atomic::Ordering::Relaxed);
-        let all = if is_used { self.0.memory.store.partitions().await? } else { Vec::new() };
+        let is_used = self.is_used.load(std::sync::atomic::Ordering::Relaxed);
+        let all = if is_used { self.store.partitions().await? } else { Vec::new() };
         Ok(all.into_iter().filter(|partition| partition.host.is_some()).collect())
     }
 
@@ -95,7 +97,7 @@ impl Host {
         let Some(author) = peers.iter().find(|peer| Some(peer.id) == copy.host) else {
             return false;
         };
-        let is_removed = self.0.federation.get().is_some_and(|joined| !joined.role().is_member());
+        let is_removed = self.peers.joined().is_some_and(|joined| !joined.role().is_member());
         let on_card = self.version_on_card(peers, author.id, &copy.name);
         if is_removed || !author.role.is_member() || (on_card.is_none() && author.card.is_some()) {
             tracing::info!(
@@ -105,11 +107,10 @@ impl Host {
             );
             return self.drop_copy(copy).await.is_ok();
         }
-        let may_ask = author.presence.route.is_some()
-            && self.memory_rules().is_ok()
-            && self.sharing_peers().is_ok();
+        let may_ask =
+            author.presence.route.is_some() && self.rules().is_ok() && self.sharing_peers().is_ok();
         let Some(version) = on_card.filter(|_| may_ask) else { return false };
-        let all = &self.0.memory.following.progress;
+        let all = &self.following.progress;
         let progress = all.lock().get(&copy.number).cloned().unwrap_or_default();
         let next = match progress {
             Progress::Equal(seen) if seen == version => return false,
@@ -132,7 +133,7 @@ impl Host {
         again: Option<u64>,
         on_card: u64,
     ) -> Result<Progress, String> {
-        let (store, after) = (&self.0.memory.store, again.unwrap_or(copy.version));
+        let (store, after) = (&self.store, again.unwrap_or(copy.version));
         let ask = MemoryAsk::Changes { partition: copy.name.clone(), after };
         let MemoryAnswer::Page { revisions, checksum } =
             self.ask_peer(author, ask, PATIENCE).await?
@@ -147,7 +148,7 @@ impl Host {
         if !store.copy(copy.number, changes).await.map_err(unstored)? {
             return Err(format!("has more than the {MAX_COPIED} entries that a copy may hold"));
         }
-        self.0.memory.embedding.wanted.notify_one();
+        self.embedding.wanted.notify_one();
         Ok(match (checksum, last, again) {
             (None, None, _) => return Err("sent a page with nothing new".into()),
             (None, Some(last), Some(_)) => Progress::Again(last),
@@ -170,13 +171,8 @@ impl Host {
         after: u64,
         since: u64,
     ) -> Result<Progress, String> {
-        let (changes, _) = self
-            .0
-            .memory
-            .store
-            .changes(copy.number, after)
-            .await
-            .map_err(|error| error.to_string())?;
+        let (changes, _) =
+            self.store.changes(copy.number, after).await.map_err(|error| error.to_string())?;
         let Some(last) = changes.last().map(|change| change.version) else {
             return Ok(Progress::Equal(since));
         };
@@ -194,8 +190,8 @@ impl Host {
     }
 
     async fn drop_copy(&self, copy: &Partition) -> Result<()> {
-        self.0.memory.following.progress.lock().remove(&copy.number);
-        Ok(self.0.memory.store.drop_copy(copy.number).await?)
+        self.following.progress.lock().remove(&copy.number);
+        Ok(self.store.drop_copy(copy.number).await?)
     }
 
     /// The version of a partition, if `author` shares it with this host.
@@ -206,8 +202,8 @@ impl Host {
 
     pub(super) fn state_of(&self, partition: &Partition) -> String {
         let Some(author) = partition.host else { return "own".into() };
-        let on_card = self.version_on_card(&self.known_peers(), author, &partition.name);
-        match self.0.memory.following.progress.lock().get(&partition.number) {
+        let on_card = self.version_on_card(&self.peers.known(), author, &partition.name);
+        match self.following.progress.lock().get(&partition.number) {
             Some(Progress::Failed(why)) => why.clone(),
             Some(Progress::Equal(seen)) if on_card == Some(*seen) => "in-sync".into(),
             None if on_card.is_some_and(|version| version <= partition.version) => "in-sync".into(),
@@ -216,19 +212,25 @@ impl Host {
     }
 
     /// The members, if this host deals with them at all.
-    pub(super) fn sharing_peers(&self) -> Result<Vec<Peer>> {
-        self.federation()?.require_membership()?;
-        if self.local().values.federation.is_isolated() {
+    pub(crate) fn sharing_peers(&self) -> Result<Vec<Peer>> {
+        self.peers.federation()?.require_membership()?;
+        if self.runtime.config().values.federation.is_isolated() {
             return Err(Error::refused("federation.economy.mode is isolated"));
         }
-        Ok(self.federation()?.peers().into_iter().filter(|peer| peer.role.is_member()).collect())
+        Ok(self
+            .peers
+            .federation()?
+            .peers()
+            .into_iter()
+            .filter(|peer| peer.role.is_member())
+            .collect())
     }
 
     pub(super) fn shared_by<'a>(
         &self,
         peer: &'a Peer,
     ) -> impl Iterator<Item = &'a SharedMemory> + use<'a> {
-        let me = self.0.key.id();
+        let me = self.runtime.node_id();
         peer.card.iter().flat_map(|card| &card.memories).filter(move |shared| shared.is_open_to(me))
     }
 
@@ -239,7 +241,7 @@ impl Host {
         ask: MemoryAsk,
         patience: Duration,
     ) -> Result<MemoryAnswer, String> {
-        let federation = self.federation().map_err(|error| error.to_string())?;
+        let federation = self.peers.federation().map_err(|error| error.to_string())?;
         match tokio::time::timeout(patience, federation.ask(peer, ask)).await {
             Ok(Some(MemoryAnswer::Refused(why))) => Err(format!("refused: {why:.300}")),
             Ok(Some(answer)) => Ok(answer),

@@ -1,49 +1,46 @@
-//! The host's memory: the owner's commands here, and in the files beside this one its search, its
-//! vectors, its agents' tools, and its sharing.
+//! The host's memory: its entries here, and in the files beside this one its search, its vectors and
+//! its sharing.
 
 mod embedding;
 mod following;
 mod search;
 mod serving;
-mod tools;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use hansa_agent::memory::{Added, Draft, Entry, Memory, Partition, Rules};
-use hansa_federation::now;
-use hansa_protocol::{MemoryId, Note};
-use hansa_store::Database;
-
-use crate::{
-    Error, Host, Result,
-    api::{MemoryAdded, MemoryChange, MemoryEntry, MemoryStatus, NewMemory, PartitionReport},
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
 };
 
-const MAX_NAME_BYTES: usize = 128;
+pub(crate) use embedding::VectorSource;
+use hansa_agent::memory::{Draft, Entry, MemoryStore, Partition, Rules};
+use hansa_api::{
+    Error, MemoryAdded, MemoryChange, MemoryEntry, MemoryStatus, NewMemory, PartitionReport, Result,
+};
+use hansa_federation::now;
+use hansa_protocol::{MemoryId, Note};
+use hansa_store::{Database, Schema};
+pub(crate) use search::{LONG_PATIENCE, SHORT_PATIENCE};
+use tokio::sync::Notify;
 
-pub(crate) struct Remembering {
-    pub(crate) store: Memory,
+use crate::{
+    peers::{Peers, Shares, partition_name},
+    runtime::Runtime,
+};
+
+pub(crate) const SCHEMAS: &[Schema] = &[hansa_agent::memory::SCHEMA];
+
+/// What this host's agents remember, and its copies of what peers share.
+pub struct Memory {
+    store: MemoryStore,
+    runtime: Arc<Runtime>,
+    peers: Arc<Peers>,
+    shares: Arc<Shares>,
+    vectors: Box<dyn VectorSource>,
     /// False until there is a partition, so that a host without memory spends nothing on it.
     is_used: AtomicBool,
-    embedding: embedding::State,
-    following: following::State,
-}
-
-impl Remembering {
-    pub(crate) async fn open(db: Database) -> Result<Self> {
-        let store = Memory::new(db);
-        let is_used = (!store.partitions().await?.is_empty()).into();
-        Ok(Self { store, is_used, embedding: Default::default(), following: Default::default() })
-    }
-}
-
-pub(crate) fn partition_name(name: &str) -> Result<String> {
-    let name = name.trim();
-    let is_fit = (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(char::is_control);
-    let rule = || {
-        Error::invalid(format!("a partition's name is 1 to {MAX_NAME_BYTES} bytes, on one line"))
-    };
-    is_fit.then(|| name.into()).ok_or_else(rule)
+    changed: Notify,
+    embedding: embedding::EmbeddingState,
+    following: following::FollowingState,
 }
 
 fn thousandths(importance: f64) -> Result<u16> {
@@ -75,46 +72,85 @@ fn report(host: String, partition: String, id: MemoryId, note: Note) -> MemoryEn
     }
 }
 
-impl From<Added> for MemoryAdded {
-    fn from(Added { ids, merged, dropped }: Added) -> Self {
-        Self { ids, merged, dropped }
-    }
+fn added_report(added: hansa_agent::memory::Added) -> MemoryAdded {
+    MemoryAdded { ids: added.ids, merged: added.merged, dropped: added.dropped }
 }
 
-impl Host {
+impl Memory {
+    pub(crate) async fn open(
+        db: Database,
+        runtime: Arc<Runtime>,
+        peers: Arc<Peers>,
+        shares: Arc<Shares>,
+        vectors: Box<dyn VectorSource>,
+    ) -> Result<Self> {
+        let store = MemoryStore::new(db);
+        let memory = Self {
+            is_used: (!store.partitions().await?.is_empty()).into(),
+            changed: Notify::new(),
+            embedding: Default::default(),
+            following: Default::default(),
+            store,
+            runtime,
+            peers,
+            shares,
+            vectors,
+        };
+        memory.tell_versions().await?;
+        Ok(memory)
+    }
+
+    /// Keeps the vectors, the copies and the card in step with the entries.
+    pub(crate) async fn keep_in_step(&self) {
+        tokio::join!(self.keep_embedding(), self.keep_following(), self.keep_telling_versions());
+    }
+
+    async fn keep_telling_versions(&self) {
+        loop {
+            self.changed.notified().await;
+            if let Err(error) = self.tell_versions().await {
+                tracing::warn!(%error, "followers cannot be told that the memory has changed");
+            }
+        }
+    }
+
+    async fn tell_versions(&self) -> Result<()> {
+        if self.is_used.load(Ordering::Relaxed) {
+            let own = self.store.partitions().await?.into_iter().filter(|it| it.host.is_none());
+            self.shares.set_memory_versions(own.map(|own| (own.name, own.version)).collect());
+        }
+        Ok(())
+    }
+
     /// Adds an entry, or merges it into one that says the same. Past `memory.maxEntries`, the least
     /// important go.
     pub async fn remember(&self, entry: NewMemory) -> Result<MemoryAdded> {
-        let rules = self.memory_rules()?;
-        let added = self.0.memory.store.add(self.draft(entry)?, rules).await?;
-        self.memory_changed();
-        Ok(added.into())
+        let rules = self.rules()?;
+        let added = self.store.add(self.draft(entry)?, rules).await?;
+        self.note_change();
+        Ok(added_report(added))
     }
 
     /// Adds all of these or none, and drops nothing to make room. With `replace`, they take the
     /// place of the entries that have their sources.
-    pub async fn import_memory(
-        &self,
-        entries: Vec<NewMemory>,
-        replace: bool,
-    ) -> Result<MemoryAdded> {
-        let rules = self.memory_rules()?;
+    pub async fn import(&self, entries: Vec<NewMemory>, replace: bool) -> Result<MemoryAdded> {
+        let rules = self.rules()?;
         let draft = |(number, entry): (u64, _)| {
             self.draft(entry).map_err(|why| Error::invalid(format!("entry {number}: {why}")))
         };
         let drafts = (1..).zip(entries).map(draft).collect::<Result<_>>()?;
-        let added = self.0.memory.store.import(drafts, replace, rules).await?.map_err(|size| {
+        let added = self.store.import(drafts, replace, rules).await?.map_err(|size| {
             let most = rules.max_entries;
             Error::refused(format!(
                 "that would make {size} entries, and memory.maxEntries is {most}; raise it first"
             ))
         })?;
-        self.memory_changed();
-        Ok(added.into())
+        self.note_change();
+        Ok(added_report(added))
     }
 
     /// The entries that changed last, with those of followed partitions if `with_copies` is set.
-    pub async fn memories(
+    pub async fn list(
         &self,
         partition: Option<&str>,
         with_copies: bool,
@@ -122,39 +158,39 @@ impl Host {
     ) -> Result<Vec<MemoryEntry>> {
         let mut partitions = self.partitions_named(partition).await?;
         partitions.retain(|partition| with_copies || partition.host.is_none());
-        let entries = self.0.memory.store.newest(numbers(&partitions), limit).await?;
+        let entries = self.store.newest(numbers(&partitions), limit).await?;
         Ok(entries.into_iter().map(|entry| self.entry_report(entry, &partitions)).collect())
     }
 
     /// Changes an entry, named by its id or a unique prefix of it.
-    pub async fn edit_memory(&self, id: &str, change: MemoryChange) -> Result<MemoryEntry> {
-        let (rules, partitions) = (self.memory_rules()?, self.partitions().await?);
+    pub async fn edit(&self, id: &str, change: MemoryChange) -> Result<MemoryEntry> {
+        let (rules, partitions) = (self.rules()?, self.partitions().await?);
         let mut entry = self.own_entry(id, &partitions).await?;
         let note = &mut entry.note;
         if let Some(content) = change.content {
-            note.content = self.local().kit.secrets.redact(content.trim());
+            note.content = self.runtime.config().redact(content.trim());
         }
         note.importance = change.importance.map_or(Ok(note.importance), thousandths)?;
         (note.updated_at, entry.pinned) = (rules.now, change.pinned.unwrap_or(entry.pinned));
         note.check().map_err(Error::invalid)?;
-        self.0.memory.store.revise(entry.clone(), false, rules).await?;
-        self.memory_changed();
+        self.store.revise(entry.clone(), false, rules).await?;
+        self.note_change();
         Ok(self.entry_report(entry, &partitions))
     }
 
     /// Deletes an entry, and returns what it was.
     pub async fn forget(&self, id: &str) -> Result<MemoryEntry> {
-        let (rules, partitions) = (self.memory_rules()?, self.partitions().await?);
+        let (rules, partitions) = (self.rules()?, self.partitions().await?);
         let entry = self.own_entry(id, &partitions).await?;
-        self.0.memory.store.revise(entry.clone(), true, rules).await?;
-        self.memory_changed();
+        self.store.revise(entry.clone(), true, rules).await?;
+        self.note_change();
         Ok(self.entry_report(entry, &partitions))
     }
 
     /// The partitions, and how far embedding and following have come.
-    pub async fn memory_status(&self) -> Result<MemoryStatus> {
+    pub async fn status(&self) -> Result<MemoryStatus> {
         let partitions = self.partitions_named(None).await?;
-        let sizes = self.0.memory.store.sizes(numbers(&partitions)).await?;
+        let sizes = self.store.sizes(numbers(&partitions)).await?;
         let report = |(partition, entries): (Partition, _)| PartitionReport {
             state: self.state_of(&partition),
             host: self.host_of(&partition),
@@ -171,28 +207,42 @@ impl Host {
     }
 
     /// Wakes what follows from a change: the vectors and the card.
-    pub(crate) fn memory_changed(&self) {
-        self.0.memory.is_used.store(true, Ordering::Relaxed);
-        self.0.memory.embedding.wanted.notify_one();
-        self.0.outdated.notify_one();
+    fn note_change(&self) {
+        self.is_used.store(true, Ordering::Relaxed);
+        self.embedding.wanted.notify_one();
+        self.changed.notify_one();
     }
 
-    /// None while memory is turned off.
+    /// None while memory is turned off. One that is shared is there even before its first entry.
     pub(crate) async fn partitions(&self) -> Result<Vec<Partition>> {
-        let is_used =
-            self.0.memory.is_used.load(Ordering::Relaxed) && self.local().values.memory.enabled;
-        Ok(if is_used { self.0.memory.store.partitions().await? } else { Vec::new() })
+        let mut shared = self.shares.memories();
+        let is_used = self.is_used.load(Ordering::Relaxed) || !shared.is_empty();
+        if !is_used || !self.runtime.config().values.memory.enabled {
+            return Ok(Vec::new());
+        }
+        let stored = self.store.partitions().await?;
+        shared.retain(|shared| {
+            !stored.iter().any(|it| it.host.is_none() && it.name == shared.partition)
+        });
+        if shared.is_empty() {
+            return Ok(stored);
+        }
+        for new in shared {
+            self.store.open(None, new.partition).await?;
+        }
+        self.note_change();
+        Ok(self.store.partitions().await?)
     }
 
     async fn partitions_named(&self, name: Option<&str>) -> Result<Vec<Partition>> {
-        self.memory_rules()?;
+        self.rules()?;
         let mut partitions = self.partitions().await?;
         partitions.retain(|partition| name.is_none_or(|name| partition.name == name.trim()));
         Ok(partitions)
     }
 
-    fn memory_rules(&self) -> Result<Rules> {
-        let settings = &self.local().values.memory;
+    fn rules(&self) -> Result<Rules> {
+        let settings = &self.runtime.config().values.memory;
         settings
             .enabled
             .then(|| settings.rules(now()))
@@ -200,10 +250,10 @@ impl Host {
     }
 
     fn draft(&self, entry: NewMemory) -> Result<Draft> {
-        let (local, now) = (self.local(), now());
-        let partition = entry.partition.or(local.agents.first().map(|own| own.agent.id.clone()));
+        let (config, now) = (self.runtime.config(), now());
+        let partition = entry.partition.or(config.agents.first().map(|own| own.agent.id.clone()));
         let note = Note {
-            content: local.kit.secrets.redact(entry.content.trim()),
+            content: config.redact(entry.content.trim()),
             source: entry.source.unwrap_or("owner".into()),
             importance: thousandths(entry.importance.unwrap_or(0.5))?,
             created_at: entry.created_at.unwrap_or(now).min(now),
@@ -215,8 +265,8 @@ impl Host {
         Ok(Draft { id, partition: partition_name(&partition.unwrap_or_default())?, note, pinned })
     }
 
-    async fn find_entry(&self, id: &str, partitions: &[Partition]) -> Result<Entry> {
-        let mut found = self.0.memory.store.find(numbers(partitions), id.trim()).await?;
+    pub(crate) async fn find_entry(&self, id: &str, partitions: &[Partition]) -> Result<Entry> {
+        let mut found = self.store.find(numbers(partitions), id.trim()).await?;
         match (found.pop(), found.is_empty()) {
             (Some(entry), true) => Ok(entry),
             (Some(_), false) => Err(Error::invalid(format!("more than one id starts with {id}"))),
@@ -225,7 +275,7 @@ impl Host {
     }
 
     /// A peer chooses its own ids, so they must not get in the way of this host's.
-    async fn own_entry(&self, id: &str, partitions: &[Partition]) -> Result<Entry> {
+    pub(crate) async fn own_entry(&self, id: &str, partitions: &[Partition]) -> Result<Entry> {
         let (own, copies): (Vec<_>, _) =
             partitions.iter().cloned().partition(|partition| partition.host.is_none());
         match self.find_entry(id, &own).await {
@@ -237,10 +287,10 @@ impl Host {
     }
 
     fn host_of(&self, partition: &Partition) -> String {
-        partition.host.map_or_else(|| self.name(), |peer| self.name_of(peer))
+        partition.host.map_or_else(|| self.peers.my_name(), |peer| self.peers.name_of(peer))
     }
 
-    fn entry_report(&self, entry: Entry, partitions: &[Partition]) -> MemoryEntry {
+    pub(crate) fn entry_report(&self, entry: Entry, partitions: &[Partition]) -> MemoryEntry {
         let partition = partitions.iter().find(|partition| partition.number == entry.partition);
         let (host, name) = partition
             .map(|partition| (self.host_of(partition), partition.name.clone()))

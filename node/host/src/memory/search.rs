@@ -4,32 +4,30 @@ use std::{collections::HashSet, time::Duration};
 
 use futures::future::join_all;
 use hansa_agent::memory::{Found, Partition, Query};
+use hansa_api::{Error, MemoryEntry, MemoryHits, MemorySearch, Result, SearchBy};
 use hansa_federation::Peer;
 use hansa_protocol::{Hit, MemoryAnswer, MemoryAsk};
 
-use super::{numbers, partition_name, report};
-use crate::{
-    Error, Host, Result,
-    api::{MemoryEntry, MemoryHits, MemorySearch, SearchBy},
-};
+use super::{Memory, numbers, report};
+use crate::peers::partition_name;
 
 pub(super) const MAX_HITS: u32 = 100;
 const READ_CHARS: usize = 2000;
 /// The first search may have to download the model.
-pub(super) const OWNERS_PATIENCE: Duration = Duration::from_secs(90);
+pub(crate) const LONG_PATIENCE: Duration = Duration::from_secs(90);
 /// The wait for a vector when a turn or a peer is waiting too.
-pub(super) const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+pub(crate) const SHORT_PATIENCE: Duration = Duration::from_secs(3);
 const PEER_PATIENCE: Duration = Duration::from_secs(5);
 
-impl Host {
+impl Memory {
     /// Searches this host's partitions and those that it follows, and with `federation` all that
     /// the online members share.
-    pub async fn search_memory(&self, search: MemorySearch) -> Result<MemoryHits> {
+    pub async fn search(&self, search: MemorySearch) -> Result<MemoryHits> {
         let partitions = self.partitions_named(search.partition.as_deref()).await?;
-        self.search_within(&partitions, search, OWNERS_PATIENCE, true).await
+        self.search_within(&partitions, search, LONG_PATIENCE, true).await
     }
 
-    pub(super) async fn search_within(
+    pub(crate) async fn search_within(
         &self,
         partitions: &[Partition],
         mut search: MemorySearch,
@@ -42,13 +40,14 @@ impl Host {
         } else if !(1..=MAX_HITS).contains(&limit) {
             return Err(Error::invalid(format!("a search gives 1 to {MAX_HITS} hits")));
         }
-        search.query = self.local().kit.secrets.redact(search.query);
+        search.query = self.runtime.config().redact(search.query);
         search.query = format!("{:.READ_CHARS$}", search.query);
         let (here, elsewhere) = tokio::join!(
             self.search_here(partitions, &search, patience, is_own),
             self.search_peers(&search)
         );
-        let ((found, note), MemoryHits { mut hits, mut notes }) = (here?, elsewhere?);
+        let (found, note) = here?;
+        let MemoryHits { mut hits, mut notes } = elsewhere?;
         let own = |Found { entry, score }| MemoryEntry {
             score: Some(score),
             ..self.entry_report(entry, partitions)
@@ -82,7 +81,7 @@ impl Host {
         };
         let note = match &vector {
             Ok(None) => (*by == Some(SearchBy::Meaning)).then(|| "searched by words: no embedding model is set".into()),
-            Ok(Some(_)) => Some(self.0.memory.store.backlog().await?).filter(|backlog| *backlog > 0).map(|backlog| {
+            Ok(Some(_)) => Some(self.store.backlog().await?).filter(|backlog| *backlog > 0).map(|backlog| {
                 format!("{backlog} entries wait for their vectors, and until then are found by their words only")
             }),
             Err(why) => Some(format!("searched by words only: {why}")),
@@ -91,7 +90,7 @@ impl Host {
         let words = Some(query).filter(|_| *by != Some(SearchBy::Meaning) || vector.is_none());
         let limit = limit.unwrap_or(MAX_HITS).min(MAX_HITS) as usize;
         let query = Query { words, vector, partitions: numbers(partitions), limit };
-        Ok((self.0.memory.store.search(query, self.memory_rules()?).await?, note))
+        Ok((self.store.search(query, self.rules()?).await?, note))
     }
 
     /// A member that shares nothing with this host is not shown the question.

@@ -1,21 +1,17 @@
 //! Answers members about the memory that is shared with them, and nothing else.
 
 use hansa_agent::memory::{Change, Found, Partition};
+use hansa_api::{Error, MemorySearch, Result};
 use hansa_federation::now;
 use hansa_protocol::{Hit, MemoryAnswer, MemoryAsk, NodeId, Revision, Signed, Verified, codec};
 
-use super::search::SHORT_PATIENCE;
-use crate::{Error, Host, Result, api::MemorySearch};
+use super::{Memory, SHORT_PATIENCE};
 
-impl Host {
+impl Memory {
     /// This host's own partitions that `member` may read. A copy of a peer's is never among them.
     pub(crate) async fn shared_with(&self, member: NodeId) -> Result<Vec<Partition>> {
         let mut partitions = self.partitions().await?;
-        let shared = if partitions.is_empty() {
-            Vec::new()
-        } else {
-            self.shared_memory(&partitions).await?
-        };
+        let shared = self.shares.memories();
         let is_shared = |name: &String| {
             shared.iter().any(|one| one.partition == *name && one.is_open_to(member))
         };
@@ -24,14 +20,14 @@ impl Host {
     }
 
     pub(crate) async fn answer(&self, member: NodeId, ask: MemoryAsk) -> Result<MemoryAnswer> {
-        let (mut partitions, store) = (self.shared_with(member).await?, &self.0.memory.store);
+        let (mut partitions, store) = (self.shared_with(member).await?, &self.store);
         let number = |name: &str| {
             let partition = partitions.iter().find(|partition| partition.name == name);
             partition
                 .map(|partition| partition.number)
                 .ok_or_else(|| Error::refused("it does not share that with this host"))
         };
-        let (federation, author) = (self.federation()?.id(), self.0.key.id());
+        let (federation, author) = (self.peers.federation()?.id(), self.runtime.node_id());
         match ask {
             MemoryAsk::Search { query, partition, limit } => {
                 partitions
@@ -45,7 +41,7 @@ impl Host {
                         .find(|shared| shared.number == entry.partition)?
                         .name
                         .clone();
-                    entry.note.content = self.local().kit.secrets.redact(entry.note.content);
+                    entry.note.content = self.runtime.config().redact(entry.note.content);
                     Some(Hit { partition, id: entry.id, note: entry.note, score })
                 };
                 Ok(MemoryAnswer::Hits {
@@ -58,7 +54,7 @@ impl Host {
                 let sign = |Change { id, version, mut note, .. }| {
                     // It may have become a secret since it was stored.
                     note.iter_mut().for_each(|note| {
-                        note.content = self.local().kit.secrets.redact(&note.content)
+                        note.content = self.runtime.config().redact(&note.content)
                     });
                     let revision = Revision {
                         federation,
@@ -68,7 +64,7 @@ impl Host {
                         version,
                         note,
                     };
-                    Verified::sign(revision, &self.0.key).signed().clone()
+                    Verified::sign(revision, self.runtime.key()).signed().clone()
                 };
                 Ok(MemoryAnswer::Page {
                     revisions: changes.into_iter().map(sign).collect(),
@@ -80,7 +76,7 @@ impl Host {
                     (number(&partition)?, self.verified(author, &partition, revisions)?);
                 changes.iter_mut().for_each(|change| change.signed = None);
                 store.take_back(number, changes, now()).await?;
-                self.memory_changed();
+                self.note_change();
                 Ok(MemoryAnswer::Done)
             }
         }
@@ -93,7 +89,7 @@ impl Host {
         partition: &str,
         revisions: Vec<Signed<Revision>>,
     ) -> Result<Vec<Change>> {
-        let expected = (self.federation()?.id(), author, partition);
+        let expected = (self.peers.federation()?.id(), author, partition);
         let change = |signed: Signed<Revision>| {
             let revision = signed
                 .verify()

@@ -19,7 +19,7 @@ const MAX_HEADER_BYTES: u64 = 16 << 20;
 /// The header's `__metadata__` member has none of these fields.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Place {
+struct TensorHeader {
     dtype: String,
     shape: Vec<usize>,
     data_offsets: (u64, u64),
@@ -28,7 +28,7 @@ struct Place {
 pub(super) struct Weights {
     file: File,
     data_start: u64,
-    places: HashMap<String, Place>,
+    headers: HashMap<String, TensorHeader>,
 }
 
 impl Weights {
@@ -41,16 +41,18 @@ impl Weights {
             bail!("it is not a safetensors file");
         }
         let header = std::io::BufReader::new((&mut file).take(length));
-        let places = serde_json::from_reader(header).map_err(Error::wrap)?;
-        Ok(Self { file, data_start: 8 + length, places })
+        let headers = serde_json::from_reader(header).map_err(Error::wrap)?;
+        Ok(Self { file, data_start: 8 + length, headers })
     }
 
     pub(super) fn has(&self, name: &str) -> bool {
-        self.places.contains_key(name)
+        self.headers.contains_key(name)
     }
 
     pub(super) fn exact(&mut self, name: &str) -> Result<Tensor> {
-        let Some(Place { dtype, shape, data_offsets: (start, end) }) = self.places.get(name) else {
+        let Some(TensorHeader { dtype, shape, data_offsets: (start, end) }) =
+            self.headers.get(name)
+        else {
             bail!("the tensor {name} is missing");
         };
         let dtype: DType = dtype.to_lowercase().parse().map_err(Error::wrap)?;

@@ -18,7 +18,7 @@ use serde_json::{Map, Value, json};
 pub use settings::McpSettings;
 use tokio::{sync::Mutex, time::timeout};
 
-use crate::{Manner, Tool, Trust, text::one_line, tool::Output};
+use crate::{Concurrency, Tool, Trust, text::one_line, tool::Output};
 
 /// `npx` may have to download the server first.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -116,7 +116,10 @@ impl McpServer {
         let mut tool = Tool::with_schema(&names::fit(&full_name), &description, schema, call);
         tool.aliases.push(full_name);
         let reads = listed.annotations.as_ref().and_then(|hints| hints.read_only_hint);
-        tool.with(Trust::Full, if reads == Some(true) { Manner::Reads } else { Manner::Changes })
+        tool.with(
+            Trust::Full,
+            if reads == Some(true) { Concurrency::Reads } else { Concurrency::Changes },
+        )
     }
 
     async fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Output {

@@ -7,7 +7,7 @@ use std::{
 
 use tokio::process::Command;
 
-use super::{Places, seccomp};
+use super::{VisibleFolders, seccomp};
 
 /// Enough to run programs. The rest of `/etc` tells of the owner.
 const SYSTEM: [&str; 9] = [
@@ -50,15 +50,15 @@ fn bubblewrap(tmp_bytes: Option<u64>) -> io::Result<Command> {
 }
 
 /// `bash` in the sandbox, before its own arguments. It reads the disk, so it blocks.
-pub(super) fn bash(places: &Places, tmp_bytes: Option<u64>) -> io::Result<Command> {
+pub(super) fn bash(folders: &VisibleFolders, tmp_bytes: Option<u64>) -> io::Result<Command> {
     let mut command = bubblewrap(tmp_bytes)?;
-    let workspace = &places.workspace;
-    let home = places.home.canonicalize().unwrap_or_else(|_| places.home.clone());
+    let workspace = &folders.workspace;
+    let home = folders.home.canonicalize().unwrap_or_else(|_| folders.home.clone());
     if SYSTEM.iter().any(|path| home.starts_with(Path::new(path))) {
         command.arg("--tmpfs").arg(&home).arg("--remount-ro").arg(&home);
     }
-    for place in places.read_only() {
-        command.arg("--ro-bind-try").args([&place.real, &place.seen]);
+    for folder in folders.read_only() {
+        command.arg("--ro-bind-try").args([&folder.real, &folder.seen]);
     }
     command.arg("--bind").args([&workspace.real, &workspace.seen]);
     command.arg("--chdir").arg(&workspace.seen);

@@ -17,7 +17,7 @@ use quotas::Watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Places, blocking,
+    VisibleFolders, blocking,
     command::{Ended, Running, cannot_run},
 };
 use crate::tool::Output;
@@ -28,16 +28,16 @@ const NAME: &str = if MOUNTS { "bubblewrap" } else { "sandbox-exec" };
 
 /// Runs `script` with bash in the sandbox, until it ends, passes a quota, or `stop` fires.
 pub(super) async fn run(
-    places: Arc<Places>,
+    folders: Arc<VisibleFolders>,
     quotas: Quotas,
     script: &str,
     stop: &CancellationToken,
 ) -> Output {
     let tmp_bytes = can_limit_tmp().await?.then_some(quotas.tmp_bytes);
     let prepare = move || {
-        let watch = Watch::start(&places, quotas)?;
+        let watch = Watch::start(&folders, quotas)?;
         let mut command =
-            if MOUNTS { bubblewrap::bash(&places, tmp_bytes)? } else { seatbelt::bash(&places)? };
+            if MOUNTS { bubblewrap::bash(&folders, tmp_bytes)? } else { seatbelt::bash(&folders)? };
         // bubblewrap closes the input that it read its filter from.
         let launch = format!("{}; exec bash -c -- \"$1\" </dev/null", watch.ulimits());
         command.args(["-c", &launch, "bash"]);

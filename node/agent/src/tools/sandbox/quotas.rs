@@ -7,7 +7,7 @@ use std::{io, path::PathBuf, time::Duration};
 
 use rustix::process::Pid;
 
-use super::{MOUNTS, Places, processes, storage};
+use super::{MOUNTS, VisibleFolders, processes, storage};
 use crate::tools::blocking;
 
 const MIB: u64 = 1 << 20;
@@ -55,12 +55,12 @@ pub(super) struct Watch {
 
 impl Watch {
     /// It reads the disk, so it blocks.
-    pub(super) fn start(places: &Places, quotas: Quotas) -> io::Result<Self> {
-        let workspace = places.workspace.real.clone();
+    pub(super) fn start(folders: &VisibleFolders, quotas: Quotas) -> io::Result<Self> {
+        let workspace = folders.workspace.real.clone();
         let disk = storage::disk_space(&workspace)?;
         Ok(Self {
             quotas,
-            used_at_start: places.is_guest.then(|| storage::used_bytes(&workspace)),
+            used_at_start: folders.is_guest.then(|| storage::used_bytes(&workspace)),
             free_at_start: disk.free,
             reserve_bytes: quotas.reserve_bytes.min(disk.total / 4),
             workspace,

@@ -4,7 +4,7 @@ use std::{ffi::OsString, io, path::PathBuf, process::Stdio};
 
 use tokio::process::Command;
 
-use super::Places;
+use super::VisibleFolders;
 
 const PROFILE: &str = include_str!("seatbelt.sb");
 const HIDE: &str = "deny file-read* file-map-executable process-exec";
@@ -24,13 +24,13 @@ fn sandbox_exec(folders: &[(&str, PathBuf)]) -> Command {
     command
 }
 
-pub(super) fn bash(places: &Places) -> io::Result<Command> {
-    let workspace = places.workspace.real.canonicalize()?;
-    let mut folders = vec![(HIDE, places.home.canonicalize()?)];
-    let shown = places.read_only().flat_map(|place| place.real.canonicalize());
-    folders.extend(shown.map(|folder| (READ, folder)));
-    folders.push((WRITE, workspace.clone()));
-    let mut command = sandbox_exec(&folders);
+pub(super) fn bash(folders: &VisibleFolders) -> io::Result<Command> {
+    let workspace = folders.workspace.real.canonicalize()?;
+    let mut rules = vec![(HIDE, folders.home.canonicalize()?)];
+    let shown = folders.read_only().flat_map(|folder| folder.real.canonicalize());
+    rules.extend(shown.map(|folder| (READ, folder)));
+    rules.push((WRITE, workspace.clone()));
+    let mut command = sandbox_exec(&rules);
     command.envs([("HOME", &workspace), ("TMPDIR", &workspace)]).current_dir(workspace);
     Ok(command)
 }

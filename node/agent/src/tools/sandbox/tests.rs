@@ -7,7 +7,7 @@ use hansa_protocol::TaskId;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Cause, Reach, Trust, skills::Library};
+use crate::{Cause, Permissions, Trust, skills::Library};
 
 const MIB: u64 = 1 << 20;
 const SMALL: Quotas = Quotas {
@@ -19,7 +19,7 @@ const SMALL: Quotas = Quotas {
 };
 
 struct Sandbox {
-    places: Arc<Places>,
+    folders: Arc<VisibleFolders>,
     workspace: TempDir,
 }
 
@@ -33,19 +33,26 @@ impl Sandbox {
             return None;
         }
         let workspace = tempfile::tempdir().unwrap();
-        let reach = Reach {
-            cause: Cause::new(TaskId([0; 12]), "main", peer.map(Into::into), None),
+        let permissions = Permissions {
+            cause: Cause {
+                task_id: TaskId([0; 12]),
+                agent: "main".into(),
+                peer: peer.map(Into::into),
+                key: None,
+                grant: None,
+            },
             trust: Trust::Safe,
             workspace: workspace.path().into(),
             shared: Vec::new(),
         };
-        let skills = Library::default().shelf(None);
-        let places = Places::new(&reach, &skills, &workspace.path().join("no-home")).into();
-        Some(Self { places, workspace })
+        let skills = Library::default().select(None);
+        let folders =
+            VisibleFolders::new(&permissions, &skills, &workspace.path().join("no-home")).into();
+        Some(Self { folders, workspace })
     }
 
     async fn run(&self, script: &str) -> Output {
-        run(self.places.clone(), SMALL, script, &CancellationToken::new()).await
+        run(self.folders.clone(), SMALL, script, &CancellationToken::new()).await
     }
 
     async fn fails(&self, script: &str, parts: &[&str]) {

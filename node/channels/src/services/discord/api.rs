@@ -1,6 +1,6 @@
 //! Discord's HTTP API, within its rate limits.
 
-use hansa_host::channels::DiscordLogin;
+use hansa_config::channels::DiscordLogin;
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, header};
 use serde_json::Value;

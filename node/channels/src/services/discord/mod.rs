@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use api::DiscordApi;
 use async_trait::async_trait;
 use gateway::Gateway;
-use hansa_host::channels::{DiscordLogin, Login, Service};
+use hansa_config::{channels::DiscordLogin, channels::Login, channels::Service};
 use serde_json::json;
 
 use crate::{

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use hansa_host::Timestamp;
+use hansa_protocol::Timestamp;
 use serde_json::Value;
 
 use crate::{

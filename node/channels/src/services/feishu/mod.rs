@@ -7,7 +7,7 @@ use std::{sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
-use hansa_host::channels::{FeishuLogin, Login, Service};
+use hansa_config::{channels::FeishuLogin, channels::Login, channels::Service};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 

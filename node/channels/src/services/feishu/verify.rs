@@ -7,7 +7,7 @@ use aes::{
 use axum::http::HeaderMap;
 use block_padding::{Padding, Pkcs7};
 use data_encoding::{BASE64, HEXLOWER};
-use hansa_host::channels::FeishuLogin;
+use hansa_config::channels::FeishuLogin;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hansa_host::channels::MatrixLogin;
+use hansa_config::channels::MatrixLogin;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 

@@ -7,7 +7,7 @@ mod sync;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hansa_host::channels::{Login, MatrixLogin, Service};
+use hansa_config::{channels::Login, channels::MatrixLogin, channels::Service};
 use homeserver::Homeserver;
 use parking_lot::Mutex;
 use reqwest::Method;

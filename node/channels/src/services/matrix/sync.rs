@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use hansa_host::Timestamp;
+use hansa_protocol::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 

@@ -120,8 +120,8 @@ impl Debts {
             let used = today.earned_from_peer + today.unbilled_for_peer + held;
             assert!(used <= self.daily_limit, "a client got {used} of work in one day");
             let bills = machine.tables().open_bills(machine.id, *peer).unwrap();
-            let standing: BTreeMap<_, _> = bills.iter().map(|it| (it.task, it.amount)).collect();
-            assert_eq!(standing, client.unpaid, "a debt was closed, or made up");
+            let limit_usage: BTreeMap<_, _> = bills.iter().map(|it| (it.task, it.amount)).collect();
+            assert_eq!(limit_usage, client.unpaid, "a debt was closed, or made up");
         }
     }
 

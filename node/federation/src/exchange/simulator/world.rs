@@ -20,7 +20,7 @@ use super::{
     trace,
 };
 use crate::exchange::{
-    Command, Effect, Failure, Input, Job, Outcome, Placement, Served, Terms, Update,
+    Command, Effect, Failure, Input, Job, OrderEvent, Outcome, Placement, Served, Terms,
 };
 
 /// What the tokens of an honest client's job come to.
@@ -142,10 +142,15 @@ impl World {
                 self.model.ran(host, &job);
                 self.hosts[host].running.push_back(job);
             }
-            Effect::Update(task, Update::Text(text)) => {
+            Effect::Update(task, OrderEvent::Text(text)) => {
                 *self.texts.entry(task).or_default() += &text
             }
-            Effect::Update(task, Update::Closed(outcome)) => {
+            Effect::Update(task, OrderEvent::Closed(outcome)) => {
+                self.model.ended(&outcome);
+                self.outcomes.insert(task, outcome);
+            }
+            Effect::Update(task, OrderEvent::Withheld(refusal)) => {
+                let outcome = Err(refusal);
                 self.model.ended(&outcome);
                 self.outcomes.insert(task, outcome);
             }

@@ -5,12 +5,14 @@ mod reply;
 mod request;
 
 use axum::{Extension, Json, extract::State, response::Response};
-use hansa_host::{Host, Usage};
+use hansa_host::Host;
+use hansa_host::access::Asker;
 use hansa_models::{Json as _, settings::ANTHROPIC_THINKING};
+use hansa_protocol::Usage;
 use serde_json::{Value, json};
 
 use super::{Prompt, answering::answer, fields::Fields, models};
-use crate::{failure::Failure, guard::Holder, server::App};
+use crate::{failure::Failure, server::App};
 
 /// On thinking that is only for show. What a model wants back travels in a block of its own.
 const UNSIGNED: &str = "hansa";
@@ -23,23 +25,23 @@ fn read(fields: Fields, host: &Host) -> Result<Prompt, Failure> {
 
 pub(super) async fn create(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
     let prompt = read(fields, &app.host)?;
     let thinking = prompt.request.settings.get(ANTHROPIC_THINKING);
     let shows_thinking = thinking
         .is_some_and(|it| it.text("/type") != "disabled" && it.text("/display") != "omitted");
-    answer(&app.host, holder, prompt, reply::Blocks::new(shows_thinking)).await
+    answer(&app.host, asker, prompt, reply::Blocks::new(shows_thinking)).await
 }
 
 /// An estimate: only a model's own server has its tokenizer, and asking it would be a paid call.
 pub(super) async fn count_tokens(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Json<Value>, Failure> {
     let Prompt { model, request, .. } = read(fields, &app.host)?;
-    models::find(&app.host, &holder, &model).await?;
+    models::find(&app.host, &asker, &model).await?;
     Ok(Json(json!({ "input_tokens": Usage::estimated(request.weight(), 0).input_tokens })))
 }

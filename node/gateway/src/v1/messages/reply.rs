@@ -1,7 +1,7 @@
 //! Words an answer as Anthropic's blocks.
 
-use hansa_host::TaskReport;
 use hansa_models::ToolCall;
+use hansa_protocol::TaskReport;
 use serde_json::{Value, json};
 
 use super::UNSIGNED;

@@ -1,12 +1,13 @@
 //! The federation's models, as Ollama lists and describes its own.
 
 use axum::{Extension, Json, extract::State};
-use hansa_host::{Hash, Host};
+use hansa_host::Host;
+use hansa_host::access::Asker;
+use hansa_protocol::Hash;
 use serde_json::{Value, json};
 
 use crate::{
     failure::Failure,
-    guard::Holder,
     server::App,
     v1::{
         answering::merged,
@@ -23,7 +24,7 @@ const ARCHITECTURE: &str = "hansa";
 
 /// Apps add `:latest` to a name that has no tag.
 pub(super) fn own_name(host: &Host, name: String) -> String {
-    let is_own = || host.models().iter().any(|model| model.name == name);
+    let is_own = || host.peers().catalog().models().iter().any(|model| model.name == name);
     name.strip_suffix(":latest").filter(|_| !is_own()).map_or_else(|| name.clone(), Into::into)
 }
 
@@ -51,8 +52,8 @@ fn entry(listed: &Listed) -> Value {
     json!({ "name": id, "model": id, "size": 0, "digest": Hash::of(id).to_string(), "details": details() })
 }
 
-pub(super) async fn tags(State(app): App, Extension(holder): Extension<Holder>) -> Json<Value> {
-    let all = models::all(&app.host, &holder).await;
+pub(super) async fn tags(State(app): App, Extension(asker): Extension<Asker>) -> Json<Value> {
+    let all = models::all(&app.host, &asker).await;
     let tag = |listed| {
         merged(
             entry(listed),
@@ -63,8 +64,8 @@ pub(super) async fn tags(State(app): App, Extension(holder): Extension<Holder>) 
 }
 
 /// Every model that can be called now. None takes memory on this machine through Hansa.
-pub(super) async fn running(State(app): App, Extension(holder): Extension<Holder>) -> Json<Value> {
-    let all = models::all(&app.host, &holder).await;
+pub(super) async fn running(State(app): App, Extension(asker): Extension<Asker>) -> Json<Value> {
+    let all = models::all(&app.host, &asker).await;
     let running = all.iter().filter_map(|listed| {
         let context = listed.context_window()?;
         let more = json!({ "expires_at": EXPIRES_AT, "size_vram": 0, "context_length": context });
@@ -75,12 +76,12 @@ pub(super) async fn running(State(app): App, Extension(holder): Extension<Holder
 
 pub(super) async fn show(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Json<Value>, Failure> {
     let older = fields.take::<String>("name")?.filter(|name| !name.is_empty());
     let name = older.map_or_else(|| fields.need("model"), Ok)?;
-    let listed = models::find(&app.host, &holder, &own_name(&app.host, name)).await?;
+    let listed = models::find(&app.host, &asker, &own_name(&app.host, name)).await?;
     let info = json!({ "general.architecture": ARCHITECTURE, "general.basename": listed.id });
     let context = listed.context_window();
     let length = context.map(|tokens| json!({ format!("{ARCHITECTURE}.context_length"): tokens }));

@@ -13,6 +13,7 @@ use axum::{
     response::Response,
     routing::{any, get, post},
 };
+use hansa_host::access::Asker;
 use reply::{Lines, Route};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -25,7 +26,6 @@ use super::{
 };
 use crate::{
     failure::Failure,
-    guard::Holder,
     server::{App, Shared},
 };
 
@@ -58,23 +58,23 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
 
 async fn chat(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
-    respond(&app, holder, request::chat(fields)?, Route::Chat).await
+    respond(&app, asker, request::chat(fields)?, Route::Chat).await
 }
 
 async fn generate(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
-    respond(&app, holder, request::generate(fields)?, Route::Generate).await
+    respond(&app, asker, request::generate(fields)?, Route::Generate).await
 }
 
 async fn respond(
     app: &Shared,
-    holder: Holder,
+    asker: Asker,
     mut prompt: Prompt,
     route: Route,
 ) -> Result<Response, Failure> {
@@ -82,10 +82,10 @@ async fn respond(
     prompt.model = catalog::own_name(&app.host, prompt.model);
     // Apps send nothing to have a model loaded, which is the business of its own host.
     if prompt.request.messages.is_empty() {
-        super::models::find(&app.host, &holder, &prompt.model).await?;
+        super::models::find(&app.host, &asker, &prompt.model).await?;
         return Ok(lines.loaded());
     }
-    answer(&app.host, holder, prompt, lines).await
+    answer(&app.host, asker, prompt, lines).await
 }
 
 #[derive(Serialize)]
@@ -97,7 +97,7 @@ struct Embeddings {
 
 async fn embed_many(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let model: String = fields.need("model")?;
@@ -105,7 +105,7 @@ async fn embed_many(
     // Only the model's own server could keep a promise not to cut a text.
     fields.only("truncate", true)?;
     let (lines, report) =
-        embed(&app.host, holder, catalog::own_name(&app.host, model.clone()), texts).await?;
+        embed(&app.host, asker, catalog::own_name(&app.host, model.clone()), texts).await?;
     let tokens = report.usage.input_tokens;
     let rest = json!({ "model": model, "prompt_eval_count": tokens, "hansa": settlement(&report) });
     Ok(concluded(&report, || Embeddings { embeddings: lines.lines().map(floats).collect(), rest }))
@@ -114,11 +114,11 @@ async fn embed_many(
 /// The older route, which many apps still use.
 async fn embed_one(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let model = catalog::own_name(&app.host, fields.need("model")?);
-    let (line, report) = embed(&app.host, holder, model, vec![fields.need("prompt")?]).await?;
+    let (line, report) = embed(&app.host, asker, model, vec![fields.need("prompt")?]).await?;
     Ok(concluded(
         &report,
         || json!({ "embedding": floats(line.trim()), "hansa": settlement(&report) }),

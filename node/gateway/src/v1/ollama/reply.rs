@@ -6,7 +6,7 @@ use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use hansa_host::{TaskReport, Timestamp};
+use hansa_protocol::{TaskReport, Timestamp};
 use serde_json::{Map, Value, json};
 
 use crate::{

@@ -5,6 +5,7 @@ mod reply;
 mod tools;
 
 use axum::{Extension, extract::State, response::Response};
+use hansa_host::access::Asker;
 use hansa_models::Adaptations;
 use serde_json::{Map, Value, json};
 use tools::Tools;
@@ -15,7 +16,7 @@ use super::{
     fields::{Fields, NOT_HERE},
     turns::{Turns, text_part},
 };
-use crate::{failure::Failure, guard::Holder, server::App};
+use crate::{failure::Failure, server::App};
 
 /// What a response repeats of its request, and what it says if the request did not.
 fn echo(fields: &Fields) -> Value {
@@ -34,7 +35,7 @@ fn echo(fields: &Fields) -> Value {
 
 pub(super) async fn create(
     State(app): App,
-    Extension(holder): Extension<Holder>,
+    Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
     let echo = echo(&fields);
@@ -49,7 +50,7 @@ pub(super) async fn create(
     read_service_options(&mut fields, &mut prompt.request.adapted)?;
     fields.leave_out(&mut prompt.request.adapted);
     prompt.stand_in_for(&["gpt-", "codex-"], &app.host);
-    answer(&app.host, holder, prompt, reply::Items::new(echo, tools)).await
+    answer(&app.host, asker, prompt, reply::Items::new(echo, tools)).await
 }
 
 fn turns(fields: &mut Fields, tools: &mut Tools) -> Result<Turns, Failure> {

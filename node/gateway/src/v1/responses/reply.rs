@@ -1,7 +1,7 @@
 //! Words an answer as the items of a response.
 
-use hansa_host::{TaskReport, Usage};
 use hansa_models::{Json, ToolCall};
+use hansa_protocol::{TaskReport, Usage};
 use serde_json::{Value, json};
 
 use super::tools::Tools;

@@ -3,8 +3,8 @@
 
 use std::collections::HashMap;
 
-use hansa_host::Hash;
 use hansa_models::{Adaptations, Json, ToolCall};
+use hansa_protocol::Hash;
 use serde_json::{Value, json};
 
 /// The longest name of a function at OpenAI.

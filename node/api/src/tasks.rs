@@ -1,0 +1,48 @@
+//! What is asked of an agent.
+
+use hansa_protocol::{Credits, Hash};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::File;
+
+/// A task.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Ask {
+    /// The question or instruction.
+    pub text: String,
+    /// The agent, here or on a peer; `ID@PEER` also names the peer.
+    pub agent: Option<String>,
+    /// The model, as `group/name`, `group/name@PEER` or a tier.
+    pub model: Option<String>,
+    /// The skill to follow, here or on a peer.
+    pub skill: Option<String>,
+    /// Files for the agent to look at.
+    #[serde(default)]
+    pub files: Vec<File>,
+    /// The member that must do the work.
+    pub peer: Option<String>,
+    /// The session to continue. Without one, the task starts its own.
+    pub session: Option<String>,
+    /// The most that it may cost, with all its subagents.
+    pub max_cost_micro: Option<Credits>,
+    /// When `federation.routing` is `ask`: the [`consent`](crate::Error::consent) of the error that
+    /// the same task got. It covers that peer, offer and price alone.
+    pub consent: Option<Hash>,
+    /// The longest answer of each call, in place of `defaults.maxTokens`.
+    pub max_tokens: Option<u32>,
+    /// Any of `temperature`, `top_p`, `top_k`, `seed`, `frequency_penalty`, `presence_penalty` and
+    /// `reasoning_effort`, for the agent's own calls.
+    #[serde(default)]
+    pub sampling: Map<String, Value>,
+}
+
+impl Ask {
+    /// A task for the default agent, wherever it can be served.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}

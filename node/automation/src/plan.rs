@@ -1,0 +1,32 @@
+//! What a run is to do, and what started it.
+
+use hansa_api::Ask;
+use hansa_protocol::{Credits, Trust};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// All that a run needs to go on after a restart.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub(crate) work: Work,
+    pub(crate) output: String,
+    /// What its tasks may touch, if that is limited.
+    pub(crate) trust: Option<Trust>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Work {
+    Task(Box<Ask>),
+    Workflow { source: String, inputs: Map<String, Value>, limit: Option<Credits> },
+    Backup { folder: String, keep: u16 },
+}
+
+#[derive(Clone)]
+pub(crate) struct Trigger {
+    pub(crate) name: String,
+    /// A trigger makes one run for one occasion.
+    pub(crate) occasion: Option<String>,
+    /// Whether its runs must not overlap.
+    pub(crate) alone: bool,
+}

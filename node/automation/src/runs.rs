@@ -1,0 +1,270 @@
+//! A run, from its start to the delivery of its result. Schedules, webhooks and workflows all make
+//! these.
+
+use std::{collections::HashMap, sync::Arc};
+
+use futures::future::join_all;
+use hansa_api::{
+    Ask, Error, ErrorKind, Listing, Problem, Result, RunReport, RunStatus, Workflow, check_limit,
+    id_range,
+};
+use hansa_federation::now;
+use hansa_host::{Host, access::Asker, chats::check_destination, lifecycle::blocking, tasks};
+use hansa_protocol::{Credits, Principal, TaskId, Trust};
+use hansa_store::until_stored;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    active::{Active, until_ended},
+    backups,
+    late_payments::add_late_payments,
+    plan::{Plan, Trigger, Work},
+    run_log::{self, Clash},
+    step::Runner,
+    workflow::{Action, Flow, refusal},
+};
+
+/// The runs of one host.
+#[derive(Clone)]
+pub struct Runs {
+    host: Host,
+    active: Arc<Mutex<HashMap<TaskId, Active>>>,
+}
+
+fn new_report(name: &str, trigger: Option<&Trigger>) -> RunReport {
+    RunReport {
+        run_id: TaskId(rand::random()),
+        name: format!("{name:.80}"),
+        trigger: trigger.map(|trigger| trigger.name.clone()),
+        status: RunStatus::Running,
+        started_at: now(),
+        ended_at: None,
+        cost_micro: Credits::ZERO,
+        text: String::new(),
+        error: None,
+        undelivered: None,
+        steps: Vec::new(),
+    }
+}
+
+impl Runs {
+    /// Goes on with the runs that were under way when the host last stopped.
+    pub(crate) async fn start(host: Host) -> Result<Self> {
+        let all = Self { host, active: Arc::default() };
+        for (report, plan) in all.host.database().write(run_log::unfinished).await? {
+            let runs = all.clone();
+            let run = report.run_id;
+            let active = all.list_run(run, all.host.lifecycle().pause_token());
+            all.host.lifecycle().spawn(async move {
+                runs.conduct(report, plan, active.cancel).await;
+                runs.unlist_run(run);
+            });
+        }
+        Ok(all)
+    }
+
+    /// Checks a workflow and starts a run of it, which goes on through restarts.
+    pub async fn run_workflow(&self, workflow: Workflow) -> Result<RunReport> {
+        let Workflow { source, name, inputs, max_cost_micro, output } = workflow;
+        output.as_deref().map(check_destination).transpose()?;
+        let name = Flow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
+        let work = Work::Workflow { source, inputs, limit: max_cost_micro };
+        self.check_work(&work, None).await?;
+        let output =
+            output.unwrap_or_else(|| self.host.config().values.channels.defaults.output.clone());
+        self.start_run(&name, None, Plan { work, output, trust: None }).await
+    }
+
+    /// The newest runs, newest first: all, or those of one `schedule:NAME` or `webhook:NAME`.
+    pub async fn list(&self, trigger: Option<String>, limit: u32) -> Result<Vec<RunReport>> {
+        let limit = check_limit(limit)?;
+        let mut runs = self
+            .host
+            .database()
+            .read(move |db| run_log::newest(db, trigger.as_deref(), limit))
+            .await?;
+        add_late_payments(&self.host, runs.iter_mut().collect()).await?;
+        Ok(runs)
+    }
+
+    /// One run with its steps, named by its id or a unique prefix of it.
+    pub async fn report(&self, id: &str) -> Result<RunReport> {
+        let missing = || Error::not_listed(format!("no run has the id {id:.40?}"), Listing::Runs);
+        let (first, last) = id_range(id).ok_or_else(missing)?;
+        let mut found =
+            self.host.database().read(move |db| run_log::between(db, first, last)).await?;
+        add_late_payments(&self.host, found.iter_mut().collect()).await?;
+        match found.pop() {
+            Some(run) if found.is_empty() => Ok(run),
+            Some(_) => Err(Error::invalid(format!("more than one id starts with {id}"))),
+            None => Err(missing()),
+        }
+    }
+
+    /// Waits for a run to end.
+    pub async fn wait(&self, id: &str) -> Result<RunReport> {
+        let run = self.report(id).await?.run_id;
+        until_ended(self.active_run(run), &self.host).await?;
+        self.report(&run.to_string()).await
+    }
+
+    /// Cancels a run and its tasks, and waits for its end.
+    pub async fn cancel(&self, id: &str) -> Result<RunReport> {
+        let run = self.report(id).await?.run_id;
+        let ended = || Error::refused(format!("run {run} has already ended"));
+        self.active_run(run).ok_or_else(ended)?.cancel.cancel();
+        self.wait(&run.to_string()).await
+    }
+
+    fn active_run(&self, run: TaskId) -> Option<Active> {
+        self.active.lock().get(&run).cloned()
+    }
+
+    /// Finds the faults that waiting would not mend, such as a misspelt agent.
+    pub(crate) async fn check_work(&self, work: &Work, trust: Option<Trust>) -> Result<()> {
+        let fault = async |ask: &Ask| {
+            let error = self.host.tasks().check(ask, trust.unwrap_or(Trust::Full)).await.err();
+            error.filter(|error| {
+                !matches!(error.kind(), ErrorKind::Unavailable | ErrorKind::NoModel)
+            })
+        };
+        match work {
+            Work::Task(ask) => {
+                tasks::Work::Agent(ask.clone()).check()?;
+                fault(ask).await.map_or(Ok(()), Err)
+            }
+            Work::Backup { folder, keep } => {
+                let home = self.host.home().clone();
+                let folder = folder.clone();
+                let keep = *keep;
+                blocking(move || backups::check(&home, &folder, keep).map(drop)).await
+            }
+            Work::Workflow { source, inputs, .. } => {
+                let flow = Flow::parse(source)?;
+                flow.bind(inputs.clone())?;
+                let mut checks = Vec::new();
+                for step in &flow.steps {
+                    let (Action::Ask(ask), fault) = (&step.action, &fault) else { continue };
+                    checks
+                        .push(async move { Some(Problem::on_line(step.line, fault(ask).await?)) });
+                }
+                let problems: Vec<_> = join_all(checks).await.into_iter().flatten().collect();
+                if problems.is_empty() { Ok(()) } else { Err(refusal(&problems)) }
+            }
+        }
+    }
+
+    /// It returns once the run is on disk.
+    pub(crate) async fn start_run(
+        &self,
+        name: &str,
+        trigger: Option<Trigger>,
+        plan: Plan,
+    ) -> Result<RunReport> {
+        let (cancel, report) =
+            (self.host.lifecycle().until_paused()?, new_report(name, trigger.as_ref()));
+        let runs = self.clone();
+        let (tell, told) = tokio::sync::oneshot::channel();
+        let (run, active) = (report.run_id, self.list_run(report.run_id, cancel));
+        // Not in the caller's future: one that hung up would leave a stored run with no runner.
+        self.host.lifecycle().spawn(async move {
+            let stored = (report.clone(), plan.clone());
+            let insert =
+                move |db: &_| run_log::insert(db, &stored.0, trigger.as_ref(), Some(&stored.1));
+            let clash = runs.host.database().write(insert).await;
+            let is_stored = matches!(clash, Ok(None));
+            drop(tell.send(clash));
+            if is_stored {
+                runs.conduct(report, plan, active.cancel).await;
+            }
+            runs.unlist_run(run);
+        });
+        match told.await.map_err(|_| hansa_store::StoreError::Closed)?? {
+            None => self.report(&run.to_string()).await,
+            Some(Clash::Repeat(first)) => self.report(&first.to_string()).await,
+            Some(Clash::Refused(why)) => Err(Error::refused(why)),
+        }
+    }
+
+    /// Records a run that could not start, and tells of it unless it was only skipped.
+    pub(crate) async fn note_run(
+        &self,
+        name: &str,
+        trigger: Trigger,
+        status: RunStatus,
+        why: String,
+        output: String,
+    ) -> Result<()> {
+        let mut report = new_report(name, Some(&trigger));
+        (report.status, report.error, report.ended_at) = (status, Some(why), Some(now()));
+        let stored = report.clone();
+        let insert = move |db: &_| run_log::insert(db, &stored, Some(&trigger), None);
+        if self.host.database().write(insert).await?.is_none() && status == RunStatus::Failed {
+            let runs = self.clone();
+            self.host.lifecycle().spawn(async move { runs.conclude_run(report, &output).await });
+        }
+        Ok(())
+    }
+
+    fn list_run(&self, run: TaskId, cancel: CancellationToken) -> Active {
+        let active = Active { cancel, ended: CancellationToken::new() };
+        self.active.lock().insert(run, active.clone());
+        active
+    }
+
+    fn unlist_run(&self, run: TaskId) {
+        self.active.lock().remove(&run).inspect(|active| active.ended.cancel());
+    }
+
+    async fn conduct(&self, mut report: RunReport, plan: Plan, cancel: CancellationToken) {
+        let (run, name, output) = (report.run_id, report.name.as_str(), plan.output.as_str());
+        let principal = Principal::Automation {
+            name: report.trigger.clone().unwrap_or_else(|| format!("workflow:{name}")),
+        };
+        let asker = Asker::new(principal, plan.trust);
+        let runner = Runner { host: &self.host, run, name, asker, output, cancel: &cancel };
+        let outcome = match plan.work {
+            Work::Task(ask) => runner.single(*ask).await,
+            Work::Workflow { source, inputs, limit } => runner.flow(&source, inputs, limit).await,
+            Work::Backup { folder, keep } => {
+                let (home, name, at) =
+                    (self.host.home().clone(), name.to_owned(), report.started_at);
+                blocking(move || backups::rotate(&home, &name, at, &folder, keep)).await
+            }
+        };
+        match outcome {
+            Ok(text) => (report.status, report.text) = (RunStatus::Done, text),
+            Err(_) if cancel.is_cancelled() => report.status = RunStatus::Cancelled,
+            Err(why) => (report.status, report.error) = (RunStatus::Failed, Some(why.to_string())),
+        }
+        report.ended_at = Some(now());
+        self.conclude_run(report, output).await;
+    }
+
+    /// It delivers first, so a crash between the two repeats a message and does not lose it.
+    async fn conclude_run(&self, mut report: RunReport, output: &str) {
+        let message = match (report.status, &report.error) {
+            (RunStatus::Done, _) => Some(format!("{}: {}", report.name, report.text)),
+            (_, why) => why.as_ref().map(|why| format!("{} failed: {why}", report.name)),
+        };
+        if let Some(message) = message.map(|text| self.host.config().redact(text)) {
+            let undelivered = self.host.chats().deliver(output, &message).await.err();
+            report.undelivered = undelivered.map(|error| format!("{output}: {error}"));
+        }
+        let run = report.run_id;
+        if let Some(cause) = &report.undelivered {
+            tracing::warn!(%run, name = report.name, ?cause, "a run's result cannot be sent");
+        }
+        // Until this is stored, the run's schedule starts no other.
+        let store = || {
+            let report = report.clone();
+            self.host.database().write(move |db| run_log::finish(db, report))
+        };
+        until_stored(
+            store,
+            |error| tracing::error!(%run, %error, "a run's end cannot be stored yet"),
+        )
+        .await;
+    }
+}

@@ -1,0 +1,119 @@
+//! The keys under `gateway`.
+
+use std::collections::BTreeSet;
+
+use serde::Deserialize;
+
+use super::Problem;
+
+const OLLAMA_PORT: u16 = 11434;
+const LEAST_TOKEN_BYTES: usize = 24;
+const LEAST_DISTINCT: usize = 10;
+/// Words of the tokens that guides print.
+const SAMPLES: [&str; 9] =
+    ["change", "example", "password", "replace", "sample", "secret", "token", "your", "0123456789"];
+
+/// How the gateway listens, and whom it lets in.
+#[derive(Clone, Deserialize)]
+pub struct GatewaySettings {
+    /// Where it listens.
+    pub bind: Bind,
+    /// Its port.
+    pub port: u16,
+    /// More names that requests may call it by.
+    pub hosts: Vec<String>,
+    /// The sites whose pages may call it.
+    pub origins: Vec<String>,
+    #[serde(default)]
+    ollama: OllamaPort,
+    pub auth: Auth,
+}
+
+#[derive(Clone, Default, Deserialize)]
+struct OllamaPort {
+    port: Option<u16>,
+    key: Option<String>,
+}
+
+/// Who can reach the gateway.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Bind {
+    /// This machine.
+    Loopback,
+    /// Every network that it is on.
+    Local,
+    /// This machine and its tailnet.
+    Tailscale,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Auth {
+    pub token: Option<String>,
+}
+
+impl GatewaySettings {
+    /// The loopback port that speaks Ollama's API, and the name of the key that it acts as. It is
+    /// open once a key is named.
+    pub fn ollama_port(&self) -> Option<(u16, &str)> {
+        Some((self.ollama.port.unwrap_or(OLLAMA_PORT), self.ollama.key.as_deref()?))
+    }
+
+    /// A port without a key is not an error, so that `config set` can give them in either order.
+    pub fn warnings(&self) -> Option<Problem> {
+        let why = "the port stays closed until gateway.ollama.key names a key for it to act as";
+        let lacks_key = self.ollama.port.is_some() && self.ollama.key.is_none();
+        lacks_key.then(|| Problem::new("gateway.ollama", why))
+    }
+
+    /// Fails if the owner's token must not be open to guesses from other machines.
+    pub fn require_strong_token(&self) -> Result<(), String> {
+        let Some(token) = self.auth.token.as_ref().filter(|token| !token.is_empty()) else {
+            return Ok(());
+        };
+        let fault = if token.len() < LEAST_TOKEN_BYTES {
+            format!("shorter than {LEAST_TOKEN_BYTES} characters")
+        } else if token.bytes().collect::<BTreeSet<_>>().len() < LEAST_DISTINCT {
+            format!("made of fewer than {LEAST_DISTINCT} different characters")
+        } else if SAMPLES.iter().any(|word| token.to_lowercase().contains(word)) {
+            "like a sample from a guide".into()
+        } else {
+            return Ok(());
+        };
+        Err(format!(
+            "the token is {fault}, so the gateway may listen on loopback only; `hansa config set \
+             gateway.auth.token null` gives it a strong one"
+        ))
+    }
+
+    pub(super) fn problems(&self) -> Vec<Problem> {
+        let is_printable = |token: &str| {
+            token.trim() == token && token.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        };
+        let mut problems = Vec::new();
+        if !self.auth.token.as_deref().is_none_or(is_printable) {
+            let rule = "a token is printable ASCII with no space at either end";
+            problems.push(Problem::new("gateway.auth.token", rule));
+        } else if let Err(why) = self.require_strong_token()
+            && self.bind != Bind::Loopback
+        {
+            problems.push(Problem::new("gateway.auth.token", why));
+        }
+        for host in
+            self.hosts.iter().filter(|host| host.is_empty() || host.contains(['/', ':', '*']))
+        {
+            let rule = format!("{host:.60?} is not a bare name, such as \"gpu.example.org\"");
+            problems.push(Problem::new("gateway.hosts", rule));
+        }
+        let is_origin = |origin: &&String| {
+            let site = origin.trim_end_matches('/').split_once("://").map(|(_, site)| site);
+            site.is_some_and(|site| !site.is_empty() && !site.contains(['/', '*']))
+        };
+        for origin in self.origins.iter().filter(|origin| !is_origin(origin)) {
+            let rule =
+                format!("{origin:.60?} is not one origin, such as \"http://localhost:3000\"");
+            problems.push(Problem::new("gateway.origins", rule));
+        }
+        problems
+    }
+}

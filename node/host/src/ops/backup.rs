@@ -1,0 +1,162 @@
+//! The whole home in one sealed file, and back. Neither needs the host, and only `restore` needs
+//! it stopped.
+
+use std::{
+    fs::{self, File},
+    io::{self, BufReader, BufWriter, Read},
+    path::{Path, PathBuf},
+};
+
+use hansa_api::{Error, NextStep, Result};
+use hansa_backup::{Reader, Writer, derive_key};
+use hansa_config::{
+    Home,
+    home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, SECRETS, sync_folder},
+};
+use hansa_federation::now;
+use hansa_store::Database;
+
+use crate::schemas;
+
+/// SQLite would apply a log left by the old database to the new one.
+const DATABASE_LOGS: [&str; 2] = ["hansa.db-wal", "hansa.db-shm"];
+
+/// Writes a backup to a new file, and returns its size. The host may be running.
+pub fn write(home: &Home, file: &Path, passphrase: &str) -> Result<u64> {
+    if passphrase.is_empty() {
+        return Err(Error::invalid("the passphrase is empty, and a backup holds the host's key"));
+    } else if !home.path().join(KEY).exists() {
+        return Err(Error::not_found(format!("{} holds no host", home.path().display())));
+    } else if file.exists() {
+        return Err(Error::refused(format!("{} exists; choose a new name", file.display())));
+    }
+    let folder = std::path::absolute(file).and_then(|file| file.with_file_name("").canonicalize());
+    let folder = folder.map_err(|error| Error::at(file, error))?;
+    let saved = FOLDERS.iter().filter_map(|name| home.path().join(name).canonicalize().ok());
+    if let Some(saved) = saved.into_iter().find(|saved| folder.starts_with(saved)) {
+        let saved = saved.display();
+        return Err(Error::invalid(format!("a backup holds {saved}, so it cannot go there")));
+    }
+    let database = copy_of_database(home)?;
+    let write = || {
+        // If this process is killed, the name says what the file is.
+        let staged = tempfile::Builder::new().prefix("partial-backup-").tempfile_in(&folder)?;
+        let salt = rand::random();
+        let key = derive_key(passphrase, &salt)?;
+        let sealed = Writer::new(BufWriter::new(staged.as_file()), key, salt, rand::random())?;
+        pack(home, tar::Builder::new(sealed), database)?.finish()?.into_inner()?.sync_all()?;
+        let size = staged.persist_noclobber(file)?.metadata()?.len();
+        File::open(&folder)?.sync_all().map(|()| size)
+    };
+    write().map_err(|error| Error::at(file, error))
+}
+
+/// The copy is not sealed, so it is made within the home, and has no name once it is open.
+fn copy_of_database(home: &Home) -> Result<Option<File>> {
+    let (database, staging) = (home.database()?, home.staging()?);
+    if !database.exists() {
+        return Ok(None);
+    }
+    let copy = staging.path().join(DATABASE);
+    hansa_store::snapshot(&database, &copy)?;
+    File::open(&copy).map(Some).map_err(|error| Error::at(&copy, error))
+}
+
+fn pack<W: io::Write>(
+    home: &Home,
+    mut archive: tar::Builder<W>,
+    database: Option<File>,
+) -> io::Result<W> {
+    // A torn or stale copy of the peer book is mended from the database on opening.
+    let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
+    for name in [KEY, NAME, CONFIG, SECRETS].map(PathBuf::from).into_iter().chain(book) {
+        if home.path().join(&name).exists() {
+            append(&mut archive, File::open(home.path().join(&name))?, &name)?;
+        }
+    }
+    database.map_or(Ok(()), |database| append(&mut archive, database, Path::new(DATABASE)))?;
+    archive.follow_symlinks(false);
+    let mut folders: Vec<_> = FOLDERS.map(PathBuf::from).into();
+    folders.retain(|folder| home.path().join(folder).is_dir());
+    while let Some(folder) = folders.pop() {
+        archive.append_dir(&folder, home.path().join(&folder))?;
+        for entry in fs::read_dir(home.path().join(&folder))? {
+            let entry = entry?;
+            let (kind, name) = (entry.file_type()?, folder.join(entry.file_name()));
+            // Sockets and pipes hold nothing.
+            if kind.is_dir() {
+                folders.push(name);
+            } else if kind.is_symlink() {
+                archive.append_path_with_name(entry.path(), name)?;
+            } else if kind.is_file() {
+                append(&mut archive, File::open(entry.path())?, &name)?;
+            }
+        }
+    }
+    archive.into_inner()
+}
+
+/// Fills this home from a backup, and voids its open invites. Whatever is in the way is an
+/// error, unless `replace` is set: then it moves to a folder in the home, which is returned.
+pub async fn restore(
+    home: &Home,
+    file: &Path,
+    passphrase: &str,
+    replace: bool,
+) -> Result<Option<PathBuf>> {
+    let names = [KEY, NAME, CONFIG, SECRETS, DATABASE, PEER_BOOK].into_iter().chain(FOLDERS);
+    let names: Vec<_> = names.chain(DATABASE_LOGS).collect();
+    let is_there = |name: &&&str| home.path().join(name).symlink_metadata().is_ok();
+    let in_the_way: Vec<_> = names.iter().filter(is_there).collect();
+    let folder = home.path().display();
+    let running = || {
+        Error::refused(format!("a host is running on {folder}")).with_next_step(NextStep::StopHost)
+    };
+    if home.is_in_use() {
+        return Err(running());
+    } else if let Some(name) = in_the_way.first().filter(|_| !replace) {
+        return Err(Error::refused(format!("{folder} already holds {name}"))
+            .with_next_step(NextStep::Replace));
+    }
+    // The whole file is checked first, so that a bad one changes nothing.
+    let open =
+        || Reader::new(BufReader::new(File::open(file)?), |salt| derive_key(passphrase, salt));
+    let checked = open().and_then(|mut plain| io::copy(&mut plain, &mut io::sink()));
+    checked.map_err(|error| {
+        Error::invalid(format!("{}: {error}; nothing was changed", file.display()))
+    })?;
+
+    home.make_private()?;
+    let (_lock, staging) = (home.lock()?.ok_or_else(running)?, home.staging()?);
+    let unpacked = open().and_then(|plain| tar::Archive::new(plain).unpack(staging.path()));
+    unpacked.map_err(|error| Error::at(file, error))?;
+    let database = Database::open(&staging.path().join(DATABASE), &schemas::all(home))?;
+    database.write(hansa_federation::void_invites).await?;
+    for extension in home.extensions() {
+        database.write(extension.after_restore).await?;
+    }
+    drop(database);
+
+    let aside = home.path().join(format!("replaced-{}", now().0));
+    let swap = || {
+        for name in &in_the_way {
+            fs::create_dir_all(&aside)?;
+            fs::rename(home.path().join(name), aside.join(name))?;
+        }
+        for name in names.iter().filter(|name| staging.path().join(name).exists()) {
+            File::open(staging.path().join(name))?.sync_all()?;
+            fs::rename(staging.path().join(name), home.path().join(name))?;
+        }
+        sync_folder(&aside)
+    };
+    swap().map_err(|error| Error::at(home.path(), error))?;
+    home.init(None)?;
+    Ok((!in_the_way.is_empty()).then_some(aside))
+}
+
+/// Takes only as much as the file held at first: tar's own way breaks on a file that grows.
+fn append(archive: &mut tar::Builder<impl io::Write>, file: File, name: &Path) -> io::Result<()> {
+    let (metadata, mut header) = (file.metadata()?, tar::Header::new_gnu());
+    header.set_metadata(&metadata);
+    archive.append_data(&mut header, name, file.chain(io::repeat(0)).take(metadata.len()))
+}

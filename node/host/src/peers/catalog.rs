@@ -1,0 +1,117 @@
+//! The agents and models that a task can name.
+
+use hansa_api::{AgentReport, ModelReport};
+use hansa_config::Accepted;
+use hansa_protocol::Target;
+use serde_json::json;
+
+use super::{
+    Peers,
+    card::{IMAGES, THINKING},
+};
+
+/// A view of this host's config and its peers' cards together.
+pub struct Catalog<'a> {
+    peers: &'a Peers,
+}
+
+impl Peers {
+    /// The agents and models that a task can name.
+    pub fn catalog(&self) -> Catalog<'_> {
+        Catalog { peers: self }
+    }
+}
+
+impl Catalog<'_> {
+    /// The model for a program that names none: the config's default, or else this host's first,
+    /// or else the peer's model that suits an agent best.
+    pub fn default_model(&self) -> Option<String> {
+        let config = self.peers.runtime.config();
+        let own = config.values.defaults.model.as_ref().or(config.models.first());
+        own.cloned().or_else(|| {
+            let answering = self.models().into_iter().filter(|model| !model.embedding).rev();
+            answering.max_by_key(|model| (model.tools, model.context_window)).map(|best| best.name)
+        })
+    }
+
+    /// Whether `defaults.tiers` has this name.
+    pub fn has_tier(&self, name: &str) -> bool {
+        self.peers.runtime.config().values.defaults.tiers.contains_key(name)
+    }
+
+    /// This host's agents. The first takes the tasks that name none.
+    pub async fn agents(&self) -> Vec<AgentReport> {
+        let (config, library) = (self.peers.runtime.config(), self.peers.runtime.library().await);
+        let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+        let reports = config.agents.iter().map(|own| {
+            let kinds = [Accepted::Task, Accepted::Query, Accepted::Notification].into_iter();
+            let skills = library.select(own.agent.skills.as_deref());
+            AgentReport {
+                id: own.agent.id.clone(),
+                name: own.agent.name.clone(),
+                model: own.model.clone(),
+                workspace: own.agent.workspace.display().to_string(),
+                skills: skills.iter().map(|skill| skill.card.name.clone()).collect(),
+                role: word(json!(own.mesh.role)),
+                capabilities: own.mesh.capabilities.clone(),
+                accepts: kinds
+                    .filter(|kind| own.mesh.accepts(*kind))
+                    .map(|kind| word(json!(kind)))
+                    .collect(),
+                visibility: if own.mesh.is_public() { "public" } else { "private" }.into(),
+            }
+        });
+        reports.collect()
+    }
+
+    /// This host's models, and then those that online peers offer it.
+    pub fn models(&self) -> Vec<ModelReport> {
+        let (config, mut reports) = (self.peers.runtime.config(), Vec::new());
+        let tiers = |names: &[&str]| {
+            let tiers = config
+                .values
+                .defaults
+                .tiers
+                .iter()
+                .filter(|(_, model)| names.contains(&model.as_str()));
+            tiers.map(|(tier, _)| tier.clone()).collect()
+        };
+        for (name, model) in &config.models.by_name {
+            let capacity = model.as_ref().ok().map(|model| model.capacity());
+            let abilities = model.as_ref().map(|model| model.abilities()).unwrap_or_default();
+            reports.push(ModelReport {
+                name: name.clone(),
+                host: self.peers.my_name(),
+                price: None,
+                context_window: capacity.map(|capacity| capacity.context_window),
+                max_tokens: capacity.map(|capacity| capacity.max_tokens),
+                tools: capacity.is_some_and(|capacity| capacity.tools),
+                thinking: abilities.thinking == Some(true),
+                images: abilities.images == Some(true),
+                embedding: config.models.embeds(name),
+                tiers: tiers(&[name]),
+                problem: model.as_ref().err().cloned(),
+            });
+        }
+        for peer in self.peers.online(&config) {
+            let offers = peer.card.iter().flat_map(|card| &card.offers);
+            for offer in offers.filter(|offer| offer.is_open_to(self.peers.me())) {
+                let Target::Model(name) = &offer.target else { continue };
+                reports.push(ModelReport {
+                    name: name.clone(),
+                    host: peer.name.clone(),
+                    price: Some(offer.price),
+                    context_window: Some(offer.context_window),
+                    max_tokens: Some(offer.max_tokens),
+                    tools: offer.tools,
+                    thinking: offer.labels.iter().any(|label| label == THINKING),
+                    images: offer.labels.iter().any(|label| label == IMAGES),
+                    embedding: offer.embeds,
+                    tiers: tiers(&[name, &format!("{name}@{}", peer.name)]),
+                    problem: None,
+                });
+            }
+        }
+        reports
+    }
+}

@@ -1,0 +1,23 @@
+//! Where a task runs: here when it can, and otherwise on a peer.
+//!
+//! These are pure functions of one config and one look at the peers. The waiting, and all that is
+//! remembered between tasks, is in `tasks::router`.
+
+pub(crate) mod choice;
+pub(crate) mod consent;
+mod plan;
+mod rank;
+mod search;
+pub(crate) mod skills;
+
+pub(crate) use plan::{ModelPlan, ModelSource, TaskPlan};
+pub(crate) use rank::{Candidate, PeerView, Record, Want, best_agent};
+pub(crate) use search::Search;
+
+/// Splits `NAME`, `NAME@PEER` or `@PEER`.
+pub(crate) fn split_peer(text: Option<&str>) -> (Option<&str>, Option<&str>) {
+    match text.and_then(|text| text.split_once('@')) {
+        Some((name, peer)) => (Some(name).filter(|name| !name.is_empty()), Some(peer)),
+        None => (text, None),
+    }
+}

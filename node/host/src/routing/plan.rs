@@ -1,0 +1,61 @@
+//! What routing decides.
+
+use std::sync::Arc;
+
+use hansa_models::{Capacity, Model};
+
+use super::Candidate;
+use crate::runtime::HostedAgent;
+
+/// Which agent takes a task.
+pub(crate) enum TaskPlan {
+    OwnAgent(Arc<HostedAgent>, ModelPlan),
+    /// Best first.
+    PeerAgent(Vec<Candidate>),
+}
+
+/// What an agent thinks on.
+#[derive(Clone)]
+pub(crate) struct ModelPlan {
+    pub(crate) source: ModelSource,
+    /// The names of the models to try if it fails.
+    pub(crate) fallback: Vec<String>,
+}
+
+impl From<ModelSource> for ModelPlan {
+    fn from(source: ModelSource) -> Self {
+        Self { source, fallback: Vec::new() }
+    }
+}
+
+/// Where one model is.
+#[derive(Clone)]
+pub(crate) enum ModelSource {
+    Here(String, Arc<dyn Model>),
+    /// Best first.
+    Peers(Vec<Candidate>),
+}
+
+impl ModelSource {
+    pub(crate) fn capacity(&self) -> Capacity {
+        let best = match self {
+            Self::Here(_, model) => return model.capacity(),
+            Self::Peers(candidates) => candidates.first().map(|candidate| &candidate.offer),
+        };
+        Capacity {
+            max_tokens: best.map_or(0, |offer| offer.max_tokens),
+            context_window: best.map_or(0, |offer| offer.context_window),
+            tools: best.is_some_and(|offer| offer.tools),
+        }
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        match self {
+            Self::Here(name, _) => name.clone(),
+            Self::Peers(candidates) => {
+                let best = candidates.iter().take(1);
+                best.map(|best| format!("{} on {}", best.offer.target.name(), best.name)).collect()
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! All that one reading of the config makes: models, agents, and what the agents work with.
+
+use std::{ops::Deref, path::PathBuf, sync::Arc};
+
+use hansa_agent::{Agent, McpServer, Redactor, Search, ToolEnvironment, Web};
+use hansa_api::Problem;
+use hansa_config::{
+    AgentEntry, Config, Home, Mesh, SearchEntry, Values, channels::Service, home::SKILLS,
+};
+use hansa_models::Model;
+use hansa_protocol::Target;
+
+use super::models::Models;
+
+/// An agent of this host.
+pub(crate) struct HostedAgent {
+    pub(crate) agent: Agent,
+    /// It may be a tier, or name a model that only a peer has.
+    pub(crate) model: Option<String>,
+    pub(crate) mesh: Mesh,
+}
+
+/// An agent that can take a peer's task, and the model of this host that it thinks on.
+pub(crate) struct ServingAgent<'a> {
+    pub(crate) own: &'a Arc<HostedAgent>,
+    pub(crate) model_name: &'a str,
+    pub(crate) model: Arc<dyn Model>,
+}
+
+/// A config, with all that was made from it. It never changes: a reload makes another.
+pub struct LoadedConfig {
+    config: Config,
+    pub(crate) warnings: Vec<Problem>,
+    pub(crate) models: Models,
+    pub(crate) agents: Vec<Arc<HostedAgent>>,
+    pub(crate) tools: ToolEnvironment,
+    pub(crate) skill_folders: Vec<PathBuf>,
+}
+
+impl Deref for LoadedConfig {
+    type Target = Config;
+
+    fn deref(&self) -> &Config {
+        &self.config
+    }
+}
+
+impl LoadedConfig {
+    /// Keeps the models and MCP servers of an `earlier` one whose entries are unchanged. It reads
+    /// the disk, so it blocks.
+    pub(crate) fn new(mut config: Config, home: &Home, earlier: Option<&Self>) -> Self {
+        let mut warnings = std::mem::take(&mut config.ignored);
+        let models = Models::new(&config, home, earlier.map(|old| &old.models), &mut warnings);
+        let tools = tool_environment(&config, home, earlier.map(|old| &old.tools), &mut warnings);
+        warnings.extend(
+            home.extensions().iter().flat_map(|it| (it.check_config)(&config, home.path())),
+        );
+        let values = &config.values;
+        warnings.extend(values.gateway.warnings());
+        let listed: Vec<_> = values.skills.dirs.iter().map(|dir| home.resolve(dir)).collect();
+        for missing in listed.iter().filter(|folder| !folder.is_dir()) {
+            let missing = format!("the folder {} does not exist", missing.display());
+            warnings.push(Problem::new("skills.dirs", missing));
+        }
+        let skill_folders = [home.path().join(SKILLS)].into_iter().chain(listed).collect();
+        let default = values.defaults.model.as_ref().or(models.first());
+        let agents = values.agents.iter().map(|entry| {
+            let workspace = entry.workspace.as_ref().unwrap_or(&values.defaults.workspace);
+            Arc::new(HostedAgent {
+                agent: agent(entry, home.resolve(workspace), &tools.secrets),
+                model: entry.model.as_ref().or(default).cloned(),
+                mesh: entry.mesh.clone(),
+            })
+        });
+        let agents: Vec<_> = agents.collect();
+        for (position, own) in agents.iter().enumerate() {
+            let faults = own.agent.faults(home.path()).into_iter();
+            warnings.extend(faults.map(|fault| Problem::new(format!("agents.{position}"), fault)));
+        }
+        warnings.extend(unknown_channel_agents(values));
+        Self { config, warnings, models, agents, tools, skill_folders }
+    }
+
+    /// `text` without any secret of the config.
+    pub fn redact(&self, text: impl Into<String>) -> String {
+        self.tools.secrets.redact(text.into())
+    }
+
+    pub(crate) fn agent(&self, id: &str) -> Option<&Arc<HostedAgent>> {
+        self.agents.iter().find(|own| own.agent.id == id)
+    }
+
+    /// The model that a tier stands for. Any other name stands for itself.
+    pub(crate) fn resolve_tier<'a>(&'a self, name: &'a str) -> &'a str {
+        self.values.defaults.tiers.get(name).map_or(name, String::as_str)
+    }
+
+    /// The model that would serve a peer's order for `target`.
+    pub(crate) fn model_behind(&self, target: &Target) -> Option<Arc<dyn Model>> {
+        match target {
+            Target::Model(name) => self.models.get(name).ok(),
+            Target::Agent(id) => self.serving_agent(id).ok().map(|serving| serving.model),
+        }
+    }
+
+    /// The further fields that peers may set in a request for this model.
+    pub(crate) fn peer_fields(&self, model: &str) -> &[String] {
+        let group = model.split_once('/').and_then(|(group, _)| self.values.models.get(group));
+        group.map_or(&[], |group| &group.peer_fields)
+    }
+
+    /// An agent with its model, which must be this host's: a peer's task is never passed on.
+    pub(crate) fn serving_agent(&self, id: &str) -> Result<ServingAgent<'_>, String> {
+        let own = self.agent(id).ok_or_else(|| {
+            let known: Vec<_> = self.agents.iter().map(|own| own.agent.id.as_str()).collect();
+            format!("this host has no agent {id}; it has {}", known.join(", "))
+        })?;
+        if !own.mesh.takes_work() {
+            return Err(format!(
+                "the agent {id} takes no tasks; see its mesh.role and mesh.accepts"
+            ));
+        }
+        let name = own.model.as_ref().ok_or(format!("the agent {id} has no model on this host"))?;
+        let model_name = self.resolve_tier(name);
+        Ok(ServingAgent { own, model_name, model: self.models.get(model_name)? })
+    }
+}
+
+fn unknown_channel_agents(values: &Values) -> impl Iterator<Item = Problem> {
+    let is_known = |id: &str| id.is_empty() || values.agents.iter().any(|own| own.id == id);
+    Service::ALL.into_iter().filter_map(move |service| {
+        let id = values.channels.access(service).default_agent_id.as_deref();
+        let why = format!("this host has no agent `{}`", id.filter(|id| !is_known(id))?);
+        Some(Problem::new(format!("channels.{service}.defaultAgentId"), why))
+    })
+}
+
+fn agent(entry: &AgentEntry, workspace: PathBuf, secrets: &Redactor) -> Agent {
+    let mut persona = entry.persona.clone();
+    persona.instructions = persona.instructions.map(|text| secrets.redact(text));
+    Agent {
+        id: entry.id.clone(),
+        name: entry.name.clone().unwrap_or_else(|| "Hansa".into()),
+        persona,
+        workspace,
+        skills: entry.skills.clone(),
+        deny: entry.tools.deny.clone(),
+        approval: entry.tools.approval.clone(),
+    }
+}
+
+/// An MCP server whose entry is unchanged goes on running through a reload.
+fn tool_environment(
+    config: &Config,
+    home: &Home,
+    earlier: Option<&ToolEnvironment>,
+    warnings: &mut Vec<Problem>,
+) -> ToolEnvironment {
+    let Values { web, mcp, defaults, skills, .. } = &config.values;
+    let mut servers = Vec::new();
+    for (name, settings) in mcp.servers.iter().filter(|(_, settings)| !settings.is_disabled()) {
+        let mut settings = settings.clone();
+        settings.cwd = settings.cwd.map(|folder| home.resolve(&folder.to_string_lossy()));
+        let key = format!("mcp.servers.{name}");
+        match config.require_set(&key).and_then(|()| McpServer::new(name, settings)) {
+            Ok(server) => {
+                let kept = earlier.iter().flat_map(|old| &old.mcp).find(|old| old.is_same(&server));
+                servers.push(kept.cloned().unwrap_or_else(|| server.into()));
+            }
+            Err(why) => warnings.push(Problem::new(key, format!("it cannot be used: {why}"))),
+        }
+    }
+    let search = web.search.as_ref().and_then(|entry| {
+        let made = config.require_set("web.search").and_then(|()| search(entry));
+        made.map_err(|why| warnings.push(Problem::new("web.search", why))).ok()
+    });
+    ToolEnvironment {
+        home: home.path().into(),
+        web: Web::new(web.allow.clone(), web.peer_sites.clone(), search).into(),
+        mcp: servers,
+        secrets: Redactor::new(config.secrets.clone()),
+        limits: defaults.limits.turn,
+        summaries: skills.summaries,
+    }
+}
+
+fn search(entry: &SearchEntry) -> Result<Search, String> {
+    match (entry.provider.as_deref(), entry.api_base_url.as_deref(), &entry.api_key) {
+        (Some("searxng"), Some(url), None) => Search::searxng(url),
+        (Some("brave"), url, Some(key)) => Search::brave(url, key),
+        _ => Err("it takes the provider searxng with apiBaseUrl, or brave with apiKey".into()),
+    }
+}

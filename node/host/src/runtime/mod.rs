@@ -1,0 +1,142 @@
+//! What the home and one reading of its config give: models, agents and skills.
+
+mod loaded;
+mod models;
+mod skills;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future::join_all;
+use hansa_agent::skills::Library;
+use hansa_api::Result;
+use hansa_config::{Home, home::token_of};
+use hansa_models::Model;
+use hansa_protocol::{HostKey, NodeId};
+pub use loaded::LoadedConfig;
+pub(crate) use loaded::{HostedAgent, ServingAgent};
+use parking_lot::RwLock;
+use skills::SkillCache;
+use tokio::sync::{Mutex, Notify, oneshot, watch};
+
+use crate::lifecycle::{Lifecycle, blocking};
+
+/// How long a caller waits for a slow server to say what its models can do.
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// The config in force.
+pub struct Runtime {
+    home: Home,
+    key: HostKey,
+    lifecycle: Arc<Lifecycle>,
+    name: RwLock<String>,
+    config: RwLock<Arc<LoadedConfig>>,
+    skills: Arc<Mutex<SkillCache>>,
+    reloads: watch::Sender<()>,
+    /// Notified when a model's abilities or the skills may have changed.
+    abilities_changed: Arc<Notify>,
+}
+
+impl Runtime {
+    /// It reads the disk, so it blocks.
+    pub(crate) fn load(home: Home, lifecycle: Arc<Lifecycle>) -> Result<Self> {
+        let config = LoadedConfig::new(home.config()?, &home, None);
+        config.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
+        let key = home.key()?;
+        Ok(Self {
+            name: name_in(&home, key.id()).into(),
+            abilities_changed: config.models.changed.clone(),
+            config: RwLock::new(config.into()),
+            skills: Arc::default(),
+            reloads: watch::Sender::default(),
+            key,
+            home,
+            lifecycle,
+        })
+    }
+
+    /// Reads the config, the secrets and the skills again. A config that cannot be run changes
+    /// nothing.
+    pub(crate) async fn reload(self: &Arc<Self>) -> Result<Arc<LoadedConfig>> {
+        let runtime = self.clone();
+        let read = blocking(move || {
+            let home = &runtime.home;
+            *runtime.name.write() = name_in(home, runtime.node_id());
+            Ok(Arc::new(LoadedConfig::new(home.config()?, home, Some(&runtime.config()))))
+        });
+        let config = read.await?;
+        *self.config.write() = config.clone();
+        self.skills.lock().await.forget();
+        self.reloads.send_replace(());
+        Ok(config)
+    }
+
+    /// The config in force now. A task keeps the one that it started with.
+    pub fn config(&self) -> Arc<LoadedConfig> {
+        self.config.read().clone()
+    }
+
+    /// Fires each time the config has been read again.
+    pub fn reloads(&self) -> watch::Receiver<()> {
+        self.reloads.subscribe()
+    }
+
+    /// The host's node id.
+    pub fn node_id(&self) -> NodeId {
+        self.key.id()
+    }
+
+    pub(crate) fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub(crate) fn key(&self) -> &HostKey {
+        &self.key
+    }
+
+    /// The name in the home. In a federation, the roster's stands in its place.
+    pub(crate) fn name(&self) -> String {
+        self.name.read().clone()
+    }
+
+    /// The owner's token: the config's, or else one derived from the host's key.
+    pub(crate) fn owner_token(&self) -> String {
+        let token = self.config().values.gateway.auth.token.clone().filter(|it| !it.is_empty());
+        token.unwrap_or_else(|| token_of(&self.key))
+    }
+
+    /// The skills as they are now.
+    pub(crate) async fn library(&self) -> Arc<Library> {
+        let mut cache = self.skills.clone().lock_owned().await;
+        let config = self.config();
+        let changed = self.abilities_changed.clone();
+        let read = move || Ok(cache.library(&config.skill_folders, &config.tools.home, &changed));
+        blocking(read).await.unwrap_or_default()
+    }
+
+    /// Resolves once a model's abilities or the skills may have changed. It has one listener.
+    pub(crate) async fn abilities_changed(&self) {
+        self.abilities_changed.notified().await;
+    }
+
+    /// Waits a little for each server that has not yet said what its models can do.
+    pub async fn probe_models(&self) {
+        self.probe_briefly(self.config().models.by_name.values().flatten().cloned().collect())
+            .await;
+    }
+
+    /// The probes go on after the wait, so that the next caller finds them done.
+    pub(crate) async fn probe_briefly(&self, models: Vec<Arc<dyn Model>>) {
+        let (done, waiting) = oneshot::channel();
+        self.lifecycle.spawn(async move { _ = done.send(probe_all(&models).await) });
+        drop(tokio::time::timeout(PROBE_PATIENCE, waiting).await);
+    }
+}
+
+/// Asks each model's server what the model can do, and returns whether all have said.
+pub(crate) async fn probe_all(models: &[Arc<dyn Model>]) -> bool {
+    join_all(models.iter().map(|model| model.probe())).await.iter().all(Result::is_ok)
+}
+
+fn name_in(home: &Home, me: NodeId) -> String {
+    home.name().map_or_else(|_| me.to_string(), |name| name.to_string())
+}

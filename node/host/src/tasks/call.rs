@@ -1,0 +1,124 @@
+//! A plain call to a model, with no agent: routed, stored and settled like any other task.
+
+use hansa_agent::Answer;
+use hansa_models::{Caller, ChatRequest, Model, Reply};
+use hansa_protocol::{Event, Finish, Refusal};
+
+use super::{Call, Input, envelope::EmbedRequest, model_chain::ModelChain, runner::TaskRunner};
+use crate::{
+    books::{MeteredCall, Spent},
+    routing::ModelSource,
+    runtime::LoadedConfig,
+};
+
+/// A [`Call`], with where it is to run.
+pub(super) struct ModelCall {
+    pub(super) call: Call,
+    pub(super) source: ModelSource,
+}
+
+/// Leaves out the offers that cannot take the input, or says why none can. An offer without tools
+/// serves a request that has them only if no other does.
+pub(super) fn fit(
+    source: ModelSource,
+    input: &Input,
+    config: &LoadedConfig,
+) -> Result<ModelSource, &'static str> {
+    let (needs_vectors, fault) = match input {
+        Input::Embed(_) => (true, "does not turn text into vectors"),
+        Input::Chat(_) => (false, "only turns text into vectors"),
+    };
+    match source {
+        ModelSource::Here(ref name, _) => {
+            (config.models.embeds(name) == needs_vectors).then_some(source)
+        }
+        ModelSource::Peers(mut candidates) => {
+            candidates.retain(|candidate| candidate.offer.embeds == needs_vectors);
+            let has_tools = matches!(input, Input::Chat(request) if request.has_tools());
+            if has_tools && candidates.iter().any(|candidate| candidate.offer.tools) {
+                candidates.retain(|candidate| candidate.offer.tools);
+            }
+            (!candidates.is_empty()).then_some(ModelSource::Peers(candidates))
+        }
+    }
+    .ok_or(fault)
+}
+
+impl TaskRunner {
+    pub(super) async fn run_call(
+        &self,
+        planned: ModelCall,
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        match planned.call.input {
+            Input::Chat(request) => self.chat(planned.source, request, caller).await,
+            Input::Embed(texts) => self.embed(&planned.source, &texts, caller).await,
+        }
+    }
+
+    async fn chat(
+        &self,
+        source: ModelSource,
+        mut request: ChatRequest,
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        request.max_tokens = self.max_tokens();
+        self.task.bill().adapted = std::mem::take(&mut request.adapted);
+        let model = ModelChain::new(self, "", source.into(), true);
+        Ok(self.answer_of(model.complete(request, caller).await?))
+    }
+
+    pub(super) fn answer_of(&self, reply: Reply) -> Answer {
+        self.task.bill().message = reply.rest;
+        Answer::new(reply.text, reply.finish)
+    }
+
+    async fn embed(
+        &self,
+        source: &ModelSource,
+        texts: &[String],
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        for texts in texts.chunks(EmbedRequest::MAX_TEXTS) {
+            let vectors = match source {
+                ModelSource::Here(name, model) => {
+                    self.embed_here(name, &**model, texts, caller).await?
+                }
+                ModelSource::Peers(candidates) => {
+                    let orders = self.orders("", false)?;
+                    caller
+                        .muted(async |muted| {
+                            orders.vectors(candidates.clone(), texts, &muted).await
+                        })
+                        .await?
+                }
+            };
+            if caller.cancel.is_cancelled() {
+                return Ok(Answer::new(String::new(), Finish::Cancelled));
+            } else if vectors.len() != texts.len() || vectors.iter().any(Vec::is_empty) {
+                return Err(Refusal::failed("the model did not give a vector for each text"));
+            }
+            caller.tell(Event::Text { text: EmbedRequest::result(&vectors) }).await;
+        }
+        Ok(Answer::new(format!("({} vectors)", texts.len()), Finish::Complete))
+    }
+
+    async fn embed_here(
+        &self,
+        name: &str,
+        model: &dyn Model,
+        texts: &[String],
+        caller: &Caller,
+    ) -> Result<Vec<Vec<f32>>, Refusal> {
+        self.wait_here(format!("the model {name}"));
+        let embedded = caller.cancel.run_until_cancelled(model.embed(texts, caller)).await;
+        let (vectors, usage) = embedded.transpose()?.unwrap_or_default();
+        let call = MeteredCall { agent: "", model: name, key: self.task.key_name() };
+        self.services.meter.add(call, Spent::Here, usage);
+        let mut bill = self.task.bill();
+        bill.ran_on = Some(self.services.peers.my_name());
+        bill.model = Some(name.into());
+        bill.usage = bill.usage + usage;
+        Ok(vectors)
+    }
+}

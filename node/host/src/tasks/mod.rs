@@ -1,0 +1,98 @@
+//! A task from its start to its report, be it this host's or a peer's.
+//!
+//! Every front door builds a [`TaskRequest`] and hands it to [`Tasks::start`]. The `router` plans
+//! it, a `runner` does the work, and the `log` keeps the record. A peer's order comes in through
+//! `provider`.
+
+mod agent_task;
+mod call;
+mod context;
+mod envelope;
+mod handle;
+mod late_orders;
+mod log;
+mod model_chain;
+mod model_hosts;
+mod orders;
+mod outcome;
+mod provider;
+mod reports;
+mod request;
+mod resume;
+mod router;
+mod runner;
+mod running;
+mod sent_prompts;
+mod services;
+mod sessions;
+mod start;
+mod tools;
+mod vectors;
+
+use std::sync::Arc;
+
+pub use handle::Task;
+use hansa_api::Change;
+use hansa_protocol::TaskReport;
+use hansa_store::{Database, Schema};
+use log::TaskLog;
+pub(crate) use log::charged;
+pub use model_hosts::ModelHost;
+pub(crate) use provider::Provider;
+pub use request::{Call, Input, TaskRequest, Work};
+pub use router::Router;
+use running::RunningTasks;
+pub(crate) use services::Services;
+pub use sessions::Sessions;
+use tokio::sync::broadcast;
+pub(crate) use vectors::MemoryVectors;
+
+pub(crate) const SCHEMAS: &[Schema] = &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA];
+
+/// A listener that falls this far behind is told that it has missed some changes.
+const BACKLOG: usize = 256;
+
+/// The tasks that run, and the record of those that have.
+pub struct Tasks {
+    services: Arc<Services>,
+    log: TaskLog,
+    running: RunningTasks,
+    changes: broadcast::Sender<Change>,
+}
+
+impl Tasks {
+    pub(crate) fn new(db: Database, services: Services) -> Self {
+        Self {
+            services: services.into(),
+            log: TaskLog::new(db),
+            running: RunningTasks::default(),
+            changes: broadcast::Sender::new(BACKLOG),
+        }
+    }
+
+    /// How many of this host's own tasks have not ended.
+    pub fn running(&self) -> usize {
+        self.running.count()
+    }
+
+    /// What finds a host for a task.
+    pub fn router(&self) -> &Router {
+        &self.services.router
+    }
+
+    /// The agents' conversations.
+    pub fn sessions(&self) -> Sessions<'_> {
+        Sessions::new(&self.services, &self.log)
+    }
+
+    /// Each task that starts, ends or is served from now on.
+    pub(crate) fn changes(&self) -> broadcast::Receiver<Change> {
+        self.changes.subscribe()
+    }
+
+    fn announce(&self, report: &TaskReport) {
+        if self.changes.receiver_count() > 0 {
+            drop(self.changes.send(Change::Task(log::excerpt(report.clone()).into())));
+        }
+    }
+}

@@ -1,0 +1,283 @@
+//! Work done by a peer: places the order, streams its result, and fails over to the next offer.
+
+use std::time::{Duration, Instant};
+
+use futures::future::OptionFuture;
+use hansa_api::File;
+use hansa_federation::{Delegation, Federation, OrderEvent, Placement, now};
+use hansa_ledger::{Deal, Work};
+use hansa_models::{Caller, Reply};
+use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target};
+
+use super::{
+    Router,
+    context::TaskContext,
+    envelope::{Cursor, EmbedRequest, Trailer},
+};
+use crate::{
+    books::{Meter, MeteredCall, Spent},
+    routing::Candidate,
+};
+
+/// After this much silence, a model call moves on if another peer can take it.
+const SILENCE_TO_MOVE_ON: Duration = Duration::from_secs(2);
+/// After this much, any task gives up. Its order is settled when the two hosts next meet.
+const SILENCE_TO_GIVE_UP: Duration = Duration::from_secs(20);
+const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
+/// A provider cannot speak of an order until all of it has arrived.
+const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
+
+/// Orders work for one agent of a task.
+pub(super) struct Orders<'a> {
+    pub(super) federation: &'a Federation,
+    pub(super) router: &'a Router,
+    pub(super) meter: &'a Meter,
+    pub(super) task: &'a TaskContext,
+    pub(super) agent: &'a str,
+    pub(super) is_main_line: bool,
+}
+
+/// A peer's answer, and what came after its text.
+pub(super) struct Delivered {
+    pub(super) reply: Reply,
+    /// What an agent wrote to its output folder.
+    pub(super) files: Vec<File>,
+    /// The limit that stopped an agent before it had finished.
+    pub(super) stopped: Option<String>,
+}
+
+/// How following one order ended.
+enum OrderOutcome {
+    Paid(Work),
+    Unpaid(Refusal),
+    /// This host's own limits or books kept the order back.
+    Withheld(Refusal),
+    /// The outcome is unknown, and the order may yet be billed.
+    Silent,
+    /// Cancelled, with nothing to pay so far.
+    Cancelled,
+}
+
+impl Orders<'_> {
+    /// Tries the offers in turn, for as long as that cannot run an agent's task twice.
+    pub(super) async fn order(
+        &self,
+        mut left: Vec<Candidate>,
+        request: &[u8],
+        max_tokens: u32,
+        caller: &Caller,
+    ) -> Result<Delivered, Refusal> {
+        let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
+        while !left.is_empty() {
+            let candidate = left.remove(0);
+            let Candidate { peer, name, offer, .. } = &candidate;
+            let is_model = matches!(offer.target, Target::Model(_));
+            let has_next = is_model && left.iter().any(|next| next.peer != *peer);
+            let (text, outcome) =
+                self.place(&candidate, request, max_tokens, has_next, caller).await;
+            let mut at_fault = true;
+            let (refusal, try_next) = match outcome {
+                OrderOutcome::Paid(work) => {
+                    self.router.note_outcome(*peer, None);
+                    return Ok(self.deliver(*peer, work, text));
+                }
+                OrderOutcome::Cancelled => return Ok(cancelled(text)),
+                OrderOutcome::Withheld(refusal) => {
+                    at_fault = false;
+                    (Refusal { reason: format!("not sent: {refusal}"), ..refusal }, true)
+                }
+                OrderOutcome::Unpaid(refusal) if refusal.kind == RefusalKind::ContextFull => {
+                    at_fault = false;
+                    left.retain(|next| next.offer.context_window > offer.context_window);
+                    (refusal, is_model)
+                }
+                OrderOutcome::Unpaid(refusal) => {
+                    at_fault = refusal.kind != RefusalKind::Unfit;
+                    let harmless = text.is_empty() || refusal.kind == RefusalKind::Interrupted;
+                    let try_next = refusal.kind.is_unrun() || (is_model && harmless);
+                    (refusal, try_next)
+                }
+                OrderOutcome::Silent => {
+                    left.retain(|next| next.peer != *peer);
+                    (went_silent(self.federation, *peer), is_model)
+                }
+            };
+            if at_fault {
+                self.router.note_outcome(*peer, Some(Instant::now()));
+            }
+            // Only if all declined has nothing run.
+            if failures.is_empty() || !refusal.kind.is_unrun() {
+                kind = refusal.kind;
+            }
+            failures.push(format!("{name}: {:.1000}", refusal.reason));
+            let Some(next) = left.first().filter(|_| try_next) else { break };
+            if !text.is_empty() {
+                caller.tell(Event::Restart).await;
+            }
+            caller.notice(format!("{name}: {:.300}; trying {}", refusal.reason, next.name)).await;
+        }
+        Err(Refusal::new(kind, failures.join("\n")))
+    }
+
+    /// A peer may send anything, so a vector may be missing or empty.
+    pub(super) async fn vectors(
+        &self,
+        candidates: Vec<Candidate>,
+        texts: &[String],
+        caller: &Caller,
+    ) -> Result<Vec<Vec<f32>>, Refusal> {
+        let request = serde_json::json!({ "input": texts }).to_string();
+        let delivered = self.order(candidates, request.as_bytes(), 1, caller).await?;
+        Ok(EmbedRequest::vectors(&delivered.reply.text))
+    }
+
+    async fn place(
+        &self,
+        candidate: &Candidate,
+        request: &[u8],
+        max_tokens: u32,
+        has_next: bool,
+        caller: &Caller,
+    ) -> (String, OrderOutcome) {
+        let Candidate { peer, name, offer, .. } = candidate;
+        let bytes = request.len() as u64;
+        let (cap, left) = match self.task.reserve(offer, bytes, max_tokens, now()) {
+            Ok(reserved) => reserved,
+            Err(refusal) => return (String::new(), OrderOutcome::Withheld(refusal)),
+        };
+        // An order that goes silent may still be billed, so the next needs credit of its own.
+        let can_move_on = has_next && (left > Credits::ZERO || cap == Credits::ZERO);
+        let silence = if can_move_on { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
+        let patience = silence + Duration::from_secs(bytes / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        if self.is_main_line {
+            caller.tell(Event::Routed { host: name.clone() }).await;
+        }
+        let _in_flight = self.router.count_order(*peer);
+        let placement = Placement {
+            task: self.task.next_order(self.is_main_line),
+            parent: self.task.id,
+            provider: *peer,
+            offer: offer.clone(),
+            request: request.into(),
+            max_tokens,
+            max_cost: Some(cap),
+        };
+        self.task.wait_for("its order to be accepted", name);
+        let order = self.federation.place(placement).await;
+        self.follow(order, &offer.target, cap, patience, caller).await
+    }
+
+    /// Follows an order that was placed before this host restarted.
+    pub(super) async fn resume(&self, deal: &Deal, caller: &Caller) -> Result<Delivered, Refusal> {
+        let provider = deal.key.peer;
+        let order = self.federation.resume(provider, deal.key.task).await;
+        // Nobody is waiting at a terminal, so it can wait for as long as the provider is away.
+        self.task.hold(deal.order.cap);
+        self.task.wait_for(describe(&deal.order.target), self.federation.name_of(provider));
+        match self.follow(order, &deal.order.target, deal.order.cap, Duration::MAX, caller).await {
+            (text, OrderOutcome::Paid(work)) => Ok(self.deliver(provider, work, text)),
+            (text, OrderOutcome::Cancelled) => Ok(cancelled(text)),
+            (_, OrderOutcome::Unpaid(refusal) | OrderOutcome::Withheld(refusal)) => {
+                let name = self.federation.name_of(provider);
+                Err(Refusal { reason: format!("{name}: {refusal}"), ..refusal })
+            }
+            (_, OrderOutcome::Silent) => Err(went_silent(self.federation, provider)),
+        }
+    }
+
+    fn deliver(&self, provider: NodeId, work: Work, mut text: String) -> Delivered {
+        let name = self.federation.name_of(provider);
+        let Work { model, usage, finish, amount } = work;
+        let call = MeteredCall { agent: self.agent, model: &model, key: self.task.key_name() };
+        self.meter.add(call, Spent::On(&name, amount), usage);
+        // Vectors come in several orders, none of which a restart could go on from.
+        if self.is_main_line || self.agent.is_empty() {
+            let mut bill = self.task.bill();
+            (bill.ran_on, bill.provider, bill.model) = (Some(name), Some(provider), Some(model));
+        }
+        let trailer = Trailer::take(&mut text);
+        let mut reply = Reply::new(text, usage, finish);
+        reply.rest = trailer.message;
+        reply.adapted = trailer.adapted;
+        reply.cache.read = trailer.cached_tokens.map_or(0, u64::from).min(usage.input_tokens);
+        Delivered { reply, files: trailer.files, stopped: trailer.stopped }
+    }
+
+    async fn follow(
+        &self,
+        mut order: Delegation,
+        target: &Target,
+        reserved: Credits,
+        mut patience: Duration,
+        caller: &Caller,
+    ) -> (String, OrderOutcome) {
+        let name = self.federation.name_of(order.provider());
+        let (mut result, mut cursor, mut cancelled) = (String::new(), Cursor::default(), None);
+        let outcome = loop {
+            let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
+            let event = tokio::select! {
+                event = order.next() => event,
+                () = caller.cancel.cancelled(), if cancelled.is_none() => {
+                    order.cancel().await;
+                    cancelled = Some(tokio::time::Instant::now() + CANCEL_PATIENCE);
+                    continue;
+                }
+                Some(()) = deadline => return (result, OrderOutcome::Cancelled),
+            };
+            if let OrderEvent::Silent(SILENCE_TO_MOVE_ON) = event {
+                // A provider that has restarted may not know where to find this host.
+                self.federation.reach(order.provider()).await;
+            }
+            match event {
+                OrderEvent::Accepted => {
+                    self.task.wait_for(describe(target), &name);
+                    if self.task.hand_over() {
+                        patience = Duration::MAX;
+                    }
+                }
+                OrderEvent::Text(piece) => {
+                    result.push_str(&piece);
+                    for event in cursor.read(&piece) {
+                        caller.tell(event).await;
+                    }
+                }
+                OrderEvent::Notice(text) => caller.notice(format!("{name}: {text:.300}")).await,
+                OrderEvent::Silent(silence) if silence >= patience => {
+                    order.cancel().await;
+                    return (result, OrderOutcome::Silent);
+                }
+                OrderEvent::Silent(SILENCE_TO_MOVE_ON) => {
+                    caller.notice(format!("waiting for {name}")).await
+                }
+                OrderEvent::Silent(_) => {}
+                OrderEvent::Withheld(refusal) => break OrderOutcome::Withheld(refusal),
+                OrderEvent::Closed(Ok(work)) => break OrderOutcome::Paid(work),
+                OrderEvent::Closed(Err(_)) if cancelled.is_some() => break OrderOutcome::Cancelled,
+                OrderEvent::Closed(Err(refusal)) => break OrderOutcome::Unpaid(refusal),
+            }
+        };
+        let paid = if let OrderOutcome::Paid(work) = &outcome { Some(work) } else { None };
+        self.task.settle(reserved, paid, now());
+        (result, outcome)
+    }
+}
+
+fn describe(target: &Target) -> String {
+    let kind = if matches!(target, Target::Model(_)) { "model" } else { "agent" };
+    format!("the {kind} {}", target.name())
+}
+
+fn cancelled(mut text: String) -> Delivered {
+    Trailer::take(&mut text);
+    Delivered { reply: Reply { text, ..Reply::cancelled() }, files: Vec::new(), stopped: None }
+}
+
+fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {
+    let peer = federation.peers().into_iter().find(|peer| peer.id == provider);
+    let last = peer.and_then(|mut peer| peer.presence.attempts.pop_front());
+    let cause = last.map(|attempt| format!(" ({})", attempt.error)).unwrap_or_default();
+    Refusal::failed(format!(
+        "it stopped answering{cause}; if it finished the work, that is collected and paid for when \
+         it is back"
+    ))
+}

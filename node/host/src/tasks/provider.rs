@@ -1,0 +1,277 @@
+//! Does the work that peers order, with this host's own models and agents only.
+
+use std::{
+    num::NonZeroU64,
+    path::{Path, PathBuf},
+    pin::pin,
+    sync::{Arc, Weak},
+    time::Instant,
+};
+
+use async_trait::async_trait;
+use hansa_agent::attachment::{self, OutputFolder};
+use hansa_api::{Change, File, Result};
+use hansa_federation::{Failure, Job, Served, Worker};
+use hansa_models::{Broken, Caller, ChatRequest, Model, Reply};
+use hansa_protocol::{
+    Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Principal, Refusal, Target, Trust,
+    Usage,
+};
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Services, Tasks,
+    context::{Guest, Limits, TaskContext},
+    envelope::{self, AgentRequest, Cursor, EmbedRequest, MAX_SESSION_BYTES, Trailer},
+    request::check_sampling,
+    runner::{AgentContext, TaskRunner, cancelled_by},
+    sent_prompts::SentPrompts,
+};
+use crate::{
+    access::Asker,
+    books::{MeteredCall, Spent},
+    lifecycle::blocking,
+    routing::{ModelPlan, ModelSource, choice},
+    runtime::{LoadedConfig, ServingAgent},
+};
+
+/// What the exchange hands peers' orders to.
+pub(crate) struct Provider {
+    /// Weak, since the tasks hold the federation, which holds this.
+    tasks: Weak<Tasks>,
+    sent_prompts: SentPrompts,
+}
+
+#[async_trait]
+impl Worker for Provider {
+    async fn run(
+        &self,
+        job: Job,
+        events: mpsc::Sender<Event>,
+        cancel: CancellationToken,
+    ) -> Result<Served, Failure> {
+        let tasks = self.tasks.upgrade().ok_or_else(|| Refusal::declined("it is stopping"))?;
+        let services = &tasks.services;
+        tracing::debug!(client = %job.client, task = %job.task, target = %job.target, "serving");
+        let paused = services.lifecycle.until_paused();
+        let paused = paused.map_err(|_| Refusal::declined("its owner has paused it"))?;
+        let config = services.runtime.config();
+        let mut cursor = Cursor::default();
+        let is_model = matches!(job.target, Target::Model(_));
+        let for_client = |event| {
+            Some(match event {
+                Event::Text { text } => cursor.write(&text, false),
+                // An agent may think about what its owner has not shared.
+                Event::Reasoning { text } if is_model => cursor.write(&text, true),
+                Event::Notice { text } => Event::Notice { text: config.redact(text) },
+                other => other,
+            })
+        };
+        let caller = Caller { events, cancel };
+        let serving = pin!(caller.filtered(for_client, async |caller| match &job.target {
+            Target::Model(name) => self.serve_model(services, name, &job, &config, &caller).await,
+            Target::Agent(id) => serve_agent(services, id, &job, &config, &caller).await,
+        }));
+        let client = services.peers.name_of(job.client);
+        let logged = |Failure { refusal, usage }| {
+            let cause = config.redact(refusal.reason);
+            tracing::warn!(task = %job.task, peer = ?client, cause = ?format!("{cause:.1000}"), "a peer's task failed");
+            Failure { refusal: Refusal::new(refusal.kind, cause), usage }
+        };
+        let (served, trailer) =
+            cancelled_by(paused.cancelled(), &caller, serving).await.map_err(logged)?;
+        if let Some(text) = trailer.encode() {
+            drop(caller.events.send(Event::Text { text }).await);
+        }
+        drop(tasks.changes.send(Change::Served { task_id: job.task, client }));
+        Ok(served)
+    }
+
+    async fn answer(&self, member: NodeId, ask: MemoryAsk) -> MemoryAnswer {
+        let Some(tasks) = self.tasks.upgrade() else {
+            return MemoryAnswer::Refused("it is stopping".into());
+        };
+        let answer = tasks.services.memory.answer(member, ask).await;
+        answer.unwrap_or_else(|error| MemoryAnswer::Refused(error.to_string()))
+    }
+}
+
+impl Provider {
+    pub(crate) fn new(tasks: &Arc<Tasks>) -> Self {
+        Self { tasks: Arc::downgrade(tasks), sent_prompts: SentPrompts::default() }
+    }
+
+    async fn serve_model(
+        &self,
+        services: &Services,
+        name: &str,
+        job: &Job,
+        config: &LoadedConfig,
+        caller: &Caller,
+    ) -> Result<(Served, Trailer), Failure> {
+        let model = config.models.get(name).map_err(Refusal::declined)?;
+        let reply = if config.models.embeds(name) {
+            embed(&*model, &job.request, caller).await?
+        } else {
+            let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
+            request.restrict_to_peer(config.peer_fields(name)).map_err(Refusal::unfit)?;
+            let outline = self.sent_prompts.outline(job.client, name, &request);
+            let completed = model.complete_counting(request, caller).await;
+            let mut reply =
+                completed.map_err(|Broken { refusal, usage }| Failure { refusal, usage })?;
+            let own = self.sent_prompts.record(&outline, &reply, Instant::now());
+            reply.cache.read = reply.cache.read.min(own);
+            reply
+        };
+        let call = MeteredCall { agent: "", model: name, key: None };
+        services.meter.add(call, Spent::For(&services.peers.name_of(job.client)), reply.usage);
+        let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
+        // An empty result is how the exchange tells that a stopped job gave its client nothing.
+        if reply.finish == Finish::Cancelled {
+            return Ok((served, Trailer::default()));
+        }
+        let trailer = Trailer {
+            message: reply.rest,
+            adapted: reply.adapted,
+            cached_tokens: NonZeroU64::new(reply.cache.read),
+            ..Trailer::default()
+        };
+        Ok((served, trailer))
+    }
+}
+
+fn parse<T: DeserializeOwned>(request: &[u8]) -> Result<T, Refusal> {
+    envelope::parse(request)
+        .map_err(|error| Refusal::unfit(format!("the request cannot be read: {error}")))
+}
+
+async fn embed(model: &dyn Model, request: &[u8], caller: &Caller) -> Result<Reply, Refusal> {
+    let most = EmbedRequest::MAX_TEXTS;
+    let request = parse(request).ok().filter(|EmbedRequest { input }| input.len() <= most);
+    let unfit = || Refusal::unfit(format!("that model only turns up to {most} texts into vectors"));
+    let EmbedRequest { input } = request.ok_or_else(unfit)?;
+    if caller.cancel.is_cancelled() {
+        return Ok(Reply::cancelled());
+    }
+    let embedded = caller.cancel.run_until_cancelled(model.embed(&input, caller)).await;
+    let Some((vectors, usage)) = embedded.transpose()? else {
+        let usage = Usage::estimated(input.iter().map(String::len).sum(), 0);
+        return Ok(Reply::new(String::new(), usage, Finish::Cancelled));
+    };
+    caller.tell(Event::Text { text: EmbedRequest::result(&vectors) }).await;
+    Ok(Reply::new(String::new(), usage, Finish::Complete))
+}
+
+async fn serve_agent(
+    services: &Arc<Services>,
+    id: &str,
+    job: &Job,
+    config: &Arc<LoadedConfig>,
+    caller: &Caller,
+) -> Result<(Served, Trailer), Failure> {
+    let ServingAgent { own, model_name, model } =
+        config.serving_agent(id).map_err(Refusal::declined)?;
+    let mut request = read_agent_request(&job.request)?;
+    // Before the first look, so that no change slips between the two.
+    let mut trust_changes = services.access.peer_trust().changes();
+    let mut share_changes = services.shares.changes();
+    let given = PeerAccess::of(services, job.client).await.map_err(Refusal::declined)?;
+    let narrowed = async {
+        loop {
+            tokio::select! {
+                _ = trust_changes.changed() => {}
+                _ = share_changes.changed() => {}
+            }
+            if !PeerAccess::of(services, job.client).await.is_ok_and(|now| now.covers(&given)) {
+                return;
+            }
+        }
+    };
+
+    let workspace = services.runtime.home().guest_workspace(job.client, id, &request.session);
+    let output = OutputFolder::watch(&workspace, Path::new(&own.agent.persona.output_dir));
+    let asker = Asker::new(Principal::Peer { node_id: job.client }, Some(given.trust));
+    let limits = Limits { sampling: std::mem::take(&mut request.sampling), ..Limits::default() };
+    let mut task = TaskContext::new(job.task, asker, limits, Credits::ZERO);
+    task.guest = Some(Guest {
+        id: job.client,
+        name: services.peers.name_of(job.client),
+        workspace,
+        shared: given.folders.clone(),
+        price: job.price,
+        cap: job.cap,
+        max_tokens: job.max_tokens,
+    });
+    let mut fallback = choice::fallback(config, own);
+    fallback.retain(|name| config.models.has(name));
+    let models = ModelPlan { source: ModelSource::Here(model_name.into(), model), fallback };
+    let agent = AgentContext::asked(own.clone(), models, task.asker.grant(), 0);
+    let runner = TaskRunner::new(services, config.clone(), task);
+    let failure = |refusal| {
+        let bill = runner.task.bill();
+        Failure { refusal, usage: bill.usage + bill.wasted }
+    };
+    let turn = pin!(runner.take_turn(agent, request, None, caller));
+    let answer = cancelled_by(narrowed, caller, turn).await.map_err(failure)?;
+
+    let files =
+        collect_files(output, config, caller).await.map_err(Refusal::failed).map_err(failure)?;
+    let bill = runner.task.bill();
+    let model = bill.model.clone().unwrap_or(model_name.into());
+    let trailer = Trailer {
+        files,
+        stopped: answer.stopped,
+        adapted: bill.adapted.clone(),
+        ..Trailer::default()
+    };
+    Ok((Served { model, usage: bill.usage, finish: answer.finish }, trailer))
+}
+
+fn read_agent_request(bytes: &[u8]) -> Result<AgentRequest, Refusal> {
+    let request: AgentRequest = parse(bytes)?;
+    if request.session.len() > MAX_SESSION_BYTES {
+        return Err(Refusal::declined("the session's name is too long"));
+    }
+    File::check(&request.files).map_err(Refusal::declined)?;
+    check_sampling(&request.sampling).map_err(Refusal::unfit)?;
+    Ok(request)
+}
+
+async fn collect_files(
+    output: OutputFolder,
+    config: &LoadedConfig,
+    caller: &Caller,
+) -> Result<Vec<File>> {
+    let (files, left_out) = blocking(move || Ok(output.collect())).await?;
+    if left_out > 0 {
+        let limit = format!(
+            "the limit is {} files, of {} MiB together",
+            File::MAX_FILES,
+            File::MAX_BYTES >> 20
+        );
+        let text = format!("\n[{left_out} of its files stayed behind: {limit}]");
+        caller.tell(Event::Text { text }).await;
+    }
+    Ok(files.into_iter().map(|file| attachment::redacted(file, &config.tools.secrets)).collect())
+}
+
+/// What a peer's tasks may touch. A task that has more than its peer now gets is cancelled.
+struct PeerAccess {
+    trust: Trust,
+    folders: Vec<PathBuf>,
+}
+
+impl PeerAccess {
+    async fn of(services: &Services, peer: NodeId) -> Result<Self> {
+        let level = services.access.peer_trust().level(peer).await?;
+        let usual = services.runtime.config().values.federation.default_trust();
+        Ok(Self { trust: level.unwrap_or(usual), folders: services.shares.folders_for(peer).await })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.trust >= other.trust
+            && other.folders.iter().all(|folder| self.folders.contains(folder))
+    }
+}

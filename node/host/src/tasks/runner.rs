@@ -1,0 +1,304 @@
+//! A task at work: a turn of one of this host's agents, or an order to a peer's.
+
+use std::{
+    path::{Path, PathBuf},
+    pin::Pin,
+    sync::Arc,
+};
+
+use hansa_agent::{Answer, Permissions, SessionKey, Toolbox, Turn, attachment};
+use hansa_api::{Cause, Error, File};
+use hansa_config::Accepted;
+use hansa_models::{Caller, Message, Reply};
+use hansa_protocol::{Finish, Grant, Refusal, Trust};
+
+use super::{
+    Services,
+    context::TaskContext,
+    envelope::AgentRequest,
+    model_chain::ModelChain,
+    orders::{Delivered, Orders},
+    tools,
+};
+use crate::{
+    lifecycle::blocking,
+    routing::{Candidate, ModelPlan, ModelSource, best_agent},
+    runtime::{HostedAgent, LoadedConfig},
+};
+
+/// The tier that writes summaries, if it names a model of this host.
+const SUMMARISER: &str = "fast";
+
+/// One task, with what it works with. It keeps the config that it started with.
+pub(super) struct TaskRunner {
+    pub(super) services: Arc<Services>,
+    pub(super) config: Arc<LoadedConfig>,
+    pub(super) task: TaskContext,
+}
+
+/// One agent within a task.
+#[derive(Clone)]
+pub(super) struct AgentContext {
+    pub(super) own: Arc<HostedAgent>,
+    pub(super) models: ModelPlan,
+    /// Never more than its asker's.
+    pub(super) grant: Grant,
+    /// How many delegations lie between it and the task's own agent.
+    pub(super) depth: u32,
+}
+
+impl AgentContext {
+    /// An agent that a peer or another agent has asked, with no more than that one's `grant`.
+    pub(super) fn asked(
+        own: Arc<HostedAgent>,
+        models: ModelPlan,
+        grant: &Grant,
+        depth: u32,
+    ) -> Self {
+        let most = if own.mesh.accepts(Accepted::Task) { Trust::Full } else { Trust::ReadOnly };
+        Self { own, models, grant: grant.narrowed(most), depth }
+    }
+
+    pub(super) fn id(&self) -> &str {
+        &self.own.agent.id
+    }
+}
+
+/// What a peer's agent has answered, and where the files that it sent were saved.
+pub(super) struct Delivery {
+    pub(super) answer: Answer,
+    pub(super) files: Vec<String>,
+}
+
+impl TaskRunner {
+    pub(super) fn new(
+        services: &Arc<Services>,
+        config: Arc<LoadedConfig>,
+        task: TaskContext,
+    ) -> Arc<Self> {
+        Arc::new(Self { services: services.clone(), config, task })
+    }
+
+    /// The agent that a task of this host's own starts with.
+    pub(super) fn first_agent(&self, own: Arc<HostedAgent>, models: ModelPlan) -> AgentContext {
+        AgentContext { own, models, grant: self.task.asker.grant().clone(), depth: 0 }
+    }
+
+    /// `resumed` is for a turn that a restart broke off: see [`Turn::resumed`].
+    pub(super) async fn take_turn(
+        self: &Arc<Self>,
+        agent: AgentContext,
+        request: AgentRequest,
+        resumed: Option<(u32, Reply)>,
+        caller: &Caller,
+    ) -> Result<Answer, Refusal> {
+        let Services { sessions, runtime, access, .. } = &*self.services;
+        self.wait_here("an earlier task of its session");
+        let entering = sessions.enter(self.session(agent.id(), request.session.clone()));
+        let Some(session) = caller.cancel.run_until_cancelled(entering).await else {
+            return Ok(Answer::new(String::new(), Finish::Cancelled));
+        };
+        if let ModelSource::Here(name, model) = &agent.models.source {
+            self.wait_here(format!("the server of the model {name}"));
+            runtime.probe_briefly(vec![model.clone()]).await;
+        }
+        self.wait_here("its tools and its memory");
+        let permissions = self.permissions(&agent);
+        let prompt =
+            self.prompt(&agent, &request, &permissions.workspace).map_err(Refusal::declined)?;
+        let library = runtime.library().await;
+        let offered = tools::offered(self, &agent).await;
+        let environment = &self.config.tools;
+        let toolbox = Toolbox::new(
+            &agent.own.agent,
+            environment,
+            access.oversight(),
+            permissions,
+            &library,
+            offered,
+            caller,
+        )
+        .await;
+        let turn = Turn {
+            session: &session,
+            prompt,
+            skill: request.skill.as_deref(),
+            notes: tools::notes(self, &agent, &toolbox, &request.text).await,
+            toolbox,
+            model: &ModelChain::new(self, agent.id(), agent.models.clone(), agent.depth == 0),
+            summariser: &self.summariser(&agent),
+            max_tokens: self.max_tokens(),
+            resumed,
+        };
+        turn.take(caller).await
+    }
+
+    fn permissions(&self, agent: &AgentContext) -> Permissions {
+        let guest = self.task.guest.as_ref();
+        Permissions {
+            cause: self.cause(agent.id(), &agent.grant),
+            trust: agent.grant.trust,
+            workspace: guest.map_or(&agent.own.agent.workspace, |guest| &guest.workspace).clone(),
+            shared: guest.map(|guest| guest.shared.clone()).unwrap_or_default(),
+        }
+    }
+
+    fn prompt(
+        &self,
+        agent: &AgentContext,
+        request: &AgentRequest,
+        workspace: &Path,
+    ) -> Result<Message, String> {
+        let inbox = Path::new("inbox").join(self.folder_name());
+        let has_tools = agent.grant.trust > Trust::None && agent.models.source.capacity().tools;
+        attachment::prompt(
+            &request.text,
+            &request.files,
+            workspace,
+            &inbox,
+            has_tools,
+            &self.config.tools.secrets,
+        )
+    }
+
+    pub(super) fn summariser<'a>(&'a self, agent: &'a AgentContext) -> ModelChain<'a> {
+        let name = self.config.resolve_tier(SUMMARISER);
+        let fallback = match &agent.models.source {
+            ModelSource::Here(own, _) => vec![own.clone()],
+            ModelSource::Peers(_) => Vec::new(),
+        };
+        let plan = match self.config.models.get(name) {
+            Ok(model) => ModelPlan { source: ModelSource::Here(name.into(), model), fallback },
+            Err(_) => agent.models.clone(),
+        };
+        ModelChain::new(self, agent.id(), plan, false)
+    }
+
+    /// Hands the request to a peer's agent, and saves the files that come back for `own`.
+    pub(super) async fn order_agent(
+        &self,
+        own: &HostedAgent,
+        is_main_line: bool,
+        candidates: Vec<Candidate>,
+        mut request: AgentRequest,
+        caller: &Caller,
+    ) -> Result<Delivery, Refusal> {
+        let secrets = &self.config.tools.secrets;
+        request.text = secrets.redact(request.text);
+        request.files =
+            request.files.into_iter().map(|file| attachment::redacted(file, secrets)).collect();
+        if is_main_line {
+            request.sampling.clone_from(&self.task.limits.sampling);
+        }
+        let request = serde_json::to_vec(&request).map_err(Refusal::failed)?;
+        let agent = best_agent(&candidates);
+        let orders = self.orders(&agent, is_main_line)?;
+        let delivered = orders.order(candidates, &request, self.max_tokens(), caller).await?;
+        Ok(self.receive(own, delivered, caller).await)
+    }
+
+    /// The answer is paid for and stands, even if a file cannot be saved.
+    pub(super) async fn receive(
+        &self,
+        own: &HostedAgent,
+        delivered: Delivered,
+        caller: &Caller,
+    ) -> Delivery {
+        let Delivered { reply, files, stopped } = delivered;
+        // The provider has given each as a notice already.
+        reply.adapted.notes().iter().for_each(|note| _ = self.task.bill().adapted.add(note));
+        let (paths, fault) = self.save(own, files).await;
+        self.task.bill().files.extend(paths.clone());
+        if let Some(why) = fault {
+            caller.notice(format!("the files that came back were not all saved: {why}")).await;
+        }
+        let stopped = stopped.map(|why| format!("on the peer, {why:.300}"));
+        Delivery {
+            answer: Answer { text: reply.text, finish: reply.finish, stopped },
+            files: paths,
+        }
+    }
+
+    /// Returns the paths of the files that were saved, and why the rest were not.
+    async fn save(&self, own: &HostedAgent, files: Vec<File>) -> (Vec<String>, Option<Error>) {
+        if files.is_empty() {
+            return (Vec::new(), None);
+        }
+        let workspace = own.agent.workspace.clone();
+        let folder = Path::new(&own.agent.persona.output_dir).join(self.folder_name());
+        let _saving = self.task.saving_files.lock().await;
+        let saving = blocking(move || {
+            File::check(&files).map_err(Error::invalid)?;
+            let folder = unused_folder(&workspace, folder);
+            let mut paths = Vec::new();
+            let saved = files.iter().try_for_each(|file| {
+                let path = attachment::save(file, &workspace, &folder).map_err(Error::internal)?;
+                paths.push(workspace.join(path).display().to_string());
+                Ok(())
+            });
+            Ok((paths, saved.err()))
+        });
+        saving.await.unwrap_or_else(|error| (Vec::new(), Some(error)))
+    }
+
+    pub(super) fn orders<'a>(
+        &'a self,
+        agent: &'a str,
+        is_main_line: bool,
+    ) -> Result<Orders<'a>, Refusal> {
+        let Services { peers, router, meter, .. } = &*self.services;
+        let federation = peers.federation().map_err(Refusal::failed)?;
+        Ok(Orders { federation, router, meter, task: &self.task, agent, is_main_line })
+    }
+
+    pub(super) fn session(&self, agent: &str, name: String) -> SessionKey {
+        SessionKey {
+            owner: self.task.guest.as_ref().map(|guest| guest.id),
+            agent: agent.into(),
+            name,
+        }
+    }
+
+    pub(super) fn cause(&self, agent: &str, grant: &Grant) -> Cause {
+        Cause {
+            task_id: self.task.id,
+            agent: agent.into(),
+            peer: self.task.guest.as_ref().map(|guest| guest.name.clone()),
+            key: self.task.key_name().map(Into::into),
+            grant: Some(grant.clone()),
+        }
+    }
+
+    pub(super) fn max_tokens(&self) -> u32 {
+        self.task.limits.max_tokens.unwrap_or(self.config.values.defaults.max_tokens)
+    }
+
+    pub(super) fn wait_here(&self, what: impl Into<String>) {
+        self.task.wait_for(what, self.services.peers.my_name());
+    }
+
+    pub(super) fn folder_name(&self) -> String {
+        format!("{:.8}", self.task.id.to_string())
+    }
+}
+
+/// Each delivery has a folder of its own, so a peer's file replaces nothing.
+fn unused_folder(workspace: &Path, first: PathBuf) -> PathBuf {
+    let numbered = (2..u32::MAX).map(|n| PathBuf::from(format!("{}-{n}", first.display())));
+    let mut names = [first.clone()].into_iter().chain(numbered);
+    names.find(|name| !workspace.join(name).exists()).unwrap_or_default()
+}
+
+/// Cancels `work` when `stop` comes, and still waits for its end.
+pub(super) async fn cancelled_by<T>(
+    stop: impl Future<Output = ()>,
+    caller: &Caller,
+    mut work: Pin<&mut impl Future<Output = T>>,
+) -> T {
+    tokio::select! {
+        biased;
+        () = stop => caller.cancel.cancel(),
+        done = &mut work => return done,
+    }
+    work.await
+}

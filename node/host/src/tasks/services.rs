@@ -1,0 +1,28 @@
+//! The other parts of the host, as a task uses them.
+
+use std::sync::Arc;
+
+use hansa_agent::SessionStore;
+
+use super::Router;
+use crate::{
+    access::Access,
+    books::Meter,
+    lifecycle::Lifecycle,
+    memory::Memory,
+    peers::{Peers, Shares},
+    runtime::Runtime,
+};
+
+/// Handles only. Each keeps its own state.
+pub(crate) struct Services {
+    pub(crate) lifecycle: Arc<Lifecycle>,
+    pub(crate) runtime: Arc<Runtime>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) shares: Arc<Shares>,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) meter: Arc<Meter>,
+    pub(crate) router: Arc<Router>,
+    pub(crate) sessions: SessionStore,
+}

@@ -1,0 +1,126 @@
+//! Listing, reading, clearing and summarising sessions.
+
+use std::{fs, io, sync::Arc};
+
+use hansa_agent::{SessionKey, SessionSummary};
+use hansa_api::{Ask, Error, Listing, NextStep, Result, SessionName, SessionReport, check_limit};
+use hansa_models::Caller;
+use hansa_protocol::{TaskId, Trust};
+use serde_json::{Value, json};
+
+use super::{
+    Services,
+    context::{Limits, TaskContext},
+    log::TaskLog,
+    runner::TaskRunner,
+};
+use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan};
+
+const MOST_ALIKE: u32 = 1000;
+
+/// The conversations of this host's agents, with the owner and with peers.
+pub struct Sessions<'a> {
+    services: &'a Arc<Services>,
+    log: &'a TaskLog,
+}
+
+impl<'a> Sessions<'a> {
+    pub(super) fn new(services: &'a Arc<Services>, log: &'a TaskLog) -> Self {
+        Self { services, log }
+    }
+
+    /// The sessions that grew last.
+    pub async fn list(&self, limit: u32) -> Result<Vec<SessionReport>> {
+        let sessions = self.services.sessions.list(String::new(), check_limit(limit)?).await?;
+        let report = |session: SessionSummary| SessionReport {
+            peer: session.key.owner.map(|id| self.services.peers.name_of(id)),
+            name: session.key.name,
+            agent: session.key.agent,
+            grant: session.grant,
+            turns: session.turns,
+            updated_at: session.updated_at,
+        };
+        Ok(sessions.into_iter().map(report).collect())
+    }
+
+    /// Every message of a session, in the shape of OpenAI's chat API, with `task_id` and `at`.
+    pub async fn messages(&self, which: &SessionName) -> Result<Vec<Value>> {
+        let history = self.services.sessions.history(self.find(which).await?, u32::MAX).await?;
+        Ok(history.iter().map(|said| json!(said)).collect())
+    }
+
+    /// Deletes a session once its present turn has ended, and with a peer's session its workspace.
+    pub async fn clear(&self, which: &SessionName) -> Result<()> {
+        let session = self.services.sessions.enter(self.find(which).await?).await;
+        if let SessionKey { owner: Some(peer), agent, name } = session.key() {
+            let workspace = self.services.runtime.home().guest_workspace(*peer, agent, name);
+            let removing = blocking(move || match fs::remove_dir_all(&workspace) {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                    Err(Error::at(&workspace, error))
+                }
+                _ => Ok(()),
+            });
+            removing.await?;
+        }
+        Ok(session.clear().await?)
+    }
+
+    /// Puts a summary in place of what the model is shown of `ask`'s session, using the model that
+    /// `ask` would. Returns whether there was anything to summarise.
+    pub async fn compact(&self, ask: &Ask) -> Result<bool> {
+        let Services { lifecycle, runtime, router, sessions, .. } = &**self.services;
+        let cancel = lifecycle.until_paused()?;
+        let config = runtime.config();
+        let name = ask.session.clone().ok_or_else(|| Error::invalid("no session is named"))?;
+        let with = self.log.last_provider(ask.session.clone()).await?;
+        let TaskPlan::OwnAgent(own, models) = router.plan(ask, Trust::Full, &config, with).await?
+        else {
+            return Err(Error::refused(
+                "a peer's agent keeps the conversation, and summarises it as it fills",
+            ));
+        };
+        let limits = Limits { max_cost: ask.max_cost_micro, ..Limits::default() };
+        let budget = config.values.defaults.limits.credits;
+        let task = TaskContext::new(TaskId(rand::random()), Asker::owner(), limits, budget);
+        let runner = TaskRunner::new(self.services, config, task);
+        let agent = runner.first_agent(own, models);
+        let session = sessions.enter(runner.session(agent.id(), name)).await;
+        let caller = Caller { cancel, ..Caller::unheard() };
+        session.compact(&runner.summariser(&agent), &caller).await.map_err(Error::unavailable)
+    }
+
+    /// A whole name wins over a prefix of one.
+    async fn find(&self, which: &SessionName) -> Result<SessionKey> {
+        let SessionName { name, agent, peer } = which;
+        let owner = peer.as_ref().map(|peer| self.services.peers.find_other(peer)).transpose()?;
+        let alike = self.services.sessions.list(name.clone(), MOST_ALIKE).await?;
+        let is_meant = |key: &SessionKey| {
+            key.owner == owner && agent.as_ref().is_none_or(|id| *id == key.agent)
+        };
+        let (whole, partly): (Vec<_>, _) = alike
+            .into_iter()
+            .map(|line| line.key)
+            .filter(is_meant)
+            .partition(|key| key.name == *name);
+        let is_prefix = whole.is_empty() && !name.is_empty();
+        match if is_prefix { &partly[..] } else { &whole[..] } {
+            [only] => Ok(only.clone()),
+            [] => {
+                let whose = if owner.is_some() { "that peer's" } else { "this host's own" };
+                Err(Error::not_listed(
+                    format!("there is no session {name:.200?} among {whose}"),
+                    Listing::Sessions,
+                ))
+            }
+            many => {
+                let many = many.iter().take(10);
+                let listed: Vec<_> =
+                    many.clone().map(|key| format!("{} (of {})", key.name, key.agent)).collect();
+                let error =
+                    Error::invalid(format!("{name:?} could be any of {}", listed.join(", ")));
+                let agents = NextStep::NameAgent(many.map(|key| key.agent.clone()).collect());
+                Err(if is_prefix { error } else { error.with_next_step(agents) })
+            }
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Starting a task. Every front door comes through here.
+
+use std::{pin::pin, sync::Arc};
+
+use hansa_api::{Ask, Error, ErrorKind, Result};
+use hansa_config::Routing;
+use hansa_federation::now;
+use hansa_models::Caller;
+use hansa_protocol::{Event, Refusal, TaskId, TaskReport, Trust};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Call, Task, TaskRequest, Tasks, Work,
+    agent_task::AgentTask,
+    call::{self, ModelCall},
+    context::{Limits, TaskContext},
+    handle::stopped,
+    runner::{TaskRunner, cancelled_by},
+};
+use crate::{lifecycle::STOPPING, runtime::LoadedConfig};
+
+const EVENT_QUEUE: usize = 64;
+
+/// Work that has found its place.
+pub(super) enum Job {
+    Agent(Box<AgentTask>),
+    Call(Box<ModelCall>),
+    /// A task that the host's last stop broke off, with what it asked of its agent.
+    Resumed(Box<Ask>),
+}
+
+impl Job {
+    fn limits(&self) -> Limits {
+        match self {
+            Self::Agent(task) => Limits::of(&task.ask),
+            Self::Resumed(ask) => Limits::of(ask),
+            Self::Call(planned) => {
+                let Call { max_cost, max_tokens, .. } = planned.call;
+                Limits { max_cost, max_tokens, ..Limits::default() }
+            }
+        }
+    }
+
+    fn first_report(&self, task: &TaskContext) -> TaskReport {
+        let mut report = TaskReport::new(task.id, now());
+        report.session = task.id.to_string();
+        report.grant = Some(task.asker.grant().clone());
+        report.key = task.key_name().map(Into::into);
+        report.max_cost_micro = task.limits.max_cost;
+        match self {
+            Self::Agent(planned) => {
+                report.agent = planned.agent();
+                report.prompt.clone_from(&planned.ask.text);
+                report.session = planned.ask.session.clone().unwrap_or(report.session);
+            }
+            Self::Call(planned) => report.prompt = planned.call.input.describe(),
+            Self::Resumed(_) => {}
+        }
+        report
+    }
+}
+
+impl Tasks {
+    /// Starts a task. An error means that it could not start; how it ends is in its report.
+    pub async fn start(self: &Arc<Self>, request: TaskRequest) -> Result<Task> {
+        self.launch(request, None).await
+    }
+
+    /// Starts a task that goes on without its caller, and waits for its provider however long
+    /// either host is away. It returns once the task is on the disk of the host that will run it.
+    pub async fn detach(self: &Arc<Self>, request: TaskRequest) -> Result<TaskReport> {
+        let handed_over = CancellationToken::new();
+        let mut task = self.launch(request, Some(handed_over.clone())).await?.unattended();
+        let mut id = None;
+        loop {
+            tokio::select! {
+                event = task.next() => match event.ok_or_else(stopped)? {
+                    Event::Started { task_id } => id = Some(task_id),
+                    Event::Finished(report) => return Ok(*report),
+                    _ => {}
+                },
+                () = handed_over.cancelled(), if id.is_some() => {
+                    drop(task);
+                    return self.report(id.unwrap_or_default()).await;
+                }
+            }
+        }
+    }
+
+    /// Finds what would keep a task from starting now, and starts none.
+    pub async fn check(&self, ask: &Ask, trust: Trust) -> Result<()> {
+        self.router().plan(ask, trust, &self.services.runtime.config(), None).await.map(drop)
+    }
+
+    async fn launch(
+        self: &Arc<Self>,
+        request: TaskRequest,
+        handed_over: Option<CancellationToken>,
+    ) -> Result<Task> {
+        let TaskRequest { work, asker, id, adapted } = request;
+        work.check()?;
+        let lifecycle = &self.services.lifecycle;
+        match id {
+            _ if !lifecycle.is_draining() => {}
+            // Its caller starts it again after the restart.
+            Some(_) => std::future::pending().await,
+            None => return Err(Error::unavailable(STOPPING)),
+        }
+        let cancel = lifecycle.until_paused()?;
+        let config = self.services.runtime.config();
+        let job = match work {
+            Work::Agent(ask) => self.plan_agent_task(*ask, asker.grant().trust, &config).await,
+            Work::Call(call) => self.plan_call(*call, &config).await,
+        };
+        let job = job.map_err(|error| self.root_cause(error))?;
+        self.running.require_room()?;
+        let id = id.unwrap_or_else(|| TaskId(rand::random()));
+        let mut task =
+            TaskContext::new(id, asker, job.limits(), config.values.defaults.limits.credits);
+        task.handed_over = handed_over;
+        task.bill().adapted = adapted;
+        let report = job.first_report(&task);
+        Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
+    }
+
+    async fn plan_agent_task(
+        &self,
+        mut ask: Ask,
+        trust: Trust,
+        config: &LoadedConfig,
+    ) -> Result<Job> {
+        ask.text = config.redact(ask.text);
+        ask.skill = ask.skill.map(|name| name.trim().to_lowercase());
+        let names_nothing =
+            [&ask.agent, &ask.model, &ask.peer, &ask.skill].iter().all(|it| it.is_none());
+        let skill_match = match names_nothing && trust == Trust::Full {
+            true => {
+                self.router().score_skills(&ask.text, config).await.and_then(|it| it.clear_match())
+            }
+            false => None,
+        };
+        let with = self.log.last_provider(ask.session.clone()).await?;
+        let is_auto = config.values.federation.routing == Routing::Auto;
+        // With a match, the plan is only for the case that its peer declines.
+        let plan = match self.router().plan(&ask, trust, config, with).await {
+            Err(error) if skill_match.is_none() || !is_auto => return Err(error),
+            plan => plan,
+        };
+        Ok(Job::Agent(AgentTask { ask, plan, skill_match }.into()))
+    }
+
+    async fn plan_call(&self, mut call: Call, config: &LoadedConfig) -> Result<Job> {
+        let source = self.router().find_model(&call.model, config, None).await?;
+        let source = call::fit(source, &call.input, config);
+        let source = source.map_err(|fault| Error::invalid(format!("{} {fault}", call.model)))?;
+        call.input.redact(&config.tools.secrets);
+        Ok(Job::Call(ModelCall { call, source }.into()))
+    }
+
+    /// A host that cannot write its ledger closes its links, so its peers only seem to be away.
+    fn root_cause(&self, error: Error) -> Error {
+        self.log
+            .failure()
+            .filter(|_| error.kind() == ErrorKind::Unavailable)
+            .map_or(error, Into::into)
+    }
+
+    /// Runs a job to its report, whether or not anyone listens.
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        runner: Arc<TaskRunner>,
+        job: Job,
+        mut report: TaskReport,
+        cancel: CancellationToken,
+    ) -> Task {
+        let (events, heard) = mpsc::channel(EVENT_QUEUE);
+        let caller = Caller { events, cancel: cancel.clone() };
+        self.running.add(&runner.task, cancel.clone());
+        let tasks = self.clone();
+        self.services.lifecycle.spawn(async move {
+            let revoked =
+                runner.task.asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
+            let outcome = {
+                let work = pin!(tasks.run(&runner, job, &mut report, &caller));
+                cancelled_by(revoked.cancelled(), &caller, work).await
+            };
+            tasks.conclude(&runner, report, outcome, caller).await;
+        });
+        Task::new(heard, cancel)
+    }
+
+    async fn run(
+        &self,
+        runner: &Arc<TaskRunner>,
+        job: Job,
+        report: &mut TaskReport,
+        caller: &Caller,
+    ) -> Result<hansa_agent::Answer, Refusal> {
+        match job {
+            Job::Agent(task) => {
+                self.open(report, Some(&task.ask), caller).await?;
+                runner.run_agent_task(*task, report, caller).await
+            }
+            // A call is never made again after a restart, so its messages need not be stored.
+            Job::Call(call) => {
+                self.open(report, None, caller).await?;
+                runner.run_call(*call, caller).await
+            }
+            Job::Resumed(ask) => runner.resume(*ask, report, caller).await,
+        }
+    }
+
+    /// Stores the task, and says that it has started.
+    async fn open(
+        &self,
+        report: &TaskReport,
+        ask: Option<&Ask>,
+        caller: &Caller,
+    ) -> Result<(), Refusal> {
+        self.log.start(report, ask).await.map_err(Refusal::failed)?;
+        self.announce(report);
+        caller.tell(Event::Started { task_id: report.task_id }).await;
+        Ok(())
+    }
+}

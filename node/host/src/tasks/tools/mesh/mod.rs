@@ -1,0 +1,69 @@
+//! The tools by which agents find each other, hand work over, and pass news on.
+
+mod broadcast;
+mod delegate;
+mod discover;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hansa_agent::{Concurrency, Tool, Toolbox};
+use hansa_config::MeshRole;
+use hansa_protocol::Trust;
+
+use super::{ToolSource, TurnContext};
+use crate::runtime::HostedAgent;
+
+type Output = Result<String, String>;
+
+pub(super) struct MeshTools;
+
+#[async_trait]
+impl ToolSource for MeshTools {
+    async fn tools(&self, turn: &TurnContext) -> Vec<Tool> {
+        let role = turn.agent.own.mesh.role;
+        let mut tools = Vec::new();
+        if role != MeshRole::Observer {
+            let about = "List the agents, here and on peers, that can take a task.";
+            tools.push(
+                turn.tool("mesh_discover", about, discover::run)
+                    .with(Trust::Full, Concurrency::Reads),
+            );
+        }
+        if role == MeshRole::Coordinator {
+            let about = format!(
+                "Hand a task to an agent, in a fresh session. Your id is {}.",
+                turn.agent.id()
+            );
+            tools.push(
+                turn.tool("mesh_delegate", &about, delegate::run)
+                    .with(Trust::Full, Concurrency::Delegates),
+            );
+        }
+        if role != MeshRole::Observer && turn.runner.config.agents.len() > 1 {
+            tools.push(turn.tool(
+                "mesh_broadcast",
+                "Tell the other agents of this host.",
+                broadcast::run,
+            ));
+        }
+        tools
+    }
+
+    async fn notes(&self, turn: &TurnContext, toolbox: &Toolbox<'_>, text: &str) -> String {
+        let TurnContext { runner, agent } = turn;
+        let mut notes = String::new();
+        let may_delegate = agent.models.source.capacity().tools && toolbox.has("mesh_delegate");
+        if may_delegate && runner.task.guest.is_none() {
+            let scores = runner.services.router.score_skills(text, &runner.config).await;
+            notes.extend(scores.map(|scores| scores.hints()));
+        }
+        notes + &broadcast::latest(turn).await
+    }
+}
+
+/// The agents of this host that the turn's agent can see.
+fn colleagues(turn: &TurnContext) -> impl Iterator<Item = &Arc<HostedAgent>> {
+    let agents = turn.runner.config.agents.iter();
+    agents.filter(|other| other.mesh.is_public() || Arc::ptr_eq(other, &turn.agent.own))
+}

@@ -1,0 +1,84 @@
+//! The vectors that memory asks for, from a model here or on a peer.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use hansa_config::Embedder;
+use hansa_models::Caller;
+use hansa_protocol::TaskId;
+
+use super::{
+    Router,
+    context::{Limits, TaskContext},
+    orders::Orders,
+};
+use crate::{
+    access::Asker,
+    books::{Meter, MeteredCall, Spent},
+    memory::VectorSource,
+    peers::Peers,
+    routing::{Search, Want, split_peer},
+    runtime::LoadedConfig,
+};
+
+pub(crate) struct MemoryVectors {
+    pub(crate) peers: Arc<Peers>,
+    pub(crate) router: Arc<Router>,
+    pub(crate) meter: Arc<Meter>,
+}
+
+#[async_trait]
+impl VectorSource for MemoryVectors {
+    async fn embed(
+        &self,
+        config: &LoadedConfig,
+        texts: Vec<String>,
+        caller: &Caller,
+    ) -> Result<Vec<Vec<f32>>, String> {
+        let (name, model) = match config.values.memory.embedder() {
+            Embedder::Model(name) => {
+                if let (Some(model), Some(peer)) = split_peer(Some(&name)) {
+                    return self.order(config, model, peer, &texts, caller).await;
+                }
+                let model =
+                    config.models.get(&name).map_err(|why| why + "; for a peer's, add @PEER");
+                (name, model)
+            }
+            _ => config.models.encoder.clone().ok_or("no embedding model is set")?,
+        };
+        let (vectors, usage) =
+            model?.embed(&texts, caller).await.map_err(|refusal| refusal.reason)?;
+        self.meter.add(MeteredCall { agent: "", model: &name, key: None }, Spent::Here, usage);
+        Ok(vectors)
+    }
+}
+
+impl MemoryVectors {
+    async fn order(
+        &self,
+        config: &LoadedConfig,
+        model: &str,
+        peer: &str,
+        texts: &[String],
+        caller: &Caller,
+    ) -> Result<Vec<Vec<f32>>, String> {
+        let found = async {
+            let search = Search::new(Want::model(model), Some(self.peers.find_other(peer)?));
+            Ok((self.peers.federation()?, self.router.candidates(&search, config).await?))
+        };
+        let (federation, candidates) =
+            found.await.map_err(|error: hansa_api::Error| error.to_string())?;
+        let budget = config.values.defaults.limits.credits;
+        let task =
+            &TaskContext::new(TaskId(rand::random()), Asker::owner(), Limits::default(), budget);
+        let orders = Orders {
+            federation,
+            router: &self.router,
+            meter: &self.meter,
+            task,
+            agent: "",
+            is_main_line: false,
+        };
+        orders.vectors(candidates, texts, caller).await.map_err(|refusal| refusal.reason)
+    }
+}
