@@ -9,10 +9,9 @@ use std::{
 
 use cap_std::{ambient_authority, fs::Dir};
 use data_encoding::BASE64;
-use hansa_models::Message;
+use hansa_models::{Message, Part};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 use crate::{Redactor, tools::disk};
 
@@ -87,16 +86,14 @@ impl Attachment {
                 );
             }
             if let Some(kind) = image {
-                let url = format!("data:image/{kind};base64,{}", file.base64);
-                images.push(json!({ "type": "image_url", "image_url": { "url": url } }));
+                images.push(Part::inline_image(&format!("image/{kind}"), &file.base64));
             } else if let Some(inline) = inline {
                 text += &format!("\n<file>\n{}\n</file>", inline.trim_start_matches('\u{feff}'));
             }
         }
         let mut message = Message::new("user", secrets.redact(text));
         if !images.is_empty() {
-            images.insert(0, json!({ "type": "text", "text": message.content }));
-            message.content = images.into();
+            message.content.append(images);
         }
         Ok(message)
     }

@@ -183,6 +183,6 @@ fn block(
     calls: &[ToolCall],
     results: impl Iterator<Item = String>,
 ) -> Vec<Message> {
-    let results = calls.iter().zip(results).map(|(call, result)| Message::result(call, result));
+    let results = calls.iter().zip(results).map(|(call, result)| Message::result(&call.id, result));
     [message.clone()].into_iter().chain(results).collect()
 }

@@ -4,7 +4,6 @@ use hansa_agent::{Answer, Redactor};
 use hansa_federation::now;
 use hansa_models::{Caller, ChatRequest, Model, Reply};
 use hansa_protocol::{Credits, Event, Finish, Refusal, TaskId, TaskReport};
-use serde_json::Value;
 
 use crate::{
     ApiKey, Error, Host, Result, Task,
@@ -119,23 +118,10 @@ impl Input {
     fn redact(&mut self, secrets: &Redactor) {
         match self {
             Self::Embed(texts) => texts.iter_mut().for_each(|text| *text = secrets.redact(&*text)),
-            Self::Chat(ChatRequest { messages, settings, .. }) => {
-                let parts = messages
-                    .iter_mut()
-                    .flat_map(|said| said.rest.values_mut().chain([&mut said.content]));
-                parts.chain(settings.values_mut()).for_each(|part| redact(part, secrets));
+            Self::Chat(request) => {
+                request.edit_strings(|text| *text = secrets.redact(std::mem::take(text)))
             }
         }
-    }
-}
-
-/// The gateway has bounded the depth.
-fn redact(value: &mut Value, secrets: &Redactor) {
-    match value {
-        Value::String(text) => *text = secrets.redact(std::mem::take(text)),
-        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, secrets)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| redact(field, secrets)),
-        _ => {}
     }
 }
 

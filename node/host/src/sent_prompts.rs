@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_models::{ChatRequest, Json, Message, Reply, settings::CACHE_MARK};
+use hansa_models::{ChatRequest, Json, Message, Part, Reply, settings::CACHE_MARK};
 use hansa_protocol::NodeId;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -111,9 +111,7 @@ impl Starts {
 fn hash_message(message: &Message, hasher: &mut impl Hasher) {
     (&message.role, message.text()).hash(hasher);
     unmarked(&message.rest).for_each(|field| field.hash(hasher));
-    for part in message.content.items("").iter().filter(|part| part.text("/type") != "text") {
-        part.get(part.text("/type")).hash(hasher);
-    }
+    message.content.parts().iter().filter_map(Part::media).for_each(|media| media.hash(hasher));
 }
 
 #[cfg(test)]

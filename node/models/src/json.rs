@@ -29,6 +29,16 @@ impl Json for Value {
     }
 }
 
+/// Calls `edit` on each string within `json`, whose depth a [`Shape`] has bounded.
+pub(crate) fn edit_strings(json: &mut Value, edit: &impl Fn(&mut String)) {
+    match json {
+        Value::String(text) => edit(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| edit_strings(item, edit)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| edit_strings(field, edit)),
+        _ => {}
+    }
+}
+
 /// Limits on JSON from outside. Parsed, a few bytes can take a hundred times their size.
 #[derive(Clone, Copy)]
 pub struct Shape {

@@ -2,6 +2,7 @@
 
 mod abilities;
 mod adapt;
+mod content;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod hosted;
@@ -12,12 +13,13 @@ pub mod settings;
 pub use abilities::Abilities;
 pub use adapt::Adaptations;
 use async_trait::async_trait;
+pub use content::{Body, Content, Inline, Part};
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 use hansa_protocol::{Event, Finish, Refusal, Usage};
 pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, is_this_machine, ollama_url};
 pub use json::{Json, Shape};
-pub use request::{ChatRequest, Message, Part, ToolCall};
+pub use request::{ChatRequest, Message, ToolCall};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;

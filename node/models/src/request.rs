@@ -4,15 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Adaptations, Json, Shape,
-    adapt::cache_mark,
+    Adaptations, Content, Json, Part, Shape,
+    json::edit_strings,
     settings::{CACHE_HINTS, PREFERENCES},
 };
-
-/// What an image is taken to weigh, in bytes of text. Most APIs count 1,000 to 1,600 tokens.
-const IMAGE_BYTES: usize = 4800;
-/// A guess: a PDF of 1 MB is taken for a dozen pages of 2,500 tokens.
-const DOCUMENT_BYTES_PER_TEXT_BYTE: usize = 10;
 
 /// Fields that Hansa does not know are kept, so that they reach the model's server intact.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,7 +32,7 @@ pub struct Message {
     pub role: String,
     /// Text, or a list of parts.
     #[serde(default)]
-    pub content: Value,
+    pub content: Content,
     /// Everything else.
     #[serde(flatten)]
     pub rest: Map<String, Value>,
@@ -101,40 +96,6 @@ impl ToolCall {
     }
 }
 
-/// One part of a message's content.
-pub enum Part<'a> {
-    /// Text.
-    Text(&'a str),
-    /// An image that is in the message itself.
-    Image {
-        /// Such as `image/png`.
-        media_type: &'a str,
-        /// Its bytes.
-        base64: &'a str,
-    },
-    /// A PDF that is in the message itself.
-    Document {
-        /// Such as `application/pdf`.
-        media_type: &'a str,
-        /// Its bytes.
-        base64: &'a str,
-    },
-}
-
-impl<'a> Part<'a> {
-    fn read(part: &'a Value) -> Result<Self, String> {
-        let inline = |pointer| part.text(pointer).strip_prefix("data:")?.split_once(";base64,");
-        match (part.text("/type"), inline("/image_url/url"), inline("/file/file_data")) {
-            ("text", ..) => Ok(Self::Text(part.text("/text"))),
-            ("image_url", Some((media_type, base64)), _) => Ok(Self::Image { media_type, base64 }),
-            ("file", _, Some((media_type, base64))) => Ok(Self::Document { media_type, base64 }),
-            (kind, ..) => {
-                Err(format!("it takes text, inline images and inline PDFs, not this {kind:.40}"))
-            }
-        }
-    }
-}
-
 impl Message {
     /// The field that keeps Anthropic's signed thinking or OpenAI's encrypted reasoning, which
     /// must go back unchanged.
@@ -151,30 +112,23 @@ impl Message {
 
     /// A message of plain text.
     pub fn new(role: &str, text: impl Into<String>) -> Self {
-        Self { role: role.into(), content: text.into().into(), rest: Map::new() }
+        Self::with_content(role, Content::Text(text.into()))
     }
 
-    /// The result of a tool call.
-    pub fn result(call: &ToolCall, text: impl Into<String>) -> Self {
-        let rest = Map::from_iter([("tool_call_id".into(), call.id.as_str().into())]);
+    /// A message of any content.
+    pub fn with_content(role: &str, content: impl Into<Content>) -> Self {
+        Self { role: role.into(), content: content.into(), rest: Map::new() }
+    }
+
+    /// The text of the result of the tool call with this id. See [`Part::split_result`].
+    pub fn result(id: &str, text: String) -> Self {
+        let rest = Map::from_iter([("tool_call_id".into(), id.into())]);
         Self { rest, ..Self::new("tool", text) }
     }
 
     /// Its text, with each part as a paragraph.
     pub fn text(&self) -> String {
-        let parts = self.content.items("").iter().filter_map(|part| part.get("text")?.as_str());
-        self.content.as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n\n")
-    }
-
-    /// Makes content that is only parts of text one text, which every server takes.
-    pub fn join_texts(&mut self) {
-        fn plain(part: &Value) -> Option<&str> {
-            part.get("text").filter(|_| cache_mark(part).is_none())?.as_str()
-        }
-        let texts = self.content.as_array().map(|parts| parts.iter().map(plain));
-        if let Some(texts) = texts.and_then(Iterator::collect::<Option<Vec<_>>>) {
-            self.content = texts.join("\n\n").into();
-        }
+        Vec::from_iter(self.content.texts()).join("\n\n")
     }
 
     pub(crate) fn is_system(&self) -> bool {
@@ -194,32 +148,13 @@ impl Message {
 
     /// How many bytes of text would take as many tokens.
     pub fn weight(&self) -> usize {
-        let part = |part: &Value| {
-            let document = part.text("/file/file_data").len() / DOCUMENT_BYTES_PER_TEXT_BYTE;
-            part.at("/text").as_str().map_or(IMAGE_BYTES.max(document), str::len)
-        };
-        let parts: usize = self.content.items("").iter().map(part).sum();
+        let parts: usize = self.content.parts().iter().map(Part::weight).sum();
         let rest: usize = self.rest.values().map(|value| value.to_string().len()).sum();
-        self.content.text("").len() + parts + rest
+        self.content.plain().map_or(0, str::len) + parts + rest
     }
 
     pub(crate) fn field(&self, name: &str) -> &Value {
         self.rest.get(name).unwrap_or(&Value::Null)
-    }
-
-    /// Its content, for an API that must be given it in another shape. Empty text is left out.
-    pub fn parts(&self) -> Result<Vec<Part<'_>>, String> {
-        Ok(self.marked_parts()?.into_iter().map(|(part, _)| part).collect())
-    }
-
-    /// The same, each with its cache mark.
-    pub(crate) fn marked_parts(&self) -> Result<Vec<(Part<'_>, Option<&Value>)>, String> {
-        let mut parts = vec![(Part::Text(self.content.text("")), None)];
-        for part in self.content.items("") {
-            parts.push((Part::read(part)?, cache_mark(part)));
-        }
-        parts.retain(|(part, _)| !matches!(part, Part::Text(text) if text.trim().is_empty()));
-        Ok(parts)
     }
 }
 
@@ -241,6 +176,15 @@ impl ChatRequest {
         let read = self.settings.iter().filter(|(name, _)| may_be_read(name) && chosen(name));
         read.map(|(_, value)| value.as_str().map_or_else(|| value.to_string().len(), str::len))
             .sum()
+    }
+
+    /// Calls `edit` on each string of its messages and settings, such as to mask secrets.
+    pub fn edit_strings(&mut self, edit: impl Fn(&mut String)) {
+        for message in &mut self.messages {
+            message.content.edit_strings(&edit);
+            message.rest.values_mut().for_each(|field| edit_strings(field, &edit));
+        }
+        self.settings.values_mut().for_each(|setting| edit_strings(setting, &edit));
     }
 
     /// Its first message if that is the system's, and the others.

@@ -3,7 +3,7 @@
 use axum::{Extension, extract::State, response::Response};
 use hansa_host::{TaskReport, Usage};
 use hansa_models::{
-    ChatRequest, Json, Message,
+    ChatRequest, Content, Json, Message,
     settings::{CACHE_MARK, OVERRIDDEN},
 };
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ pub(super) async fn complete(
                 &format!("messages.{position}.role"),
                 format!("it is one of {}", ROLES.join(", ")),
             ));
-        } else if !matches!(message.content, Value::Null | Value::String(_) | Value::Array(_)) {
+        } else if matches!(message.content, Content::Invalid(_)) {
             return Err(fields
                 .fault(&format!("messages.{position}.content"), "it is text, or a list of parts"));
         }
@@ -97,8 +97,8 @@ fn ending(report: &TaskReport) -> (&'static str, Message) {
 impl Wording for Chat {
     fn whole(self, head: &Head, reasoning: &str, report: &TaskReport) -> Value {
         let (finish, mut message) = ending(report);
-        message.content =
-            json!(Some(&report.text).filter(|text| !text.is_empty() || finish != "tool_calls"));
+        let only_calls = report.text.is_empty() && finish == "tool_calls";
+        message.content = if only_calls { Content::Null } else { report.text.clone().into() };
         message.rest.extend(
             (!reasoning.is_empty()).then(|| ("reasoning_content".into(), reasoning.into())),
         );

@@ -9,7 +9,7 @@ use hansa_host::{
     api::{Ask, File},
 };
 use hansa_models::{
-    ChatRequest, Message, Part,
+    ChatRequest, Inline, Message,
     settings::{COMPLETION, SAMPLING, is_neutral},
 };
 
@@ -107,13 +107,14 @@ fn task_of(messages: &[Message]) -> Result<Ask, Failure> {
     let mut ask = Ask::default();
     for message in messages {
         let parts = message
-            .parts()
+            .content
+            .inline()
             .map_err(|why| Failure::invalid(format!("the agent cannot read a message: {why}")))?;
         for part in parts {
             let (kind, media_type, base64) = match part {
-                Part::Text(_) => continue,
-                Part::Image { media_type, base64 } => ("image", media_type, base64),
-                Part::Document { media_type, base64 } => ("document", media_type, base64),
+                Inline::Text(_) => continue,
+                Inline::Image { media_type, base64 } => ("image", media_type, base64),
+                Inline::Document { media_type, base64 } => ("document", media_type, base64),
             };
             let bytes = BASE64.decode(base64.as_bytes());
             let bytes = bytes

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 
 use data_encoding::BASE64;
-use hansa_models::{Adaptations, ChatRequest, Message, Shape, ToolCall, settings::CACHE_MARK};
-use serde_json::{Map, Value, json};
+use hansa_models::{
+    Adaptations, ChatRequest, Content, Message, Part, Shape, ToolCall, settings::CACHE_MARK,
+};
+use serde_json::{Value, json};
 
 /// Starts the opaque text in which a face hands a client what its model wants back with a tool's
 /// result: its reasoning, and any signatures on it.
@@ -18,32 +20,19 @@ pub(super) fn keepsake(message: &Message) -> Option<String> {
         .then(|| KEEPSAKE.to_owned() + &BASE64.encode(json!(message.rest).to_string().as_bytes()))
 }
 
-pub(super) fn text_part(text: &str) -> Value {
-    json!({ "type": "text", "text": text })
-}
-
-pub(super) fn image_part(url: &str) -> Value {
-    json!({ "type": "image_url", "image_url": { "url": url } })
-}
-
-/// `url` holds the file's bytes. OpenAI wants a name with them.
-pub(super) fn file_part(name: Option<&str>, url: &str) -> Value {
-    json!({ "type": "file", "file": { "filename": name.unwrap_or("document.pdf"), "file_data": url } })
-}
-
 #[derive(Default)]
 pub(super) struct Turns {
     messages: Vec<Message>,
     /// The images and documents of tools' results, which hold only text. They follow the last one.
-    attachments: Vec<Value>,
+    attachments: Vec<Part>,
     adapted: Adaptations,
     signatures: HashMap<String, String>,
 }
 
 impl Turns {
-    pub(super) fn say(&mut self, role: &str, parts: Vec<Value>) {
+    pub(super) fn say(&mut self, role: &str, parts: Vec<Part>) {
         if !parts.is_empty() {
-            append(&mut self.of(role).content, parts);
+            self.of(role).content.append(parts);
         }
     }
 
@@ -53,15 +42,15 @@ impl Turns {
     }
 
     pub(super) fn add_to_answer(&mut self, list: &str, item: Value) {
-        append(self.of("assistant").rest.entry(list).or_insert(Value::Null), vec![item]);
+        match self.of("assistant").rest.entry(list).or_insert(Value::Null) {
+            Value::Array(list) => list.push(item),
+            other => *other = vec![item].into(),
+        }
     }
 
-    pub(super) fn result(&mut self, id: String, parts: Vec<Value>) {
-        let (texts, attachments): (Vec<_>, Vec<_>) =
-            parts.into_iter().partition(|part| part.get("text").is_some());
-        let texts: Vec<_> = texts.iter().filter_map(|part| part.get("text")?.as_str()).collect();
-        let rest = Map::from_iter([("tool_call_id".into(), id.into())]);
-        self.messages.push(Message { rest, ..Message::new("tool", texts.join("\n")) });
+    pub(super) fn result(&mut self, id: String, parts: Vec<Part>) {
+        let (text, attachments) = Part::split_result(parts);
+        self.messages.push(Message::result(&id, text));
         self.attachments.extend(attachments);
     }
 
@@ -94,8 +83,8 @@ impl Turns {
 
     fn show_attachments(&mut self) {
         if !self.attachments.is_empty() {
-            let content = std::mem::take(&mut self.attachments).into();
-            self.messages.push(Message { content, ..Message::new("user", "") });
+            self.messages
+                .push(Message::with_content("user", std::mem::take(&mut self.attachments)));
         }
     }
 
@@ -103,23 +92,14 @@ impl Turns {
     fn of(&mut self, role: &str) -> &mut Message {
         self.show_attachments();
         let last = self.messages.pop_if(|last| last.role == role);
-        self.messages.push_mut(
-            last.unwrap_or_else(|| Message { content: Value::Null, ..Message::new(role, "") }),
-        )
+        self.messages.push_mut(last.unwrap_or_else(|| Message::with_content(role, Content::Null)))
     }
 }
 
 impl From<Turns> for ChatRequest {
     fn from(mut turns: Turns) -> Self {
         turns.show_attachments();
-        turns.messages.iter_mut().for_each(Message::join_texts);
+        turns.messages.iter_mut().for_each(|message| message.content.join_texts());
         Self { adapted: turns.adapted, ..Self::new(turns.messages, 0) }
-    }
-}
-
-fn append(list: &mut Value, items: Vec<Value>) {
-    match list {
-        Value::Array(list) => list.extend(items),
-        other => *other = items.into(),
     }
 }

@@ -1,8 +1,8 @@
 //! The marks that tell a service how much of a prompt to cache.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
-use crate::{ChatRequest, Json, settings::CACHE_MARK};
+use crate::{ChatRequest, Content, Json, Part, settings::CACHE_MARK};
 
 /// The mark on a part or a tool, whether its client wrote it for Anthropic's API or for OpenAI's.
 pub(crate) fn cache_mark(object: &Value) -> Option<&Value> {
@@ -14,8 +14,9 @@ impl ChatRequest {
     /// message, which other conversations share, and its last message.
     pub(crate) fn place_cache_marks(&mut self) {
         let Some(mark) = self.settings.shift_remove(CACHE_MARK) else { return };
-        let parts = self.messages.iter().flat_map(|message| message.content.items(""));
-        let mut marked = parts.chain(self.setting("tools").items("")).filter_map(cache_mark);
+        let parts = self.messages.iter().flat_map(|message| message.content.parts());
+        let on_tools = self.setting("tools").items("").iter().filter_map(cache_mark);
+        let mut marked = parts.filter_map(Part::cache_mark).chain(on_tools);
         if marked.next().is_some()
             || self.messages.iter().any(|it| it.rest.contains_key(CACHE_MARK))
         {
@@ -24,11 +25,11 @@ impl ChatRequest {
         let mut messages = self.messages.iter_mut();
         let last = messages.next_back();
         for message in messages.next().filter(|first| first.is_system()).into_iter().chain(last) {
-            if let Some(text) = message.content.as_str().filter(|text| !text.is_empty()) {
-                message.content = json!([{ "type": "text", "text": text }]);
+            if message.content.plain().is_some_and(|text| !text.is_empty()) {
+                message.content = std::mem::take(&mut message.content).into_parts().into();
             }
-            if let Some(part) = objects(Some(&mut message.content)).last() {
-                part.insert(CACHE_MARK.into(), mark.clone());
+            if let Some(part) = message.content.parts_mut().last_mut() {
+                part.set_cache_mark(mark.clone());
             }
         }
     }
@@ -39,8 +40,8 @@ impl ChatRequest {
         let mut found = objects(self.settings.get_mut("tools")).map(remove).fold(false, either);
         for message in &mut self.messages {
             found |= remove(&mut message.rest);
-            if objects(Some(&mut message.content)).map(remove).fold(false, either) {
-                message.join_texts();
+            if part_fields(&mut message.content).map(remove).fold(false, either) {
+                message.content.join_texts();
                 found = true;
             }
         }
@@ -49,7 +50,7 @@ impl ChatRequest {
 
     /// For a proxy in front of Claude, which takes the marks on parts and tools under their own name.
     pub(crate) fn rename_cache_marks(&mut self) {
-        let parts = self.messages.iter_mut().flat_map(|said| objects(Some(&mut said.content)));
+        let parts = self.messages.iter_mut().flat_map(|said| part_fields(&mut said.content));
         for object in parts.chain(objects(self.settings.get_mut("tools"))) {
             let mark = object.shift_remove(CACHE_MARK);
             object.extend(mark.map(|mark| ("cache_control".into(), mark)));
@@ -64,4 +65,8 @@ fn either(found: bool, next: bool) -> bool {
 
 fn objects(list: Option<&mut Value>) -> impl Iterator<Item = &mut Map<String, Value>> {
     list.and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+}
+
+fn part_fields(content: &mut Content) -> impl Iterator<Item = &mut Map<String, Value>> {
+    content.parts_mut().iter_mut().filter_map(|part| part.fields.as_object_mut())
 }

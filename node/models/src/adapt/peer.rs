@@ -5,7 +5,7 @@
 use serde_json::{Map, Value};
 
 use crate::{
-    ChatRequest, Json, Message,
+    ChatRequest, Content, Json, Message,
     settings::{ANTHROPIC_THINKING, BINDING, CACHE_HINTS, CACHE_MARK, PREFERENCES},
 };
 
@@ -73,10 +73,10 @@ fn restrict_tools(tools: &mut Vec<Value>, removed: &mut Vec<String>) {
 }
 
 fn restrict_message(message: &mut Message, removed: &mut Vec<String>) -> Result<(), String> {
-    if !matches!(message.content, Value::Null | Value::String(_) | Value::Array(_)) {
+    if matches!(message.content, Content::Invalid(_)) {
         return Err("a message's content is text, or a list of parts".into());
     }
-    message.parts()?;
+    message.content.inline()?;
     retain(&mut message.rest, removed, |name| {
         IN_MESSAGE.contains(&name) || Message::is_reasoning(name)
     });
@@ -86,12 +86,12 @@ fn restrict_message(message: &mut Message, removed: &mut Vec<String>) -> Result<
         keep_within(Some(call), &IN_CALL, removed);
         keep_within(call.get_mut("function"), &["arguments", "name"], removed);
     }
-    for part in message.content.as_array_mut().into_iter().flatten() {
-        // A part keeps its data under the name of its type.
-        let kind = part.text("/type").to_owned();
-        keep_within(Some(part), &["type", CACHE_MARK, "cache_control", &kind], removed);
-        keep_within(part.get_mut("image_url"), &["detail", "url"], removed);
-        keep_within(part.get_mut("file"), &["file_data", "filename"], removed);
+    for part in message.content.parts_mut() {
+        let tag = part.tag().to_owned();
+        let fields = &mut part.fields;
+        keep_within(Some(fields), &["type", CACHE_MARK, "cache_control", &tag], removed);
+        keep_within(fields.get_mut("image_url"), &["detail", "url"], removed);
+        keep_within(fields.get_mut("file"), &["file_data", "filename"], removed);
     }
     Ok(())
 }

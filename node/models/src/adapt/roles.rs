@@ -1,8 +1,6 @@
 //! Roles, for chat templates. Many refuse or skip a system message that is not the first.
 
-use serde_json::{Value, json};
-
-use crate::{ChatRequest, Message};
+use crate::{ChatRequest, Content, Message};
 
 impl ChatRequest {
     /// Leaves at most one system message, at the start. A later one stays in its place as the
@@ -44,25 +42,13 @@ impl ChatRequest {
 }
 
 /// Adds a message, as part of the last one if both are plain and have one role.
-pub(super) fn push_joined(messages: &mut Vec<Message>, mut message: Message) {
+pub(super) fn push_joined(messages: &mut Vec<Message>, message: Message) {
     let is_same = |last: &&mut Message| {
         last.role == message.role && last.rest.is_empty() && message.rest.is_empty()
     };
     let Some(last) = messages.last_mut().filter(is_same) else { return messages.push(message) };
-    match (&mut last.content, message.content.take()) {
-        (Value::String(text), Value::String(more)) => text.extend(["\n\n", &more]),
-        (content, more) => {
-            let mut all = into_parts(content.take());
-            all.extend(into_parts(more));
-            *content = all.into();
-        }
-    }
-}
-
-fn into_parts(content: Value) -> Vec<Value> {
-    match content {
-        Value::Array(parts) => parts,
-        Value::String(text) => vec![json!({ "type": "text", "text": text })],
-        _ => Vec::new(),
+    match (&mut last.content, message.content) {
+        (Content::Text(text), Content::Text(more)) => text.extend(["\n\n", &more]),
+        (content, more) => content.append(more.into_parts()),
     }
 }

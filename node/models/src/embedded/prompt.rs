@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokenizers::Tokenizer;
 
 use super::download::{JINJA, TEMPLATE, broken, read_json};
-use crate::{Json, Message};
+use crate::{Body, Json, Message};
 
 /// Bounds the work that a downloaded template may do.
 const TEMPLATE_FUEL: u64 = 1_000_000;
@@ -60,7 +60,7 @@ impl Template {
         };
         let mut turns = Vec::new();
         for message in messages {
-            if !message.content.items("").iter().all(|part| part.text("/type") == "text") {
+            if !message.content.parts().iter().all(|part| matches!(part.body(), Body::Text(_))) {
                 return Err(Refusal::unfit("the embedded model reads text only"));
             }
             let role = if message.role == "developer" { "system" } else { &message.role };

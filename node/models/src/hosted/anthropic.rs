@@ -11,7 +11,7 @@ use super::{
     translate::{function, merge_roles, object, renamed},
 };
 use crate::{
-    ChatRequest, Json, Message, Part,
+    ChatRequest, Inline, Json, Message, Part,
     adapt::cache_mark,
     settings::{ANTHROPIC_THINKING, CACHE_MARK, Format, ToolChoice},
 };
@@ -156,15 +156,15 @@ fn turn(message: &Message) -> Result<(&'static str, Vec<Value>), String> {
     if message.role == "tool" {
         let id = plain(message.field("tool_call_id").text(""));
         let result = json!({ "type": "tool_result", "tool_use_id": id, "content": message.text() });
-        let mark = own_mark.or(message.content.items("").iter().find_map(cache_mark));
+        let mark = own_mark.or(message.content.parts().iter().find_map(Part::cache_mark));
         return Ok(("user", vec![marked(result, mark)]));
     }
     let is_thinking =
         |block: &&Value| matches!(block.text("/type"), "thinking" | "redacted_thinking");
     let mut blocks: Vec<_> =
         message.field(THINKING).items("").iter().filter(is_thinking).cloned().collect();
-    blocks
-        .extend(message.marked_parts()?.into_iter().map(|(part, mark)| marked(block(part), mark)));
+    let parts = message.content.inline_with_marks()?;
+    blocks.extend(parts.into_iter().map(|(part, mark)| marked(block(part), mark)));
     blocks.extend(message.calls().into_iter().map(|call| {
         json!({ "type": "tool_use", "id": plain(&call.id), "name": call.name, "input": call.arguments })
     }));
@@ -173,11 +173,11 @@ fn turn(message: &Message) -> Result<(&'static str, Vec<Value>), String> {
     Ok((if message.role == "assistant" { "assistant" } else { "user" }, blocks))
 }
 
-fn block(part: Part) -> Value {
+fn block(part: Inline) -> Value {
     let (kind, media_type, base64) = match part {
-        Part::Text(text) => return json!({ "type": "text", "text": text }),
-        Part::Image { media_type, base64 } => ("image", media_type, base64),
-        Part::Document { media_type, base64 } => ("document", media_type, base64),
+        Inline::Text(text) => return json!({ "type": "text", "text": text }),
+        Inline::Image { media_type, base64 } => ("image", media_type, base64),
+        Inline::Document { media_type, base64 } => ("document", media_type, base64),
     };
     json!({ "type": kind, "source": { "type": "base64", "media_type": media_type, "data": base64 } })
 }

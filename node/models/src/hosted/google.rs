@@ -11,7 +11,7 @@ use super::{
     translate::{call_names, function, merge_roles, object, renamed},
 };
 use crate::{
-    ChatRequest, Json, Message, Part, ToolCall,
+    ChatRequest, Inline, Json, Message, ToolCall,
     settings::{Format, ToolChoice},
 };
 
@@ -93,9 +93,9 @@ fn turn(
             json!({ "id": id, "name": names.get(id), "response": { "output": message.text() } });
         return Ok(("user", vec![json!({ "functionResponse": result })]));
     }
-    let parts = message.parts()?.into_iter().map(|part| match part {
-        Part::Text(text) => json!({ "text": text }),
-        Part::Image { media_type, base64 } | Part::Document { media_type, base64 } => {
+    let parts = message.content.inline()?.into_iter().map(|part| match part {
+        Inline::Text(text) => json!({ "text": text }),
+        Inline::Image { media_type, base64 } | Inline::Document { media_type, base64 } => {
             json!({ "inlineData": { "mimeType": media_type, "data": base64 } })
         }
     });

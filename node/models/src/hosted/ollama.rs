@@ -12,7 +12,7 @@ use super::{
     translate::{call_names, object, renamed},
 };
 use crate::{
-    ChatRequest, Json, Message, Part,
+    ChatRequest, Inline, Json, Message,
     settings::{Format, OLLAMA_SAMPLERS, ToolChoice},
 };
 
@@ -71,9 +71,9 @@ fn common_fields(request: &mut ChatRequest, to: &Addressee) -> Result<Map<String
 }
 
 fn turn(message: &Message, names: &HashMap<String, String>) -> Result<Value, String> {
-    let images = message.parts()?.into_iter().filter_map(|part| match part {
-        Part::Image { base64, .. } => Some(base64),
-        Part::Text(_) | Part::Document { .. } => None,
+    let images = message.content.inline()?.into_iter().filter_map(|part| match part {
+        Inline::Image { base64, .. } => Some(base64),
+        Inline::Text(_) | Inline::Document { .. } => None,
     });
     let calls = message.calls().into_iter().map(|call| {
         json!({ "id": call.id, "function": { "name": call.name, "arguments": call.arguments } })

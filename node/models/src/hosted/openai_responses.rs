@@ -9,7 +9,7 @@ use super::{
     translate::{object, renamed},
 };
 use crate::{
-    ChatRequest, Json, Message,
+    Body, ChatRequest, Content, Json, Message, Part,
     settings::{Format, ToolChoice},
 };
 
@@ -74,7 +74,7 @@ fn items(message: &Message) -> Vec<Value> {
         .map(|content| json!({ "type": "reasoning", "summary": [], "encrypted_content": content }))
         .collect();
     let content = match &message.content {
-        Value::Array(parts) if message.role != "assistant" => parts.iter().map(part).collect(),
+        Content::Parts(parts) if message.role != "assistant" => parts.iter().map(part).collect(),
         _ => Value::from(message.text()),
     };
     if content != "" {
@@ -87,19 +87,22 @@ fn items(message: &Message) -> Vec<Value> {
     items
 }
 
-fn part(part: &Value) -> Value {
-    match part.text("/type") {
-        "text" => json!({ "type": "input_text", "text": part.at("/text") }),
-        "image_url" => {
-            let detail = part.at("/image_url/detail").as_str().unwrap_or("auto");
-            json!({ "type": "input_image", "image_url": part.at("/image_url/url"), "detail": detail })
+fn part(part: &Part) -> Value {
+    match part.body() {
+        Body::Text(text) => json!({ "type": "input_text", "text": text }),
+        Body::Image(url) => {
+            let detail = part.fields.at("/image_url/detail").as_str().unwrap_or("auto");
+            json!({ "type": "input_image", "image_url": url, "detail": detail })
         }
-        "file" => {
-            let mut file = part.at("/file").as_object().cloned().unwrap_or_default();
+        Body::Document(url) => {
+            let mut file = part.fields.at("/file").as_object().cloned().unwrap_or_default();
+            if let Some(Value::String(data)) = file.get_mut("file_data") {
+                data.clone_from(url);
+            }
             file.insert("type".into(), "input_file".into());
             file.into()
         }
-        _ => part.clone(),
+        Body::Audio(_) | Body::Unknown => json!(part),
     }
 }
 

@@ -1,13 +1,10 @@
 //! Reads the blocks of Anthropic's messages.
 
-use hansa_models::{Json, Message, settings::CACHE_MARK};
+use hansa_models::{Json, Message, Part};
 use serde_json::{Value, json};
 
 use super::UNSIGNED;
-use crate::v1::{
-    answering::merged,
-    turns::{Turns, file_part, image_part, text_part},
-};
+use crate::v1::turns::Turns;
 
 /// Claude Code starts its system prompt with this label. It differs between conversations, which
 /// would keep a server from using its cache.
@@ -43,7 +40,7 @@ impl Conversation {
             }
             ("user", "tool_result") => {
                 let content = blocks(block.get_mut("content").map(Value::take).unwrap_or_default());
-                let failed = (block.at("/is_error") == true).then(|| Ok(text_part("error:")));
+                let failed = (block.at("/is_error") == true).then(|| Ok(Part::text("error:")));
                 let parts = failed.into_iter().chain(content.iter().map(part));
                 turns.result(block.text("/tool_use_id").into(), parts.collect::<Result<_, _>>()?);
                 let inner = content.iter().find_map(|block| block.get("cache_control"));
@@ -57,8 +54,11 @@ impl Conversation {
             }
             _ => {
                 self.added_tools.extend(block.pointer("/tool/definition").cloned());
-                let mark = mark.map(|mark| json!({ CACHE_MARK: mark })).unwrap_or_default();
-                turns.say(role, vec![merged(part(&block)?, mark)]);
+                let mut part = part(&block)?;
+                if let Some(mark) = mark {
+                    part.set_cache_mark(mark);
+                }
+                turns.say(role, vec![part]);
             }
         }
         Ok(())
@@ -72,13 +72,13 @@ fn is_billing_label(text: &str) -> bool {
 fn blocks(content: Value) -> Vec<Value> {
     match content {
         Value::Null => Vec::new(),
-        Value::String(text) => vec![text_part(&text)],
+        Value::String(text) => vec![json!({ "type": "text", "text": text })],
         Value::Array(blocks) => blocks,
         other => vec![other],
     }
 }
 
-fn part(block: &Value) -> Result<Value, String> {
+fn part(block: &Value) -> Result<Part, String> {
     let source = block.at("/source");
     let inline = || format!("data:{};base64,{}", source.text("/media_type"), source.text("/data"));
     let texts =
@@ -86,20 +86,20 @@ fn part(block: &Value) -> Result<Value, String> {
     let names = ["/tool_name", "/tool/name", "/tool/definition/name"];
     let tool = names.iter().find_map(|name| block.at(name).as_str()).unwrap_or_default();
     Ok(match (block.text("/type"), source.text("/type")) {
-        ("text", _) => text_part(block.text("/text")),
-        ("image", "url") => image_part(source.text("/url")),
-        ("image", "base64") => image_part(&inline()),
-        ("document", "text") => text_part(source.text("/data")),
-        ("document", "base64") => file_part(None, &inline()),
+        ("text", _) => Part::text(block.text("/text")),
+        ("image", "url") => Part::image(source.text("/url"), None),
+        ("image", "base64") => Part::image(inline(), None),
+        ("document", "text") => Part::text(source.text("/data")),
+        ("document", "base64") => Part::document(inline(), None),
         ("search_result", _) => {
             let heading = format!("{} ({})", block.text("/title"), source.text(""));
-            text_part(&format!("{heading}\n{}", texts("/content").join("\n")))
+            Part::text(format!("{heading}\n{}", texts("/content").join("\n")))
         }
         // Every tool that a request defines is offered, so only the news of it is left to pass on.
         ("tool_reference" | "tool_addition", _) => {
-            text_part(&format!("You can now call the tool {tool}."))
+            Part::text(format!("You can now call the tool {tool}."))
         }
-        ("tool_removal", _) => text_part(&format!("You can no longer call the tool {tool}.")),
+        ("tool_removal", _) => Part::text(format!("You can no longer call the tool {tool}.")),
         (kind, _) => {
             return Err(format!("Hansa cannot pass on this block of the type {kind:.40?}"));
         }

@@ -10,7 +10,7 @@ use crate::{
     failure::Failure,
     v1::{
         answering::{Head, Out, Voice, Wording, merged, message_of, settlement},
-        turns::{keepsake, text_part},
+        turns::keepsake,
     },
 };
 
@@ -84,7 +84,8 @@ impl Wording for Blocks {
         let (reason, kept, calls) = ending(report);
         let thought =
             (self.shows_thinking && !reasoning.is_empty()).then(|| thinking(reasoning, UNSIGNED));
-        let text = (!report.text.is_empty()).then(|| text_part(&report.text));
+        let text =
+            (!report.text.is_empty()).then(|| json!({ "type": "text", "text": report.text }));
         let calls = calls.iter().map(|call| tool_use(call, &call.arguments));
         let content: Value = thought.into_iter().chain(text).chain(kept).chain(calls).collect();
         message(
@@ -105,7 +106,10 @@ impl Wording for Blocks {
             Voice::Reasoning => {
                 (thinking("", ""), json!({ "type": "thinking_delta", "thinking": text }))
             }
-            Voice::Text => (text_part(""), json!({ "type": "text_delta", "text": text })),
+            Voice::Text => (
+                json!({ "type": "text", "text": "" }),
+                json!({ "type": "text_delta", "text": text }),
+            ),
         };
         if self.open.is_some_and(|open| open != voice) {
             self.stop(out);

@@ -2,16 +2,12 @@
 
 use std::{collections::VecDeque, num::NonZeroU32};
 
-use hansa_models::{Json, ToolCall, settings::OLLAMA_SAMPLERS};
+use hansa_models::{Json, Part, ToolCall, settings::OLLAMA_SAMPLERS};
 use serde_json::{Value, json};
 
 use crate::{
     failure::Failure,
-    v1::{
-        Prompt,
-        fields::Fields,
-        turns::{Turns, image_part, text_part},
-    },
+    v1::{Prompt, fields::Fields, turns::Turns},
 };
 
 pub(super) fn chat(mut fields: Fields) -> Result<Prompt, Failure> {
@@ -36,7 +32,7 @@ pub(super) fn chat(mut fields: Fields) -> Result<Prompt, Failure> {
                     Some(id) => turns.result(id, parts),
                     // Some apps send a result without the call that it answers.
                     None => {
-                        turns.say("user", [vec![text_part("[a tool's result]")], parts].concat())
+                        turns.say("user", [vec![Part::text("[a tool's result]")], parts].concat())
                     }
                 }
             }
@@ -72,7 +68,7 @@ pub(super) fn generate(mut fields: Fields) -> Result<Prompt, Failure> {
     let mut turns = Turns::default();
     let asked = parts(Some(text), &mut fields)?;
     if !asked.is_empty() && !system.is_empty() {
-        turns.say("system", vec![text_part(&system)]);
+        turns.say("system", vec![Part::text(system)]);
     }
     turns.say("user", asked);
     with_settings(Prompt::new(model, turns), fields)
@@ -108,17 +104,10 @@ fn with_settings(mut prompt: Prompt, mut fields: Fields) -> Result<Prompt, Failu
     Ok(prompt)
 }
 
-fn parts(text: Option<String>, fields: &mut Fields) -> Result<Vec<Value>, Failure> {
+fn parts(text: Option<String>, fields: &mut Fields) -> Result<Vec<Part>, Failure> {
     let images = fields.take::<Vec<String>>("images")?.unwrap_or_default();
-    let images = images
-        .iter()
-        .map(|base64| image_part(&format!("data:{};base64,{base64}", media_type(base64))));
-    Ok(text
-        .iter()
-        .filter(|text| !text.is_empty())
-        .map(|text| text_part(text))
-        .chain(images)
-        .collect())
+    let images = images.iter().map(|base64| Part::inline_image(media_type(base64), base64));
+    Ok(text.filter(|text| !text.is_empty()).map(Part::text).into_iter().chain(images).collect())
 }
 
 /// Ollama's images have no type, and other APIs need one. Each format starts with fixed bytes.

@@ -1,10 +1,10 @@
 //! Reads the items of a response's `input`.
 
-use hansa_models::Json;
-use serde_json::{Value, json};
+use hansa_models::{Json, Part};
+use serde_json::Value;
 
 use super::tools::{Tools, read_call};
-use crate::v1::turns::{Turns, file_part, image_part, text_part};
+use crate::v1::turns::Turns;
 
 pub(super) fn add(item: &Value, turns: &mut Turns, tools: &mut Tools) -> Result<(), String> {
     let id = item.text("/call_id").to_owned();
@@ -31,7 +31,7 @@ pub(super) fn add(item: &Value, turns: &mut Turns, tools: &mut Tools) -> Result<
             if !id.is_empty() {
                 turns.result(
                     id,
-                    vec![text_part(&format!("Tools that you can now call: [{found}]"))],
+                    vec![Part::text(format!("Tools that you can now call: [{found}]"))],
                 );
             }
         }
@@ -47,25 +47,20 @@ pub(super) fn add(item: &Value, turns: &mut Turns, tools: &mut Tools) -> Result<
 pub(super) const NOT_STORED: &str = "Hansa stores no responses, so send the whole conversation \
     with `store: false`; in Vercel's AI SDK, set providerOptions: { openai: { store: false } }";
 
-fn parts(content: &Value) -> Result<Vec<Value>, String> {
+fn parts(content: &Value) -> Result<Vec<Part>, String> {
     match content {
-        Value::String(text) => Ok(vec![text_part(text)]),
+        Value::String(text) => Ok(vec![Part::text(text)]),
         Value::Array(parts) => parts.iter().map(part).collect(),
         _ => Err("its content is text, or a list of parts".into()),
     }
 }
 
-fn part(part: &Value) -> Result<Value, String> {
+fn part(part: &Value) -> Result<Part, String> {
     match (part.text("/type"), part.at("/image_url").as_str(), part.at("/file_data").as_str()) {
-        ("input_text" | "output_text", ..) => Ok(text_part(part.text("/text"))),
-        ("refusal", ..) => Ok(text_part(part.text("/refusal"))),
-        ("input_image", Some(url), _) => Ok(match part.at("/detail").as_str() {
-            Some(detail) => {
-                json!({ "type": "image_url", "image_url": { "url": url, "detail": detail } })
-            }
-            None => image_part(url),
-        }),
-        ("input_file", _, Some(url)) => Ok(file_part(part.at("/filename").as_str(), url)),
+        ("input_text" | "output_text", ..) => Ok(Part::text(part.text("/text"))),
+        ("refusal", ..) => Ok(Part::text(part.text("/refusal"))),
+        ("input_image", Some(url), _) => Ok(Part::image(url, part.at("/detail").as_str())),
+        ("input_file", _, Some(url)) => Ok(Part::document(url, part.at("/filename").as_str())),
         (kind, ..) => Err(format!("Hansa cannot pass on this part of the type {kind:.40?}")),
     }
 }

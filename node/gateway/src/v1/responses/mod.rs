@@ -5,7 +5,7 @@ mod reply;
 mod tools;
 
 use axum::{Extension, extract::State, response::Response};
-use hansa_models::Adaptations;
+use hansa_models::{Adaptations, Part};
 use serde_json::{Map, Value, json};
 use tools::Tools;
 
@@ -13,7 +13,7 @@ use super::{
     Prompt,
     answering::answer,
     fields::{Fields, NOT_HERE},
-    turns::{Turns, text_part},
+    turns::Turns,
 };
 use crate::{failure::Failure, guard::Holder, server::App};
 
@@ -61,7 +61,7 @@ fn turns(fields: &mut Fields, tools: &mut Tools) -> Result<Turns, Failure> {
     }
     let mut turns = Turns::default();
     let instructions: Option<String> = fields.take("instructions")?;
-    turns.say("system", instructions.iter().map(|text| text_part(text)).collect());
+    turns.say("system", instructions.iter().map(Part::text).collect());
     let items = match fields.need("input")? {
         Value::Array(items) => items,
         text => vec![json!({ "role": "user", "content": text })],
