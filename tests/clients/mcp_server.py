@@ -1,4 +1,4 @@
-"""An MCP server on the official SDK. Each tool answers with its own name, and `cwd` with its folder."""
+"""An MCP server on the official SDK. Each tool answers with its own name, except `cwd` and `show`."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import sys
 
 import uvicorn
 from mcp import MCPError
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Image, MCPServer
 
 parser = argparse.ArgumentParser()
 parser.add_argument("tools", nargs="+", help="`grow` adds the tool `grown` when it is called")
@@ -38,8 +38,16 @@ def add(name):
     server.add_tool(tool, name=name)
 
 
+def show(caption: str, files: list[str]):
+    """Answers with the caption and these files as images."""
+    return [caption, *(Image(path=file) for file in files)]
+
+
 for name in options.tools:
-    add(name)
+    if name == "show":
+        server.add_tool(show)
+    else:
+        add(name)
 if options.port:
     app = server.streamable_http_app(streamable_http_path="/mcp/")
     uvicorn.run(app, host="127.0.0.1", port=options.port, log_level="critical")

@@ -62,6 +62,7 @@ mod skills;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod tool_images;
 mod tool_schemas;
 mod unbilled;
 mod web;

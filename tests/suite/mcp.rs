@@ -65,7 +65,7 @@ async fn tools_come_over_streamable_http() {
 }
 
 /// The entry of `tests/clients/mcp_server.py`, with these options.
-async fn python_server(options: &[&str]) -> Option<Value> {
+pub(crate) async fn python_server(options: &[&str]) -> Option<Value> {
     let script = scripts().join("mcp_server.py");
     let args = [&[script.to_str().unwrap()], options].concat();
     Some(json!({ "command": python().await?.join("python"), "args": args }))

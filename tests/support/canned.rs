@@ -49,7 +49,9 @@ impl Canned {
             };
             reply
         };
-        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
+        let routes =
+            Router::new().fallback(answer).layer(axum::extract::DefaultBodyLimit::disable());
+        tokio::spawn(axum::serve(listener, routes).into_future());
         server
     }
 

@@ -117,7 +117,7 @@ impl Attachment {
     }
 }
 
-fn image_type(content: &[u8]) -> Option<&'static str> {
+pub(crate) fn image_type(content: &[u8]) -> Option<&'static str> {
     let is_webp = content.starts_with(b"RIFF") && content.get(8..12) == Some(b"WEBP");
     let known = IMAGES.iter().find(|(start, _)| content.starts_with(start));
     known.map(|(_, kind)| *kind).or(is_webp.then_some("webp"))

@@ -3,7 +3,7 @@
 use hansa_models::{Caller, Capacity, ChatRequest, Message, Model};
 use hansa_protocol::{Finish, Refusal, TaskId};
 
-use crate::{Session, sessions::Block, text::clip};
+use crate::{Session, results::MediaRoom, sessions::Block, text::clip};
 
 /// Fewer than most tokenisers manage, which errs towards summarising early.
 const BYTES_PER_TOKEN: usize = 3;
@@ -55,6 +55,19 @@ impl<'a> Context<'a> {
                 .rest
                 .retain(|field, _| ![Message::THINKING, Message::DETAILS].contains(&&**field));
         }
+    }
+
+    /// Shows only the newest `bytes` of the images that tools returned, and returns whether there
+    /// were more. The stored session keeps them.
+    pub(crate) fn limit_tool_media(&mut self, bytes: usize) -> bool {
+        let mut room = MediaRoom { bytes, weight: usize::MAX };
+        let steps = self.blocks.iter_mut().rev().filter(|block| !is_prompt(block));
+        let messages = steps.filter_map(|step| step.messages.last_mut());
+        let mut is_cut = false;
+        for message in messages.filter(|last| !last.content.parts().is_empty()) {
+            is_cut |= room.fit(message);
+        }
+        is_cut
     }
 
     /// Stores the last block, as `messages` if those are given, with any before it that are new.

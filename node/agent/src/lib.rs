@@ -6,6 +6,7 @@ mod attachment;
 mod context;
 pub mod memory;
 mod oversight;
+mod results;
 mod schema;
 mod secrets;
 mod sessions;

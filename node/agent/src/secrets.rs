@@ -2,6 +2,9 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
+use data_encoding::BASE64;
+use hansa_models::{Inline, Part};
+
 const MASK: &str = "[secret]";
 
 /// The secrets of a host. It finds them as they are written, line by line, and within JSON text;
@@ -36,7 +39,31 @@ impl Redactor {
         })
     }
 
-    /// The same for a file, of which only parts may be text.
+    /// The same for a part of a tool's result. A mask would break an image or a PDF, so one that
+    /// holds a secret is left out, as is any part that cannot be searched.
+    pub(crate) fn redact_part(&self, part: Part) -> Part {
+        let (media_type, base64) = match part.inline() {
+            Ok(Inline::Text(text)) => return Part::text(self.redact(text)),
+            Ok(Inline::Image { media_type, base64 } | Inline::Document { media_type, base64 }) => {
+                (media_type, base64)
+            }
+            Err(_) => return Part::text("[a part was left out: it is not an inline image or PDF]"),
+        };
+        let why = match BASE64.decode(base64.as_bytes()) {
+            Ok(bytes) if !self.is_in(&String::from_utf8_lossy(&bytes)) && !self.is_in(base64) => {
+                return part;
+            }
+            Ok(_) => "it holds a secret",
+            Err(_) => "it is not base64",
+        };
+        Part::text(format!("[the {media_type} was left out: {why}]"))
+    }
+
+    fn is_in(&self, text: &str) -> bool {
+        self.0.iter().any(|secret| text.contains(secret))
+    }
+
+    /// As [`Self::redact`] for a file, of which only parts may be text.
     pub(crate) fn redact_bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let chunks = bytes
             .utf8_chunks()

@@ -1,7 +1,7 @@
 //! What a tool is.
 
-use futures::{FutureExt, future::BoxFuture};
-use hansa_models::Caller;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use hansa_models::{Caller, Content, Part};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value, json};
@@ -61,8 +61,10 @@ pub enum Manner {
     Delegates,
 }
 
-/// A result or an error, either of which goes to the model.
-pub(crate) type Output = Result<String, String>;
+/// A result or an error, either of which goes to the model. A tool returns text, or a list of parts.
+pub(crate) type Output<T = String> = Result<T, String>;
+
+type Running = BoxFuture<'static, Output<Vec<Part>>>;
 
 /// Something that a model can call.
 pub struct Tool {
@@ -73,14 +75,18 @@ pub struct Tool {
     schema: Value,
     pub(crate) needs: Trust,
     pub(crate) manner: Manner,
-    run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Output> + Send + Sync>,
+    run: Box<dyn Fn(Value, Caller) -> Running + Send + Sync>,
 }
 
 impl Tool {
     /// A tool that [`Manner::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
     /// `A` gives both the schema and the check of its arguments; the doc comment of each field is
     /// what the model is told of it.
-    pub fn typed<A: DeserializeOwned + JsonSchema, F: Future<Output = Output> + Send + 'static>(
+    pub fn typed<
+        A: DeserializeOwned + JsonSchema,
+        T: Into<Content>,
+        F: Future<Output = Output<T>> + Send + 'static,
+    >(
         name: &str,
         description: &str,
         run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
@@ -90,7 +96,11 @@ impl Tool {
 
     /// As [`Tool::typed`], with the schema written out. Each parameter is a name (ending in `?` if
     /// it is optional), a JSON type and a description.
-    pub fn new<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
+    pub fn new<
+        A: DeserializeOwned,
+        T: Into<Content>,
+        F: Future<Output = Output<T>> + Send + 'static,
+    >(
         name: &str,
         description: &str,
         parameters: &[(&str, &str, &str)],
@@ -107,14 +117,20 @@ impl Tool {
     }
 
     /// For a tool whose schema is another program's.
-    pub(crate) fn with_schema<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
+    pub(crate) fn with_schema<
+        A: DeserializeOwned,
+        T: Into<Content>,
+        F: Future<Output = Output<T>> + Send + 'static,
+    >(
         name: &str,
         description: &str,
         schema: Value,
         run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
     ) -> Self {
         let run = move |arguments, caller| match serde_json::from_value(arguments) {
-            Ok(arguments) => run(arguments, caller).boxed(),
+            Ok(arguments) => {
+                run(arguments, caller).map_ok(|result| result.into().into_parts()).boxed()
+            }
             Err(error) => {
                 std::future::ready(Err(format!("its arguments are wrong: {error}"))).boxed()
             }
@@ -147,7 +163,7 @@ impl Tool {
         json!({ "type": "function", "function": function })
     }
 
-    pub(crate) fn run(&self, arguments: Value, caller: Caller) -> BoxFuture<'static, Output> {
+    pub(crate) fn run(&self, arguments: Value, caller: Caller) -> Running {
         (self.run)(arguments, caller)
     }
 }

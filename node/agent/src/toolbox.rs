@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use hansa_models::{Caller, ToolCall};
+use hansa_models::{Caller, Part, ToolCall};
 use hansa_protocol::Event;
 use serde_json::Value;
 
@@ -171,7 +171,7 @@ impl<'a> Toolbox<'a> {
         calls: &[ToolCall],
         deadline: Instant,
         caller: &Caller,
-    ) -> Vec<String> {
+    ) -> Vec<Vec<Part>> {
         let manner =
             |call: &ToolCall| self.find(&call.name).map_or(Manner::Reads, |tool| tool.manner);
         let together = |a: &ToolCall, b: &ToolCall| {
@@ -193,11 +193,11 @@ impl<'a> Toolbox<'a> {
     }
 
     /// A call that cannot be recorded does not run.
-    async fn audited(&self, call: &ToolCall, deadline: Instant, caller: &Caller) -> String {
+    async fn audited(&self, call: &ToolCall, deadline: Instant, caller: &Caller) -> Vec<Part> {
         let arguments = self.kit.secrets.redact(call.arguments.to_string());
         let row = match self.oversight.open(&self.cause, &call.name, &arguments).await {
             Ok(row) => row,
-            Err(error) => return format!("error: {error}"),
+            Err(error) => return error_result(error),
         };
         let (agent, tool) = (self.agent.id.clone(), one_line(&call.name, SHOWN_CHARS));
         caller
@@ -207,20 +207,20 @@ impl<'a> Toolbox<'a> {
                 arguments: one_line(&arguments, SHOWN_CHARS),
             })
             .await;
-        let (outcome, text) = match self.permit(call, arguments, caller).await {
+        let (outcome, parts) = match self.permit(call, arguments, caller).await {
             Err(why) => {
                 caller.notice(format!("{tool} did not run: {why}")).await;
-                ("denied", format!("error: it did not run: {why}"))
+                ("denied", error_result(format!("it did not run: {why}")))
             }
             Ok(tool) => match self.timed(tool, call, deadline, caller).await {
-                Ok(text) => ("done", text),
-                Err(why) => ("failed", format!("error: {why}")),
+                Ok(parts) => ("done", parts),
+                Err(why) => ("failed", error_result(why)),
             },
         };
         if let Err(error) = self.oversight.close(row, outcome).await {
             tracing::error!(%error, "the end of a tool call cannot be recorded");
         }
-        self.kit.secrets.redact(text)
+        parts.into_iter().map(|part| self.kit.secrets.redact_part(part)).collect()
     }
 
     async fn permit(
@@ -252,7 +252,7 @@ impl<'a> Toolbox<'a> {
         call: &ToolCall,
         deadline: Instant,
         caller: &Caller,
-    ) -> Output {
+    ) -> Output<Vec<Part>> {
         let Limits { seconds, tool_seconds, .. } = self.kit.limits;
         let left = deadline.saturating_duration_since(Instant::now());
         let (patience, limit) = match Duration::from_secs(tool_seconds) {
@@ -275,11 +275,16 @@ impl<'a> Toolbox<'a> {
         own.cancel.cancel();
         match tool.manner {
             Manner::Delegates | Manner::Runs => {
-                Err(format!("{why}\n{}", running.await.unwrap_or_else(|so_far| so_far)))
+                let so_far = running.await.map(|parts| Part::split_result(parts).0);
+                Err(format!("{why}\n{}", so_far.unwrap_or_else(|text| text)))
             }
             _ => Err(why),
         }
     }
+}
+
+fn error_result(why: impl std::fmt::Display) -> Vec<Part> {
+    vec![Part::text(format!("error: {why}"))]
 }
 
 fn too_many_tools(server: &str) -> String {

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use hansa_models::{Caller, ChatRequest, Message, Model, Reply, ToolCall, settings::CACHE_MARK};
+use hansa_models::{Caller, ChatRequest, Message, Model, Reply, settings::CACHE_MARK};
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind};
 use serde_json::{Value, json};
 
 use crate::{
     Limits, Session, Toolbox,
     context::{Context, room},
+    results,
     text::clip,
 };
 
@@ -86,7 +87,8 @@ impl Turn<'_> {
             let calls = message.calls();
             if spoke || !calls.is_empty() {
                 // Stored before any tool runs, so that none runs again after a crash.
-                context.push(block(&message, &calls, std::iter::repeat(UNFINISHED.into())));
+                let results = calls.iter().map(|call| Message::result(&call.id, UNFINISHED.into()));
+                context.push([message.clone()].into_iter().chain(results).collect());
                 context.store(task, None).await?;
             }
             if calls.is_empty() {
@@ -96,9 +98,9 @@ impl Turn<'_> {
                 caller.tell(Event::Text { text: "\n\n".into() }).await;
             }
             let results = self.toolbox.run(&calls, deadline, caller).await;
-            let each = self.toolbox.kit.limits.output_bytes.min(self.room() / 3 / calls.len());
-            let results = results.iter().map(|result| clip(result, each));
-            context.store(task, Some(block(&message, &calls, results))).await?;
+            let output_bytes = self.toolbox.kit.limits.output_bytes;
+            let results = results::messages(&calls, results, output_bytes, self.room() / 3);
+            context.store(task, Some([message].into_iter().chain(results).collect())).await?;
             if caller.cancel.is_cancelled() {
                 return Ok(Answer::new(text, Finish::Cancelled));
             } else if Instant::now() >= deadline {
@@ -140,6 +142,7 @@ impl Turn<'_> {
     ) -> Result<Reply, Refusal> {
         let tools = preamble.tools.as_ref().map_or(0, |tools| tools.to_string().len());
         let room = self.room().saturating_sub(preamble.system.len() + tools);
+        context.limit_tool_media(results::MEDIA_BYTES);
         // Down to half, so that the next turns need no summary.
         let mut excess = if context.weight() > room { context.excess(room / 2) } else { 0 };
         loop {
@@ -171,18 +174,12 @@ impl Turn<'_> {
                     )
                     .await;
                 *preamble = self.preamble(false)?;
+            } else if refusal.kind == RefusalKind::Unfit && context.limit_tool_media(0) {
+                // Not every server says beforehand that it takes no images.
+                caller.notice(format!("trying again without the tools' images: {refusal}")).await;
             } else if excess == 0 {
                 return Err(refusal);
             }
         }
     }
-}
-
-fn block(
-    message: &Message,
-    calls: &[ToolCall],
-    results: impl Iterator<Item = String>,
-) -> Vec<Message> {
-    let results = calls.iter().zip(results).map(|(call, result)| Message::result(&call.id, result));
-    [message.clone()].into_iter().chain(results).collect()
 }

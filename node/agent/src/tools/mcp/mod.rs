@@ -11,14 +11,15 @@ use std::{
 };
 
 use connect::{Service, connect};
+use data_encoding::BASE64;
 use futures::future::join_all;
-use hansa_models::Json;
+use hansa_models::{Json, Part};
 use rmcp::model::{CallToolRequestParams, Tool as ListedTool};
 use serde_json::{Map, Value, json};
 pub use settings::McpSettings;
 use tokio::{sync::Mutex, time::timeout};
 
-use crate::{Manner, Tool, Trust, text::one_line, tool::Output};
+use crate::{Manner, Tool, Trust, attachment::image_type, text::one_line, tool::Output};
 
 /// `npx` may have to download the server first.
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -119,7 +120,11 @@ impl McpServer {
         tool.with(Trust::Full, if reads == Some(true) { Manner::Reads } else { Manner::Changes })
     }
 
-    async fn call(self: Arc<Self>, tool: String, arguments: Map<String, Value>) -> Output {
+    async fn call(
+        self: Arc<Self>,
+        tool: String,
+        arguments: Map<String, Value>,
+    ) -> Output<Vec<Part>> {
         let request = CallToolRequestParams::new(tool).with_arguments(arguments);
         let result = self.connection().await?.service.call_tool(request).await;
         let result = json!(result.map_err(|error| error.to_string())?);
@@ -134,7 +139,11 @@ impl McpServer {
         if text.is_empty() {
             text = result.at("/structuredContent").to_string();
         }
-        if result.at("/isError") == true { Err(text) } else { Ok(text) }
+        if result.at("/isError") == true {
+            return Err(text);
+        }
+        let images = result.items("/content").iter().filter_map(image);
+        Ok([Part::text(text)].into_iter().chain(images).collect())
     }
 
     async fn connection(&self) -> Connected {
@@ -159,6 +168,14 @@ impl McpServer {
     fn unusable(&self, why: &str) -> String {
         format!("the MCP server {} cannot be used: {why}", self.name)
     }
+}
+
+/// The image in a block of a result, if it has a format that models take. They refuse one whose
+/// stated type is wrong, so its first bytes decide.
+fn image(block: &Value) -> Option<Part> {
+    let base64 = block.get("data").unwrap_or(block.at("/resource/blob")).as_str()?;
+    let start = BASE64.decode(base64.as_bytes().get(..16)?).ok()?;
+    Some(Part::inline_image(&format!("image/{}", image_type(&start)?), base64))
 }
 
 async fn list_tools(service: &Service) -> Result<Vec<ListedTool>, String> {
