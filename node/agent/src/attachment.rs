@@ -10,8 +10,7 @@ use std::{
 use cap_std::{ambient_authority, fs::Dir};
 use data_encoding::BASE64;
 use hansa_api::File;
-use hansa_models::Message;
-use serde_json::json;
+use hansa_models::{Message, Part};
 
 use crate::{Redactor, tools::disk};
 
@@ -52,16 +51,14 @@ pub fn prompt(
             );
         }
         if let Some(kind) = image {
-            let url = format!("data:image/{kind};base64,{}", BASE64.encode(&content));
-            images.push(json!({ "type": "image_url", "image_url": { "url": url } }));
+            images.push(Part::inline_image(&format!("image/{kind}"), &BASE64.encode(&content)));
         } else if let Some(inline) = inline {
             text += &format!("\n<file>\n{}\n</file>", inline.trim_start_matches('\u{feff}'));
         }
     }
     let mut message = Message::new("user", secrets.redact(text));
     if !images.is_empty() {
-        images.insert(0, json!({ "type": "text", "text": message.content }));
-        message.content = images.into();
+        message.content.append(images);
     }
     Ok(message)
 }
@@ -74,7 +71,7 @@ pub fn redacted(file: File, secrets: &Redactor) -> File {
     }
 }
 
-fn image_type(content: &[u8]) -> Option<&'static str> {
+pub(crate) fn image_type(content: &[u8]) -> Option<&'static str> {
     let is_webp = content.starts_with(b"RIFF") && content.get(8..12) == Some(b"WEBP");
     let known = IMAGES.iter().find(|(start, _)| content.starts_with(start));
     known.map(|(_, kind)| *kind).or(is_webp.then_some("webp"))

@@ -1,7 +1,7 @@
 //! What a tool is.
 
-use futures::{FutureExt, future::BoxFuture};
-use hansa_models::Caller;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
+use hansa_models::{Caller, Content, Part};
 use hansa_protocol::Trust;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -23,8 +23,10 @@ pub enum Concurrency {
     Delegates,
 }
 
-/// A result or an error, either of which goes to the model.
-pub(crate) type Output = Result<String, String>;
+/// A result or an error, either of which goes to the model. A tool returns text, or a list of parts.
+pub(crate) type Output<T = String> = Result<T, String>;
+
+type Running = BoxFuture<'static, Output<Vec<Part>>>;
 
 /// Something that a model can call.
 pub struct Tool {
@@ -35,14 +37,18 @@ pub struct Tool {
     schema: Value,
     pub(crate) needs: Trust,
     pub(crate) concurrency: Concurrency,
-    run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Output> + Send + Sync>,
+    run: Box<dyn Fn(Value, Caller) -> Running + Send + Sync>,
 }
 
 impl Tool {
     /// A tool that [`Concurrency::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
     /// `A` gives both the schema and the check of its arguments; the doc comment of each field is
     /// what the model is told of it.
-    pub fn new<A: DeserializeOwned + JsonSchema, F: Future<Output = Output> + Send + 'static>(
+    pub fn new<
+        A: DeserializeOwned + JsonSchema,
+        T: Into<Content>,
+        F: Future<Output = Output<T>> + Send + 'static,
+    >(
         name: &str,
         description: &str,
         run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
@@ -51,14 +57,20 @@ impl Tool {
     }
 
     /// For a tool whose schema is another program's.
-    pub(crate) fn with_schema<A: DeserializeOwned, F: Future<Output = Output> + Send + 'static>(
+    pub(crate) fn with_schema<
+        A: DeserializeOwned,
+        T: Into<Content>,
+        F: Future<Output = Output<T>> + Send + 'static,
+    >(
         name: &str,
         description: &str,
         schema: Value,
         run: impl Fn(A, Caller) -> F + Send + Sync + 'static,
     ) -> Self {
         let run = move |arguments, caller| match serde_json::from_value(arguments) {
-            Ok(arguments) => run(arguments, caller).boxed(),
+            Ok(arguments) => {
+                run(arguments, caller).map_ok(|result| result.into().into_parts()).boxed()
+            }
             Err(error) => {
                 std::future::ready(Err(format!("its arguments are wrong: {error}"))).boxed()
             }
@@ -91,7 +103,7 @@ impl Tool {
         json!({ "type": "function", "function": function })
     }
 
-    pub(crate) fn run(&self, arguments: Value, caller: Caller) -> BoxFuture<'static, Output> {
+    pub(crate) fn run(&self, arguments: Value, caller: Caller) -> Running {
         (self.run)(arguments, caller)
     }
 }
