@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use hansa_config_schema::section;
 use hansa_protocol::Timestamp;
-use serde::Deserialize;
 
 use crate::{holds_home, text::is_named, tools};
 
@@ -37,38 +37,34 @@ pub struct Agent {
     pub approval: Option<Vec<String>>,
 }
 
-/// What an owner tells an agent once and for all.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Persona {
-    /// The language of its answers.
-    pub language: Option<String>,
-    /// Anything else.
-    pub instructions: Option<String>,
-    /// The folder in the workspace for what it makes.
-    pub output_dir: String,
-}
-
-impl Default for Persona {
-    fn default() -> Self {
-        Self { language: None, instructions: None, output_dir: "output".into() }
+section! {
+    /// What an owner tells an agent once and for all.
+    #[derive(Clone, Debug)]
+    pub struct Persona {
+        /// The language of its answers.
+        pub language: Option<String>,
+        /// Anything else.
+        pub instructions: Option<String>,
+        /// The folder in the workspace for what it makes.
+        pub output_dir: String = "output",
     }
 }
 
-/// The bounds of one turn.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Limits {
-    /// Calls to the model.
-    pub steps: u32,
-    /// After this long, no further step starts.
-    pub seconds: u64,
-    /// The longest that a tool may run.
-    pub tool_seconds: u64,
-    /// The most of a tool's output that the model is shown.
-    pub output_bytes: usize,
-    /// The longest wait for the owner.
-    pub approval_seconds: u64,
+section! {
+    /// The bounds of one turn.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Limits {
+        /// Calls to the model.
+        pub steps: u32 = 25 as Count(1, 1000),
+        /// After this long, no further step starts.
+        pub seconds: u64 = 1800 as SECONDS,
+        /// The longest that a tool may run.
+        pub tool_seconds: u64 = 120 as SECONDS,
+        /// The most of a tool's output that the model is shown.
+        pub output_bytes: usize = 30000 as Count(100, 1 << 20),
+        /// The longest wait for the owner.
+        pub approval_seconds: u64 = 120 as SECONDS,
+    }
 }
 
 impl Agent {

@@ -2,7 +2,7 @@
 
 use std::{cmp::Reverse, sync::Arc};
 
-use serde::Deserialize;
+use hansa_config_schema::section;
 
 use super::{Message, Skill};
 use crate::text::one_line;
@@ -10,12 +10,15 @@ use crate::text::one_line;
 /// However many skills there are, their list takes no more of a prompt than this.
 const MAX_LIST_BYTES: usize = 8 << 10;
 
-/// The `skills` settings for the list in a prompt.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Summaries {
-    compact: bool,
-    summary_length: usize,
+section! {
+    /// The `skills` settings for the list in a prompt.
+    #[derive(Clone, Copy)]
+    pub struct Summaries {
+        /// Whether each description is cut short.
+        compact: bool = true,
+        /// The length that it is cut to.
+        summary_length: usize = 60 as POSITIVE,
+    }
 }
 
 /// Some skills, by name.

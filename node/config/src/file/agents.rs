@@ -3,66 +3,95 @@
 use std::collections::BTreeMap;
 
 use hansa_agent::{Limits, McpSettings, Persona, skills::Summaries};
+use hansa_config_schema::{choice, section};
 use hansa_protocol::Credits;
 use serde::{Deserialize, Serialize};
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Defaults {
-    pub model: Option<String>,
-    pub max_tokens: u32,
-    pub fallback: Vec<String>,
-    pub tiers: BTreeMap<String, String>,
-    pub workspace: String,
-    pub limits: TaskLimits,
+section! {
+    /// What a task or an agent has unless it names its own.
+    pub struct Defaults {
+        /// `None` means the first model.
+        pub model: Option<String>,
+        /// The longest answer that a task asks for.
+        pub max_tokens: u32 = 8192 as POSITIVE,
+        /// The models to try when one fails.
+        pub fallback: Vec<String>,
+        /// The model that each tier stands for.
+        pub tiers: BTreeMap<String, String>,
+        /// The folder that agents work in.
+        pub workspace: String = "workspace",
+        /// The bounds of a task.
+        pub limits: TaskLimits,
+    }
 }
 
-/// The bounds of a task with all its subagents.
-#[derive(Deserialize)]
-pub struct TaskLimits {
-    #[serde(flatten)]
-    pub turn: Limits,
-    pub depth: u32,
-    pub subtasks: u32,
-    pub credits: Credits,
+section! {
+    /// The bounds of a task with all its subagents.
+    pub struct TaskLimits {
+        /// The bounds of each turn.
+        #[serde(flatten)]
+        pub turn: Limits,
+        /// How deep it may delegate.
+        pub depth: u32 = 3 as Count(0, 10),
+        /// How often it may delegate.
+        pub subtasks: u32 = 20 as Count(0, 1000),
+        /// The most that it may spend.
+        pub credits: Credits = 50,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct AgentEntry {
-    pub id: String,
-    pub name: Option<String>,
-    pub model: Option<String>,
-    pub workspace: Option<String>,
-    pub skills: Option<Vec<String>>,
-    pub mesh: Mesh,
-    pub tools: ToolRules,
-    pub persona: Persona,
+section! {
+    /// One agent.
+    pub struct AgentEntry {
+        /// How tasks and shares name it.
+        pub id: String,
+        /// What it calls itself.
+        pub name: Option<String>,
+        /// In place of `defaults.model`.
+        pub model: Option<String>,
+        /// In place of `defaults.workspace`.
+        pub workspace: Option<String>,
+        /// The names of its skills; `None` means all.
+        pub skills: Option<Vec<String>>,
+        /// Its place among the other agents.
+        pub mesh: Mesh,
+        /// The tools that it may not use freely.
+        pub tools: ToolRules,
+        /// How it behaves.
+        pub persona: Persona,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ToolRules {
-    pub deny: Vec<String>,
-    pub approval: Option<Vec<String>>,
+section! {
+    /// The tools that an agent may not use freely.
+    pub struct ToolRules {
+        /// Those that it may not use.
+        pub deny: Vec<String>,
+        /// Those that wait for the owner; `None` means commands outside the sandbox.
+        pub approval: Option<Vec<String>>,
+    }
 }
 
-/// An agent's place among the others.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Mesh {
-    pub role: MeshRole,
-    pub capabilities: Vec<String>,
-    /// `None` means all.
-    accepts: Option<Vec<Accepted>>,
-    visibility: Visibility,
+section! {
+    /// An agent's place among the others.
+    #[derive(Clone)]
+    pub struct Mesh {
+        /// Whether it delegates, and whether it takes work.
+        pub role: MeshRole = "coordinator",
+        /// Labels to find it by.
+        pub capabilities: Vec<String>,
+        /// What others may send it; `None` means all.
+        accepts: Option<Vec<Accepted>>,
+        /// Whether the other agents of this host see it.
+        visibility: Visibility = "public",
+    }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// Whether an agent delegates, and whether it takes work.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum MeshRole {
     /// Delegates, and takes work.
-    #[default]
     Coordinator,
     /// Takes work.
     Worker,
@@ -72,62 +101,84 @@ pub enum MeshRole {
     Observer,
 }
 
+/// What one agent may send to another.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Accepted {
+    /// Any work.
     Task,
     /// Work that may read, and change nothing.
     Query,
+    /// A broadcast.
     Notification,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Visibility {
-    #[default]
     Public,
     Private,
 }
 
+choice!(MeshRole, Accepted, Visibility);
+
 impl Mesh {
+    /// Whether others may send it this.
     pub fn accepts(&self, kind: Accepted) -> bool {
         let fits_role = self.role != MeshRole::Observer || kind == Accepted::Notification;
         fits_role && self.accepts.as_ref().is_none_or(|kinds| kinds.contains(&kind))
     }
 
+    /// Whether it takes tasks or queries.
     pub fn takes_work(&self) -> bool {
         self.accepts(Accepted::Task) || self.accepts(Accepted::Query)
     }
 
+    /// Whether the other agents of this host see it.
     pub fn is_public(&self) -> bool {
         self.visibility == Visibility::Public
     }
 }
 
-#[derive(Deserialize)]
-pub struct Skills {
-    pub dirs: Vec<String>,
-    #[serde(flatten)]
-    pub summaries: Summaries,
+section! {
+    /// Where skills are, and how a prompt lists them.
+    pub struct Skills {
+        /// More folders of skills.
+        pub dirs: Vec<String>,
+        /// How a prompt lists them.
+        #[serde(flatten)]
+        pub summaries: Summaries,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WebRules {
-    pub allow: Vec<String>,
-    pub peer_sites: Vec<String>,
-    pub search: Option<SearchEntry>,
+section! {
+    /// What agents may fetch and search.
+    pub struct WebRules {
+        /// The private sites, addresses and ranges that may be fetched.
+        pub allow: Vec<String>,
+        /// The only sites that a peer's task at `safe` may fetch.
+        pub peer_sites: Vec<String>,
+        /// Without it, there is no `search_web`.
+        pub search: Option<SearchEntry>,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct SearchEntry {
-    pub provider: Option<String>,
-    pub api_base_url: Option<String>,
-    pub api_key: Option<String>,
+section! {
+    /// A search service.
+    pub struct SearchEntry {
+        /// The API that it speaks.
+        pub provider: Option<String> as Choice(&["searxng", "brave"]),
+        /// Its server.
+        pub api_base_url: Option<String>,
+        /// Its key.
+        pub api_key: Option<String> as Secret,
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Mcp {
-    pub servers: BTreeMap<String, McpSettings>,
+section! {
+    /// The keys under `mcp`.
+    pub struct Mcp {
+        /// The servers, by name.
+        pub servers: BTreeMap<String, McpSettings> as map(Pasted(McpSettings::kind().into_fields())),
+    }
 }

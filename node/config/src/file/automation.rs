@@ -2,55 +2,49 @@
 
 use std::collections::BTreeMap;
 
+use hansa_config_schema::section;
 use hansa_protocol::{Credits, Trust};
-use serde::Deserialize;
 
-use super::schema::Kind::{self, Amount, Count, Flag, Map, Object, Secret, Text};
-
-pub(super) const HEARTBEAT: Kind = Object(&[
-    ("enabled", Flag),
-    ("seconds", Count(1, 24 * 60 * 60)),
-    ("minFreeMegabytes", Count(0, u32::MAX as u64)),
-    ("peers", Flag),
-    ("output", Text),
-]);
-
-pub(super) const WEBHOOKS: Kind = Map(&Object(&[
-    ("secret", Secret),
-    ("prompt", Text),
-    ("agent", Text),
-    ("model", Text),
-    ("skill", Text),
-    ("peer", Text),
-    ("workflow", Text),
-    ("inputs", Map(&Text)),
-    ("maxCredits", Amount),
-    ("trust", super::schema::TRUST),
-    ("output", Text),
-]));
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Heartbeat {
-    pub enabled: bool,
-    pub seconds: u64,
-    pub min_free_megabytes: u64,
-    pub peers: bool,
-    pub output: Option<String>,
+section! {
+    /// The host's regular check of itself.
+    pub struct Heartbeat {
+        /// Whether it runs.
+        pub enabled: bool = true,
+        /// The time between checks.
+        pub seconds: u64 = 300 as Count(1, 24 * 60 * 60),
+        /// With less free than this, the disk counts as failing.
+        pub min_free_megabytes: u64 = 500,
+        /// Whether a member that is offline counts as failing.
+        pub peers: bool = true,
+        /// Where the news goes, in place of `channels.defaults.output`.
+        pub output: Option<String>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Webhook {
-    pub secret: String,
-    pub prompt: Option<String>,
-    pub agent: Option<String>,
-    pub model: Option<String>,
-    pub skill: Option<String>,
-    pub peer: Option<String>,
-    pub workflow: Option<String>,
-    pub inputs: BTreeMap<String, String>,
-    pub max_credits: Option<Credits>,
-    pub trust: Option<Trust>,
-    pub output: Option<String>,
+section! {
+    /// What a post to `/webhooks/NAME` starts: a prompt or a workflow.
+    pub struct Webhook {
+        /// What the sender signs with.
+        pub secret: String as Secret,
+        /// A template for the task's text.
+        pub prompt: Option<String>,
+        /// The agent that takes the prompt.
+        pub agent: Option<String>,
+        /// The model that it uses.
+        pub model: Option<String>,
+        /// The skill that it uses.
+        pub skill: Option<String>,
+        /// The peer that runs it.
+        pub peer: Option<String>,
+        /// The workflow to run in place of a prompt.
+        pub workflow: Option<String>,
+        /// A template for each of the workflow's inputs.
+        pub inputs: BTreeMap<String, String>,
+        /// The most that one run may spend.
+        pub max_credits: Option<Credits>,
+        /// Where the result goes, in place of `channels.defaults.output`.
+        pub output: Option<String>,
+        /// What its tasks may touch.
+        pub trust: Option<Trust>,
+    }
 }

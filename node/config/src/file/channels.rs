@@ -2,199 +2,166 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use hansa_config_schema::{Kind, Setting, section};
 use hansa_protocol::Trust;
 use serde::Deserialize;
 
-use super::schema::{
-    Kind::{self, Flag, Id, List, Map, Object, Secret, Text},
-    POSITIVE, TRUST,
-};
-
-const IDS: Kind = List(&Id);
-const SWITCH: Kind = Object(&[("enabled", Flag)]);
-
-pub(super) const CHANNELS: Kind = Object(&[
-    ("defaults", Object(&[("output", Text), ("schedulerOutput", Text)])),
-    ("cli", SWITCH),
-    ("web", SWITCH),
-    ("telegram", TELEGRAM),
-    ("discord", DISCORD),
-    ("feishu", FEISHU),
-    ("qq", QQ),
-    ("matrix", MATRIX),
-]);
-
-const TELEGRAM: Kind = Object(&[
-    ("enabled", Flag),
-    ("apiBaseUrl", Text),
-    ("botToken", Secret),
-    ("defaultAgentId", Text),
-    ("trust", TRUST),
-    ("chatTrust", Map(&TRUST)),
-    ("allowedChatIds", IDS),
-    ("pollIntervalMs", POSITIVE),
-]);
-
-const DISCORD: Kind = Object(&[
-    ("enabled", Flag),
-    ("apiBaseUrl", Text),
-    ("botToken", Secret),
-    ("defaultAgentId", Text),
-    ("trust", TRUST),
-    ("chatTrust", Map(&TRUST)),
-    ("allowedChannelIds", IDS),
-    ("commandPrefix", Text),
-]);
-
-const FEISHU: Kind = Object(&[
-    ("enabled", Flag),
-    ("apiBaseUrl", Text),
-    ("appId", Id),
-    ("appSecret", Secret),
-    ("verificationToken", Secret),
-    ("encryptKey", Secret),
-    ("defaultAgentId", Text),
-    ("trust", TRUST),
-    ("chatTrust", Map(&TRUST)),
-    ("allowedChatIds", IDS),
-    ("agentMappings", Map(&Text)),
-]);
-
-const QQ: Kind = Object(&[
-    ("enabled", Flag),
-    ("apiBaseUrl", Text),
-    ("authBaseUrl", Text),
-    ("appId", Id),
-    ("clientSecret", Secret),
-    ("defaultAgentId", Text),
-    ("trust", TRUST),
-    ("chatTrust", Map(&TRUST)),
-    ("allowedGroupIds", IDS),
-]);
-
-const MATRIX: Kind = Object(&[
-    ("enabled", Flag),
-    ("apiBaseUrl", Text),
-    ("accessToken", Secret),
-    ("defaultAgentId", Text),
-    ("trust", TRUST),
-    ("chatTrust", Map(&TRUST)),
-    ("allowedRoomIds", IDS),
-]);
-
-#[derive(Deserialize)]
-pub struct ChannelSettings {
-    pub defaults: Outputs,
-    pub cli: Switch,
-    pub web: Switch,
-    pub telegram: Section<TelegramLogin>,
-    pub discord: Section<DiscordLogin>,
-    pub feishu: Section<FeishuLogin>,
-    pub qq: Section<QqLogin>,
-    #[serde(default)]
-    pub matrix: Section<MatrixLogin>,
+section! {
+    /// The chat services, and the other front doors.
+    pub struct ChannelSettings {
+        /// Where text goes when nothing names a place.
+        pub defaults: Outputs,
+        /// `hansa ask` and `hansa chat`.
+        pub cli: Switch,
+        /// The console.
+        pub web: Switch,
+        /// Telegram.
+        telegram: Section<TelegramLogin>,
+        /// Discord.
+        discord: Section<DiscordLogin> as Section::<DiscordLogin>::with_list("allowedChannelIds"),
+        /// Feishu, and Lark.
+        feishu: Section<FeishuLogin>,
+        /// QQ.
+        qq: Section<QqLogin> as Section::<QqLogin>::with_list("allowedGroupIds"),
+        /// Matrix.
+        matrix: Section<MatrixLogin> as Section::<MatrixLogin>::with_list("allowedRoomIds"),
+    }
 }
 
-/// Where text goes when nothing names a place.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Outputs {
-    /// For the heartbeat, webhooks and workflows.
-    pub output: String,
-    /// For schedules.
-    pub scheduler_output: String,
+section! {
+    /// Where text goes when nothing names a place.
+    pub struct Outputs {
+        /// For the heartbeat, webhooks and workflows.
+        pub output: String = "logs",
+        /// For schedules.
+        pub scheduler_output: String = "logs",
+    }
 }
 
-#[derive(Deserialize)]
-pub struct Switch {
-    pub enabled: bool,
+section! {
+    /// A front door that can only be turned on and off.
+    pub struct Switch {
+        /// Whether it is open.
+        pub enabled: bool = true,
+    }
+}
+
+section! {
+    /// Who gets in by a chat service, and to which agent.
+    pub struct ChannelAccess {
+        /// Whether the host connects to the service.
+        pub enabled: bool = false,
+        /// The agent that answers, in place of the host's first.
+        pub default_agent_id: Option<String>,
+        /// The chats that get in without pairing. Each service has its own name for this key.
+        pub allowed_chat_ids: Vec<String> as list(Id),
+        /// What its chats' tasks may touch.
+        pub trust: Option<Trust>,
+        /// In place of `trust`, by a chat's id.
+        pub chat_trust: BTreeMap<String, Trust>,
+    }
 }
 
 /// The keys of one service. Only a change of `login` needs a new connection.
-#[derive(Default, Deserialize)]
-pub struct Section<L> {
+#[derive(Deserialize)]
+struct Section<L> {
     #[serde(flatten)]
-    pub access: ChannelAccess,
+    access: ChannelAccess,
     #[serde(flatten)]
-    pub login: L,
+    login: L,
 }
 
-/// Who gets in, and to which agent.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct ChannelAccess {
-    pub enabled: bool,
-    pub default_agent_id: Option<String>,
-    pub trust: Option<Trust>,
-    pub chat_trust: BTreeMap<String, Trust>,
-    #[serde(alias = "allowedChannelIds", alias = "allowedGroupIds", alias = "allowedRoomIds")]
-    pub allowed_chat_ids: Vec<String>,
+impl<L: Setting> Section<L> {
+    fn with_list(key: &str) -> Kind {
+        let mut fields = ChannelAccess::kind().into_fields();
+        if let Some(field) = fields.iter_mut().find(|field| field.name == ALLOW_LIST) {
+            field.key = key.into();
+        }
+        fields.extend(L::kind().into_fields());
+        Kind::Object(fields)
+    }
 }
 
-/// How to reach Telegram. As in the other logins, a key that is not set is empty.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct TelegramLogin {
-    /// In place of Telegram's own server.
-    pub api_base_url: String,
-    /// From BotFather.
-    pub bot_token: String,
-    /// The least time from a poll that brings nothing to the next.
-    pub poll_interval_ms: u64,
+impl<L: Setting> Setting for Section<L> {
+    const DEFAULT: &str = "{}";
+
+    fn kind() -> Kind {
+        Self::with_list(ALLOW_LIST)
+    }
 }
 
-/// How to reach Discord.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct DiscordLogin {
-    /// In place of Discord's own server.
-    pub api_base_url: String,
-    /// From the developer portal.
-    pub bot_token: String,
-    /// A message that starts with this needs no mention.
-    pub command_prefix: String,
+/// [`ChannelAccess::allowed_chat_ids`], as serde names it.
+const ALLOW_LIST: &str = "allowedChatIds";
+
+section! {
+    /// How to reach Telegram. As in the other logins, a key that is not set is empty.
+    #[derive(Clone, PartialEq)]
+    pub struct TelegramLogin {
+        /// In place of Telegram's own server.
+        pub api_base_url: String,
+        /// From BotFather.
+        pub bot_token: String as Secret,
+        /// The least time from a poll that brings nothing to the next.
+        pub poll_interval_ms: u64 = 2000 as POSITIVE,
+    }
 }
 
-/// How to reach Feishu or Lark, and to know its events.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct FeishuLogin {
-    /// In place of Feishu's own server.
-    pub api_base_url: String,
-    /// The app's id.
-    pub app_id: String,
-    /// Its secret.
-    pub app_secret: String,
-    /// What each event must hold.
-    pub verification_token: String,
-    /// What each event must be encrypted and signed with.
-    pub encrypt_key: String,
-    /// The agent that each `@NAME` stands for.
-    pub agent_mappings: BTreeMap<String, String>,
+section! {
+    /// How to reach Discord.
+    #[derive(Clone, PartialEq)]
+    pub struct DiscordLogin {
+        /// In place of Discord's own server.
+        pub api_base_url: String,
+        /// From the developer portal.
+        pub bot_token: String as Secret,
+        /// A message that starts with this needs no mention.
+        pub command_prefix: String = "!agent",
+    }
 }
 
-/// How to reach QQ, and to know its events.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct QqLogin {
-    /// In place of QQ's own server.
-    pub api_base_url: String,
-    /// In place of the server that gives out tokens.
-    pub auth_base_url: String,
-    /// The bot's id.
-    pub app_id: String,
-    /// Its secret.
-    pub client_secret: String,
+section! {
+    /// How to reach Feishu or Lark, and to know its events.
+    #[derive(Clone, PartialEq)]
+    pub struct FeishuLogin {
+        /// In place of Feishu's own server.
+        pub api_base_url: String,
+        /// The app's id.
+        pub app_id: String as Id,
+        /// Its secret.
+        pub app_secret: String as Secret,
+        /// What each event must hold.
+        pub verification_token: String as Secret,
+        /// What each event must be encrypted and signed with.
+        pub encrypt_key: String as Secret,
+        /// The agent that each `@NAME` stands for.
+        pub agent_mappings: BTreeMap<String, String>,
+    }
 }
 
-/// How to reach a Matrix homeserver.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct MatrixLogin {
-    /// The homeserver.
-    pub api_base_url: String,
-    /// Of the bot's own user.
-    pub access_token: String,
+section! {
+    /// How to reach QQ, and to know its events.
+    #[derive(Clone, PartialEq)]
+    pub struct QqLogin {
+        /// In place of QQ's own server.
+        pub api_base_url: String,
+        /// In place of the server that gives out tokens.
+        pub auth_base_url: String,
+        /// The bot's id.
+        pub app_id: String as Id,
+        /// Its secret.
+        pub client_secret: String as Secret,
+    }
+}
+
+section! {
+    /// How to reach a Matrix homeserver.
+    #[derive(Clone, PartialEq)]
+    pub struct MatrixLogin {
+        /// The homeserver.
+        pub api_base_url: String,
+        /// Of the bot's own user.
+        pub access_token: String as Secret,
+    }
 }
 
 /// A chat service.

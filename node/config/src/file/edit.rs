@@ -1,19 +1,19 @@
 //! Changes one key in the text of a config, and keeps its comments and layout.
 
+use hansa_config_schema::Kind;
 use jsonc_parser::{
     ParseOptions,
     cst::{CstInputValue, CstNode, CstRootNode},
 };
 use serde_json::Value;
 
-use super::{
-    Problem,
-    schema::{CONFIG, Kind},
-};
+use super::Problem;
 
 /// Splits `a.b`, `a[0].b` and `a["x.y"].b` into their parts.
 pub(super) fn parts(key: &str) -> Vec<String> {
-    let (mut parts, mut part, mut quoted) = (Vec::new(), String::new(), false);
+    let mut parts = Vec::new();
+    let mut part = String::new();
+    let mut quoted = false;
     for c in key.trim().chars().chain(['.']) {
         match c {
             '"' | '\'' => quoted = !quoted,
@@ -26,14 +26,14 @@ pub(super) fn parts(key: &str) -> Vec<String> {
 }
 
 /// Sets `key` to `typed`, which is JSON5 or else plain text.
-pub(super) fn set(text: &str, key: &str, typed: &str) -> Result<String, Problem> {
+pub(super) fn set(text: &str, schema: &Kind, key: &str, typed: &str) -> Result<String, Problem> {
     let root = CstRootNode::parse(text, &ParseOptions::default())
         .map_err(|error| Problem::new("", format!("{error}; mend it with `hansa config edit`")))?;
     root.object_value_or_set();
     let parts = parts(key);
     let root_value = root.value().filter(|_| !parts.is_empty());
     let node = root_value.ok_or_else(|| Problem::new("", "name a key, such as gateway.port"))?;
-    put(&node, &CONFIG, &parts, typed).map_err(|message| Problem::new(key, message))?;
+    put(&node, schema, &parts, typed).map_err(|message| Problem::new(key, message))?;
     Ok(root.to_string())
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use hansa_config_schema::{choice, section};
 use serde::Deserialize;
 
 use super::Problem;
@@ -13,26 +14,44 @@ const LEAST_DISTINCT: usize = 10;
 const SAMPLES: [&str; 9] =
     ["change", "example", "password", "replace", "sample", "secret", "token", "your", "0123456789"];
 
-/// How the gateway listens, and whom it lets in.
-#[derive(Clone, Deserialize)]
-pub struct GatewaySettings {
-    /// Where it listens.
-    pub bind: Bind,
-    /// Its port.
-    pub port: u16,
-    /// More names that requests may call it by.
-    pub hosts: Vec<String>,
-    /// The sites whose pages may call it.
-    pub origins: Vec<String>,
-    #[serde(default)]
-    ollama: OllamaPort,
-    pub auth: Auth,
+section! {
+    /// How the gateway listens, and whom it lets in.
+    #[derive(Clone)]
+    pub struct GatewaySettings {
+        /// Where it listens.
+        pub bind: Bind = "loopback",
+        /// Its port; 0 picks a free one.
+        pub port: u16 = 19789,
+        /// More names that requests may call it by.
+        pub hosts: Vec<String>,
+        /// The sites whose pages may call it.
+        pub origins: Vec<String>,
+        /// The loopback port that speaks Ollama's API.
+        ollama: OllamaPort,
+        /// How it knows the owner.
+        pub auth: Auth,
+    }
 }
 
-#[derive(Clone, Default, Deserialize)]
-struct OllamaPort {
-    port: Option<u16>,
-    key: Option<String>,
+section! {
+    #[derive(Clone)]
+    struct OllamaPort {
+        /// `None` means Ollama's usual one.
+        port: Option<u16> as Count(1, u16::MAX.into()),
+        /// The name of the key that it acts as.
+        key: Option<String>,
+    }
+}
+
+section! {
+    /// How the gateway knows the owner.
+    #[derive(Clone)]
+    pub struct Auth {
+        /// There is only one.
+        pub mode: String = "token" as Choice(&["token"]),
+        /// `None` means one that is derived from the host's key.
+        pub token: Option<String> as Secret,
+    }
 }
 
 /// Who can reach the gateway.
@@ -47,10 +66,7 @@ pub enum Bind {
     Tailscale,
 }
 
-#[derive(Clone, Deserialize)]
-pub struct Auth {
-    pub token: Option<String>,
-}
+choice!(Bind);
 
 impl GatewaySettings {
     /// The loopback port that speaks Ollama's API, and the name of the key that it acts as. It is

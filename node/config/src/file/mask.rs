@@ -3,6 +3,7 @@
 
 use std::{ops::Range, sync::LazyLock};
 
+use hansa_config_schema::Kind;
 use regex::Regex;
 
 use super::read::{holds_credentials, is_reference, read};
@@ -25,7 +26,7 @@ fn mark(position: usize) -> String {
 }
 
 /// Where the secrets are, in order. `known` are those that are secret wherever they stand.
-fn secrets(text: &str, known: &[String]) -> Vec<Range<usize>> {
+fn secrets(text: &str, schema: &Kind, known: &[String]) -> Vec<Range<usize>> {
     let named = NAMED.iter().chain(&*BARE).flat_map(|named| named.captures_iter(text));
     let named = named.filter_map(|found| found.iter().skip(1).flatten().next());
     let urls = URL
@@ -36,7 +37,7 @@ fn secrets(text: &str, known: &[String]) -> Vec<Range<usize>> {
         .iter()
         .filter(|secret| secret.len() >= 8)
         .flat_map(|secret| text.match_indices(secret));
-    let mut found = read(text, None).hidden;
+    let mut found = read(text, schema, None).hidden;
     found.extend(
         named.chain(urls).filter(|found| !is_reference(found.as_str())).map(|found| found.range()),
     );
@@ -52,9 +53,10 @@ fn secrets(text: &str, known: &[String]) -> Vec<Range<usize>> {
     found
 }
 
-pub(crate) fn mask(text: &str, known: &[String]) -> String {
-    let (mut masked, mut done) = (String::new(), 0);
-    for (position, range) in secrets(text, known).into_iter().enumerate() {
+pub(crate) fn mask(text: &str, schema: &Kind, known: &[String]) -> String {
+    let mut masked = String::new();
+    let mut done = 0;
+    for (position, range) in secrets(text, schema, known).into_iter().enumerate() {
         masked.extend([text.get(done..range.start).unwrap_or_default(), &mark(position)]);
         done = range.end;
     }
@@ -62,9 +64,16 @@ pub(crate) fn mask(text: &str, known: &[String]) -> String {
 }
 
 /// Puts the secrets of `original` back into an edit of its masked text.
-pub(crate) fn unmask(edited: &str, original: &str, known: &[String]) -> Result<String, String> {
-    let (hidden, mut pieces) = (secrets(original, known), edited.split("(hidden "));
-    let (mut text, mut restored) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
+pub(crate) fn unmask(
+    edited: &str,
+    original: &str,
+    schema: &Kind,
+    known: &[String],
+) -> Result<String, String> {
+    let hidden = secrets(original, schema, known);
+    let mut pieces = edited.split("(hidden ");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    let mut restored = Vec::new();
     for piece in pieces {
         let marked = piece
             .split_once(')')
@@ -79,7 +88,7 @@ pub(crate) fn unmask(edited: &str, original: &str, known: &[String]) -> Result<S
         restored.push((number, text.len()..text.len() + secret.len()));
         text.extend([secret, rest]);
     }
-    let still = secrets(&text, known);
+    let still = secrets(&text, schema, known);
     let is_covered = |place: &Range<usize>| {
         let around = still.get(still.partition_point(|range| range.end < place.end));
         around.is_some_and(|range| range.start <= place.start)
@@ -94,7 +103,10 @@ pub(crate) fn unmask(edited: &str, original: &str, known: &[String]) -> Result<S
 
 #[cfg(test)]
 mod tests {
+    use hansa_config_schema::Setting;
+
     use super::*;
+    use crate::Values;
 
     const TEXT: &str = r#"{ // old apiKey: 'hush-1', and the stored hush-hush-2
         gateway: { auth: { token: "hush-3" } }, defaults: { maxTokens: 5 },
@@ -105,7 +117,8 @@ mod tests {
     #[test]
     fn no_secret_shows_and_an_edit_keeps_them_all() {
         let known = ["hush-hush-2".to_owned()];
-        let masked = mask(TEXT, &known);
+        let schema = Values::kind();
+        let masked = mask(TEXT, &schema, &known);
         assert!(
             !masked.contains("hush")
                 && masked.contains("${KEY}")
@@ -113,13 +126,15 @@ mod tests {
             "{masked}"
         );
         let renamed = |text: &str| text.replace("models: { a:", "models: { b:");
-        assert_eq!(unmask(&renamed(&masked), TEXT, &known), Ok(renamed(TEXT)));
+        assert_eq!(unmask(&renamed(&masked), TEXT, &schema, &known), Ok(renamed(TEXT)));
         assert!(
-            unmask("{ defaults: { model: '(hidden 3)' } }", TEXT, &known)
+            unmask("{ defaults: { model: '(hidden 3)' } }", TEXT, &schema, &known)
                 .unwrap_err()
                 .contains("would show")
         );
-        assert!(unmask("{ x: '(hidden 99)' }", TEXT, &known).is_err());
-        assert!(!mask("{ token: \"hush, and then the file breaks off", &[]).contains("hush"));
+        assert!(unmask("{ x: '(hidden 99)' }", TEXT, &schema, &known).is_err());
+        assert!(
+            !mask("{ token: \"hush, and then the file breaks off", &schema, &[]).contains("hush")
+        );
     }
 }

@@ -1,15 +1,19 @@
-//! `hansa.json5`: checked against a schema, merged over the defaults, and edited in place.
+//! `hansa.json5`: checked against the declared keys, given their defaults, and edited in place.
+//!
+//! Each key is declared once, as a field in a [`section!`](hansa_config_schema::section).
 
 mod agents;
 mod automation;
 mod bind;
 pub mod channels;
+mod defaults;
 mod edit;
+mod federation;
 mod gateway;
 pub(crate) mod mask;
 mod memory;
+mod models;
 mod read;
-mod schema;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -21,18 +25,21 @@ use std::{
 
 pub use agents::*;
 pub use automation::{Heartbeat, Webhook};
+pub use federation::{Federation, Routing};
 pub use gateway::{Auth, Bind, GatewaySettings};
 use hansa_api::Problem;
+use hansa_config_schema::Kind;
 pub use memory::{Embedder, MemorySettings};
+pub use models::{Group, ModelEntry};
 use read::{Env, Reading, read};
-use serde_json::Value;
-pub use values::{Federation, Group, ModelEntry, Routing, Values};
+use serde_json::{Value, json};
+pub use values::{History, Values};
 
-const DEFAULTS: &str = include_str!("defaults.json5");
 const FIRST: &str = include_str!("first.json5");
 
 /// A config that can be run.
 pub struct Config {
+    /// Every key.
     pub values: Values,
     /// Keys that name a variable that is not set. Only their model or their tools are lost.
     unset: Vec<Problem>,
@@ -56,8 +63,8 @@ pub(crate) fn first(token: &str) -> String {
     FIRST.replace("TOKEN", token)
 }
 
-pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
-    let Reading { value, mut errors, unset, ignored, secrets, .. } = read(text, Some(env));
+pub(crate) fn parse(text: &str, schema: &Kind, env: Env<'_>) -> Result<Config, Vec<Problem>> {
+    let Reading { value, mut errors, unset, ignored, secrets, .. } = read(text, schema, Some(env));
     let can_wait = |problem: &Problem| {
         ["models.", "mcp.", "web.search.", "channels.", "webhooks."]
             .iter()
@@ -65,8 +72,7 @@ pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
     };
     let (unset, fatal): (Vec<_>, _) = unset.into_iter().partition(can_wait);
     errors.extend(fatal);
-    let merged = over_defaults(value, Some(env));
-    match serde_json::from_value(merged) {
+    match values(value, schema) {
         Ok(values) => {
             errors.extend(check_names(&values));
             if errors.is_empty() {
@@ -81,35 +87,43 @@ pub(crate) fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
 }
 
 /// The settings in force, or the one under `key`, with secrets hidden.
-pub(crate) fn show(text: &str, key: &str) -> Result<Value, Vec<Problem>> {
-    let Reading { value, errors, .. } = read(text, None);
+pub(crate) fn show(text: &str, schema: &Kind, key: &str) -> Result<Value, Vec<Problem>> {
+    let Reading { value, errors, .. } = read(text, schema, None);
     if !errors.is_empty() {
         return Err(errors);
     }
-    let (mut value, mut kind) = (over_defaults(value, None), &schema::CONFIG);
+    let mut value = defaults::shown(top_level(value), schema);
     let servers = value.pointer_mut("/mcp/servers").and_then(Value::as_object_mut);
     for args in
         servers.into_iter().flat_map(|all| all.values_mut()).filter_map(|it| it.get_mut("args"))
     {
-        *args = serde_json::from_str(&mask::mask(&args.to_string(), &[])).unwrap_or_default();
+        let masked = mask::mask(&args.to_string(), schema, &[]);
+        *args = serde_json::from_str(&masked).unwrap_or_default();
     }
-    for part in edit::parts(key) {
-        let unknown = || vec![Problem::new(key, format!("{part}: {}", kind.unknown(&part)))];
-        let (name, inner) = kind.child(&part).ok_or_else(unknown)?;
+    let parts = edit::parts(key);
+    let mut kind = schema;
+    for part in &parts {
+        let unknown = || vec![Problem::new(key, format!("{part}: {}", kind.unknown(part)))];
+        let (name, inner) = kind.child(part).ok_or_else(unknown)?;
         let item = name.parse().ok().and_then(|position: usize| value.get(position));
-        (value, kind) = (item.or(value.get(name)).cloned().unwrap_or_default(), inner);
+        value = item.or(value.get(name)).cloned().unwrap_or_default();
+        kind = inner;
     }
     Ok(value)
 }
 
 /// The text with one key set. Errors that the file already had do not stop it, so that they can
 /// be mended one at a time.
-pub(crate) fn set(text: &str, key: &str, typed: &str) -> Result<String, Vec<Problem>> {
-    let edited = edit::set(text, key, typed).map_err(|problem| vec![problem])?;
+pub(crate) fn set(
+    text: &str,
+    schema: &Kind,
+    key: &str,
+    typed: &str,
+) -> Result<String, Vec<Problem>> {
+    let edited = edit::set(text, schema, key, typed).map_err(|problem| vec![problem])?;
     let errors = |text: &str| {
-        let Reading { value, mut errors, .. } = read(text, Some(&|_| None));
-        let values = serde_json::from_value(over_defaults(value, Some(&|_| None)));
-        errors.extend(values.iter().flat_map(check_names));
+        let Reading { value, mut errors, .. } = read(text, schema, Some(&|_| None));
+        errors.extend(values(value, schema).iter().flat_map(check_names));
         errors.into_iter().map(|error| Problem { line: None, ..error }).collect::<Vec<_>>()
     };
     let before = errors(text);
@@ -117,25 +131,17 @@ pub(crate) fn set(text: &str, key: &str, typed: &str) -> Result<String, Vec<Prob
     if new.is_empty() { Ok(edited) } else { Err(new) }
 }
 
-fn over_defaults(value: Value, env: Option<Env<'_>>) -> Value {
-    fn merge(base: &mut Value, over: Value) {
-        match (base, over) {
-            (Value::Object(base), Value::Object(over)) => {
-                for (key, value) in over {
-                    merge(base.entry(key).or_insert(Value::Null), value);
-                }
-            }
-            (base, over) => *base = over,
-        }
-    }
-    let mut value = value;
-    if let Some(fields) = value.as_object_mut() {
-        // A host always has an agent.
-        fields.retain(|key, value| key != "agents" || value.get(0).is_some());
-    }
-    let mut merged = read(DEFAULTS, env).value;
-    merge(&mut merged, value);
-    merged
+fn values(typed: Option<Value>, schema: &Kind) -> serde_json::Result<Values> {
+    let mut value = top_level(typed);
+    defaults::fill(&mut value, schema);
+    serde_json::from_value(value)
+}
+
+fn top_level(typed: Option<Value>) -> Value {
+    let Some(Value::Object(mut keys)) = typed else { return json!({}) };
+    // A host always has an agent.
+    keys.retain(|key, value| key != "agents" || value.get(0).is_some());
+    keys.into()
 }
 
 /// Names travel on cards and are typed in commands, where `/` and `@` have meanings.

@@ -3,13 +3,13 @@
 use std::{collections::HashSet, ops::Range};
 
 use hansa_api::Problem;
+use hansa_config_schema::{Field, Kind, fold};
 use hansa_protocol::Credits;
 use jsonc_parser::{ParseOptions, ast, common::Ranged};
 use multiaddr::{Multiaddr, Protocol};
 use serde_json::{Map, Value, json};
 
-use super::schema::{CONFIG, HOST_AND_PORT, Kind, VERSION, fold};
-
+const VERSION: u64 = 2;
 const MAX_PROBLEMS: usize = 50;
 const HIDDEN: &str = "(hidden)";
 
@@ -18,7 +18,8 @@ pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 #[derive(Default)]
 pub(super) struct Reading {
-    pub(super) value: Value,
+    /// `None` if the text is empty or `null`, or is wrong as a whole.
+    pub(super) value: Option<Value>,
     pub(super) errors: Vec<Problem>,
     /// The keys that name a variable or a secret that is not there.
     pub(super) unset: Vec<Problem>,
@@ -32,12 +33,11 @@ pub(super) struct Reading {
 
 /// With `env` the value is for use: variables are filled in, amounts are millionths and peers are
 /// multiaddrs. Without, it is for show: as typed, with secrets hidden.
-pub(super) fn read(text: &str, env: Option<Env<'_>>) -> Reading {
+pub(super) fn read(text: &str, kind: &Kind, env: Option<Env<'_>>) -> Reading {
     let mut reader = Reader { text, env, reading: Reading::default() };
     match jsonc_parser::parse_to_ast(text, &Default::default(), &ParseOptions::default()) {
         Ok(parsed) => {
-            let value = parsed.value.and_then(|root| reader.value(&root, &CONFIG, ""));
-            reader.reading.value = value.unwrap_or_else(|| json!({}));
+            reader.reading.value = parsed.value.and_then(|root| reader.value(&root, kind, ""));
         }
         Err(error) => {
             let (line, message) = (Some(error.line_display()), error.kind().to_string());
@@ -69,7 +69,8 @@ impl Reader<'_> {
 
     fn value(&mut self, node: &ast::Value<'_>, kind: &Kind, key: &str) -> Option<Value> {
         let at = node.start();
-        if let (ast::Value::StringLit(text), Kind::Secret) = (node, kind)
+        if let ast::Value::StringLit(text) = node
+            && kind.is_hidden()
             && !text.value.is_empty()
             && !is_reference(&text.value)
         {
@@ -86,7 +87,8 @@ impl Reader<'_> {
                 return Some(items.filter_map(read).collect());
             }
             (ast::Value::Object(object), Kind::Peer) => {
-                host_and_port(&self.object(object, &HOST_AND_PORT, key))
+                let fields = vec![Field::of::<String>("host"), Field::of::<u16>("port")];
+                host_and_port(&self.object(object, &Kind::Object(fields), key))
             }
             (_, Kind::Object(_) | Kind::Pasted(_) | Kind::Map(_)) => {
                 return self.error(at, key, "expected { … }");
@@ -97,7 +99,7 @@ impl Reader<'_> {
             }
             (ast::Value::StringLit(text), _) => match self.env {
                 Some(env) => self.expand(&text.value, env, at, key)?,
-                None if is_reference(&text.value) || !matches!(kind, Kind::Secret) => {
+                None if is_reference(&text.value) || !kind.is_hidden() => {
                     return Some(json!(text.value));
                 }
                 None => return Some(json!(HIDDEN)),
@@ -106,7 +108,7 @@ impl Reader<'_> {
             (ast::Value::BooleanLit(flag), Kind::Flag) => flag.value.to_string(),
             _ => return self.error(at, key, format!("expected {}", expected(kind))),
         };
-        if matches!(kind, Kind::Secret) && is_credential(key) {
+        if matches!(kind, Kind::Secret) || (kind.is_hidden() && is_credential(key)) {
             let bare = typed.strip_prefix("Bearer ").unwrap_or(&typed);
             self.reading.secrets.push(bare.into());
         }
@@ -118,15 +120,17 @@ impl Reader<'_> {
     }
 
     fn object(&mut self, object: &ast::Object<'_>, kind: &Kind, path: &str) -> Value {
-        let (mut fields, mut seen) = (Map::new(), HashSet::new());
+        let mut fields = Map::new();
+        let mut seen = HashSet::new();
         for property in &object.properties {
-            let (typed, at) = (property.name.as_str(), property.start());
+            let typed = property.name.as_str();
+            let at = property.start();
             let child = kind.child(typed);
             let name = child.map_or(typed, |(name, _)| name);
             let key = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
             let value = match child {
                 None if matches!(kind, Kind::Pasted(_)) => {
-                    let problem = Problem::new(key, kind.ignored(typed));
+                    let problem = Problem::new(key, why_ignored(kind, typed));
                     self.note(|reading| &mut reading.ignored, at, problem);
                     self.hide_all(&property.value);
                     None
@@ -156,7 +160,8 @@ impl Reader<'_> {
 
     /// Fills in each `${NAME}`. A `$` without a brace is plain text, as keys often hold one.
     fn expand(&mut self, text: &str, env: Env<'_>, at: usize, key: &str) -> Option<String> {
-        let (mut expanded, mut rest) = (String::new(), text);
+        let mut expanded = String::new();
+        let mut rest = text;
         while let Some((before, reference)) = rest.split_once("${")
             && let Some((name, after)) = reference.split_once('}')
         {
@@ -177,7 +182,19 @@ impl Reader<'_> {
     }
 }
 
-/// An MCP server's `env` and `headers` hold plain settings too, which must not vanish from prompts.
+/// The warning for a `key` that is not within a [`Kind::Pasted`].
+fn why_ignored(kind: &Kind, key: &str) -> String {
+    let why = match fold(key).as_str() {
+        // Some programs count it in seconds, and others in milliseconds.
+        "timeout" => "defaults.limits.toolSeconds bounds each call".into(),
+        "autoapprove" | "alwaysallow" => "only the tools in an agent's tools.approval wait".into(),
+        "disabledtools" | "excludetools" => "list them in an agent's tools.deny".into(),
+        _ => kind.unknown(key),
+    };
+    format!("it is ignored: {why}")
+}
+
+/// Whether a key is named like a secret.
 fn is_credential(key: &str) -> bool {
     let last = key.rsplit('.').next().unwrap_or(key).to_lowercase();
     ["key", "token", "secret", "auth", "pass"].iter().any(|sign| last.contains(sign))
@@ -218,7 +235,7 @@ fn scalar(typed: &str, kind: &Kind, for_use: bool) -> Option<Value> {
             let amount: Credits = word.parse().ok()?;
             if for_use { json!(amount) } else { Value::Number(amount.decimal().parse().ok()?) }
         }
-        Kind::Secret if !for_use && !typed.is_empty() => json!(HIDDEN),
+        Kind::Secret | Kind::Hidden if !for_use && !typed.is_empty() => json!(HIDDEN),
         Kind::Text if !for_use && holds_credentials(typed) => json!(HIDDEN),
         Kind::Choice(choices) => json!(choices.iter().find(|choice| fold(choice) == fold(word))?),
         Kind::Listen => json!(word.parse().ok().filter(can_listen)?.to_string()),

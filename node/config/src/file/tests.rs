@@ -1,7 +1,20 @@
+use hansa_config_schema::Setting;
 use hansa_protocol::Credits;
 use serde_json::json;
 
 use super::*;
+
+fn parse(text: &str, env: Env<'_>) -> Result<Config, Vec<Problem>> {
+    super::parse(text, &Values::kind(), env)
+}
+
+fn show(text: &str, key: &str) -> Result<Value, Vec<Problem>> {
+    super::show(text, &Values::kind(), key)
+}
+
+fn set(text: &str, key: &str, typed: &str) -> Result<String, Vec<Problem>> {
+    super::set(text, &Values::kind(), key, typed)
+}
 
 fn errors(text: &str) -> Vec<String> {
     parse(text, &|_| None).err().unwrap_or_default().iter().map(Problem::to_string).collect()
@@ -78,4 +91,54 @@ fn set_finds_a_key_in_any_spelling_and_keeps_text_as_text() {
     assert_eq!(show(&text, "agents").unwrap(), agents);
     assert!(set(&text, "agents.5.id", "x").is_err());
     assert!(parse(&first("token"), &|_| None).is_ok());
+}
+
+#[test]
+fn every_default_passes_its_own_check() {
+    fn check(kind: &Kind) {
+        match kind {
+            Kind::Object(fields) | Kind::Pasted(fields) => {
+                for field in fields {
+                    let errors = read(field.default, &field.kind, Some(&|_| None)).errors;
+                    assert_eq!(errors, [], "{}", field.key);
+                    check(&field.kind);
+                }
+            }
+            Kind::List(inner) | Kind::Map(inner) => check(inner),
+            _ => {}
+        }
+    }
+    check(&Values::kind());
+}
+
+#[test]
+fn an_entry_gets_its_defaults_but_is_shown_as_typed() {
+    let text =
+        "{ agents: [{ id: 'a' }], models: { lab: { models: { m: {} } } }, webhooks: { w: {} },
+                  mcp: { servers: { s: {} } }, web: { search: {} } }";
+    let values = parse(text, &|_| None).ok().unwrap().values;
+    assert_eq!(values.agents[0].persona.output_dir, "output");
+    assert!(values.agents[0].mesh.is_public() && !values.mcp.servers["s"].is_disabled());
+    assert_eq!(values.defaults.limits.credits, Credits(50_000_000));
+    assert_eq!(show(text, "webhooks").unwrap(), json!({ "w": {} }));
+    assert_eq!(show(text, "defaults.limits.credits").unwrap(), json!(50));
+    assert_eq!(show(text, "gateway.auth").unwrap(), json!({ "mode": "token" }));
+    assert_eq!(show(text, "history").unwrap(), Value::Null);
+}
+
+#[test]
+fn a_choice_takes_the_words_of_its_enum() {
+    let text = "{ webhooks: { w: { trust: 'Read_Only' } } }";
+    let values = parse(text, &|_| None).ok().unwrap().values;
+    assert_eq!(values.webhooks["w"].trust, Some(hansa_protocol::Trust::ReadOnly));
+    let errors = errors("{ webhooks: { w: { trust: 'all' } } }");
+    assert!(errors[0].contains("expected one of none, read-only, safe, full"), "{errors:?}");
+}
+
+#[test]
+fn history_is_kept_for_a_day_at_least() {
+    let days = |text| parse(text, &|_| None).ok().map(|config| config.values.history.keep_days);
+    assert_eq!(days("{}"), Some(None));
+    assert_eq!(days("{ history: { keepDays: 1 } }"), Some(Some(1)));
+    assert_eq!(days("{ history: { keepDays: 0 } }"), None);
 }

@@ -1,148 +1,57 @@
-//! The keys that take effect, as types. The schema has checked them, and the defaults are merged.
+//! The top level of the config.
 
 use std::collections::BTreeMap;
 
-use hansa_federation::NetworkSettings;
-use hansa_ledger::Limits;
-use hansa_protocol::{Credits, Trust};
-use multiaddr::Multiaddr;
-use serde::Deserialize;
+use hansa_config_schema::section;
 
 use super::{
     agents::{AgentEntry, Defaults, Mcp, Skills, WebRules},
     automation::{Heartbeat, Webhook},
     channels::ChannelSettings,
+    federation::Federation,
     gateway::GatewaySettings,
     memory::MemorySettings,
+    models::Group,
 };
 
-#[derive(Deserialize)]
-pub struct Values {
-    pub gateway: GatewaySettings,
-    pub models: BTreeMap<String, Group>,
-    pub defaults: Defaults,
-    pub agents: Vec<AgentEntry>,
-    pub skills: Skills,
-    pub memory: MemorySettings,
-    pub web: WebRules,
-    pub mcp: Mcp,
-    pub channels: ChannelSettings,
-    pub heartbeat: Heartbeat,
-    pub webhooks: BTreeMap<String, Webhook>,
-    pub federation: Federation,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Group {
-    pub provider: Option<String>,
-    pub api_base_url: Option<String>,
-    pub api_key: Option<String>,
-    pub timeout_seconds: Option<u64>,
-    pub retries: Option<u32>,
-    #[serde(default)]
-    pub peer_fields: Vec<String>,
-    #[serde(default)]
-    pub models: BTreeMap<String, ModelEntry>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct ModelEntry {
-    pub id: Option<String>,
-    pub max_tokens: Option<u32>,
-    pub context_window: Option<u32>,
-    pub tools: Option<bool>,
-    pub thinking: Option<bool>,
-    pub images: Option<bool>,
-    #[serde(default)]
-    pub embedding: bool,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Federation {
-    enabled: bool,
-    listen: Vec<Multiaddr>,
-    external_addresses: Vec<Vec<Multiaddr>>,
-    peers: Vec<Vec<Multiaddr>>,
-    discovery: Discovery,
-    pub routing: Routing,
-    pub max_concurrent_tasks: u32,
-    economy: Economy,
-}
-
-#[derive(Deserialize)]
-struct Discovery {
-    mdns: bool,
-    tailscale: bool,
-    #[serde(rename = "static")]
-    listed: bool,
-}
-
-/// Whether a task that names no peer may leave this host.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Routing {
-    Auto,
-    Ask,
-    Explicit,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Economy {
-    mode: String,
-    peer_tool_policy: Trust,
-    earn: Earn,
-    spend: Spend,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Earn {
-    max_daily: Credits,
-    max_daily_per_peer: Credits,
-    max_per_task: Credits,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Spend {
-    max_daily: Credits,
-    min_balance: Credits,
-}
-
-impl Federation {
-    /// `None` when the host is to stay off the network.
-    pub fn network(&self) -> Option<NetworkSettings> {
-        let Discovery { mdns, tailscale, listed } = self.discovery;
-        self.enabled.then(|| NetworkSettings {
-            listen: self.listen.clone(),
-            external: self.external_addresses.concat(),
-            peers: if listed { self.peers.concat() } else { Vec::new() },
-            mdns,
-            tailscale: tailscale.then(hansa_discovery::tailscale_program),
-        })
+section! {
+    /// Every key of the config, checked, and with its default if it is not set.
+    pub struct Values {
+        /// The format of the file.
+        pub version: Option<u64> as Version,
+        /// How the gateway listens, and whom it lets in.
+        pub gateway: GatewaySettings,
+        /// The groups of models, by name.
+        pub models: BTreeMap<String, Group>,
+        /// What a task or an agent has unless it names its own.
+        pub defaults: Defaults,
+        /// The agents; never none. The first takes the tasks that name no agent.
+        pub agents: Vec<AgentEntry> = [{ id: "main" }],
+        /// Where skills are, and how a prompt lists them.
+        pub skills: Skills,
+        /// What agents remember.
+        pub memory: MemorySettings,
+        /// What agents may fetch and search.
+        pub web: WebRules,
+        /// The MCP servers.
+        pub mcp: Mcp,
+        /// The chat services, and the other front doors.
+        pub channels: ChannelSettings,
+        /// The host's regular check of itself.
+        pub heartbeat: Heartbeat,
+        /// The webhooks, by name.
+        pub webhooks: BTreeMap<String, Webhook>,
+        /// How long the host keeps what it has done.
+        pub history: History,
+        /// How the host meets its peers, and on what terms.
+        pub federation: Federation,
     }
+}
 
-    pub fn is_isolated(&self) -> bool {
-        self.economy.mode == "isolated"
-    }
-
-    /// The trust level of a peer that has been given none.
-    pub fn default_trust(&self) -> Trust {
-        self.economy.peer_tool_policy
-    }
-
-    pub fn limits(&self) -> Limits {
-        let Economy { earn, spend, .. } = &self.economy;
-        Limits {
-            earn_daily: earn.max_daily,
-            earn_daily_per_peer: earn.max_daily_per_peer,
-            earn_per_task: earn.max_per_task,
-            spend_daily: spend.max_daily,
-            min_balance: spend.min_balance,
-        }
+section! {
+    /// How long the host keeps what it has done.
+    pub struct History {
+        /// `None` keeps everything.
+        pub keep_days: Option<u32> as POSITIVE,
     }
 }

@@ -12,13 +12,14 @@ impl Home {
         let text = self.config_text()?;
         Ok(ConfigFile {
             version: Some(self.version_of(&text)?),
-            text: mask(&text, &self.known_secrets()),
+            text: mask(&text, &self.schema(), &self.known_secrets()),
         })
     }
 
     /// Replaces the file if the new one can be run, and the old one is still at its `version`.
     pub fn replace_config(&self, ConfigFile { text, version }: &ConfigFile) -> Result<()> {
-        let (_editing, old) = (self.edit()?, self.config_text()?);
+        let _editing = self.edit()?;
+        let old = self.config_text()?;
         let present = self.version_of(&old)?;
         if version.is_some_and(|version| version != present) {
             return Err(Error::refused(
@@ -29,7 +30,7 @@ impl Home {
         let whole = if too_long(text) {
             Ok(text.clone())
         } else {
-            unmask(text, &old, &self.known_secrets())
+            unmask(text, &old, &self.schema(), &self.known_secrets())
         };
         let whole = whole.map_err(|why| Error::invalid(format!("{why}; nothing was changed")))?;
         if too_long(&whole) {

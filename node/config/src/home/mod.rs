@@ -11,13 +11,14 @@ use std::{
 };
 
 use hansa_api::{Error, NextStep, Problem, Result};
+use hansa_config_schema::{Kind, Setting};
 use hansa_protocol::{Hash, HostKey, Name, NodeId, codec};
 use hansa_store::StoreError;
 use serde_json::Value;
 
 use crate::{
     extension::Extension,
-    file::{self as config, Config},
+    file::{self as config, Config, Values},
 };
 
 /// The config file.
@@ -98,7 +99,17 @@ impl Home {
 
     /// The settings in force under `key` (all, if it is empty), with secrets hidden.
     pub fn show_config(&self, key: &str) -> Result<Value> {
-        config::show(&self.config_text()?, key).map_err(|problems| self.bad_config(&problems))
+        let shown = config::show(&self.config_text()?, &self.schema(), key);
+        shown.map_err(|problems| self.bad_config(&problems))
+    }
+
+    /// The dotted path of every config key, with `*` for a name or a position.
+    pub fn config_keys(&self) -> Vec<String> {
+        self.schema().paths()
+    }
+
+    fn schema(&self) -> Kind {
+        Values::kind()
     }
 
     /// Sets a dotted key to a JSON5 value or plain text, and keeps the file's comments.
@@ -107,7 +118,7 @@ impl Home {
             self.init(None)?;
         }
         let _editing = self.edit()?;
-        match config::set(&self.config_text()?, key, value) {
+        match config::set(&self.config_text()?, &self.schema(), key, value) {
             Ok(text) => self.write(CONFIG, &text),
             Err(problems) => Err(unchanged(&problems)),
         }
@@ -270,7 +281,7 @@ impl Home {
             Some(name) => secrets.get(name).cloned(),
             None => std::env::var(name).ok().filter(|_| is_kept(name)),
         };
-        Ok(config::parse(text, &look_up).map(|mut config| {
+        Ok(config::parse(text, &self.schema(), &look_up).map(|mut config| {
             config.secrets.extend(secrets.values().cloned());
             config.secrets.extend(self.key().iter().flat_map(|key| [key.reveal(), token_of(key)]));
             config

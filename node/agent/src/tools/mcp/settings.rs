@@ -2,23 +2,31 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
-use serde::Deserialize;
+use hansa_config_schema::section;
 
-/// How to reach a server: by a `command`, or at a `url`.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
-pub struct McpSettings {
-    pub(super) command: Option<String>,
-    pub(super) args: Vec<String>,
-    pub(super) env: BTreeMap<String, String>,
-    /// The folder that the command starts in.
-    pub cwd: Option<PathBuf>,
-    pub(super) url: Option<String>,
-    pub(super) headers: BTreeMap<String, String>,
-    #[serde(rename = "type")]
-    transport: Option<String>,
-    disabled: bool,
-    enabled: Option<bool>,
+section! {
+    /// How to reach a server: by a `command`, or at a `url`.
+    #[derive(Clone, PartialEq)]
+    pub struct McpSettings {
+        /// The program to start.
+        pub(super) command: Option<String>,
+        /// Its arguments.
+        pub(super) args: Vec<String>,
+        /// Its environment.
+        pub(super) env: BTreeMap<String, String> as map(Hidden),
+        /// The folder that the command starts in.
+        pub cwd: Option<PathBuf>,
+        /// The server to call.
+        pub(super) url: Option<String> as Hidden,
+        /// What each call carries.
+        pub(super) headers: BTreeMap<String, String> as map(Hidden),
+        /// The transport, under any of the names that other programs use.
+        r#type: Option<String>,
+        /// `true` turns it off.
+        disabled: bool,
+        /// `false` turns it off.
+        enabled: Option<bool>,
+    }
 }
 
 impl McpSettings {
@@ -36,7 +44,7 @@ impl McpSettings {
                 return Err("it takes either command, args, env and cwd, or url and headers".into());
             }
         }
-        let Some(transport) = &self.transport else { return Ok(()) };
+        let Some(transport) = &self.r#type else { return Ok(()) };
         match transport.trim().replace(['-', '_'], "").to_lowercase().as_str() {
             "stdio" | "local" if command.is_some() => Ok(()),
             "http" | "streamablehttp" | "remote" if url.is_some() => Ok(()),

@@ -1,0 +1,136 @@
+//! The keys under `federation`.
+
+use hansa_config_schema::{choice, section};
+use hansa_federation::NetworkSettings;
+use hansa_ledger::Limits;
+use hansa_protocol::{Credits, Trust};
+use multiaddr::Multiaddr;
+use serde::Deserialize;
+
+section! {
+    /// How the host meets its peers, and on what terms.
+    pub struct Federation {
+        /// Whether it goes on the network at all.
+        enabled: bool = true,
+        /// Where it listens for peers.
+        listen: Vec<Multiaddr> = [
+            "/ip4/0.0.0.0/udp/19790/quic-v1",
+            "/ip4/0.0.0.0/tcp/19790",
+            "/ip6/::/udp/19790/quic-v1",
+            "/ip6/::/tcp/19790",
+        ],
+        /// More addresses to advertise. One entry may stand for several multiaddrs.
+        external_addresses: Vec<Vec<Multiaddr>> as list(Peer),
+        /// The static list of peers.
+        peers: Vec<Vec<Multiaddr>> as list(Peer),
+        /// The sources of peers' addresses.
+        discovery: Discovery,
+        /// Whether a task that names no peer may leave this host.
+        pub routing: Routing = "auto",
+        /// How many of its peers' tasks it runs at once.
+        pub max_concurrent_tasks: u32 = 16 as Count(1, 4096),
+        /// What it earns and spends.
+        economy: Economy,
+    }
+}
+
+section! {
+    struct Discovery {
+        /// The local network.
+        mdns: bool = true,
+        /// The tailnet.
+        tailscale: bool = false,
+        /// `federation.peers`.
+        r#static: bool = true,
+    }
+}
+
+section! {
+    struct Economy {
+        /// An isolated host neither serves nor delegates.
+        mode: EconomyMode = "invite-only",
+        /// The trust level of a peer that has been given none.
+        peer_tool_policy: Trust = "read-only",
+        /// The bounds of what it bills.
+        earn: Earn,
+        /// The bounds of what it pays.
+        spend: Spend,
+    }
+}
+
+section! {
+    struct Earn {
+        /// In a UTC day.
+        max_daily: Credits = 100,
+        /// To one peer in a UTC day.
+        max_daily_per_peer: Credits = 50,
+        /// For one task.
+        max_per_task: Credits = 20,
+    }
+}
+
+section! {
+    struct Spend {
+        /// In a UTC day.
+        max_daily: Credits = 200,
+        /// The balance to keep.
+        min_balance: Credits = 10,
+    }
+}
+
+/// Whether a task that names no peer may leave this host.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Routing {
+    /// It may.
+    Auto,
+    /// Once the owner has agreed.
+    Ask,
+    /// It may not.
+    Explicit,
+}
+
+#[derive(PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum EconomyMode {
+    InviteOnly,
+    Isolated,
+}
+
+choice!(Routing, EconomyMode);
+
+impl Federation {
+    /// `None` when the host is to stay off the network.
+    pub fn network(&self) -> Option<NetworkSettings> {
+        let Discovery { mdns, tailscale, r#static } = self.discovery;
+        self.enabled.then(|| NetworkSettings {
+            listen: self.listen.clone(),
+            external: self.external_addresses.concat(),
+            peers: if r#static { self.peers.concat() } else { Vec::new() },
+            mdns,
+            tailscale: tailscale.then(hansa_discovery::tailscale_program),
+        })
+    }
+
+    /// Whether it neither serves nor delegates.
+    pub fn is_isolated(&self) -> bool {
+        self.economy.mode == EconomyMode::Isolated
+    }
+
+    /// The trust level of a peer that has been given none.
+    pub fn default_trust(&self) -> Trust {
+        self.economy.peer_tool_policy
+    }
+
+    /// The bounds of what it earns and spends.
+    pub fn limits(&self) -> Limits {
+        let Economy { earn, spend, .. } = &self.economy;
+        Limits {
+            earn_daily: earn.max_daily,
+            earn_daily_per_peer: earn.max_daily_per_peer,
+            earn_per_task: earn.max_per_task,
+            spend_daily: spend.max_daily,
+            min_balance: spend.min_balance,
+        }
+    }
+}
