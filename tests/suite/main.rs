@@ -11,6 +11,7 @@ mod coding_tools;
 #[cfg(target_os = "linux")]
 mod commands;
 mod config;
+mod config_docs;
 mod console;
 mod crashes;
 mod credits;
