@@ -17,7 +17,7 @@ use std::{
 pub use json::Json;
 pub use migrate::Schema;
 pub use retry::until_stored;
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ffi};
 use tokio::sync::Semaphore;
 use writer::Writer;
 
@@ -31,6 +31,9 @@ pub enum StoreError {
     /// SQLite refused.
     #[error("the database failed: {0}")]
     Sqlite(Arc<rusqlite::Error>),
+    /// The file, or its log, cannot grow.
+    #[error("the database cannot be written: its disk is full")]
+    Full,
     /// A page or a row holds what no release wrote.
     #[error(
         "the database is damaged ({0}), and has been left as it is; run `hansa restore FILE`, or \
@@ -62,6 +65,11 @@ impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::damaged(error),
+            Some(ErrorCode::DiskFull) => Self::Full,
+            // This is how a full disk shows when the database is opened.
+            _ if error.sqlite_extended_error_code() == Some(ffi::SQLITE_IOERR_SHMSIZE) => {
+                Self::Full
+            }
             _ => Self::Sqlite(Arc::new(error)),
         }
     }
@@ -89,6 +97,8 @@ impl Database {
         connection.pragma_update(None, "fullfsync", true)?;
         // Each job's savepoint would otherwise spill its journal to a temporary file.
         connection.pragma_update(None, "temp_store", "MEMORY")?;
+        // Overwrites what is deleted within a page, which costs no further write.
+        connection.pragma_update(None, "secure_delete", "FAST")?;
         migrate::apply(&mut connection, schemas)?;
         let writer = Writer::spawn(connection)?;
         Ok(Self(Arc::new(Inner { path: path.into(), writer, readers: Semaphore::new(READERS) })))
@@ -101,6 +111,12 @@ impl Database {
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.0.writer.run(job).await
+    }
+
+    /// Gives the space of deleted rows back to the disk, so that no free page still holds them.
+    /// Writes wait meanwhile.
+    pub async fn shrink(&self) -> Result<(), StoreError> {
+        self.0.writer.shrink().await
     }
 
     /// Why the last write failed, until a later one has succeeded.
@@ -130,6 +146,18 @@ pub fn snapshot(path: &Path, copy: &Path) -> Result<(), StoreError> {
     let connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     connection.busy_timeout(BUSY_PATIENCE)?;
     Ok(connection.execute("VACUUM INTO ?", [copy.to_string_lossy()]).map(drop)?)
+}
+
+/// The same copy in memory, for a disk that has no room. Unless the database `is_in_use`, it is
+/// opened alone, since sharing it takes a further file.
+pub fn snapshot_in_memory(path: &Path, is_in_use: bool) -> Result<Vec<u8>, StoreError> {
+    let mut connection = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    connection.busy_timeout(BUSY_PATIENCE)?;
+    if !is_in_use {
+        connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+    }
+    connection.execute_batch("BEGIN")?;
+    Ok(connection.serialize(rusqlite::MAIN_DB)?.to_vec())
 }
 
 /// Has SQLite read every page, and returns what is wrong with the first that is damaged.

@@ -13,9 +13,15 @@ const QUEUE: usize = 512;
 type Job = Box<dyn FnOnce(&Connection) -> (Option<StoreError>, Notify) + Send>;
 type Notify = Box<dyn FnOnce(Result<(), StoreError>)>;
 
+enum Request {
+    Write(Job),
+    /// It cannot be done within a transaction.
+    Shrink(oneshot::Sender<Result<(), StoreError>>),
+}
+
 pub(crate) struct Writer {
     // Dropped in this order: closing the queue ends the thread, which is then joined.
-    jobs: mpsc::Sender<Job>,
+    jobs: mpsc::Sender<Request>,
     _thread: Joined,
     pub(crate) failure: watch::Receiver<Option<StoreError>>,
 }
@@ -36,8 +42,17 @@ impl Writer {
         let (report, failure) = watch::channel(None);
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
             let mut batch = Vec::new();
+            let mut writes = Vec::new();
             while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
-                commit(&connection, batch.drain(..), &report);
+                let mut shrinks = Vec::new();
+                for request in batch.drain(..) {
+                    match request {
+                        Request::Write(job) => writes.push(job),
+                        Request::Shrink(reply) => shrinks.push(reply),
+                    }
+                }
+                commit(&connection, writes.drain(..), &report);
+                shrinks.into_iter().for_each(|reply| drop(reply.send(shrink(&connection))));
             }
         });
         Ok(Self { jobs, failure, _thread: Joined(Some(thread.map_err(|_| StoreError::Closed)?)) })
@@ -54,9 +69,33 @@ impl Writer {
             let tell = |committed: Result<(), _>| done.and_then(|done| committed.map(|()| done));
             (failure, Box::new(|committed| drop(reply.send(tell(committed)))))
         });
-        self.jobs.send(job).await.map_err(|_| StoreError::Closed)?;
+        self.jobs.send(Request::Write(job)).await.map_err(|_| StoreError::Closed)?;
         outcome.await.map_err(|_| StoreError::Closed)?
     }
+
+    pub(crate) async fn shrink(&self) -> Result<(), StoreError> {
+        let (reply, outcome) = oneshot::channel();
+        self.jobs.send(Request::Shrink(reply)).await.map_err(|_| StoreError::Closed)?;
+        outcome.await.map_err(|_| StoreError::Closed)?
+    }
+}
+
+/// The first time, the whole file is written anew, in a form whose free pages can be cut off. A
+/// database that never deletes does not pay for that form.
+fn shrink(connection: &Connection) -> Result<(), StoreError> {
+    const INCREMENTAL: u8 = 2;
+    if connection.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u8>(0))? == INCREMENTAL
+    {
+        connection.pragma_query(None, "incremental_vacuum", |_| Ok(()))?;
+    } else {
+        connection.pragma_update(None, "auto_vacuum", INCREMENTAL)?;
+        // The copy may be larger than memory.
+        connection.pragma_update(None, "temp_store", "FILE")?;
+        let copied = connection.execute_batch("VACUUM");
+        connection.pragma_update(None, "temp_store", "MEMORY")?;
+        copied?;
+    }
+    Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
 }
 
 fn commit(

@@ -112,3 +112,51 @@ async fn a_refused_restore_says_why_and_changes_nothing() {
     assert!(!target.home().exists());
     assert_eq!(target.json(&["restore", &file]).await["name"], "a");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_home_is_backed_up_to_another_disk_and_every_change_says_why_it_fails() {
+    use crate::namespaces::{SmallDisk, isolated};
+
+    if !isolated() {
+        return;
+    }
+    let model = ModelServer::start().await;
+    let (mut provider, client) = pair(&model).await;
+    provider.stop().await;
+    let disk = SmallDisk::under(provider.home());
+    provider.env.push((PASSPHRASE, "correct horse".into()));
+    provider.boot().await;
+    provider.ok(&["ask", "remember me"]).await;
+    let files = ["running", "stopped"].map(|name| client.path(name).display().to_string());
+
+    disk.fill();
+    provider.ok(&["backup", &files[0]]).await;
+    for command in [
+        &["key", "create", "k"][..],
+        &["memory", "add", "x"],
+        &["invite"],
+        &["unshare", "model:lab/m"],
+    ] {
+        provider.fails(command, "disk is full").await;
+    }
+    for command in [
+        &["config", "set", "heartbeat.enabled", "false"][..],
+        &["backup", provider.path("b").to_str().unwrap()],
+    ] {
+        provider.fails(command, "No space left").await;
+    }
+    disk.free();
+    provider.stop().await;
+    disk.fill();
+    provider.ok(&["backup", &files[1]]).await;
+    provider.fails(&["start"], "disk is full").await;
+
+    for file in files {
+        let mut restored = Node::new("spare", json!({})).await;
+        restored.env.push((PASSPHRASE, "correct horse".into()));
+        restored.ok(&["restore", &file, "--force"]).await;
+        restored.boot().await;
+        assert_eq!(restored.json(&["tasks", "list"]).await[0]["text"], "echo: remember me");
+    }
+}

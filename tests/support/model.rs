@@ -206,7 +206,7 @@ impl ModelServer {
             }
             ["stall", ..] => self.hold(&out).await,
             // Half a tool call, of 4,000 bytes. The text of `aloud` shows that it has been read.
-            ["draft", manner, ..] => {
+            ["draft", manner @ ("aloud" | "silently"), ..] => {
                 let function = json!({ "name": "note", "arguments": "x".repeat(3996) });
                 let delta = json!({ "tool_calls": [{ "index": 0, "function": function }] });
                 send(json!({ "choices": [{ "delta": delta }] })).await;

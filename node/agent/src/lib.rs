@@ -4,6 +4,7 @@
 mod agent;
 pub mod attachment;
 mod context;
+pub mod history;
 pub mod memory;
 mod oversight;
 mod results;

@@ -36,6 +36,7 @@ pub const SCHEMA: Schema = Schema {
         "
         -- The JSON of the grant that the block's task had.
         ALTER TABLE blocks ADD COLUMN grant TEXT;
+        CREATE INDEX blocks_by_task ON blocks (task);
     ",
     ],
 };
@@ -54,7 +55,7 @@ pub struct SessionKey {
 }
 
 impl SessionKey {
-    fn columns(&self) -> (&[u8], &str, &str) {
+    pub(crate) fn columns(&self) -> (&[u8], &str, &str) {
         (self.owner.as_ref().map_or(&[], |owner| &owner.0), &self.agent, &self.name)
     }
 }
@@ -111,14 +112,22 @@ impl SessionStore {
 
     /// Waits until no other turn is running in the session.
     pub async fn enter(&self, key: SessionKey) -> Session {
-        let lock = {
-            let mut busy = self.busy.lock();
-            busy.retain(|_, lock| lock.strong_count() > 0);
-            let lock = busy.get(&key).and_then(Weak::upgrade).unwrap_or_default();
-            busy.insert(key.clone(), Arc::downgrade(&lock));
-            lock
-        };
-        Session { db: self.db.clone(), key, _turn: lock.lock_owned().await }
+        let _turn = self.lock_of(&key).lock_owned().await;
+        Session { db: self.db.clone(), key, _turn }
+    }
+
+    /// `None` while a turn is running in the session.
+    pub fn try_enter(&self, key: SessionKey) -> Option<Session> {
+        let _turn = self.lock_of(&key).try_lock_owned().ok()?;
+        Some(Session { db: self.db.clone(), key, _turn })
+    }
+
+    fn lock_of(&self, key: &SessionKey) -> Arc<Mutex<()>> {
+        let mut busy = self.busy.lock();
+        busy.retain(|_, lock| lock.strong_count() > 0);
+        let lock = busy.get(key).and_then(Weak::upgrade).unwrap_or_default();
+        busy.insert(key.clone(), Arc::downgrade(&lock));
+        lock
     }
 
     /// The sessions that grew last, of those whose name starts with `prefix`.
@@ -198,9 +207,14 @@ impl Session {
         .await
     }
 
-    /// Deletes all of it.
-    pub async fn clear(&self) -> Result<(), StoreError> {
-        self.write(|db, columns| {
+    /// Deletes all of it. `first` runs in the same transaction, while the messages are still there.
+    pub async fn clear(
+        &self,
+        first: fn(&Connection, &SessionKey) -> Result<(), StoreError>,
+    ) -> Result<(), StoreError> {
+        let key = self.key.clone();
+        self.write(move |db, columns| {
+            first(db, &key)?;
             db.execute(&format!("DELETE FROM blocks WHERE {OF_SESSION}"), columns)?;
             Ok(db
                 .execute(&format!("DELETE FROM summaries WHERE {OF_SESSION}"), columns)

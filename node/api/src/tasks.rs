@@ -1,4 +1,4 @@
-//! What is asked of an agent.
+//! What is asked of an agent, and the deleting of tasks.
 
 use hansa_protocol::{Credits, Hash};
 use schemars::JsonSchema;
@@ -45,4 +45,13 @@ impl Ask {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
+}
+
+/// What a deletion of tasks did.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Deleted {
+    /// How many tasks lost their prompts and answers.
+    pub tasks: usize,
+    /// How many were left, since they run, or are part of something that does.
+    pub in_use: usize,
 }

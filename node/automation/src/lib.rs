@@ -7,6 +7,7 @@ mod active;
 mod backups;
 mod batch;
 mod cron;
+mod deletion;
 mod flow;
 mod heartbeat;
 mod late_payments;
@@ -37,6 +38,7 @@ pub use webhooks::Webhooks;
 pub const EXTENSION: Extension = Extension {
     schemas: &[tables::SCHEMA],
     check_config: webhooks::check_config,
+    delete_task: deletion::delete_task,
     after_restore: give_up_unfinished,
 };
 

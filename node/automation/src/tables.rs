@@ -5,7 +5,8 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub(crate) const SCHEMA: Schema = Schema {
     name: "automation",
-    steps: &["
+    steps: &[
+        "
         -- `occasion` is what a trigger fired for, such as a due time or a delivery.
         CREATE TABLE runs (
             id BLOB NOT NULL UNIQUE, trigger TEXT, occasion TEXT, running INTEGER NOT NULL,
@@ -34,7 +35,12 @@ pub(crate) const SCHEMA: Schema = Schema {
         CREATE INDEX batch_rows_by_hash ON batch_rows (batch, hash, edition DESC, place);
         -- What the heartbeat has said is failing.
         CREATE TABLE alarms (subject TEXT PRIMARY KEY) STRICT;
-    "],
+    ",
+        "
+        CREATE INDEX run_steps_by_task ON run_steps (state ->> '$.report.task_id');
+        CREATE INDEX batch_rows_by_task ON batch_rows (state ->> '$.answer.task_id');
+    ",
+    ],
 };
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<String, StoreError> {

@@ -1,10 +1,12 @@
-//! `tasks list|show|wait|cancel`.
+//! `tasks list|show|wait|cancel|delete`.
 
 use anyhow::Result;
 use clap::Subcommand;
-use hansa_protocol::TaskReport;
+use hansa_api::Deleted;
+use hansa_protocol::{TaskReport, Timestamp};
+use reqwest::Method;
 
-use crate::{ask, context::Context, term};
+use crate::{ask, client, context::Context, term, when};
 
 #[derive(Subcommand)]
 pub(crate) enum Tasks {
@@ -28,6 +30,15 @@ pub(crate) enum Tasks {
         /// The task's id, or a unique prefix
         id: String,
     },
+    /// Remove prompts and answers for good. The ledger stays
+    Delete {
+        /// The task's id, or a unique prefix
+        #[arg(required_unless_present = "before", conflicts_with = "before")]
+        id: Option<String>,
+        /// Every task that started before this day or time
+        #[arg(long, value_name = "DATE", value_parser = when::start)]
+        before: Option<Timestamp>,
+    },
 }
 
 pub(crate) async fn run(cx: &Context, command: Tasks) -> Result<()> {
@@ -41,6 +52,21 @@ pub(crate) async fn run(cx: &Context, command: Tasks) -> Result<()> {
         Tasks::Wait { id } => {
             let task: TaskReport = client.get(&["tasks", &id, "wait"]).await?;
             ask::finish(cx, &task, task.text.trim_end_matches('\n'))
+        }
+        Tasks::Delete { id, before } => {
+            let deleted: Deleted = match id {
+                Some(id) => client.delete(&["tasks", &id]).await?,
+                None => {
+                    let request = client.request(Method::DELETE, &["tasks"])?;
+                    client::reply(request.query(&[("before", before)])).await?
+                }
+            };
+            let noun = if deleted.tasks == 1 { "task" } else { "tasks" };
+            cx.report(&deleted, |deleted| format!("deleted {} {noun}", deleted.tasks))?;
+            if deleted.in_use > 0 {
+                term::warn(&format!("{} more are in use, and were left", deleted.in_use));
+            }
+            Ok(())
         }
         Tasks::Cancel { id } => {
             let task: TaskReport = client.post(&["tasks", &id, "cancel"], &()).await?;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hansa_api::Problem;
+use hansa_protocol::TaskId;
 use hansa_store::{Schema, StoreError};
 use rusqlite::Connection;
 
@@ -15,6 +16,8 @@ pub struct Extension {
     pub schemas: &'static [Schema],
     /// Its warnings about a config, given the home's folder.
     pub check_config: fn(&Config, &Path) -> Vec<Problem>,
+    /// Deletes its copies of a task's prompt and answer, or returns false if it still needs them.
+    pub delete_task: fn(&Connection, TaskId) -> Result<bool, StoreError>,
     /// Mends its tables in a database that comes from a backup.
     pub after_restore: fn(&Connection) -> Result<(), StoreError>,
 }

@@ -117,7 +117,8 @@ impl Host {
                 own.meter.keep_writing(),
                 own.shares.keep_publishing(),
                 own.shares.keep_probing(),
-                own.memory.keep_in_step()
+                own.memory.keep_in_step(),
+                own.tasks.keep_history_short()
             );
         });
         Ok(Self(parts))

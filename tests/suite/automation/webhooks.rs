@@ -9,6 +9,7 @@ use sha2::Sha256;
 use super::{ended, file, prompts};
 use crate::{
     agents::desk,
+    grants::{assert_newest_has, try_to_write},
     support::{assert_holds, node::Node},
 };
 
@@ -102,4 +103,17 @@ async fn a_standard_webhook_starts_a_workflow_once_for_each_id() {
         assert_eq!(ended(&node, &run).await["text"], "echo: File milk");
     }
     assert_eq!(model.calls(), 2);
+}
+
+#[tokio::test]
+async fn what_a_delivery_says_can_do_no_more_than_its_webhooks_trust_level() {
+    let hook = json!({ "secret": SECRET, "prompt": "{{ body }}", "trust": "read-only" });
+    let (_model, node) = desk(json!({ "webhooks": { "issues": hook } })).await;
+    ended(&node, &as_github(&node, "issues", SECRET, &try_to_write()).await.1).await;
+    assert_newest_has(
+        &node,
+        json!({ "kind": "automation", "name": "webhook:issues" }),
+        "read-only",
+    )
+    .await;
 }

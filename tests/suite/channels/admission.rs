@@ -3,7 +3,10 @@
 use serde_json::json;
 
 use super::{connected, pairing_code, reaches, servers::discord::Discord};
-use crate::support::{assert_holds, each, until};
+use crate::{
+    grants::{assert_newest_has, try_to_write},
+    support::{assert_holds, each, until},
+};
 
 #[tokio::test]
 async fn an_empty_list_admits_nobody_until_the_owner_approves_a_code() {
@@ -77,4 +80,21 @@ async fn the_terminal_can_be_shut_while_chats_go_on() {
     assert_eq!(discord.ask("1", "hello").await, "echo: hello");
     node.ok(&["config", "set", "channels.cli.enabled", "true"]).await;
     assert_eq!(node.ok(&["ask", "hello"]).await, "echo: hello\n");
+}
+
+#[tokio::test]
+async fn a_chat_has_its_own_trust_level_or_its_channels() {
+    let discord = Discord::start().await;
+    let (_model, node) = connected(discord.config(json!([1, 2]))).await;
+    node.ok(&["config", "set", "agents.0.tools.approval", "[]"]).await;
+    let from = |chat| json!({ "kind": "chat", "chat": format!("discord:{chat}"), "sender": "ann" });
+    discord.ask("1", &try_to_write()).await;
+    assert_newest_has(&node, from("1"), "full").await;
+
+    node.ok(&["config", "set", "channels.discord.trust", "read-only"]).await;
+    node.ok(&["config", "set", "channels.discord.chatTrust.2", "safe"]).await;
+    for (chat, trust) in [("1", "read-only"), ("2", "safe")] {
+        discord.ask(chat, &try_to_write()).await;
+        assert_newest_has(&node, from(chat), trust).await;
+    }
 }

@@ -1,20 +1,22 @@
 //! The routes under `/api/tasks`.
 
-use aide::axum::routing::{get_with, post_with};
+use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{
     Extension, Json,
     extract::State,
     http::{HeaderMap, header},
 };
 use futures::stream;
-use hansa_api::Ask;
+use hansa_api::{Ask, Deleted};
 use hansa_host::{access::Asker, tasks::TaskRequest};
-use hansa_protocol::TaskReport;
+use hansa_protocol::{TaskReport, Timestamp};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{
     JsonResult, Routes, Rows, about,
     document::{Media, Other},
-    streams,
+    finish, streams,
 };
 use crate::{
     extract::{Body, Options, Segment},
@@ -28,6 +30,8 @@ pub(super) fn routes() -> Routes {
         .api_route("/api/tasks", post_with(start, about("Run a task; hanging up cancels it")))
         .api_route("/api/tasks/detach", post_with(detach, about("Start a task, and return")))
         .api_route("/api/tasks/{id}", get_with(show, about("One task")))
+        .api_route("/api/tasks", delete_with(delete_old, about("Delete the tasks before a time")))
+        .api_route("/api/tasks/{id}", delete_with(delete, about("Delete its prompt and answer")))
         .api_route("/api/tasks/{id}/wait", get_with(wait, about("Wait for its end")))
         .api_route("/api/tasks/{id}/cancel", post_with(cancel, about("Stop it")))
 }
@@ -82,4 +86,20 @@ async fn cancel(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport>
     let task = tasks.find(&id).await?;
     tasks.cancel(task).await?;
     Ok(Json(tasks.wait(task).await?))
+}
+
+async fn delete(State(app): App, Segment(id): Segment) -> JsonResult<Deleted> {
+    let task = app.host.tasks().find(&id).await?;
+    Ok(Json(finish(async move { app.host.tasks().delete(task).await }).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Old {
+    /// The tasks that started before this time are deleted.
+    before: Timestamp,
+}
+
+async fn delete_old(State(app): App, Options(old): Options<Old>) -> JsonResult<Deleted> {
+    Ok(Json(finish(async move { app.host.tasks().delete_before(old.before).await }).await?))
 }

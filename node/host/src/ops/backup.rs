@@ -14,7 +14,7 @@ use hansa_config::{
     home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, SECRETS, sync_folder},
 };
 use hansa_federation::now;
-use hansa_store::Database;
+use hansa_store::{Database, StoreError};
 
 use crate::schemas;
 
@@ -51,21 +51,38 @@ pub fn write(home: &Home, file: &Path, passphrase: &str) -> Result<u64> {
     write().map_err(|error| Error::at(file, error))
 }
 
-/// The copy is not sealed, so it is made within the home, and has no name once it is open.
-fn copy_of_database(home: &Home) -> Result<Option<File>> {
-    let (database, staging) = (home.database()?, home.staging()?);
+/// A consistent copy of the database, and its size.
+type DatabaseCopy = (Box<dyn Read>, u64);
+
+/// The copy is not sealed, so it is made within the home, and has no name once it is open. If the
+/// home's disk has no room for it, it is made in memory.
+fn copy_of_database(home: &Home) -> Result<Option<DatabaseCopy>> {
+    let database = home.database()?;
     if !database.exists() {
         return Ok(None);
     }
-    let copy = staging.path().join(DATABASE);
-    hansa_store::snapshot(&database, &copy)?;
-    File::open(&copy).map(Some).map_err(|error| Error::at(&copy, error))
+    // A full disk may have no room even for a folder.
+    if let Ok(staging) = home.staging() {
+        let copy = staging.path().join(DATABASE);
+        match hansa_store::snapshot(&database, &copy) {
+            Err(StoreError::Full) => {}
+            made => {
+                made?;
+                let opened = File::open(&copy).and_then(|file| Ok((file.metadata()?.len(), file)));
+                let (size, file) = opened.map_err(|error| Error::at(&copy, error))?;
+                return Ok(Some((Box::new(file), size)));
+            }
+        }
+    }
+    let bytes = hansa_store::snapshot_in_memory(&database, home.is_in_use())?;
+    let size = bytes.len() as u64;
+    Ok(Some((Box::new(io::Cursor::new(bytes)), size)))
 }
 
 fn pack<W: io::Write>(
     home: &Home,
     mut archive: tar::Builder<W>,
-    database: Option<File>,
+    database: Option<DatabaseCopy>,
 ) -> io::Result<W> {
     // A torn or stale copy of the peer book is mended from the database on opening.
     let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
@@ -74,7 +91,12 @@ fn pack<W: io::Write>(
             append(&mut archive, File::open(home.path().join(&name))?, &name)?;
         }
     }
-    database.map_or(Ok(()), |database| append(&mut archive, database, Path::new(DATABASE)))?;
+    if let Some((content, size)) = database {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(size);
+        header.set_mode(0o600);
+        archive.append_data(&mut header, DATABASE, content)?;
+    }
     archive.follow_symlinks(false);
     let mut folders: Vec<_> = FOLDERS.map(PathBuf::from).into();
     folders.retain(|folder| home.path().join(folder).is_dir());

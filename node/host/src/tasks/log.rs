@@ -4,9 +4,11 @@ use std::collections::BTreeSet;
 
 use hansa_api::Ask;
 use hansa_federation::now;
-use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus};
+use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Row};
+
+use super::texts::{LongTexts, excerpt};
 
 pub(super) const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -26,12 +28,18 @@ pub(super) const SCHEMA: Schema = Schema {
         "
         -- While a task runs: the JSON of what it asks of its agent.
         ALTER TABLE tasks ADD COLUMN request TEXT;
+        -- The JSON of what `report` leaves out of a long prompt or answer.
+        ALTER TABLE tasks ADD COLUMN long_texts TEXT;
+        -- What the tasks that were deleted on their own day had been charged.
+        CREATE TABLE deleted_charges (
+            day INTEGER NOT NULL, key TEXT NOT NULL, charged INTEGER NOT NULL
+        ) STRICT;
     ",
     ],
 };
 
-/// A list shows this much of each prompt and answer, so that its size follows its length.
-const EXCERPT_BYTES: usize = 200;
+/// A shorter result is left in the ledger, since dropping it would cost a write and free nothing.
+const SHORT_RESULT_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct TaskLog {
@@ -77,35 +85,50 @@ impl TaskLog {
         charged: Credits,
         ask: Option<Ask>,
     ) -> Result<(), StoreError> {
-        let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE
-                   SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8, request = ?9";
-        let row = (
-            report.task_id.0,
-            report.status == TaskStatus::Running,
-            Some(report.session.clone()).filter(|name| *name != report.task_id.to_string()),
-            provider.map(|id| id.0),
-            report.key.clone(),
-            now().day(),
-            charged.0,
-            serde_json::to_string(report).map_err(StoreError::damaged)?,
-            Json(ask),
-        );
-        self.db.write(move |db| Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)).await
+        let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
+                   SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8,
+                       request = ?9, long_texts = ?10";
+        let mut report = report.clone();
+        let mut texts = LongTexts::take(&mut report);
+        let write = move |db: &Connection| {
+            texts.iter_mut().try_for_each(|texts| texts.refer_to_session(db, &report))?;
+            // Until a task has its answer, a paid order's result may be the only copy.
+            if report.ran_on.is_some() {
+                hansa_ledger::drop_results(db, report.task_id, SHORT_RESULT_BYTES)?;
+            }
+            let row = (
+                report.task_id.0,
+                report.status == TaskStatus::Running,
+                Some(&report.session).filter(|name| **name != report.task_id.to_string()),
+                provider.map(|id| id.0),
+                &report.key,
+                now().day(),
+                charged.0,
+                Json(&report),
+                Json(ask),
+                Json(texts),
+            );
+            Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
+        };
+        self.db.write(write).await
     }
 
     /// The tasks that have not ended, each with what it asked. Of a plain call, and of a task that
     /// release 0.1 stored, only what the report holds is known.
     pub(super) async fn running(&self) -> Result<Vec<(TaskReport, Ask)>, StoreError> {
-        let sql = "SELECT report, request FROM tasks INDEXED BY tasks_running WHERE running";
-        let task = |row: &Row<'_>| {
-            let (Json(report), Json(ask)): (Json<TaskReport>, Json<Option<Ask>>) =
-                row.try_into()?;
+        let sql =
+            "SELECT report, long_texts, request FROM tasks INDEXED BY tasks_running WHERE running";
+        let task = |db: &Connection, row: &Row<'_>| {
+            let report = whole(db, row)?;
+            let Json(ask): Json<Option<Ask>> = row.get(2)?;
             let mut ask = ask.unwrap_or_default();
             ask.text.clone_from(&report.prompt);
             ask.max_cost_micro = report.max_cost_micro;
             Ok((report, ask))
         };
-        self.db.write(move |db| db.prepare(sql)?.query_and_then([], task)?.collect()).await
+        self.db
+            .write(move |db| db.prepare(sql)?.query_and_then([], |row| task(db, row))?.collect())
+            .await
     }
 
     pub(super) async fn recharge(&self, task: TaskId, cost: Credits) -> Result<(), StoreError> {
@@ -135,8 +158,12 @@ impl TaskLog {
     }
 
     pub(super) async fn get(&self, task: TaskId) -> Result<Option<TaskReport>, StoreError> {
-        let sql = "SELECT report FROM tasks WHERE id = ?";
-        self.db.read(move |db| Ok(db.query_row(sql, [task.0], report).optional()?)).await
+        let sql = "SELECT report, long_texts FROM tasks WHERE id = ?";
+        self.db
+            .read(move |db| {
+                db.prepare(sql)?.query_and_then([task.0], |row| whole(db, row))?.next().transpose()
+            })
+            .await
     }
 
     /// At most two, which is enough to tell that a prefix is not unique.
@@ -157,18 +184,37 @@ fn report(row: &Row<'_>) -> rusqlite::Result<TaskReport> {
     row.get(0).map(|Json(report)| report)
 }
 
-/// What the tasks of an API key were charged on a UTC day.
-pub(crate) fn charged(db: &Connection, key: &str, day: u64) -> Result<Credits, StoreError> {
-    let sql = "SELECT coalesce(sum(charged), 0) FROM tasks WHERE day = ? AND key = ?";
-    Ok(Credits(db.query_row(sql, (day, key), |row| row.get(0))?))
+/// From a row that starts with `report` and `long_texts`.
+fn whole(db: &Connection, row: &Row<'_>) -> Result<TaskReport, StoreError> {
+    let mut report = report(row)?;
+    let Json(texts): Json<Option<LongTexts>> = row.get(1)?;
+    texts.map_or(Ok(()), |texts| texts.put_back(db, &mut report)).map(|()| report)
 }
 
-/// The report with only the start of its prompt and its answer.
-pub(super) fn excerpt(mut report: TaskReport) -> TaskReport {
-    for text in [&mut report.prompt, &mut report.text] {
-        text.truncate(text.floor_char_boundary(EXCERPT_BYTES));
-        text.shrink_to_fit();
+/// The tasks that started before `time`.
+pub(super) fn tasks_before(db: &Connection, time: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+    let mut query = db.prepare("SELECT id, report -> '$.created_at' FROM tasks")?;
+    let mut old = Vec::new();
+    for row in query.query_map([], |row| row.try_into())? {
+        let (id, Json(created_at)): (_, Json<Timestamp>) = row?;
+        old.extend((created_at < time).then_some(TaskId(id)));
     }
-    report.message = Default::default();
-    report
+    Ok(old)
+}
+
+/// Returns whether the task had a row. Its key does not get the day's budget back.
+pub(super) fn delete(db: &Connection, task: TaskId, today: u64) -> Result<bool, StoreError> {
+    let keep = "INSERT INTO deleted_charges SELECT day, key, charged FROM tasks
+                WHERE id = ? AND day >= ? AND key IS NOT NULL";
+    db.prepare_cached(keep)?.execute((task.0, today))?;
+    Ok(db.prepare_cached("DELETE FROM tasks WHERE id = ?")?.execute([task.0])? > 0)
+}
+
+/// What the tasks of an API key were charged on a UTC day.
+pub(crate) fn charged(db: &Connection, key: &str, day: u64) -> Result<Credits, StoreError> {
+    let sql = "SELECT coalesce(sum(charged), 0) FROM (
+                   SELECT charged FROM tasks WHERE day = ?1 AND key = ?2
+                   UNION ALL SELECT charged FROM deleted_charges WHERE day = ?1 AND key = ?2
+               )";
+    Ok(Credits(db.query_row(sql, (day, key), |row| row.get(0))?))
 }

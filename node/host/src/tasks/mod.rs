@@ -7,6 +7,7 @@
 mod agent_task;
 mod call;
 mod context;
+mod deletion;
 mod envelope;
 mod handle;
 mod late_orders;
@@ -26,6 +27,7 @@ mod sent_prompts;
 mod services;
 mod sessions;
 mod start;
+mod texts;
 mod tools;
 mod vectors;
 
@@ -54,6 +56,7 @@ const BACKLOG: usize = 256;
 
 /// The tasks that run, and the record of those that have.
 pub struct Tasks {
+    db: Database,
     services: Arc<Services>,
     log: TaskLog,
     running: RunningTasks,
@@ -64,7 +67,8 @@ impl Tasks {
     pub(crate) fn new(db: Database, services: Services) -> Self {
         Self {
             services: services.into(),
-            log: TaskLog::new(db),
+            log: TaskLog::new(db.clone()),
+            db,
             running: RunningTasks::default(),
             changes: broadcast::Sender::new(BACKLOG),
         }
@@ -92,7 +96,7 @@ impl Tasks {
 
     fn announce(&self, report: &TaskReport) {
         if self.changes.receiver_count() > 0 {
-            drop(self.changes.send(Change::Task(log::excerpt(report.clone()).into())));
+            drop(self.changes.send(Change::Task(texts::excerpt(report.clone()).into())));
         }
     }
 }

@@ -1,12 +1,15 @@
 //! Finding tasks, and how they stand: this host's own, and those that it served for peers.
 
+use hansa_agent::history;
 use hansa_api::{Error, Listing, NextStep, Result, check_limit, id_range};
 use hansa_federation::Federation;
 use hansa_ledger::{Deal, Side, Stage, Storage, Tables};
-use hansa_protocol::{Finish, RefusalKind, Target, TaskId, TaskReport, TaskStatus, Wait};
+use hansa_protocol::{
+    Finish, Grant, Principal, RefusalKind, Target, TaskId, TaskReport, TaskStatus, Trust, Wait,
+};
 use hansa_store::StoreError;
 
-use super::{Tasks, context::OrderPosition, envelope::Trailer, handle::stopped, log::excerpt};
+use super::{Tasks, context::OrderPosition, envelope::Trailer, handle::stopped, texts::excerpt};
 
 impl Tasks {
     /// The newest tasks, newest first, with only the start of each prompt and answer.
@@ -25,7 +28,7 @@ impl Tasks {
         }
         tasks.sort_by_key(|report| std::cmp::Reverse(report.created_at));
         tasks.truncate(limit as usize);
-        Ok(tasks.into_iter().map(|report| self.with_wait(report)).collect())
+        self.complete(tasks).await
     }
 
     /// The task that an id, or a unique prefix of one, means.
@@ -69,7 +72,23 @@ impl Tasks {
             Error::not_found(format!("{task} is an order, not a task"))
                 .with_next_step(NextStep::SeeEntries(task))
         };
-        report.map(|report| self.with_wait(report)).ok_or_else(only_entries)
+        self.complete(Vec::from_iter(report)).await?.pop().ok_or_else(only_entries)
+    }
+
+    /// Adds what neither a task's row nor its deal holds.
+    async fn complete(&self, mut reports: Vec<TaskReport>) -> Result<Vec<TaskReport>> {
+        // A peer's level may have changed since, so the grant is read from its session.
+        let lacks_grant = |report: &TaskReport| report.client.is_some() && report.grant.is_none();
+        if reports.iter().any(lacks_grant) {
+            let read = self.db.read(move |db| {
+                for report in reports.iter_mut().filter(|report| lacks_grant(report)) {
+                    report.grant = history::grant_of(db, report.task_id)?;
+                }
+                Ok(reports)
+            });
+            reports = read.await?;
+        }
+        Ok(reports.into_iter().map(|report| self.with_wait(report)).collect())
     }
 
     fn with_wait(&self, mut report: TaskReport) -> TaskReport {
@@ -171,7 +190,12 @@ fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
     (report.ran_on, report.client) = (Some(me.into()), Some(names.name_of(deal.key.peer)));
     match &deal.order.target {
         Target::Agent(id) => report.agent.clone_from(id),
-        Target::Model(name) => report.model = Some(name.clone()),
+        Target::Model(name) => {
+            report.model = Some(name.clone());
+            // A model alone calls no tool of this host.
+            report.grant =
+                Some(Grant::new(Principal::Peer { node_id: deal.key.peer }, Some(Trust::None)));
+        }
     }
     if let Some(work) = deal.stage.work() {
         let cancelled = work.finish == Finish::Cancelled;

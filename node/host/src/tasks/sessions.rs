@@ -13,6 +13,7 @@ use super::{
     context::{Limits, TaskContext},
     log::TaskLog,
     runner::TaskRunner,
+    texts::move_out_of_session,
 };
 use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan};
 
@@ -62,7 +63,7 @@ impl<'a> Sessions<'a> {
             });
             removing.await?;
         }
-        Ok(session.clear().await?)
+        Ok(session.clear(move_out_of_session).await?)
     }
 
     /// Puts a summary in place of what the model is shown of `ask`'s session, using the model that

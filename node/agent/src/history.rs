@@ -1,0 +1,77 @@
+//! What sessions and the audit hold of a task, for the host to read or delete within a transaction
+//! of its own.
+
+use hansa_models::Message;
+use hansa_protocol::{Grant, NodeId, TaskId, Timestamp};
+use hansa_store::{Json, StoreError};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use crate::SessionKey;
+
+/// All that was answered within `task` in the host's own session of that name, as it was streamed.
+pub fn answer(db: &Connection, session: &str, task: TaskId) -> Result<String, StoreError> {
+    let sql = "SELECT messages FROM blocks INDEXED BY blocks_by_task
+               WHERE task = ? AND session = ? AND owner = x'' ORDER BY id";
+    let mut answer = String::new();
+    for block in db.prepare_cached(sql)?.query_map((task.0, session), |row| row.get(0))? {
+        let Json(messages): Json<Vec<Message>> = block?;
+        let steps = messages.iter().filter(|message| message.role == "assistant");
+        answer.extend(
+            steps.map(Message::text).filter(|text| !text.is_empty()).map(|text| text + "\n\n"),
+        );
+    }
+    Ok(answer)
+}
+
+/// The grant that a task's own agent had, if it has said anything.
+pub fn grant_of(db: &Connection, task: TaskId) -> Result<Option<Grant>, StoreError> {
+    let sql =
+        "SELECT grant FROM blocks INDEXED BY blocks_by_task WHERE task = ? ORDER BY id LIMIT 1";
+    let found = db.prepare_cached(sql)?.query_row([task.0], |row| row.get(0)).optional()?;
+    Ok(found.and_then(|Json(grant)| grant))
+}
+
+/// The tasks that have a part in a session.
+pub fn tasks_in(db: &Connection, key: &SessionKey) -> Result<Vec<TaskId>, StoreError> {
+    let sql = "SELECT DISTINCT task FROM blocks WHERE owner = ? AND agent = ? AND session = ?";
+    db.prepare(sql)?.query_and_then(key.columns(), task)?.collect()
+}
+
+/// The sessions that a task has a part in.
+pub fn sessions_of(db: &Connection, task: TaskId) -> Result<Vec<SessionKey>, StoreError> {
+    let sql = "SELECT DISTINCT owner, agent, session FROM blocks INDEXED BY blocks_by_task WHERE task = ?";
+    let key = |row: &Row<'_>| {
+        let (owner, agent, name): (Vec<u8>, _, _) = row.try_into()?;
+        Ok(SessionKey { owner: owner.try_into().ok().map(NodeId), agent, name })
+    };
+    db.prepare_cached(sql)?.query_and_then([task.0], key)?.collect()
+}
+
+/// The tasks that left any text before `time`.
+pub fn tasks_before(db: &Connection, time: Timestamp) -> Result<Vec<TaskId>, StoreError> {
+    let sql = "SELECT task FROM blocks WHERE at < ?1
+               UNION SELECT task FROM tool_calls WHERE at < ?1 AND arguments != ''";
+    db.prepare(sql)?.query_and_then([time.0], task)?.collect()
+}
+
+/// Deletes a task's messages, with each summary that may repeat them, and the arguments of its
+/// tool calls. The audit still says which tools it called. Returns whether there was anything.
+pub fn delete(db: &Connection, task: TaskId) -> Result<bool, StoreError> {
+    let statements = [
+        "DELETE FROM summaries WHERE rowid IN (
+             SELECT summaries.rowid FROM blocks INDEXED BY blocks_by_task
+             JOIN summaries USING (session, agent, owner) WHERE task = ? AND id <= through
+         )",
+        "DELETE FROM blocks WHERE task = ?",
+        "UPDATE tool_calls SET arguments = '' WHERE task = ? AND arguments != ''",
+    ];
+    let mut changed = 0;
+    for sql in statements {
+        changed += db.prepare_cached(sql)?.execute([task.0])?;
+    }
+    Ok(changed > 0)
+}
+
+fn task(row: &Row<'_>) -> Result<TaskId, StoreError> {
+    Ok(TaskId(row.get(0)?))
+}

@@ -1,0 +1,146 @@
+//! Deleting prompts and answers, from every table that holds them. The ledger's entries stay.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
+
+use hansa_agent::{SessionKey, history};
+use hansa_api::{Deleted, Error, Result};
+use hansa_config::Extension;
+use hansa_federation::now;
+use hansa_protocol::{TaskId, TaskStatus, Timestamp};
+use hansa_store::StoreError;
+use rusqlite::Connection;
+
+use super::{Tasks, log};
+
+/// Other writes get their turn after so many tasks.
+const TASKS_AT_ONCE: usize = 200;
+const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
+/// Timers stand still while the machine sleeps, so the date is read this often.
+const DATE_POLL: Duration = Duration::from_secs(10 * 60);
+
+impl Tasks {
+    /// Deletes one task.
+    pub async fn delete(&self, task: TaskId) -> Result<Deleted> {
+        if self.report(task).await?.status == TaskStatus::Running {
+            return Err(Error::refused(format!("task {task} is still running; cancel it first")));
+        }
+        let deleted = self.delete_all(vec![task]).await?;
+        if deleted.in_use > 0 {
+            return Err(Error::refused(format!(
+                "task {task} is part of a conversation, a run or a batch that is under way; try \
+                 again when that has ended"
+            )));
+        }
+        Ok(deleted)
+    }
+
+    /// Deletes every task that started before `time`, but none that is in use.
+    pub async fn delete_before(&self, time: Timestamp) -> Result<Deleted> {
+        let time = time.min(now());
+        let old = self.db.read(move |db| {
+            let mut old = BTreeSet::from_iter(log::tasks_before(db, time)?);
+            old.extend(history::tasks_before(db, time)?);
+            old.extend(hansa_ledger::tasks_with_results(db, time)?);
+            Ok(old)
+        });
+        self.delete_all(old.await?.into_iter().collect()).await
+    }
+
+    async fn delete_all(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
+        let mut deleted = Deleted::default();
+        for some in tasks.chunks(TASKS_AT_ONCE) {
+            let more = self.delete_idle(some.into()).await?;
+            deleted.tasks += more.tasks;
+            deleted.in_use += more.in_use;
+        }
+        if deleted.in_use < tasks.len() {
+            let kept = |error| {
+                Error::internal(format!(
+                    "they are deleted, but their space is not yet free: {error}"
+                ))
+            };
+            self.db.shrink().await.map_err(kept)?;
+        }
+        Ok(deleted)
+    }
+
+    /// Holds the tasks' sessions meanwhile, so that no turn goes on with what is deleted.
+    async fn delete_idle(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
+        let count = tasks.len();
+        let with_sessions = move |db: &Connection| {
+            tasks.iter().map(|task| Ok((*task, history::sessions_of(db, *task)?))).collect()
+        };
+        let tasks: Vec<(TaskId, Vec<SessionKey>)> = self.db.read(with_sessions).await?;
+        let mut held = HashMap::new();
+        let mut idle = Vec::new();
+        for (task, sessions) in tasks {
+            let mut hold = |key: &SessionKey| {
+                held.entry(key.clone())
+                    .or_insert_with(|| self.services.sessions.try_enter(key.clone()))
+                    .is_some()
+            };
+            if !self.running.has(task) && sessions.iter().all(&mut hold) {
+                idle.push(task);
+            }
+        }
+        let in_use = count - idle.len();
+        let extensions = self.services.runtime.home().extensions();
+        let delete = move |db: &Connection| {
+            let mut deleted = Deleted { tasks: 0, in_use };
+            for task in idle {
+                match delete_task(db, task, extensions)? {
+                    Some(had_text) => deleted.tasks += usize::from(had_text),
+                    None => deleted.in_use += 1,
+                }
+            }
+            Ok(deleted)
+        };
+        Ok(self.db.write(delete).await?)
+    }
+
+    /// Applies `history.keepDays` when the host starts, when the key changes, and each UTC day.
+    pub(crate) async fn keep_history_short(&self) {
+        let mut reloads = self.services.runtime.reloads();
+        let mut done = None;
+        loop {
+            let days = self.services.runtime.config().values.history.keep_days;
+            let cutoff =
+                days.map(|days| Timestamp(now().day().saturating_sub(days.into()) * DAY_MILLIS));
+            if let Some(cutoff) = cutoff.filter(|cutoff| done != Some(*cutoff)) {
+                match self.delete_before(cutoff).await {
+                    Ok(Deleted { tasks, in_use }) => {
+                        tracing::info!(tasks, before = %cutoff, "old tasks are deleted, as history.keepDays says");
+                        done = (in_use == 0).then_some(cutoff);
+                    }
+                    Err(error) => tracing::warn!(%error, "history.keepDays cannot be applied yet"),
+                }
+            }
+            drop(
+                tokio::time::timeout(
+                    cutoff.map_or(Duration::MAX, |_| DATE_POLL),
+                    reloads.changed(),
+                )
+                .await,
+            );
+        }
+    }
+}
+
+/// Returns whether the task had a row or a message, or `None` if an extension still needs it.
+fn delete_task(
+    db: &Connection,
+    task: TaskId,
+    extensions: &[Extension],
+) -> Result<Option<bool>, StoreError> {
+    for extension in extensions {
+        if !(extension.delete_task)(db, task)? {
+            return Ok(None);
+        }
+    }
+    hansa_ledger::drop_results(db, task, 0)?;
+    let had_messages = history::delete(db, task)?;
+    Ok(Some(log::delete(db, task, now().day())? || had_messages))
+}
