@@ -38,6 +38,7 @@ pub const EXTENSION: Extension = Extension {
     schemas: &[tables::SCHEMA],
     check_config: webhooks::check_config,
     after_restore: give_up_unfinished,
+    ..Extension::EMPTY
 };
 
 /// The automation of one host. It stops with the host. Clones are handles to the same one.

@@ -67,7 +67,9 @@ impl Runs {
     /// Checks a workflow and starts a run of it, which goes on through restarts.
     pub async fn run_workflow(&self, workflow: Workflow) -> Result<RunReport> {
         let Workflow { source, name, inputs, max_cost_micro, output } = workflow;
-        output.as_deref().map(check_destination).transpose()?;
+        if let Some(output) = &output {
+            check_destination(output, &self.host.config())?;
+        }
         let name = Flow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
         let work = Work::Workflow { source, inputs, limit: max_cost_micro };
         self.check_work(&work, None).await?;

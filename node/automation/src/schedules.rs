@@ -112,7 +112,9 @@ impl Schedules {
     async fn store(&self, mut schedule: Schedule, replace: bool) -> Result<ScheduleReport> {
         schedule.name = schedule.name.trim().to_lowercase();
         check_name(&schedule.name).map_err(Error::invalid)?;
-        schedule.output.as_deref().map(check_destination).transpose()?;
+        if let Some(output) = &schedule.output {
+            check_destination(output, &self.host.config())?;
+        }
         if schedule.trust.is_some() && matches!(schedule.job, Job::Backup { .. }) {
             return Err(Error::invalid("a backup runs no tool, so it has no trust level"));
         }

@@ -118,7 +118,9 @@ fn check(name: &str, hook: &Webhook, config: &Config, home: &Path) -> Result<(),
     if hook.secret.len() < Redactor::SHORTEST {
         return Err(format!("it needs a secret of at least {} bytes", Redactor::SHORTEST));
     }
-    hook.output.as_deref().map(check_destination).transpose().map_err(|e| e.to_string())?;
+    if let Some(output) = &hook.output {
+        check_destination(output, config).map_err(|error| error.to_string())?;
+    }
     for source in hook.prompt.iter().chain(hook.inputs.values()) {
         let template = Template::text(source, 1);
         let names = template.names().map_err(|fault| fault.message)?;

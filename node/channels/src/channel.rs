@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use hansa_config::channels::Service;
 use hansa_host::{Host, chats::ChannelStatus};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
@@ -23,7 +22,7 @@ const STABLE_AFTER: Duration = Duration::from_secs(60);
 const AFTER_DENIAL: Duration = Duration::from_secs(15 * 60);
 
 pub(crate) struct Channel {
-    service: Service,
+    service: &'static str,
     bot: Box<dyn Bot>,
     host: Host,
     status: ChannelStatus,
@@ -33,14 +32,14 @@ pub(crate) struct Channel {
 impl Channel {
     pub(crate) fn new(
         host: Host,
-        service: Service,
+        service: &'static str,
         bot: Box<dyn Bot>,
         status: ChannelStatus,
     ) -> Self {
         Self { service, bot, host, status, cooldowns: Mutex::default() }
     }
 
-    pub(crate) fn service(&self) -> Service {
+    pub(crate) fn service(&self) -> &'static str {
         self.service
     }
 

@@ -9,7 +9,6 @@ use axum::{
     http::{HeaderMap, StatusCode},
     routing::post,
 };
-use hansa_config::channels::Service;
 use serde_json::Value;
 
 use crate::{services, spawner::Spawner, supervisor::ChannelSupervisor};
@@ -18,7 +17,7 @@ const MAX_EVENT_BYTES: usize = 512 << 10;
 
 #[derive(Clone)]
 struct Hook {
-    service: Service,
+    service: &'static str,
     supervisor: Arc<ChannelSupervisor>,
     spawner: Spawner,
 }
@@ -26,7 +25,7 @@ struct Hook {
 pub(crate) fn routes(supervisor: &Arc<ChannelSupervisor>, spawner: &Spawner) -> Router {
     let mut routes = Router::new();
     for registration in services::ALL.iter().filter(|registration| registration.has_hook) {
-        let service = registration.service;
+        let service = registration.name;
         let hook = Hook { service, supervisor: supervisor.clone(), spawner: spawner.clone() };
         let route = post(event).with_state(hook).layer(DefaultBodyLimit::max(MAX_EVENT_BYTES));
         routes = routes.route(&format!("/channels/{service}/event"), route);

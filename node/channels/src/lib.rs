@@ -26,9 +26,14 @@ mod token;
 
 use std::sync::Arc;
 
+use hansa_config::Extension;
 use hansa_host::Host;
 use spawner::Spawner;
 use supervisor::ChannelSupervisor;
+
+/// Gives each service its section of the config.
+pub const EXTENSION: Extension =
+    Extension { chat_services: services::IN_CONFIG, ..Extension::EMPTY };
 
 /// The channels of one host.
 pub struct Channels {
@@ -37,7 +42,8 @@ pub struct Channels {
 }
 
 impl Channels {
-    /// Runs the channels that the config enables, and follows its reloads.
+    /// Runs the channels that the config enables, and follows its reloads. The host's home has
+    /// [`EXTENSION`].
     pub fn start(host: &Host) -> Self {
         let spawner = Spawner::default();
         Self { supervisor: ChannelSupervisor::start(host, spawner.clone()), spawner }

@@ -1,34 +1,47 @@
-//! How a service describes itself to the supervisor, and reads its login.
+//! How a service describes itself to the config and to the supervisor.
 
-use hansa_config::{channels::Login, channels::Service};
+use hansa_config::channels::{ChatService, Login};
+use hansa_config_schema::Setting;
+use serde::de::DeserializeOwned;
 
 use crate::bot::{Bot, Failure, Result};
 
-/// Makes the bot, without any request. `None` means that the login is another service's.
-type Build = fn(&Login) -> Option<Result<Box<dyn Bot>>>;
+/// A chat service. Each module of `services` has one.
+pub(crate) trait Service: Bot + Sized + 'static {
+    /// Its key under `channels`, and the first part of its chats' names.
+    const NAME: &str;
+    /// The key that lists the chats which get in without pairing.
+    const ALLOW_LIST: &str = ChatService::ALLOW_LIST;
+    /// Whether it pushes its events to `/channels/NAME/event`.
+    const HAS_HOOK: bool = false;
+    /// Its own keys under `channels.NAME`, declared with `section!`.
+    type Login: Setting + DeserializeOwned;
 
-/// Each module of `services` has one, called `REGISTRATION`.
+    /// Makes the bot, without any request.
+    fn new(login: Self::Login) -> Result<Self>;
+}
+
+/// What the config needs to know of `S`.
+pub(crate) const fn in_config<S: Service>() -> ChatService {
+    ChatService { name: S::NAME, allow_list: S::ALLOW_LIST, login: S::Login::kind }
+}
+
+/// A [`Service`] without its type, so that one list can hold them all.
 pub(crate) struct Registration {
-    pub(crate) service: Service,
-    /// Whether the service pushes its events to `/channels/SERVICE/event`.
+    pub(crate) name: &'static str,
     pub(crate) has_hook: bool,
-    pub(crate) build: Build,
+    /// Gives the bot, or why the login cannot be used.
+    pub(crate) build: fn(&Login) -> Result<Box<dyn Bot>>,
 }
 
 impl Registration {
-    /// The bot, or why the login cannot be used.
-    pub(crate) fn bot(&self, login: &Login) -> Result<Box<dyn Bot>> {
-        if let Login::Incomplete(why) = login {
-            return Err(Failure::denied(why));
+    pub(crate) const fn of<S: Service>() -> Self {
+        Self {
+            name: S::NAME,
+            has_hook: S::HAS_HOOK,
+            build: |login| Ok(Box::new(S::new(login.read().map_err(Failure::denied)?)?)),
         }
-        (self.build)(login)
-            .unwrap_or_else(|| Err(Failure::denied("its login is another service's")))
     }
-}
-
-/// For [`Registration::build`].
-pub(crate) fn boxed(bot: Result<impl Bot + 'static>) -> Result<Box<dyn Bot>> {
-    Ok(Box::new(bot?))
 }
 
 /// The value of a key that must be set, without the spaces that come with pasting.

@@ -3,14 +3,20 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::{StreamExt, stream};
-use hansa_config::{channels::Login, channels::Service};
+use hansa_config::channels::Login;
 use hansa_host::{Host, chats::Chat, chats::Delivery};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
-    bot::ReplyTarget, channel::Channel, dispatcher::Dispatcher, inbox::ChannelInbox,
-    registration::Registration, responder::Responder, services, spawner::Spawner,
+    bot::{Failure, ReplyTarget},
+    channel::Channel,
+    dispatcher::Dispatcher,
+    inbox::ChannelInbox,
+    registration::Registration,
+    responder::Responder,
+    services,
+    spawner::Spawner,
 };
 
 const DELIVERIES_AT_ONCE: usize = 16;
@@ -19,7 +25,7 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub(crate) struct ChannelSupervisor {
     host: Host,
-    running: Mutex<BTreeMap<Service, Running>>,
+    running: Mutex<BTreeMap<&'static str, Running>>,
     dispatcher: Arc<Dispatcher>,
     spawner: Spawner,
     /// Ends the connections, the reloads and the deliveries, so that no new work comes in.
@@ -27,7 +33,8 @@ pub(crate) struct ChannelSupervisor {
 }
 
 struct Running {
-    login: Login,
+    /// Or why there is none.
+    login: Result<Login, String>,
     /// Or why the login cannot be used.
     channel: Result<Arc<Channel>, String>,
     _listening: DropGuard,
@@ -70,8 +77,8 @@ impl ChannelSupervisor {
     }
 
     /// The channel, or why it is not running.
-    pub(crate) fn channel(&self, service: Service) -> Result<Arc<Channel>, String> {
-        let running = self.running.lock().get(&service).map(|running| running.channel.clone());
+    pub(crate) fn channel(&self, service: &str) -> Result<Arc<Channel>, String> {
+        let running = self.running.lock().get(service).map(|running| running.channel.clone());
         running.unwrap_or_else(|| Err("the channel is not enabled".into()))
     }
 
@@ -82,21 +89,22 @@ impl ChannelSupervisor {
     /// A channel whose login is unchanged keeps its connection.
     fn apply_config(&self) {
         for registration in services::ALL {
-            let service = registration.service;
+            let service = registration.name;
             let login = self.host.chats().login(service);
             let mut running = self.running.lock();
-            if running.get(&service).map(|running| &running.login) != login.as_ref() {
-                running.remove(&service);
+            if running.get(service).map(|running| &running.login) != login.as_ref() {
+                running.remove(service);
                 running.extend(login.map(|login| (service, self.connect(registration, login))));
             }
         }
     }
 
-    fn connect(&self, registration: &Registration, login: Login) -> Running {
-        let service = registration.service;
+    fn connect(&self, registration: &Registration, login: Result<Login, String>) -> Running {
+        let service = registration.name;
         let status = self.host.chats().new_status(service);
         let listening = self.stop_intake.child_token();
-        let channel = match registration.bot(&login) {
+        let bot = login.as_ref().map_err(Failure::denied).and_then(registration.build);
+        let channel = match bot {
             Ok(bot) => {
                 let channel = Arc::new(Channel::new(self.host.clone(), service, bot, status));
                 let inbox = self.inbox(&channel);

@@ -2,27 +2,54 @@
 //!
 //! `cargo fmt` does not see modules that a macro declares. Run `rustfmt --edition 2024` on them.
 
-use crate::registration::Registration;
+use hansa_config::channels::ChatService;
+
+use crate::registration::{Registration, in_config};
 
 macro_rules! register {
-    ($($module:ident),*) => {
+    ($($module:ident::$service:ident),* $(,)?) => {
         $(mod $module;)*
 
         /// Every service.
-        pub(crate) const ALL: &[Registration] = &[$($module::REGISTRATION),*];
+        pub(crate) const ALL: &[Registration] = &[$(Registration::of::<$module::$service>()),*];
+        /// What each one adds to the config.
+        pub(crate) const IN_CONFIG: &[ChatService] = &[$(in_config::<$module::$service>()),*];
     };
 }
 
-register!(telegram, discord, feishu, qq, matrix);
+register![telegram::Telegram, discord::Discord, feishu::Feishu, qq::Qq, matrix::Matrix];
 
 #[cfg(test)]
 mod tests {
-    use hansa_config::channels::Service;
+    use std::collections::BTreeSet;
+
+    use hansa_config::Home;
+
+    use super::*;
+
+    const EXTENSIONS: &[hansa_config::Extension] = &[crate::EXTENSION];
 
     #[test]
     fn every_service_of_the_config_is_registered_once() {
-        let mut registered: Vec<_> = super::ALL.iter().map(|entry| entry.service).collect();
-        registered.sort();
-        assert_eq!(registered, Service::ALL);
+        let folder = tempfile::tempdir().unwrap();
+        let config = Home::new(folder.path(), EXTENSIONS).unwrap().config().unwrap();
+        let registered: Vec<_> = ALL.iter().map(|entry| entry.name).collect();
+        assert_eq!(registered, config.values.channels.services().collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn no_key_is_declared_twice() {
+        let keys = Home::new("unused", EXTENSIONS).unwrap().config_keys();
+        assert_eq!(keys.iter().collect::<BTreeSet<_>>().len(), keys.len());
+    }
+
+    #[test]
+    fn each_service_reads_its_defaults_and_names_the_key_that_it_lacks() {
+        let folder = tempfile::tempdir().unwrap();
+        let config = Home::new(folder.path(), EXTENSIONS).unwrap().config().unwrap();
+        for Registration { name, build, .. } in ALL {
+            let why = build(config.values.channels.login(name).unwrap()).err().unwrap().to_string();
+            assert!(why.contains(&format!("channels.{name}.")) && why.contains("not set"), "{why}");
+        }
     }
 }

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
 use data_encoding::{HEXLOWER, HEXLOWER_PERMISSIVE};
 use ed25519_dalek::{Signature, Signer, SigningKey};
-use hansa_config::{channels::Login, channels::QqLogin, channels::Service};
+use hansa_config_schema::section;
 use reqwest::{Method, RequestBuilder, header::AUTHORIZATION};
 use serde_json::{Value, json};
 
@@ -16,18 +16,23 @@ use crate::{
     },
     http::{self, ApiResponse, Http, header},
     json::Fields,
-    registration::{Registration, boxed, required},
+    registration::{Service, required},
     token::{self, Token},
 };
 
-pub(super) const REGISTRATION: Registration = Registration {
-    service: Service::Qq,
-    has_hook: true,
-    build: |login| match login {
-        Login::Qq(login) => Some(boxed(Qq::new(login))),
-        _ => None,
-    },
-};
+section! {
+    /// How to reach QQ, and to know its events.
+    pub(super) struct QqLogin {
+        /// In place of QQ's own server.
+        api_base_url: String,
+        /// In place of the server that gives out tokens.
+        auth_base_url: String,
+        /// The bot's id.
+        app_id: String as Id,
+        /// Its secret.
+        client_secret: String as Secret,
+    }
+}
 
 /// QQ states no longest message, so this length is a cautious one. A group takes a fifth reply, but
 /// a direct chat may not.
@@ -51,7 +56,7 @@ const TOKEN_EXPIRED: u64 = 11_244;
 /// The message to reply to is too old, is not known, or has had all its replies.
 const CANNOT_QUOTE: [u64; 5] = [304_027, 304_103, 40_034_005, 40_034_024, 40_034_128];
 
-struct Qq {
+pub(super) struct Qq {
     http: Http,
     auth: Http,
     app_id: String,
@@ -61,8 +66,13 @@ struct Qq {
     token: Token,
 }
 
-impl Qq {
-    fn new(login: &QqLogin) -> Result<Self> {
+impl Service for Qq {
+    const NAME: &str = "qq";
+    const ALLOW_LIST: &str = "allowedGroupIds";
+    const HAS_HOOK: bool = true;
+    type Login = QqLogin;
+
+    fn new(login: QqLogin) -> Result<Self> {
         let secret = required("channels.qq.clientSecret", &login.client_secret)?;
         let mut repeated = secret.bytes().cycle();
         Ok(Self {
@@ -82,7 +92,9 @@ impl Qq {
             token: Token::default(),
         })
     }
+}
 
+impl Qq {
     async fn token(&self) -> Result<String> {
         let fetch = async {
             let request = self.auth.request(Method::POST, &["app", "getAppAccessToken"]);

@@ -7,7 +7,7 @@ use std::{
 
 use async_trait::async_trait;
 use hansa_api::File;
-use hansa_config::{channels::Login, channels::Service, channels::TelegramLogin};
+use hansa_config_schema::section;
 use hansa_protocol::Timestamp;
 use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -17,17 +17,20 @@ use crate::{
     bot::{Bot, Cause, Inbox, Incoming, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
     http::{self, ApiResponse, Http, TIMEOUT},
     json::Fields,
-    registration::{Registration, boxed, required},
+    registration::{Service, required},
 };
 
-pub(super) const REGISTRATION: Registration = Registration {
-    service: Service::Telegram,
-    has_hook: false,
-    build: |login| match login {
-        Login::Telegram(login) => Some(boxed(Telegram::new(login))),
-        _ => None,
-    },
-};
+section! {
+    /// How to reach Telegram.
+    pub(super) struct TelegramLogin {
+        /// In place of Telegram's own server.
+        api_base_url: String,
+        /// From BotFather.
+        bot_token: String as Secret,
+        /// The least time from a poll that brings nothing to the next.
+        poll_interval_ms: u64 = 2000 as POSITIVE,
+    }
+}
 
 /// No `parse_mode` is sent, so no text is markup.
 const RULES: ServiceRules = ServiceRules {
@@ -40,7 +43,7 @@ const RULES: ServiceRules = ServiceRules {
 };
 const LONG_POLL: Duration = Duration::from_secs(25);
 
-struct Telegram {
+pub(super) struct Telegram {
     http: Http,
     token: String,
     poll_interval: Duration,
@@ -48,8 +51,11 @@ struct Telegram {
     offset: AtomicU64,
 }
 
-impl Telegram {
-    fn new(login: &TelegramLogin) -> Result<Self> {
+impl Service for Telegram {
+    const NAME: &str = "telegram";
+    type Login = TelegramLogin;
+
+    fn new(login: TelegramLogin) -> Result<Self> {
         let usual = "https://api.telegram.org";
         Ok(Self {
             http: Http::new("channels.telegram.apiBaseUrl", &login.api_base_url, usual)?,
@@ -58,7 +64,9 @@ impl Telegram {
             offset: AtomicU64::new(0),
         })
     }
+}
 
+impl Telegram {
     async fn call(&self, method: &str, mut fields: Value) -> Result<Value> {
         fields.as_object_mut().into_iter().for_each(|all| all.retain(|_, field| !field.is_null()));
         let request = self.http.request(Method::POST, &[&format!("bot{}", self.token), method]);

@@ -1,10 +1,11 @@
 //! The keys under `channels`.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
-use hansa_config_schema::{Kind, Setting, section};
+use hansa_config_schema::{Field, Kind, Setting, section};
 use hansa_protocol::Trust;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::{Map, Value};
 
 section! {
     /// The chat services, and the other front doors.
@@ -15,16 +16,9 @@ section! {
         pub cli: Switch,
         /// The console.
         pub web: Switch,
-        /// Telegram.
-        telegram: Section<TelegramLogin>,
-        /// Discord.
-        discord: Section<DiscordLogin> as Section::<DiscordLogin>::with_list("allowedChannelIds"),
-        /// Feishu, and Lark.
-        feishu: Section<FeishuLogin>,
-        /// QQ.
-        qq: Section<QqLogin> as Section::<QqLogin>::with_list("allowedGroupIds"),
-        /// Matrix.
-        matrix: Section<MatrixLogin> as Section::<MatrixLogin>::with_list("allowedRoomIds"),
+        /// One key for each [`ChatService`] that the program has.
+        #[serde(flatten)]
+        services: Services,
     }
 }
 
@@ -62,183 +56,102 @@ section! {
     }
 }
 
-/// The keys of one service. Only a change of `login` needs a new connection.
+/// How a chat service takes part in the config. An [`Extension`](crate::Extension) lists these.
+#[derive(Clone, Copy, Debug)]
+pub struct ChatService {
+    /// Its key under `channels`, and the first part of its chats' names.
+    pub name: &'static str,
+    /// What it calls [`ChannelAccess::allowed_chat_ids`].
+    pub allow_list: &'static str,
+    /// The keys that it has beside those of [`ChannelAccess`].
+    pub login: fn() -> Kind,
+}
+
+impl ChatService {
+    /// The usual name of the allow-list.
+    pub const ALLOW_LIST: &str = "allowedChatIds";
+
+    /// Its key under `channels`, with all that is within it.
+    pub(super) fn field(&self) -> Field {
+        let mut keys = ChannelAccess::kind().into_fields();
+        if let Some(allow_list) = keys.iter_mut().find(|field| field.name == Self::ALLOW_LIST) {
+            allow_list.key = self.allow_list.into();
+        }
+        keys.extend((self.login)().into_fields());
+        Field {
+            key: self.name.into(),
+            name: self.name.into(),
+            kind: Kind::Object(keys),
+            default: "{}",
+        }
+    }
+}
+
+/// The keys that only one service knows. It holds secrets, and so cannot be printed.
+#[derive(Clone, PartialEq, Deserialize)]
+pub struct Login(Map<String, Value>);
+
+impl Login {
+    /// The keys as the section that declared them.
+    pub fn read<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
+        T::deserialize(&self.0)
+    }
+}
+
+/// In the order in which the extensions list them.
 #[derive(Deserialize)]
-struct Section<L> {
+#[serde(try_from = "Map<String, Value>")]
+struct Services(Vec<(String, Service)>);
+
+#[derive(Deserialize)]
+struct Service {
     #[serde(flatten)]
     access: ChannelAccess,
     #[serde(flatten)]
-    login: L,
+    login: Login,
 }
 
-impl<L: Setting> Section<L> {
-    fn with_list(key: &str) -> Kind {
-        let mut fields = ChannelAccess::kind().into_fields();
-        if let Some(field) = fields.iter_mut().find(|field| field.name == ALLOW_LIST) {
-            field.key = key.into();
-        }
-        fields.extend(L::kind().into_fields());
-        Kind::Object(fields)
-    }
-}
-
-impl<L: Setting> Setting for Section<L> {
-    const DEFAULT: &str = "{}";
-
+impl Setting for Services {
+    /// The extensions add the keys.
     fn kind() -> Kind {
-        Self::with_list(ALLOW_LIST)
+        Kind::Object(Vec::new())
     }
 }
 
-/// [`ChannelAccess::allowed_chat_ids`], as serde names it.
-const ALLOW_LIST: &str = "allowedChatIds";
+impl TryFrom<Map<String, Value>> for Services {
+    type Error = serde_json::Error;
 
-section! {
-    /// How to reach Telegram. As in the other logins, a key that is not set is empty.
-    #[derive(Clone, PartialEq)]
-    pub struct TelegramLogin {
-        /// In place of Telegram's own server.
-        pub api_base_url: String,
-        /// From BotFather.
-        pub bot_token: String as Secret,
-        /// The least time from a poll that brings nothing to the next.
-        pub poll_interval_ms: u64 = 2000 as POSITIVE,
-    }
-}
-
-section! {
-    /// How to reach Discord.
-    #[derive(Clone, PartialEq)]
-    pub struct DiscordLogin {
-        /// In place of Discord's own server.
-        pub api_base_url: String,
-        /// From the developer portal.
-        pub bot_token: String as Secret,
-        /// A message that starts with this needs no mention.
-        pub command_prefix: String = "!agent",
-    }
-}
-
-section! {
-    /// How to reach Feishu or Lark, and to know its events.
-    #[derive(Clone, PartialEq)]
-    pub struct FeishuLogin {
-        /// In place of Feishu's own server.
-        pub api_base_url: String,
-        /// The app's id.
-        pub app_id: String as Id,
-        /// Its secret.
-        pub app_secret: String as Secret,
-        /// What each event must hold.
-        pub verification_token: String as Secret,
-        /// What each event must be encrypted and signed with.
-        pub encrypt_key: String as Secret,
-        /// The agent that each `@NAME` stands for.
-        pub agent_mappings: BTreeMap<String, String>,
-    }
-}
-
-section! {
-    /// How to reach QQ, and to know its events.
-    #[derive(Clone, PartialEq)]
-    pub struct QqLogin {
-        /// In place of QQ's own server.
-        pub api_base_url: String,
-        /// In place of the server that gives out tokens.
-        pub auth_base_url: String,
-        /// The bot's id.
-        pub app_id: String as Id,
-        /// Its secret.
-        pub client_secret: String as Secret,
-    }
-}
-
-section! {
-    /// How to reach a Matrix homeserver.
-    #[derive(Clone, PartialEq)]
-    pub struct MatrixLogin {
-        /// The homeserver.
-        pub api_base_url: String,
-        /// Of the bot's own user.
-        pub access_token: String as Secret,
-    }
-}
-
-/// A chat service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Service {
-    /// Telegram.
-    Telegram,
-    /// Discord.
-    Discord,
-    /// Feishu, and Lark.
-    Feishu,
-    /// QQ.
-    Qq,
-    /// Matrix.
-    Matrix,
-}
-
-impl Service {
-    /// Every one.
-    pub const ALL: [Self; 5] =
-        [Self::Telegram, Self::Discord, Self::Feishu, Self::Qq, Self::Matrix];
-
-    /// Its key under `channels`.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Telegram => "telegram",
-            Self::Discord => "discord",
-            Self::Feishu => "feishu",
-            Self::Qq => "qq",
-            Self::Matrix => "matrix",
+    fn try_from(sections: Map<String, Value>) -> serde_json::Result<Self> {
+        let mut services = Vec::new();
+        for (name, section) in sections {
+            services.push((name, serde_json::from_value(section)?));
         }
+        Ok(Self(services))
     }
-}
-
-impl fmt::Display for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.word())
-    }
-}
-
-/// How to reach one service. It holds secrets, and so cannot be printed.
-#[derive(Clone, PartialEq)]
-pub enum Login {
-    /// Telegram.
-    Telegram(TelegramLogin),
-    /// Discord.
-    Discord(DiscordLogin),
-    /// Feishu or Lark.
-    Feishu(FeishuLogin),
-    /// QQ.
-    Qq(QqLogin),
-    /// Matrix.
-    Matrix(MatrixLogin),
-    /// Why there is none: a key names a variable or a secret that is not there.
-    Incomplete(String),
 }
 
 impl ChannelSettings {
-    /// Who gets in by a service.
-    pub fn access(&self, service: Service) -> &ChannelAccess {
-        match service {
-            Service::Telegram => &self.telegram.access,
-            Service::Discord => &self.discord.access,
-            Service::Feishu => &self.feishu.access,
-            Service::Qq => &self.qq.access,
-            Service::Matrix => &self.matrix.access,
-        }
+    /// The name of each chat service, whether or not it is enabled.
+    pub fn services(&self) -> impl Iterator<Item = &str> {
+        self.services.0.iter().map(|(name, _)| name.as_str())
     }
 
-    /// How to reach a service.
-    pub fn login(&self, service: Service) -> Login {
-        match service {
-            Service::Telegram => Login::Telegram(self.telegram.login.clone()),
-            Service::Discord => Login::Discord(self.discord.login.clone()),
-            Service::Feishu => Login::Feishu(self.feishu.login.clone()),
-            Service::Qq => Login::Qq(self.qq.login.clone()),
-            Service::Matrix => Login::Matrix(self.matrix.login.clone()),
-        }
+    /// Who gets in by a service. `None` if the program has none of that name.
+    pub fn access(&self, service: &str) -> Option<&ChannelAccess> {
+        self.find(service).map(|service| &service.access)
+    }
+
+    /// Whether the host connects to a service.
+    pub fn is_enabled(&self, service: &str) -> bool {
+        self.access(service).is_some_and(|access| access.enabled)
+    }
+
+    /// How to reach a service. Only a change of this needs a new connection.
+    pub fn login(&self, service: &str) -> Option<&Login> {
+        self.find(service).map(|service| &service.login)
+    }
+
+    fn find(&self, wanted: &str) -> Option<&Service> {
+        self.services.0.iter().find(|(name, _)| name == wanted).map(|(_, service)| service)
     }
 }

@@ -9,8 +9,9 @@ use super::read::{Env, read};
 pub(super) fn fill(value: &mut Value, kind: &Kind) {
     match (value, kind) {
         (Value::Object(object), Kind::Object(fields) | Kind::Pasted(fields)) => {
+            let mut typed = std::mem::take(object);
             for field in fields {
-                let typed = object.swap_remove(&field.key);
+                let typed = typed.remove(&field.key);
                 let mut value = typed.unwrap_or_else(|| default_of(field, Some(&|_| None)));
                 fill(&mut value, &field.kind);
                 object.insert(field.name.clone(), value);

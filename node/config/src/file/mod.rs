@@ -28,12 +28,14 @@ pub use automation::{Heartbeat, Webhook};
 pub use federation::{Federation, Routing};
 pub use gateway::{Auth, Bind, GatewaySettings};
 use hansa_api::Problem;
-use hansa_config_schema::Kind;
+use hansa_config_schema::{Field, Kind, Setting};
 pub use memory::{Embedder, MemorySettings};
 pub use models::{Group, ModelEntry};
 use read::{Env, Reading, read};
 use serde_json::{Value, json};
 pub use values::{History, Values};
+
+use crate::Extension;
 
 const FIRST: &str = include_str!("first.json5");
 
@@ -56,6 +58,17 @@ impl Config {
         let unset = self.unset.iter().find(|problem| problem.key.starts_with(&within));
         unset.map_or(Ok(()), |problem| Err(problem.message.clone()))
     }
+}
+
+/// Every key: the host's own, and those that `extensions` add.
+pub(crate) fn schema(extensions: &[Extension]) -> Kind {
+    let mut sections = Values::kind().into_fields();
+    let channels = sections.iter_mut().find(|section| section.key == "channels");
+    if let Some(Field { kind: Kind::Object(keys), .. }) = channels {
+        let services = extensions.iter().flat_map(|extension| extension.chat_services);
+        keys.extend(services.map(channels::ChatService::field));
+    }
+    Kind::Object(sections)
 }
 
 /// The config that `init` writes.

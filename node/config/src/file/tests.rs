@@ -1,4 +1,3 @@
-use hansa_config_schema::Setting;
 use hansa_protocol::Credits;
 use serde_json::json;
 

@@ -11,14 +11,14 @@ use std::{
 };
 
 use hansa_api::{Error, NextStep, Problem, Result};
-use hansa_config_schema::{Kind, Setting};
+use hansa_config_schema::Kind;
 use hansa_protocol::{Hash, HostKey, Name, NodeId, codec};
 use hansa_store::StoreError;
 use serde_json::Value;
 
 use crate::{
     extension::Extension,
-    file::{self as config, Config, Values},
+    file::{self as config, Config},
 };
 
 /// The config file.
@@ -109,7 +109,7 @@ impl Home {
     }
 
     fn schema(&self) -> Kind {
-        Values::kind()
+        config::schema(self.extensions)
     }
 
     /// Sets a dotted key to a JSON5 value or plain text, and keeps the file's comments.

@@ -1,9 +1,9 @@
 //! The names of chats.
 
-use std::{fmt, str::FromStr};
+use std::fmt;
 
 use hansa_api::{Error, Result};
-use hansa_config::channels::Service;
+use hansa_config::Config;
 
 /// Short enough that a chat's name can name its session.
 const MAX_ID_BYTES: usize = 160;
@@ -11,27 +11,39 @@ const MAX_ID_BYTES: usize = 160;
 /// One conversation on one service, written as `telegram:42`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Chat {
-    service: Service,
+    service: String,
     id: String,
 }
 
 impl Chat {
     /// `None` if no service would give out such an id.
-    pub fn new(service: Service, id: &str) -> Option<Self> {
+    pub fn new(service: &str, id: &str) -> Option<Self> {
         let is_plain = id.bytes().all(|byte| byte.is_ascii_graphic());
         (is_plain && (1..=MAX_ID_BYTES).contains(&id.len()))
-            .then(|| Self { service, id: id.into() })
+            .then(|| Self { service: service.into(), id: id.into() })
     }
 
-    /// Where it is.
-    pub fn service(&self) -> Service {
-        self.service
+    /// Reads `SERVICE:CHAT_ID`, where the service is one that `config` has a section for.
+    pub(super) fn parse(text: &str, config: &Config) -> Result<Self> {
+        let services = || config.values.channels.services();
+        let chat = services().find_map(|service| Self::new(service, id_on(service, text)?));
+        chat.ok_or_else(|| {
+            let services = services().collect::<Vec<_>>().join(", ");
+            Error::invalid(format!(
+                "\"{text:.80}\" names no chat: write SERVICE:CHAT_ID, with one of {services}"
+            ))
+        })
+    }
+
+    /// The name of its service.
+    pub fn service(&self) -> &str {
+        &self.service
     }
 
     /// Whether the config means this chat by `written`. `pair list` shows a chat with its service,
     /// so that form is taken as well as the bare id.
     pub(super) fn is_written_as(&self, written: &str) -> bool {
-        written.trim() == self.id || written.parse::<Self>().is_ok_and(|chat| chat == *self)
+        written.trim() == self.id || id_on(&self.service, written) == Some(&self.id)
     }
 
     /// What the service calls it.
@@ -46,19 +58,8 @@ impl fmt::Display for Chat {
     }
 }
 
-impl FromStr for Chat {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let chat = text.split_once(':').and_then(|(word, id)| {
-            let is_named = |service: &Service| service.word().eq_ignore_ascii_case(word.trim());
-            Self::new(Service::ALL.into_iter().find(is_named)?, id.trim())
-        });
-        chat.ok_or_else(|| {
-            let services = Service::ALL.map(Service::word).join(", ");
-            Error::invalid(format!(
-                "\"{text:.80}\" names no chat: write SERVICE:CHAT_ID, with one of {services}"
-            ))
-        })
-    }
+/// The id in `SERVICE:CHAT_ID`, if the service is this one.
+fn id_on<'a>(service: &str, text: &'a str) -> Option<&'a str> {
+    let (named, id) = text.split_once(':')?;
+    named.trim().eq_ignore_ascii_case(service).then(|| id.trim())
 }

@@ -89,7 +89,8 @@ mod tests {
     const START: Timestamp = Timestamp(1000);
 
     fn ask(codes: &mut Codes, chat: &str, now: Timestamp, random: u8) -> Option<String> {
-        let code = codes.open(&chat.parse().unwrap(), "ann", now, [random; 8])?;
+        let (service, id) = chat.split_once(':').unwrap();
+        let code = codes.open(&Chat::new(service, id).unwrap(), "ann", now, [random; 8])?;
         code.tell(now).then(|| code.code.clone())
     }
 

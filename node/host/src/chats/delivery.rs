@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use hansa_api::{Error, ErrorKind, Result};
+use hansa_config::Config;
 use tokio::{
     sync::{mpsc, oneshot},
     time::timeout,
@@ -30,14 +31,14 @@ impl Chats {
     /// Sends text to `logs`, or to a chat that is named as `telegram:CHAT_ID`. It returns once the
     /// service has taken all of it.
     pub async fn deliver(&self, to: &str, text: &str) -> Result<()> {
-        check_destination(to)?;
+        check_destination(to, &self.runtime.config())?;
         if to == LOGS {
             tracing::info!(text = self.runtime.config().redact(text), "output");
             return Ok(());
         }
-        let chat: Chat = to.parse()?;
+        let chat = Chat::parse(to, &self.runtime.config())?;
         let service = chat.service();
-        if !self.runtime.config().values.channels.access(service).enabled {
+        if !self.runtime.config().values.channels.is_enabled(service) {
             return Err(Error::refused(format!(
                 "the channel {service} is not enabled; see channels.{service}.enabled"
             )));
@@ -66,10 +67,10 @@ impl Chats {
 }
 
 /// Whether `to` has the form that [`Chats::deliver`] takes.
-pub fn check_destination(to: &str) -> Result<()> {
+pub fn check_destination(to: &str, config: &Config) -> Result<()> {
     if to == LOGS {
         return Ok(());
     }
     let neither = |error| Error::invalid(format!("{error}; the only other output is {LOGS}"));
-    to.parse::<Chat>().map(drop).map_err(neither)
+    Chat::parse(to, config).map(drop).map_err(neither)
 }

@@ -13,7 +13,6 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use chat::Chat;
 pub use delivery::{Delivery, check_destination};
-use hansa_config::channels::Service;
 use hansa_store::{Database, Schema};
 use parking_lot::Mutex;
 pub use status::ChannelStatus;
@@ -28,7 +27,7 @@ pub struct Chats {
     db: Database,
     runtime: Arc<Runtime>,
     lifecycle: Arc<Lifecycle>,
-    statuses: Mutex<BTreeMap<Service, ChannelStatus>>,
+    statuses: Mutex<BTreeMap<String, ChannelStatus>>,
     codes: Mutex<codes::Codes>,
     /// There once the channels have started.
     outbox: watch::Sender<Option<mpsc::Sender<Delivery>>>,

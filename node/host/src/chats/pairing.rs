@@ -14,14 +14,14 @@ impl From<Code> for PairingRequest {
 impl Chats {
     /// Whether a chat may give tasks now.
     pub async fn admits(&self, chat: &Chat) -> Result<bool> {
-        let is_enabled = self.runtime.config().values.channels.access(chat.service()).enabled;
+        let is_enabled = self.runtime.config().values.channels.is_enabled(chat.service());
         Ok(is_enabled && (self.lists(chat) || tables::is_paired(&self.db, chat).await?))
     }
 
     fn lists(&self, chat: &Chat) -> bool {
         let config = self.runtime.config();
-        let listed = &config.values.channels.access(chat.service()).allowed_chat_ids;
-        listed.iter().any(|id| chat.is_written_as(id))
+        let access = config.values.channels.access(chat.service());
+        access.is_some_and(|access| access.allowed_chat_ids.iter().any(|id| chat.is_written_as(id)))
     }
 
     /// Makes a code for a chat that is not admitted, and says whether it now has one.
@@ -61,7 +61,7 @@ impl Chats {
 
     /// Shuts out a chat that was paired.
     pub async fn unpair(&self, chat: &str) -> Result<PairedChat> {
-        let chat: Chat = chat.parse()?;
+        let chat = Chat::parse(chat, &self.runtime.config())?;
         if self.lists(&chat) {
             let service = chat.service();
             return Err(Error::refused(format!(

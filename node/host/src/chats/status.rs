@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use hansa_api::{ChannelReport, ChannelState, Check, Health};
-use hansa_config::channels::Service;
 use parking_lot::Mutex;
 
 use super::{Chat, Chats, check_destination};
@@ -36,23 +35,24 @@ impl ChannelStatus {
 
 impl Chats {
     /// A fresh record for a channel that is starting. One that it replaces is no longer heard.
-    pub fn new_status(&self, service: Service) -> ChannelStatus {
+    pub fn new_status(&self, service: &str) -> ChannelStatus {
         let status = ChannelStatus::default();
-        self.statuses.lock().insert(service, status.clone());
+        self.statuses.lock().insert(service.into(), status.clone());
         status
     }
 
     /// The channels that the config enables.
     pub fn channels(&self) -> Vec<ChannelReport> {
-        let (config, statuses) = (self.runtime.config(), self.statuses.lock());
-        let report = |service| {
-            let access =
-                Some(config.values.channels.access(service)).filter(|access| access.enabled)?;
-            let last = statuses.get(&service).map(|it| it.0.lock().clone()).unwrap_or_default();
+        let config = self.runtime.config();
+        let settings = &config.values.channels;
+        let statuses = self.statuses.lock();
+        let report = |service: &str| {
+            let access = settings.access(service).filter(|access| access.enabled)?;
+            let last = statuses.get(service).map(|it| it.0.lock().clone()).unwrap_or_default();
             let allowed = access.allowed_chat_ids.clone();
             Some(ChannelReport { name: service.to_string(), allowed, ..last })
         };
-        Service::ALL.into_iter().filter_map(report).collect()
+        settings.services().filter_map(report).collect()
     }
 
     /// How each enabled channel stands. It makes no request.
@@ -63,12 +63,13 @@ impl Chats {
         let outputs = [("output", &outputs.output), ("schedulerOutput", &outputs.scheduler_output)];
         let astray = outputs.into_iter().filter_map(|(key, to)| {
             let off =
-                to.parse::<Chat>().ok().filter(|chat| !settings.access(chat.service()).enabled);
+                Chat::parse(to, &config).ok().filter(|chat| !settings.is_enabled(chat.service()));
             let off = off.map(|chat| format!("the channel {} is not enabled", chat.service()));
             Some(Check {
                 subject: format!("channels.defaults.{key}"),
                 health: Health::Fault,
-                finding: off.or(check_destination(to).err().map(|error| error.to_string()))?,
+                finding: off
+                    .or(check_destination(to, &config).err().map(|error| error.to_string()))?,
                 next_step: Some("set it to logs, or to a chat of an enabled channel".into()),
             })
         });

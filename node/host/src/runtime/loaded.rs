@@ -4,9 +4,7 @@ use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use hansa_agent::{Agent, McpServer, Redactor, Search, ToolEnvironment, Web};
 use hansa_api::Problem;
-use hansa_config::{
-    AgentEntry, Config, Home, Mesh, SearchEntry, Values, channels::Service, home::SKILLS,
-};
+use hansa_config::{AgentEntry, Config, Home, Mesh, SearchEntry, Values, home::SKILLS};
 use hansa_models::Model;
 use hansa_protocol::Target;
 
@@ -128,8 +126,9 @@ impl LoadedConfig {
 
 fn unknown_channel_agents(values: &Values) -> impl Iterator<Item = Problem> {
     let is_known = |id: &str| id.is_empty() || values.agents.iter().any(|own| own.id == id);
-    Service::ALL.into_iter().filter_map(move |service| {
-        let id = values.channels.access(service).default_agent_id.as_deref();
+    values.channels.services().filter_map(move |service| {
+        let id =
+            values.channels.access(service).and_then(|access| access.default_agent_id.as_deref());
         let why = format!("this host has no agent `{}`", id.filter(|id| !is_known(id))?);
         Some(Problem::new(format!("channels.{service}.defaultAgentId"), why))
     })

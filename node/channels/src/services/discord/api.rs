@@ -1,11 +1,11 @@
 //! Discord's HTTP API, within its rate limits.
 
-use hansa_config::channels::DiscordLogin;
 use parking_lot::Mutex;
 use reqwest::{Method, RequestBuilder, header};
 use serde_json::Value;
 use tokio::time::Instant;
 
+use super::DiscordLogin;
 use crate::{
     bot::{Cause, Failure, Result},
     cooldown::Cooldowns,

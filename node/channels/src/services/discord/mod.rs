@@ -9,24 +9,27 @@ use std::{sync::Arc, time::Duration};
 use api::DiscordApi;
 use async_trait::async_trait;
 use gateway::Gateway;
-use hansa_config::{channels::DiscordLogin, channels::Login, channels::Service};
+use hansa_config_schema::section;
 use serde_json::json;
 
 use crate::{
     bot::{Bot, Inbox, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
     http,
     json::Fields,
-    registration::{Registration, boxed},
+    registration::Service,
 };
 
-pub(super) const REGISTRATION: Registration = Registration {
-    service: Service::Discord,
-    has_hook: false,
-    build: |login| match login {
-        Login::Discord(login) => Some(boxed(Discord::new(login))),
-        _ => None,
-    },
-};
+section! {
+    /// How to reach Discord.
+    pub(super) struct DiscordLogin {
+        /// In place of Discord's own server.
+        api_base_url: String,
+        /// From the developer portal.
+        bot_token: String as Secret,
+        /// A message that starts with this needs no mention.
+        command_prefix: String = "!agent",
+    }
+}
 
 /// Discord shows Markdown. Mentions are turned off in each request, which leaves links that hide
 /// where they lead.
@@ -40,16 +43,20 @@ const RULES: ServiceRules = ServiceRules {
 };
 const SUPPRESS_EMBEDS: u32 = 1 << 2;
 
-struct Discord {
+pub(super) struct Discord {
     api: Arc<DiscordApi>,
     gateway: Gateway,
 }
 
-impl Discord {
-    fn new(login: &DiscordLogin) -> Result<Self> {
+impl Service for Discord {
+    const NAME: &str = "discord";
+    const ALLOW_LIST: &str = "allowedChannelIds";
+    type Login = DiscordLogin;
+
+    fn new(login: DiscordLogin) -> Result<Self> {
         // At its lowest level the WebSocket library logs whole frames, and one holds the token.
         log::set_max_level(log::max_level().min(log::LevelFilter::Debug));
-        let api = Arc::new(DiscordApi::new(login)?);
+        let api = Arc::new(DiscordApi::new(&login)?);
         Ok(Self { gateway: Gateway::new(api.clone(), login.command_prefix.trim()), api })
     }
 }

@@ -3,11 +3,11 @@
 mod event;
 mod verify;
 
-use std::{sync::OnceLock, time::Duration};
+use std::{collections::BTreeMap, sync::OnceLock, time::Duration};
 
 use async_trait::async_trait;
 use axum::http::{HeaderMap, StatusCode};
-use hansa_config::{channels::FeishuLogin, channels::Login, channels::Service};
+use hansa_config_schema::section;
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
@@ -15,18 +15,27 @@ use crate::{
     bot::{Bot, Cause, Failure, Inbox, Outgoing, Progress, Result, ServiceRules},
     http::{self, ApiResponse, Http},
     json::Fields,
-    registration::{Registration, boxed, required},
+    registration::{Service, required},
     token::{self, Token},
 };
 
-pub(super) const REGISTRATION: Registration = Registration {
-    service: Service::Feishu,
-    has_hook: true,
-    build: |login| match login {
-        Login::Feishu(login) => Some(boxed(Feishu::new(login.clone()))),
-        _ => None,
-    },
-};
+section! {
+    /// How to reach Feishu or Lark, and to know its events.
+    pub(super) struct FeishuLogin {
+        /// In place of Feishu's own server.
+        api_base_url: String,
+        /// The app's id.
+        app_id: String as Id,
+        /// Its secret.
+        app_secret: String as Secret,
+        /// What each event must hold.
+        verification_token: String as Secret,
+        /// What each event must be encrypted and signed with.
+        encrypt_key: String as Secret,
+        /// The agent that each `@NAME` stands for.
+        agent_mappings: BTreeMap<String, String>,
+    }
+}
 
 /// A request may hold 150 KB, and one unit takes at most 7 bytes in JSON within JSON.
 const RULES: ServiceRules = ServiceRules {
@@ -43,7 +52,7 @@ const CANNOT_QUOTE: [u64; 2] = [230_011, 231_003];
 const TOO_OFTEN: [u64; 2] = [99_991_400, 230_020];
 const BAD_TOKEN: [u64; 2] = [99_991_661, 99_991_663];
 
-struct Feishu {
+pub(super) struct Feishu {
     http: Http,
     login: FeishuLogin,
     token: Token,
@@ -51,7 +60,11 @@ struct Feishu {
     me: OnceLock<String>,
 }
 
-impl Feishu {
+impl Service for Feishu {
+    const NAME: &str = "feishu";
+    const HAS_HOOK: bool = true;
+    type Login = FeishuLogin;
+
     fn new(login: FeishuLogin) -> Result<Self> {
         let proof = [login.encrypt_key.as_str(), &login.verification_token].concat();
         let login = FeishuLogin {
@@ -67,7 +80,9 @@ impl Feishu {
         let http = Http::new("channels.feishu.apiBaseUrl", &login.api_base_url, usual)?;
         Ok(Self { http, login, token: Token::default(), me: OnceLock::new() })
     }
+}
 
+impl Feishu {
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         self.http.request(method, &[&["open-apis"], path].concat())
     }

@@ -7,11 +7,11 @@ use aes::{
 use axum::http::HeaderMap;
 use block_padding::{Padding, Pkcs7};
 use data_encoding::{BASE64, HEXLOWER};
-use hansa_config::channels::FeishuLogin;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::FeishuLogin;
 use crate::{http::header, json::Fields};
 
 /// Feishu's test of the hook's address, which is the one request that it does not sign.

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use hansa_config::channels::MatrixLogin;
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 
+use super::MatrixLogin;
 use crate::{
     bot::Result,
     http::{ApiResponse, Http},

@@ -7,7 +7,7 @@ mod sync;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use hansa_config::{channels::Login, channels::MatrixLogin, channels::Service};
+use hansa_config_schema::section;
 use homeserver::Homeserver;
 use parking_lot::Mutex;
 use reqwest::Method;
@@ -17,17 +17,18 @@ use crate::{
     bot::{Bot, Failure, Inbox, Outgoing, Progress, ReplyTarget, Result, ServiceRules},
     http,
     json::Fields,
-    registration::{Registration, boxed},
+    registration::Service,
 };
 
-pub(super) const REGISTRATION: Registration = Registration {
-    service: Service::Matrix,
-    has_hook: false,
-    build: |login| match login {
-        Login::Matrix(login) => Some(boxed(Matrix::new(login))),
-        _ => None,
-    },
-};
+section! {
+    /// How to reach a Matrix homeserver.
+    pub(super) struct MatrixLogin {
+        /// The homeserver.
+        api_base_url: String,
+        /// Of the bot's own user.
+        access_token: String as Secret,
+    }
+}
 
 /// An event may hold 65,536 bytes, and one unit takes at most 6. Older clients act on `@room`.
 const RULES: ServiceRules = ServiceRules {
@@ -40,15 +41,19 @@ const RULES: ServiceRules = ServiceRules {
 };
 const TYPING_MS: u32 = 30_000;
 
-struct Matrix {
+pub(super) struct Matrix {
     server: Homeserver,
     /// The bot's user id, once it has connected.
     me: Mutex<String>,
 }
 
-impl Matrix {
-    fn new(login: &MatrixLogin) -> Result<Self> {
-        Ok(Self { server: Homeserver::new(login)?, me: Mutex::default() })
+impl Service for Matrix {
+    const NAME: &str = "matrix";
+    const ALLOW_LIST: &str = "allowedRoomIds";
+    type Login = MatrixLogin;
+
+    fn new(login: MatrixLogin) -> Result<Self> {
+        Ok(Self { server: Homeserver::new(&login)?, me: Mutex::default() })
     }
 }
 
