@@ -40,6 +40,7 @@ pub const EXTENSION: Extension = Extension {
     check_config: webhooks::check_config,
     delete_task: deletion::delete_task,
     after_restore: give_up_unfinished,
+    ..Extension::EMPTY
 };
 
 /// The automation of one host. It stops with the host. Clones are handles to the same one.
