@@ -86,7 +86,10 @@ async fn a_deleted_task_leaves_no_text_frees_its_space_and_keeps_the_books() {
         let short = client.ask(json!({ "text": MARKER, "session": "s" })).await;
         assert!(holds_marker(&client));
         let size = files(&client).len();
-        assert_eq!(client.ok(&["tasks", "delete", &id(&task)[..8]]).await, "deleted 1 task\n");
+        assert_eq!(
+            client.ok(&["tasks", "delete", &format!("{:.8}", id(&task))]).await,
+            "deleted 1 task\n"
+        );
         client.ok(&["tasks", "delete", id(&short)]).await;
         assert!(!holds_marker(&client), "round {round}");
         assert!(files(&client).len() + 400_000 < size, "round {round}");

@@ -121,10 +121,9 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
             cx.report(&entries, |entries| list(entries, "no entries"))
         }
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
-            let mut change = MemoryChange::default();
-            change.content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;
-            change.importance = importance;
-            change.pinned = (pin || unpin).then_some(pin);
+            let content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;
+            let change =
+                MemoryChange { content, importance, pinned: (pin || unpin).then_some(pin) };
             let request = client.request(Method::PATCH, &["memory", "entries", &id])?.json(&change);
             cx.report(&client::reply::<MemoryEntry>(request).await?, show)
         }

@@ -94,10 +94,8 @@ fn read(file: &Path) -> Result<String> {
 }
 
 fn load(file: &Path) -> Result<Workflow> {
-    let mut workflow = Workflow::default();
-    workflow.source = read(file)?;
-    workflow.name = file.file_stem().map(|name| name.to_string_lossy().into());
-    Ok(workflow)
+    let name = file.file_stem().map(|name| name.to_string_lossy().into());
+    Ok(Workflow { source: read(file)?, name, ..Workflow::default() })
 }
 
 pub(crate) fn inputs(pairs: Vec<(String, String)>) -> Result<Map<String, Value>> {

@@ -30,6 +30,7 @@ impl Extension {
         schemas: &[],
         chat_services: &[],
         check_config: |_, _| Vec::new(),
+        delete_task: |_, _| Ok(true),
         after_restore: |_| Ok(()),
     };
 }

@@ -155,9 +155,7 @@ fn warn_of_limits(tool: Tool, Endpoint { model, context, tools, .. }: &Endpoint)
 }
 
 async fn create_key(client: &Client, name: String) -> Result<KeyReport> {
-    let mut new = NewKey::default();
-    new.name = name;
-    client.post(&["keys"], &new).await
+    client.post(&["keys"], &NewKey { name, ..NewKey::default() }).await
 }
 
 fn unused_name(tool: &str, keys: &[KeyReport]) -> String {

@@ -34,7 +34,7 @@ pub(super) async fn all(host: &Host, asker: &Asker) -> Vec<Listed> {
             model: Some(model.clone()),
         }));
     }
-    if may_ask_agents(&asker) {
+    if may_ask_agents(asker) {
         let agent = |id, host: &str| Listed { id, host: host.into(), model: None };
         let name = host.ops().status().name;
         all.extend(
