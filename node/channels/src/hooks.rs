@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use axum::{
-    Json, Router,
+    Json,
     body::Bytes,
     extract::{DefaultBodyLimit, State},
     http::{HeaderMap, StatusCode},
-    routing::post,
+    routing::{MethodRouter, post},
 };
 use serde_json::Value;
 
@@ -22,13 +22,16 @@ struct Hook {
     spawner: Spawner,
 }
 
-pub(crate) fn routes(supervisor: &Arc<ChannelSupervisor>, spawner: &Spawner) -> Router {
-    let mut routes = Router::new();
+pub(crate) fn routes(
+    supervisor: &Arc<ChannelSupervisor>,
+    spawner: &Spawner,
+) -> Vec<(String, MethodRouter)> {
+    let mut routes = Vec::new();
     for registration in services::ALL.iter().filter(|registration| registration.has_hook) {
         let service = registration.name;
         let hook = Hook { service, supervisor: supervisor.clone(), spawner: spawner.clone() };
         let route = post(event).with_state(hook).layer(DefaultBodyLimit::max(MAX_EVENT_BYTES));
-        routes = routes.route(&format!("/channels/{service}/event"), route);
+        routes.push((format!("/channels/{service}/event"), route));
     }
     routes
 }

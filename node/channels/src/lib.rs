@@ -50,7 +50,7 @@ impl Channels {
     }
 
     /// The routes that services call. They need no token, so each checks its own signature.
-    pub fn hooks(&self) -> axum::Router {
+    pub fn hooks(&self) -> Vec<(String, axum::routing::MethodRouter)> {
         hooks::routes(&self.supervisor, &self.spawner)
     }
 

@@ -86,6 +86,10 @@ impl Failure {
         )
     }
 
+    pub(crate) fn no_method() -> Self {
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, "that route takes another method")
+    }
+
     /// A setting that is wrong, or cannot be honoured.
     pub(crate) fn setting(name: &str, why: impl Display) -> Self {
         Self { param: Some(format!("{name:.60}")), ..Self::invalid(format!("{name:.60}: {why}")) }

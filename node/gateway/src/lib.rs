@@ -15,6 +15,7 @@ mod metrics;
 mod narration;
 mod ollama_port;
 mod refusals;
+mod route_list;
 mod routes;
 mod server;
 mod v1;

@@ -5,41 +5,43 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     extract::DefaultBodyLimit,
-    http::StatusCode,
     middleware::{from_fn, from_fn_with_state},
-    routing::get,
+    routing::{MethodRouter, any_service, get},
 };
 use serde_json::json;
 
 use crate::{
-    agent_to_agent, api, console,
-    failure::{self, Failure},
-    guard, mcp, metrics,
+    agent_to_agent, api, console, failure,
+    guard::{
+        self, KeyGuard,
+        RouteAccess::{Anyone, Metrics},
+    },
+    mcp, metrics,
     refusals::{self, RefusalLog},
     server::Shared,
     v1,
 };
 
-pub(crate) fn all(shared: &Arc<Shared>, hooks: Router) -> Router {
-    let no_method =
-        async || Failure::new(StatusCode::METHOD_NOT_ALLOWED, "that route takes another method");
-    let closed = Router::new()
-        .merge(api::routes())
+pub(crate) fn all(shared: &Arc<Shared>, hooks: Vec<(String, MethodRouter)>) -> Router {
+    let mut routes = api::routes()
         .merge(v1::routes())
         .merge(agent_to_agent::routes())
         .merge(mcp::routes(shared.host.clone()))
-        .route("/metrics", get(metrics::scrape))
-        .method_not_allowed_fallback(no_method)
-        .fallback(async || Failure::no_route())
-        .with_state(shared.clone())
-        .layer(from_fn_with_state(guard::Bodies::of_callers(), guard::read_body))
-        .layer(from_fn_with_state(shared.clone(), guard::require_key));
-    let open = hooks
-        .merge(api::hooks().merge(console::routes()).with_state(shared.clone()))
-        .route("/health", get(async || Json(json!({ "status": "ok" }))))
-        .layer(from_fn_with_state(guard::Bodies::of_strangers(), guard::read_body));
+        .merge(console::routes())
+        .add("/metrics", Metrics, get(metrics::scrape))
+        .add("/health", Anyone, get(async || Json(json!({ "status": "ok" }))));
+    for (path, hook) in hooks {
+        routes = routes.add(&path, Anyone, any_service(hook));
+    }
+    let mut document = api::document::blank();
+    let (router, access) = routes.finish(&mut document);
+    shared.document.get_or_init(|| api::document::written(&document));
+    let keys = Arc::new(KeyGuard { app: shared.clone(), access });
     // A request meets the last of these first.
-    open.merge(closed)
+    router
+        .with_state(shared.clone())
+        .layer(from_fn_with_state(guard::Bodies::new(), guard::read_body))
+        .layer(from_fn_with_state(keys, guard::require_key))
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(shared.clone(), guard::check_site))
         .layer(from_fn_with_state(RefusalLog::new(shared.host.clone()), refusals::log))

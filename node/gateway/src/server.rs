@@ -1,8 +1,11 @@
 //! A gateway, from its first socket to its last.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use axum::{Router, extract::State};
+use axum::{body::Bytes, extract::State, routing::MethodRouter};
 use hansa_api::{Error, ErrorKind, Result};
 use hansa_automation::Automation;
 use hansa_config::Bind;
@@ -34,6 +37,8 @@ pub(crate) struct Shared {
     pub(crate) names: Vec<String>,
     /// The config's `bind` and `port` when the gateway started.
     pub(crate) configured: (Bind, u16),
+    /// `/api/openapi.json`, once the routes are known.
+    pub(crate) document: OnceLock<Bytes>,
     pub(crate) guesses: Guesses,
     pub(crate) logs: Logs,
     pub(crate) metrics: Metrics,
@@ -83,6 +88,7 @@ impl Gateway {
             urls: listeners.urls(),
             names,
             configured: (settings.bind, settings.port),
+            document: OnceLock::new(),
             guesses: Guesses::default(),
             logs,
             metrics: Metrics::default(),
@@ -98,9 +104,9 @@ impl Gateway {
         &self.shared.urls
     }
 
-    /// Serves until `signal` or `POST /api/stop`, and then shuts the host down. `hooks` need no
-    /// token, so each checks a signature of its own.
-    pub async fn serve(self, hooks: Router, signal: impl Future<Output = ()>) {
+    /// Serves until `signal` or `POST /api/stop`, and then shuts the host down. Anyone may call
+    /// `hooks`, which are paths with their handlers, so each checks a signature of its own.
+    pub async fn serve(self, hooks: Vec<(String, MethodRouter)>, signal: impl Future<Output = ()>) {
         let (Self { listeners, shared }, closing) = (self, CancellationToken::new());
         let routes = routes::all(&shared, hooks);
         let main_port = listeners.serve(routes.clone(), closing.clone());

@@ -1,5 +1,6 @@
 //! The gateway's faces and guards.
 
+mod access;
 mod adapting;
 mod api;
 #[cfg(target_os = "linux")]

@@ -4,11 +4,9 @@ mod card;
 mod send;
 mod tasks;
 
-use std::sync::Arc;
-
 use a2a::{A2AError, JsonRpcId, JsonRpcRequest, JsonRpcResponse, error_code, methods};
 use axum::{
-    Extension, Json, Router,
+    Extension, Json,
     body::Bytes,
     extract::State,
     http::HeaderMap,
@@ -22,13 +20,14 @@ use hansa_host::access::Asker;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{
-    api::server_sent,
-    server::{App, Shared},
-};
+use crate::{api::server_sent, guard::RouteAccess::Agents, route_list::Routes, server::App};
 
-pub(crate) fn routes() -> Router<Arc<Shared>> {
-    Router::new().route("/.well-known/agent-card.json", get(card::card)).route("/a2a", post(serve))
+pub(crate) fn routes() -> Routes {
+    Routes::new().add("/.well-known/agent-card.json", Agents, get(card::card)).add(
+        "/a2a",
+        Agents,
+        post(serve),
+    )
 }
 
 /// A host, as one key or its owner sees it.

@@ -16,27 +16,32 @@ use super::{Done, JsonResult, Routes, Rows, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/agents", get_with(agents, about("This host's agents")))
-        .api_route("/api/models", get_with(models, about("The models here and on online peers")))
-        .api_route("/api/models/served", post_with(served, about("The models that a server lists")))
-        .api_route("/api/usage", get_with(usage, about("Calls, tokens and cost")))
-        .api_route("/api/sessions", get_with(sessions, about("The newest sessions")))
-        .api_route("/api/session", get_with(session, about("One session's messages")))
-        .api_route("/api/session", delete_with(clear, about("Delete a session")))
-        .api_route("/api/session/compact", post_with(compact, about("Summarise a task's session")))
-        .api_route("/api/approvals", get_with(approvals, about("The tool calls that wait")))
-        .api_route("/api/approvals/{id}/approve", post_with(approve, about("Let a call run")))
-        .api_route("/api/approvals/{id}/deny", post_with(deny, about("Refuse a call")))
-        .api_route("/api/audit", get_with(audit, about("The newest tool calls")))
-        .api_route("/api/pause", post_with(pause, about("Cancel every task, and take no more")))
-        .api_route("/api/resume", post_with(resume, about("End a pause")))
-        .api_route("/api/trust", get_with(trust, about("What each peer's tasks may touch")))
-        .api_route("/api/trust", post_with(set_trust, about("Set that for one peer")))
+        .add("/api/agents", Read, get_with(agents, about("This host's agents")))
+        .add("/api/models", Read, get_with(models, about("The models here and on online peers")))
+        .add(
+            "/api/models/served",
+            Owner,
+            post_with(served, about("The models that a server lists")),
+        )
+        .add("/api/usage", Read, get_with(usage, about("Calls, tokens and cost")))
+        .add("/api/sessions", Read, get_with(sessions, about("The newest sessions")))
+        .add("/api/session", Read, get_with(session, about("One session's messages")))
+        .add("/api/session", Owner, delete_with(clear, about("Delete a session")))
+        .add("/api/session/compact", Owner, post_with(compact, about("Summarise a task's session")))
+        .add("/api/approvals", Read, get_with(approvals, about("The tool calls that wait")))
+        .add("/api/approvals/{id}/approve", Owner, post_with(approve, about("Let a call run")))
+        .add("/api/approvals/{id}/deny", Owner, post_with(deny, about("Refuse a call")))
+        .add("/api/audit", Read, get_with(audit, about("The newest tool calls")))
+        .add("/api/pause", Owner, post_with(pause, about("Cancel every task, and take no more")))
+        .add("/api/resume", Owner, post_with(resume, about("End a pause")))
+        .add("/api/trust", Read, get_with(trust, about("What each peer's tasks may touch")))
+        .add("/api/trust", Owner, post_with(set_trust, about("Set that for one peer")))
 }
 
 async fn agents(State(app): App) -> Json<Vec<AgentReport>> {

@@ -1,10 +1,8 @@
 //! The routes for schedules, workflows and batches, and the one for webhooks.
 
-use std::sync::Arc;
-
 use aide::axum::routing::{delete_with, get_with, post_with, put_with};
 use axum::{
-    Json, Router,
+    Json,
     body::Bytes,
     extract::State,
     http::{HeaderMap, StatusCode},
@@ -28,37 +26,35 @@ use super::{Done, JsonResult, Routes, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
-    server::{App, Shared},
+    guard::RouteAccess::{Anyone, Owner, Read},
+    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/schedules", get_with(schedules, about("The schedules")))
-        .api_route("/api/schedules", post_with(add_schedule, about("Add a schedule")))
-        .api_route("/api/schedules", put_with(change_schedule, about("Replace one, by its name")))
-        .api_route("/api/schedules/{name}", delete_with(remove_schedule, about("Remove it")))
-        .api_route("/api/schedules/{name}/run", post_with(run_schedule, about("Run it now")))
-        .api_route("/api/cron", get_with(times, about("The times that a cron pattern gives")))
-        .api_route("/api/workflows/check", post_with(check, about("Check a workflow's file")))
-        .api_route("/api/workflows/files", get_with(files, about("The home's workflows")))
-        .api_route("/api/workflows/files/{name}", get_with(file, about("Read one")))
-        .api_route("/api/workflows/files/{name}", put_with(save_file, about("Check and save it")))
-        .api_route("/api/workflows/files/{name}", delete_with(remove_file, about("Delete it")))
-        .api_route("/api/runs", get_with(runs, about("The newest runs")))
-        .api_route("/api/runs", post_with(run_workflow, about("Start a workflow, and return")))
-        .api_route("/api/runs/{id}", get_with(run, about("One run, with its steps")))
-        .api_route("/api/runs/{id}/wait", get_with(wait, about("Wait for its end")))
-        .api_route("/api/runs/{id}/cancel", post_with(cancel, about("Stop it")))
-        .api_route("/api/batches", post_with(open_batch, about("Open a batch with no rows")))
-        .api_route("/api/batches/{id}", get_with(batch, about("How it stands")))
-        .api_route("/api/batches/{id}/rows", post_with(add_rows, about("Add rows to its end")))
-        .api_route("/api/batches/{id}/rows", get_with(rows, about("A page of its results")))
-        .api_route("/api/batches/{id}/start", post_with(start, about("Start it, and return")))
-        .api_route("/api/batches/{id}/stop", post_with(stop, about("Start no more of its rows")))
-}
-
-pub(super) fn hooks() -> Router<Arc<Shared>> {
-    Router::new().route("/webhooks/{name}", post(receive))
+        .add("/api/schedules", Read, get_with(schedules, about("The schedules")))
+        .add("/api/schedules", Owner, post_with(add_schedule, about("Add a schedule")))
+        .add("/api/schedules", Owner, put_with(change_schedule, about("Replace one, by its name")))
+        .add("/api/schedules/{name}", Owner, delete_with(remove_schedule, about("Remove it")))
+        .add("/api/schedules/{name}/run", Owner, post_with(run_schedule, about("Run it now")))
+        .add("/api/cron", Read, get_with(times, about("The times that a cron pattern gives")))
+        .add("/api/workflows/check", Owner, post_with(check, about("Check a workflow's file")))
+        .add("/api/workflows/files", Read, get_with(files, about("The home's workflows")))
+        .add("/api/workflows/files/{name}", Read, get_with(file, about("Read one")))
+        .add("/api/workflows/files/{name}", Owner, put_with(save_file, about("Check and save it")))
+        .add("/api/workflows/files/{name}", Owner, delete_with(remove_file, about("Delete it")))
+        .add("/api/runs", Read, get_with(runs, about("The newest runs")))
+        .add("/api/runs", Owner, post_with(run_workflow, about("Start a workflow, and return")))
+        .add("/api/runs/{id}", Read, get_with(run, about("One run, with its steps")))
+        .add("/api/runs/{id}/wait", Read, get_with(wait, about("Wait for its end")))
+        .add("/api/runs/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
+        .add("/api/batches", Owner, post_with(open_batch, about("Open a batch with no rows")))
+        .add("/api/batches/{id}", Read, get_with(batch, about("How it stands")))
+        .add("/api/batches/{id}/rows", Owner, post_with(add_rows, about("Add rows to its end")))
+        .add("/api/batches/{id}/rows", Read, get_with(rows, about("A page of its results")))
+        .add("/api/batches/{id}/start", Owner, post_with(start, about("Start it, and return")))
+        .add("/api/batches/{id}/stop", Owner, post_with(stop, about("Start no more of its rows")))
+        .add("/webhooks/{name}", Anyone, post(receive))
 }
 
 /// The sender is told only the run's id: a repeat must not read its result.

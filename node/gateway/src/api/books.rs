@@ -17,23 +17,25 @@ use super::{
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/credits", get_with(credits, about("The balance, limits and accounts")))
-        .api_route("/api/credits", post_with(change, about("Give, waive, pay or resolve")))
-        .api_route("/api/credits/history", get_with(history, about("How credits have moved")))
-        .api_route(
+        .add("/api/credits", Read, get_with(credits, about("The balance, limits and accounts")))
+        .add("/api/credits", Owner, post_with(change, about("Give, waive, pay or resolve")))
+        .add("/api/credits/history", Read, get_with(history, about("How credits have moved")))
+        .add(
             "/api/ledger/{id}/proof",
+            Read,
             get_with(proofs, about("Its signatures, checked afresh")),
         )
-        .api_route("/api/ledger", get_with(entries, about("The newest entries")))
-        .api_route("/api/ledger/export", get_with(export, about("Every entry, with its signature")))
-        .api_route("/api/ledger/verify", get_with(verify, about("Check this host's ledger")))
-        .api_route("/api/ledger/verify", post_with(verify_export, about("Check an export")))
-        .api_route("/api/ledger/{id}", get_with(entries_of, about("The entries of one task")))
+        .add("/api/ledger", Read, get_with(entries, about("The newest entries")))
+        .add("/api/ledger/export", Read, get_with(export, about("Every entry, with its signature")))
+        .add("/api/ledger/verify", Read, get_with(verify, about("Check this host's ledger")))
+        .add("/api/ledger/verify", Owner, post_with(verify_export, about("Check an export")))
+        .add("/api/ledger/{id}", Read, get_with(entries_of, about("The entries of one task")))
 }
 
 async fn credits(State(app): App, Options(which): Options<Which>) -> JsonResult<Balance> {

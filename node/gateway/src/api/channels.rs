@@ -10,17 +10,18 @@ use super::{Done, JsonResult, Routes, about, finish};
 use crate::{
     extract::{Body, Segment},
     failure::Failure,
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/channels", get_with(channels, about("How each enabled channel stands")))
-        .api_route("/api/channels/send", post_with(send, about("Send text to a chat")))
-        .api_route("/api/pairings", get_with(pairings, about("The chats that wait or are paired")))
-        .api_route("/api/pairings/{id}", delete_with(remove, about("Shut out a chat, by name")))
-        .api_route("/api/pairings/{id}/approve", post_with(approve, about("Let one in, by code")))
-        .api_route("/api/pairings/{id}/deny", post_with(deny, about("Turn one away, by code")))
+        .add("/api/channels", Read, get_with(channels, about("How each enabled channel stands")))
+        .add("/api/channels/send", Owner, post_with(send, about("Send text to a chat")))
+        .add("/api/pairings", Read, get_with(pairings, about("The chats that wait or are paired")))
+        .add("/api/pairings/{id}", Owner, delete_with(remove, about("Shut out a chat, by name")))
+        .add("/api/pairings/{id}/approve", Owner, post_with(approve, about("Let one in, by code")))
+        .add("/api/pairings/{id}/deny", Owner, post_with(deny, about("Turn one away, by code")))
 }
 
 async fn channels(State(app): App) -> Json<Vec<ChannelReport>> {

@@ -16,6 +16,7 @@ use crate::{
     },
     extract::Body,
     failure::Failure,
+    guard::RouteAccess::Owner,
     server::App,
 };
 
@@ -23,10 +24,10 @@ const MAX_MARKDOWN_BYTES: usize = 1 << 20;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/logins", post_with(link, about("Make a link that logs one browser in")))
-        .api_route("/api/logins", delete_with(log_out, about("Log every browser out")))
-        .api_route("/api/markdown", post_with(markdown, about("Parse Markdown into elements")))
-        .api_route("/api/qr", post_with(qr, about("Make a QR code")))
+        .add("/api/logins", Owner, post_with(link, about("Make a link that logs one browser in")))
+        .add("/api/logins", Owner, delete_with(log_out, about("Log every browser out")))
+        .add("/api/markdown", Owner, post_with(markdown, about("Parse Markdown into elements")))
+        .add("/api/qr", Owner, post_with(qr, about("Make a QR code")))
 }
 
 /// The reply of `POST /api/logins`.

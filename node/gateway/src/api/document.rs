@@ -1,45 +1,69 @@
 //! `/api/openapi.json`, made from the routes and the types of their handlers.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::marker::PhantomData;
 
 use aide::{
     OperationOutput,
+    axum::routing::get_with,
     generate::GenContext,
     openapi::{self, OpenApi, Operation, SecurityScheme, StatusCode},
+    transform::TransformOpenApi,
 };
 use axum::{
-    Json, Router,
+    Json,
     body::Bytes,
+    extract::State,
     http::header,
     response::{IntoResponse, Response},
-    routing::get,
 };
 use schemars::JsonSchema;
 use serde_json::{Value, json};
 
-use super::Routes;
-use crate::server::Shared;
+use super::{Routes, about};
+use crate::{guard::RouteAccess::Read, server::App};
 
-pub(super) fn served_with(routes: Routes) -> Router<Arc<Shared>> {
+pub(super) fn routes() -> Routes {
+    Routes::new().add("/api/openapi.json", Read, get_with(serve, about("This document")))
+}
+
+struct Document;
+
+impl Media for Document {
+    type Item = Value;
+    const TYPE: &str = "application/json";
+    const ABOUT: &str = "OpenAPI 3.1";
+}
+
+async fn serve(State(app): App) -> Other<Document> {
+    let document = app.document.get().cloned().unwrap_or_default();
+    Other::new(([(header::CONTENT_TYPE, Document::TYPE)], document))
+}
+
+/// The document before it has any route.
+pub(crate) fn blank() -> OpenApi {
+    let token = SecurityScheme::Http {
+        scheme: "bearer".into(),
+        bearer_format: None,
+        description: Some(
+            "The owner's token, or a key with the scope in the route's x-hansa-access".into(),
+        ),
+        extensions: Default::default(),
+    };
     let mut api = OpenApi::default();
-    let description = Some("The owner's token, or for GET a key with the scope read".into());
-    let (scheme, bearer_format, extensions) = ("bearer".into(), None, Default::default());
-    let routes = routes.finish_api_with(&mut api, |api| {
-        api.title("Hansa")
-            .version(env!("CARGO_PKG_VERSION"))
-            .security_scheme(
-                "token",
-                SecurityScheme::Http { scheme, bearer_format, description, extensions },
-            )
-            .security_requirement("token")
-    });
+    _ = TransformOpenApi::new(&mut api)
+        .title("Hansa")
+        .version(env!("CARGO_PKG_VERSION"))
+        .security_scheme("token", token)
+        .security_requirement("token");
+    api
+}
+
+pub(crate) fn written(api: &OpenApi) -> Bytes {
     let mut document = json!(api);
     if let Some(Value::Object(paths)) = document.get_mut("paths") {
         *paths = std::mem::take(paths).into_iter().map(with_segments).collect();
     }
-    let document = Bytes::from(document.to_string());
-    let serve = async move || ([(header::CONTENT_TYPE, "application/json")], document);
-    routes.route("/api/openapi.json", get(serve))
+    document.to_string().into()
 }
 
 /// Declares the variable parts of a path, which are all text.

@@ -19,32 +19,36 @@ use super::{
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route(
+        .add(
             "/api/config",
+            Read,
             get_with(show, about("The settings in force, with secrets hidden")),
         )
-        .api_route("/api/config", post_with(set, about("Set one key, and keep the comments")))
-        .api_route("/api/config/file", get_with(file, about("The file, with secrets hidden")))
-        .api_route(
+        .add("/api/config", Owner, post_with(set, about("Set one key, and keep the comments")))
+        .add("/api/config/file", Read, get_with(file, about("The file, with secrets hidden")))
+        .add(
             "/api/config/file",
+            Owner,
             put_with(replace, about("Replace the file, if it can be run")),
         )
-        .api_route("/api/config/check", get_with(check, about("The file's errors and warnings")))
-        .api_route("/api/secrets", get_with(secrets, about("The names of the secrets")))
-        .api_route("/api/secrets/{name}", put_with(set_secret, about("Store a secret")))
-        .api_route("/api/secrets/{name}", delete_with(delete_secret, about("Delete a secret")))
-        .api_route("/api/skills", get_with(skills, about("The skills, and why others do not load")))
-        .api_route(
+        .add("/api/config/check", Read, get_with(check, about("The file's errors and warnings")))
+        .add("/api/secrets", Read, get_with(secrets, about("The names of the secrets")))
+        .add("/api/secrets/{name}", Owner, put_with(set_secret, about("Store a secret")))
+        .add("/api/secrets/{name}", Owner, delete_with(delete_secret, about("Delete a secret")))
+        .add("/api/skills", Read, get_with(skills, about("The skills, and why others do not load")))
+        .add(
             "/api/skills",
+            Owner,
             post_with(install, about("Install from a folder or a repository")),
         )
-        .api_route("/api/skills/{name}", get_with(skill, about("One skill, with its instructions")))
-        .api_route("/api/backup", post_with(backup, about("Download a sealed backup")))
+        .add("/api/skills/{name}", Read, get_with(skill, about("One skill, with its instructions")))
+        .add("/api/backup", Owner, post_with(backup, about("Download a sealed backup")))
 }
 
 async fn with_home<T: Send + 'static>(

@@ -15,16 +15,22 @@ use super::{
     document::{Media, Other},
     finish, server_sent,
 };
-use crate::{console::Ticket, extract::Options, logs::LogLine, server::App};
+use crate::{
+    console::Ticket,
+    extract::Options,
+    guard::RouteAccess::{Owner, Read},
+    logs::LogLine,
+    server::App,
+};
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/status", get_with(status, about("Who the host is")))
-        .api_route("/api/doctor", get_with(doctor, about("Look for problems")))
-        .api_route("/api/logs", get_with(logs, about("The newest lines of the log, up to 1,000")))
-        .api_route("/api/logs/follow", get_with(follow_logs, about("Follow the log")))
-        .api_route("/api/reload", post_with(reload, about("Read the config again")))
-        .api_route("/api/stop", post_with(stop, about("Stop the host")))
+        .add("/api/status", Read, get_with(status, about("Who the host is")))
+        .add("/api/doctor", Read, get_with(doctor, about("Look for problems")))
+        .add("/api/logs", Read, get_with(logs, about("The newest lines of the log, up to 1,000")))
+        .add("/api/logs/follow", Read, get_with(follow_logs, about("Follow the log")))
+        .add("/api/reload", Owner, post_with(reload, about("Read the config again")))
+        .add("/api/stop", Owner, post_with(stop, about("Stop the host")))
 }
 
 /// The reply of `GET /api/status`.

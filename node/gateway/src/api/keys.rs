@@ -7,14 +7,15 @@ use hansa_api::{KeyReport, NewKey};
 use super::{JsonResult, Routes, about, finish};
 use crate::{
     extract::{Body, Segment},
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/keys", get_with(list, about("The API keys")))
-        .api_route("/api/keys", post_with(create, about("Make a key, and show it once")))
-        .api_route("/api/keys/{name}", delete_with(revoke, about("Void a key")))
+        .add("/api/keys", Read, get_with(list, about("The API keys")))
+        .add("/api/keys", Owner, post_with(create, about("Make a key, and show it once")))
+        .add("/api/keys/{name}", Owner, delete_with(revoke, about("Void a key")))
 }
 
 async fn list(State(app): App) -> Json<Vec<KeyReport>> {

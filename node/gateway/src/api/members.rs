@@ -12,27 +12,29 @@ use serde::{Deserialize, Serialize};
 use super::{Done, JsonResult, Routes, Which, about, finish};
 use crate::{
     extract::{Body, Options, Segment},
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/federation", post_with(create, about("Found a federation")))
-        .api_route("/api/federation/join", post_with(join, about("Join one")))
-        .api_route(
+        .add("/api/federation", Owner, post_with(create, about("Found a federation")))
+        .add("/api/federation/join", Owner, post_with(join, about("Join one")))
+        .add(
             "/api/federation/rejoin",
+            Owner,
             post_with(rejoin, about("Get the roster and books back")),
         )
-        .api_route("/api/federation/leave", post_with(leave, about("Leave for good")))
-        .api_route("/api/invites", get_with(invites, about("The open invites")))
-        .api_route("/api/invites", post_with(invite, about("Make an invite")))
-        .api_route("/api/invites/{id}", delete_with(cancel_invite, about("Void an invite")))
-        .api_route("/api/roster", post_with(change_member, about("Revoke, promote or demote")))
-        .api_route("/api/peers", get_with(peers, about("The other members")))
-        .api_route("/api/peers/{peer}", get_with(peer, about("One member")))
-        .api_route("/api/shares", get_with(shares, about("What this host offers")))
-        .api_route("/api/shares", post_with(share, about("Offer something")))
-        .api_route("/api/shares/{*offer}", delete_with(unshare, about("Stop offering it")))
+        .add("/api/federation/leave", Owner, post_with(leave, about("Leave for good")))
+        .add("/api/invites", Read, get_with(invites, about("The open invites")))
+        .add("/api/invites", Owner, post_with(invite, about("Make an invite")))
+        .add("/api/invites/{id}", Owner, delete_with(cancel_invite, about("Void an invite")))
+        .add("/api/roster", Owner, post_with(change_member, about("Revoke, promote or demote")))
+        .add("/api/peers", Read, get_with(peers, about("The other members")))
+        .add("/api/peers/{peer}", Read, get_with(peer, about("One member")))
+        .add("/api/shares", Read, get_with(shares, about("What this host offers")))
+        .add("/api/shares", Owner, post_with(share, about("Offer something")))
+        .add("/api/shares/{*offer}", Owner, delete_with(unshare, about("Stop offering it")))
 }
 
 /// The body of `POST /api/federation`.

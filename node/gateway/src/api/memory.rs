@@ -11,27 +11,34 @@ use serde::{Deserialize, Serialize};
 use super::{JsonResult, Routes, about, default_rows, finish};
 use crate::{
     extract::{Body, Options, Segment},
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/memory", get_with(list, about("The newest entries")))
-        .api_route("/api/memory", post_with(add, about("Add an entry")))
-        .api_route("/api/memory/entries/{id}", patch_with(edit, about("Change an entry")))
-        .api_route("/api/memory/entries/{id}", delete_with(forget, about("Delete an entry")))
-        .api_route("/api/memory/search", post_with(search, about("Search here, or the federation")))
-        .api_route("/api/memory/import", post_with(import, about("Add many entries")))
-        .api_route("/api/memory/export", get_with(export, about("This host's own entries")))
-        .api_route(
+        .add("/api/memory", Read, get_with(list, about("The newest entries")))
+        .add("/api/memory", Owner, post_with(add, about("Add an entry")))
+        .add("/api/memory/entries/{id}", Owner, patch_with(edit, about("Change an entry")))
+        .add("/api/memory/entries/{id}", Owner, delete_with(forget, about("Delete an entry")))
+        .add(
+            "/api/memory/search",
+            Owner,
+            post_with(search, about("Search here, or the federation")),
+        )
+        .add("/api/memory/import", Owner, post_with(import, about("Add many entries")))
+        .add("/api/memory/export", Read, get_with(export, about("This host's own entries")))
+        .add(
             "/api/memory/status",
+            Read,
             get_with(status, about("The partitions and the embedding model")),
         )
-        .api_route(
+        .add(
             "/api/memory/follow",
+            Owner,
             post_with(follow, about("Keep a copy of a peer's partition")),
         )
-        .api_route("/api/memory/unfollow", post_with(unfollow, about("Drop that copy")))
+        .add("/api/memory/unfollow", Owner, post_with(unfollow, about("Drop that copy")))
 }
 
 #[derive(Deserialize, JsonSchema)]

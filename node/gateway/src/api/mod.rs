@@ -5,7 +5,7 @@ mod automation;
 mod books;
 mod channels;
 mod console;
-mod document;
+pub(crate) mod document;
 mod home;
 mod host;
 mod keys;
@@ -14,11 +14,9 @@ mod memory;
 mod streams;
 mod tasks;
 
-use std::sync::Arc;
-
 pub use agents::Trusting;
-use aide::{axum::ApiRouter, transform::TransformOperation};
-use axum::{Json, Router};
+use aide::transform::TransformOperation;
+use axum::Json;
 pub use books::{AccountChange, Changed};
 pub use console::LoginLink;
 use hansa_api::{Error, ErrorKind};
@@ -29,14 +27,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use streams::server_sent;
 
-use crate::{failure::Failure, server::Shared};
+use crate::{failure::Failure, route_list::Routes};
 
-type Routes = ApiRouter<Arc<Shared>>;
 type JsonResult<T> = Result<Json<T>, Failure>;
 
-pub(crate) fn routes() -> Router<Arc<Shared>> {
+pub(crate) fn routes() -> Routes {
     let parts = [
-        ("host", host::routes()),
+        ("host", host::routes().merge(document::routes())),
         ("tasks", tasks::routes().merge(streams::routes())),
         ("agents", agents::routes()),
         ("memory", memory::routes()),
@@ -48,13 +45,7 @@ pub(crate) fn routes() -> Router<Arc<Shared>> {
         ("automation", automation::routes()),
         ("channels", channels::routes()),
     ];
-    let tagged = parts.map(|(tag, routes)| routes.with_path_items(|item| item.tag(tag)));
-    document::served_with(tagged.into_iter().fold(Routes::new(), Routes::merge))
-}
-
-/// The routes that need no key, because each checks a signature of its own.
-pub(crate) fn hooks() -> Router<Arc<Shared>> {
-    automation::hooks()
+    parts.into_iter().map(|(tag, routes)| routes.tagged(tag)).fold(Routes::new(), Routes::merge)
 }
 
 /// What the document says that a route does.

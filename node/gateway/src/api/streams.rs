@@ -29,7 +29,10 @@ use crate::{
     console::{PROTOCOL, Ticket},
     face::Face,
     failure::Failure,
-    guard::MAX_BODY_BYTES,
+    guard::{
+        MAX_BODY_BYTES,
+        RouteAccess::{Owner, Read},
+    },
     listen::Connection,
     server::App,
 };
@@ -38,8 +41,9 @@ type Upgrade = NoApi<Result<WebSocketUpgrade, WebSocketUpgradeRejection>>;
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/chat", get_with(chat, about("Run tasks over a WebSocket")))
-        .api_route("/api/events", get_with(events, about("Follow what happens on the host")))
+        // It opens with a GET, and then starts tasks.
+        .add("/api/chat", Owner, get_with(chat, about("Run tasks over a WebSocket")))
+        .add("/api/events", Read, get_with(events, about("Follow what happens on the host")))
 }
 
 pub(crate) fn server_sent(

@@ -21,19 +21,20 @@ use super::{
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
+    guard::RouteAccess::{Owner, Read},
     server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .api_route("/api/tasks", get_with(list, about("The newest tasks")))
-        .api_route("/api/tasks", post_with(start, about("Run a task; hanging up cancels it")))
-        .api_route("/api/tasks/detach", post_with(detach, about("Start a task, and return")))
-        .api_route("/api/tasks/{id}", get_with(show, about("One task")))
-        .api_route("/api/tasks", delete_with(delete_old, about("Delete the tasks before a time")))
-        .api_route("/api/tasks/{id}", delete_with(delete, about("Delete its prompt and answer")))
-        .api_route("/api/tasks/{id}/wait", get_with(wait, about("Wait for its end")))
-        .api_route("/api/tasks/{id}/cancel", post_with(cancel, about("Stop it")))
+        .add("/api/tasks", Read, get_with(list, about("The newest tasks")))
+        .add("/api/tasks", Owner, post_with(start, about("Run a task; hanging up cancels it")))
+        .add("/api/tasks/detach", Owner, post_with(detach, about("Start a task, and return")))
+        .add("/api/tasks/{id}", Read, get_with(show, about("One task")))
+        .add("/api/tasks", Owner, delete_with(delete_old, about("Delete the tasks before a time")))
+        .add("/api/tasks/{id}", Owner, delete_with(delete, about("Delete its prompt and answer")))
+        .add("/api/tasks/{id}/wait", Read, get_with(wait, about("Wait for its end")))
+        .add("/api/tasks/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
 }
 
 struct Outcome;

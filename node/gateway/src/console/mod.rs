@@ -3,10 +3,10 @@
 mod login;
 pub(crate) mod markdown;
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{borrow::Cow, collections::BTreeMap};
 
 use axum::{
-    Json, Router,
+    Json,
     extract::State,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
@@ -18,6 +18,8 @@ use rust_embed::Embed;
 use crate::{
     extract::Segment,
     failure::Failure,
+    guard::RouteAccess::Anyone,
+    route_list::Routes,
     server::{App, Shared},
 };
 
@@ -38,11 +40,12 @@ struct Files;
 #[prefix = "guide/"]
 struct Guide;
 
-pub(crate) fn routes() -> Router<Arc<Shared>> {
-    Router::new()
-        .route("/", get(front))
-        .route("/login", get(login_page).post(login::log_in))
-        .route("/console/{*file}", get(file))
+/// Each checks the login itself.
+pub(crate) fn routes() -> Routes {
+    Routes::new()
+        .add("/", Anyone, get(front))
+        .add("/login", Anyone, get(login_page).post(login::log_in))
+        .add("/console/{*file}", Anyone, get(file))
 }
 
 pub(crate) fn require_enabled(app: &Shared) -> Result<(), Failure> {

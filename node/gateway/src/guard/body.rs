@@ -10,6 +10,7 @@ use axum::{
     response::Response,
 };
 use futures::TryStreamExt;
+use hansa_host::access::Asker;
 use hansa_models::Shape;
 use tokio::{
     sync::Semaphore,
@@ -24,28 +25,40 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A body earns a second more for each of these that has come.
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
-/// The limits on the bodies of some routes.
+/// A permit for each byte of the requests that have not been answered.
 #[derive(Clone)]
 pub(crate) struct Bodies {
-    of_path: fn(&str) -> (usize, Shape),
-    /// A permit for each byte of the requests that have not been answered.
-    room: Arc<Semaphore>,
+    of_callers: Arc<Semaphore>,
+    /// For the routes that need no key.
+    of_strangers: Arc<Semaphore>,
+}
+
+/// The limits on one request's body.
+struct Limits<'a> {
+    most: usize,
+    shape: Shape,
+    room: &'a Arc<Semaphore>,
 }
 
 impl Bodies {
-    pub(crate) fn of_callers() -> Self {
-        let of_path = |path: &str| match path {
+    pub(crate) fn new() -> Self {
+        Self {
+            of_callers: Semaphore::new(128 << 20).into(),
+            of_strangers: Semaphore::new(16 << 20).into(),
+        }
+    }
+
+    fn limits(&self, request: &Request) -> Limits<'_> {
+        if request.extensions().get::<Asker>().is_none() {
+            return Limits { most: 1 << 20, shape: Shape::REQUEST, room: &self.of_strangers };
+        }
+        let (most, shape) = match request.uri().path() {
             "/api/memory/import" => (64 << 20, Shape { values: 2_000_000 }),
             // It is read a line at a time.
             "/api/ledger/verify" => (64 << 20, Shape { values: usize::MAX }),
             _ => (MAX_BODY_BYTES, Shape::REQUEST),
         };
-        Self { of_path, room: Semaphore::new(128 << 20).into() }
-    }
-
-    /// For the routes that need no key.
-    pub(crate) fn of_strangers() -> Self {
-        Self { of_path: |_| (1 << 20, Shape::REQUEST), room: Semaphore::new(16 << 20).into() }
+        Limits { most, shape, room: &self.of_callers }
     }
 }
 
@@ -54,8 +67,8 @@ pub(crate) async fn read_body(
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let ((most, shape), (head, body)) =
-        ((bodies.of_path)(request.uri().path()), request.into_parts());
+    let Limits { most, shape, room } = bodies.limits(&request);
+    let (head, body) = request.into_parts();
     let too_long = || {
         Failure::new(
             StatusCode::PAYLOAD_TOO_LARGE,
@@ -69,7 +82,7 @@ pub(crate) async fn read_body(
         return Err(too_long());
     }
     let (mut pieces, mut bytes, start) = (body.into_data_stream(), Vec::new(), Instant::now());
-    let mut held = bodies.room.clone().try_acquire_many_owned(0).map_err(busy)?;
+    let mut held = room.clone().try_acquire_many_owned(0).map_err(busy)?;
     loop {
         let earned = Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);
         let piece = timeout_at(start + PATIENCE + earned, pieces.try_next()).await;
@@ -90,9 +103,7 @@ pub(crate) async fn read_body(
             break;
         };
         let size = u32::try_from(piece.len()).ok().filter(|_| bytes.len() + piece.len() <= most);
-        held.merge(
-            bodies.room.clone().try_acquire_many_owned(size.ok_or_else(too_long)?).map_err(busy)?,
-        );
+        held.merge(room.clone().try_acquire_many_owned(size.ok_or_else(too_long)?).map_err(busy)?);
         bytes.extend_from_slice(&piece);
     }
     shape.check(&bytes).map_err(Failure::invalid)?;

@@ -1,12 +1,12 @@
 //! The owner's token, an API key or the console's login. One is needed on loopback too, where any
 //! process can connect.
 
-use std::{collections::HashMap, net::IpAddr, time::Instant};
+use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Instant};
 
 use axum::{
     Extension,
     extract::{Request, State},
-    http::{HeaderMap, Method, StatusCode, header},
+    http::{HeaderMap, StatusCode, header},
     middleware::Next,
     response::Response,
 };
@@ -16,13 +16,9 @@ use hansa_host::{access::ApiKey, access::Rate};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+use super::{AccessTable, RouteAccess};
 use crate::{
-    console::Ticket,
-    face::Face,
-    failure::Failure,
-    listen::Connection,
-    ollama_port::Keyless,
-    server::{App, Shared},
+    console::Ticket, failure::Failure, listen::Connection, ollama_port::Keyless, server::Shared,
 };
 
 const FAILED_LOGINS_A_MINUTE: u32 = 10;
@@ -57,20 +53,30 @@ impl Guesses {
     }
 }
 
+/// What [`require_key`] goes by.
+pub(crate) struct KeyGuard {
+    pub(crate) app: Arc<Shared>,
+    pub(crate) access: AccessTable,
+}
+
 pub(crate) async fn require_key(
-    State(app): App,
+    State(guard): State<Arc<KeyGuard>>,
     Extension(connection): Extension<Connection>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
+    let KeyGuard { app, access } = &*guard;
+    if access.declared(&request) == Some(RouteAccess::Anyone) {
+        return Ok(next.run(request).await);
+    }
     let is_keyless = request.extensions().get::<Keyless>().is_some();
     // A browser sends the console's cookie to every port of this machine.
     let ticket = Ticket::of(&app.host, request.headers()).filter(|_| !is_keyless);
     let ticket = ticket.filter(|ticket| ticket.opens_api(&app.host));
     let asker = match ticket {
-        _ if is_keyless => key_of_ollama_port(&app)?.into(),
+        _ if is_keyless => key_of_ollama_port(app)?.into(),
         Some(_) => Asker::owner(),
-        None => identify(&app, request.headers(), connection.from)?,
+        None => identify(app, request.headers(), connection.from)?,
     };
     request.extensions_mut().insert(ticket);
     if let Some(key) = asker.key() {
@@ -78,7 +84,7 @@ pub(crate) async fn require_key(
         key.admit(Instant::now()).map_err(|(rate, wait)| {
             Failure::too_many(format!("the key {name} may make {rate} requests a minute"), wait)
         })?;
-        require_scope(key, &request)?;
+        access.require_scope(key, &request)?;
     }
     request.extensions_mut().insert(asker);
     Ok(next.run(request).await)
@@ -119,24 +125,4 @@ fn identify(app: &Shared, headers: &HeaderMap, from: IpAddr) -> Result<Asker, Fa
         "the key is wrong, or was revoked"
     };
     Err(Failure::new(StatusCode::UNAUTHORIZED, format!("{why}; {next}")))
-}
-
-fn require_scope(key: &ApiKey, request: &Request) -> Result<(), Failure> {
-    // The chat's socket opens with a GET, and then starts tasks.
-    let only_reads = request.method() == Method::GET && request.uri().path() != "/api/chat";
-    let (scopes, needed): (&[_], _) = match Face::of(request) {
-        Face::OpenAi | Face::Anthropic | Face::Ollama => {
-            (&[Scope::Models, Scope::Agents], "a key with `--scope models`")
-        }
-        Face::Mcp | Face::A2a => (&[Scope::Agents], "a key with `--scope agents`"),
-        Face::Metrics => (&[Scope::Metrics, Scope::Read], "a key with `--scope metrics`"),
-        Face::Api if only_reads => (&[Scope::Read], "a key with `--scope read`"),
-        Face::Api => (&[], "the owner's token"),
-        Face::Other => return Err(Failure::no_route()),
-    };
-    let why = || format!("the key {} does not open this route, which needs {needed}", key.name());
-    scopes
-        .contains(&key.scope())
-        .then_some(())
-        .ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, why()))
 }

@@ -1,9 +1,11 @@
 //! What a request must pass before its route: its site, its key, and the limits on its body.
 
+mod access;
 mod body;
 mod key;
 mod site;
 
+pub(crate) use access::{AccessTable, Declaration, RouteAccess};
 pub(crate) use body::{Bodies, MAX_BODY_BYTES, read_body};
-pub(crate) use key::{Guesses, may_ask_agents, require_key, session_of};
+pub(crate) use key::{Guesses, KeyGuard, may_ask_agents, require_key, session_of};
 pub(crate) use site::check_site;

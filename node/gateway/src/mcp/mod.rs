@@ -5,7 +5,7 @@ mod tools;
 
 use std::sync::Arc;
 
-use axum::{Router, http::request::Parts, middleware::from_fn_with_state};
+use axum::{http::request::Parts, middleware::from_fn_with_state, routing::any_service};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
@@ -23,7 +23,10 @@ use rmcp::{
 };
 pub use tools::Server;
 
-use crate::{guard::MAX_BODY_BYTES, server::Shared};
+use crate::{
+    guard::{MAX_BODY_BYTES, RouteAccess::Agents},
+    route_list::Routes,
+};
 
 /// What a tool gives, or why it failed.
 pub type Outcome<T> = Result<T, String>;
@@ -46,7 +49,7 @@ pub trait Backend: Send + Sync + 'static {
 }
 
 /// With no sessions, a client leaves nothing behind, and a restart costs it nothing.
-pub(crate) fn routes(host: Host) -> Router<Arc<Shared>> {
+pub(crate) fn routes(host: Host) -> Routes {
     // The gateway's own guards have checked the site and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -54,12 +57,9 @@ pub(crate) fn routes(host: Host) -> Router<Arc<Shared>> {
         .disable_allowed_origins()
         .with_max_request_body_bytes(MAX_BODY_BYTES);
     let sessions = Arc::new(NeverSessionManager::default());
-    Router::new()
-        .route_service(
-            "/mcp",
-            StreamableHttpService::new(move || Ok(Server(host.clone())), sessions, config),
-        )
-        .route_layer(from_fn_with_state(cancelling::Calls::default(), cancelling::heed_notices))
+    let server = StreamableHttpService::new(move || Ok(Server(host.clone())), sessions, config);
+    let notices = from_fn_with_state(cancelling::Calls::default(), cancelling::heed_notices);
+    Routes::new().add("/mcp", Agents, any_service(server).layer(notices))
 }
 
 /// On stdio it is the owner.

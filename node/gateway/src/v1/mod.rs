@@ -14,25 +14,20 @@ mod prompt;
 mod responses;
 mod turns;
 
-use std::sync::Arc;
-
-use axum::{
-    Router,
-    routing::{get, post},
-};
+use axum::routing::{get, post};
 use prompt::Prompt;
 
-use crate::server::Shared;
+use crate::{guard::RouteAccess::Models, route_list::Routes};
 
-pub(crate) fn routes() -> Router<Arc<Shared>> {
-    Router::new()
-        .route("/v1/models", get(models::list))
-        .route("/v1/models/{*id}", get(models::one))
-        .route("/v1/chat/completions", post(chat::complete))
-        .route("/v1/completions", post(completions::create))
-        .route("/v1/responses", post(responses::create))
-        .route("/v1/embeddings", post(embeddings::create))
-        .route("/v1/messages", post(messages::create))
-        .route("/v1/messages/count_tokens", post(messages::count_tokens))
+pub(crate) fn routes() -> Routes {
+    Routes::new()
+        .add("/v1/models", Models, get(models::list))
+        .add("/v1/models/{*id}", Models, get(models::one))
+        .add("/v1/chat/completions", Models, post(chat::complete))
+        .add("/v1/completions", Models, post(completions::create))
+        .add("/v1/responses", Models, post(responses::create))
+        .add("/v1/embeddings", Models, post(embeddings::create))
+        .add("/v1/messages", Models, post(messages::create))
+        .add("/v1/messages/count_tokens", Models, post(messages::count_tokens))
         .merge(ollama::routes())
 }

@@ -4,10 +4,8 @@ mod catalog;
 mod reply;
 mod request;
 
-use std::sync::Arc;
-
 use axum::{
-    Extension, Json, Router,
+    Extension, Json,
     extract::State,
     http::StatusCode,
     response::Response,
@@ -26,13 +24,15 @@ use super::{
 };
 use crate::{
     failure::Failure,
+    guard::RouteAccess::Models,
+    route_list::Routes,
     server::{App, Shared},
 };
 
 /// The release of Ollama whose API this follows. Apps compare it with the least that they need.
 const VERSION: &str = "0.24.0";
 
-pub(super) fn routes() -> Router<Arc<Shared>> {
+pub(super) fn routes() -> Routes {
     // Apps look for these very words.
     let running = get(async || "Ollama is running");
     let version = json!({ "version": VERSION, "hansa": env!("CARGO_PKG_VERSION") });
@@ -42,18 +42,18 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
             format!("of Ollama's routes Hansa has {routes}; each host manages its own models");
         Failure::new(StatusCode::NOT_FOUND, why)
     };
-    Router::new()
-        .route("/ollama", running.clone())
-        .route("/ollama/", running)
-        .route("/ollama/api/version", get(async move || Json(version)))
-        .route("/ollama/api/tags", get(catalog::tags))
-        .route("/ollama/api/ps", get(catalog::running))
-        .route("/ollama/api/show", post(catalog::show))
-        .route("/ollama/api/chat", post(chat))
-        .route("/ollama/api/generate", post(generate))
-        .route("/ollama/api/embed", post(embed_many))
-        .route("/ollama/api/embeddings", post(embed_one))
-        .route("/ollama/api/{*other}", any(other))
+    Routes::new()
+        .add("/ollama", Models, running.clone())
+        .add("/ollama/", Models, running)
+        .add("/ollama/api/version", Models, get(async move || Json(version)))
+        .add("/ollama/api/tags", Models, get(catalog::tags))
+        .add("/ollama/api/ps", Models, get(catalog::running))
+        .add("/ollama/api/show", Models, post(catalog::show))
+        .add("/ollama/api/chat", Models, post(chat))
+        .add("/ollama/api/generate", Models, post(generate))
+        .add("/ollama/api/embed", Models, post(embed_many))
+        .add("/ollama/api/embeddings", Models, post(embed_one))
+        .add("/ollama/api/{*other}", Models, any(other))
 }
 
 async fn chat(
