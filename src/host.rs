@@ -90,6 +90,6 @@ impl Host {
 
     /// The entries of its ledger that pass `filter`, newest first.
     pub async fn entries(&self, filter: EntryFilter) -> Result<Vec<EntryReport>> {
-        self.0.books().entries(filter).await
+        Ok(self.0.books().entries(filter, None).await?.rows)
     }
 }

@@ -3,7 +3,7 @@
 use hansa_store::Schema;
 
 /// The ledger's tables, and their migrations.
-pub const SCHEMA: Schema = Schema { name: "ledger", steps: &[FIRST_TABLES, UNBILLED_WORK] };
+pub const SCHEMA: Schema = Schema { name: "ledger", steps: &[FIRST_TABLES, UNBILLED_WORK, LISTS] };
 
 const FIRST_TABLES: &str = "
         CREATE TABLE accounts (peer BLOB PRIMARY KEY, confirmed INTEGER NOT NULL) STRICT;
@@ -58,3 +58,29 @@ const FIRST_TABLES: &str = "
 
 /// What the work for a peer that ended with no receipt would have cost.
 const UNBILLED_WORK: &str = "ALTER TABLE days ADD COLUMN unbilled INTEGER NOT NULL DEFAULT 0;";
+
+/// What lists need. Entries are listed in the order in which they were stored, which is not that of
+/// their times, so an index would not find a date. Nor do spans add a write to each task.
+const LISTS: &str = "
+        -- With `= 1` here, SQLite would prepare a query with `serving = ?` again for each value.
+        CREATE INDEX deals_served ON deals (serving) WHERE serving;
+
+        -- A span is the 256 entries up to the row `last`. It has a row for each host that they name,
+        -- with the range of their times, and one for all of them, whose `host` is empty.
+        CREATE TABLE entry_spans (
+            host BLOB NOT NULL, last INTEGER NOT NULL,
+            earliest INTEGER NOT NULL, latest INTEGER NOT NULL, PRIMARY KEY (host, last)
+        ) STRICT, WITHOUT ROWID;
+        INSERT INTO entry_spans
+            SELECT CASE side WHEN 1 THEN author WHEN 2 THEN counterparty ELSE x'' END AS host,
+                   (entries.rowid + 255) / 256 * 256 AS last, min(at), max(at)
+            FROM entries, (SELECT 0 AS side UNION SELECT 1 UNION SELECT 2)
+            WHERE last <= (SELECT max(rowid) FROM entries) GROUP BY host, last;
+        CREATE TRIGGER span_filled AFTER INSERT ON entries WHEN NEW.rowid % 256 = 0 BEGIN
+            INSERT INTO entry_spans
+                SELECT CASE side WHEN 1 THEN author WHEN 2 THEN counterparty ELSE x'' END AS host,
+                       NEW.rowid, min(at), max(at)
+                FROM entries, (SELECT 0 AS side UNION SELECT 1 UNION SELECT 2)
+                WHERE entries.rowid > NEW.rowid - 256 GROUP BY host;
+        END;
+    ";

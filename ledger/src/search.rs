@@ -31,18 +31,35 @@ impl Tables<'_> {
         Ok(rows.into_iter().collect())
     }
 
-    /// The newest entries that pass `filter`, newest first.
+    /// The newest entries before the row `end` that pass `filter`, newest first, each with its row.
     pub fn newest_entries(
         &self,
         filter: Filter,
+        end: i64,
         limit: u32,
-    ) -> Result<Vec<SignedEntry>, StoreError> {
-        let sql = format!(
-            "{ENTRIES} NOT INDEXED WHERE {WITH_PEER} AND (?2 IS NULL OR at >= ?2)
-             AND (?3 IS NULL OR at < ?3) ORDER BY rowid DESC LIMIT ?4"
+    ) -> Result<Vec<(i64, SignedEntry)>, StoreError> {
+        let wanted = format!("{WITH_PEER} AND at >= ?2 AND at < ?3");
+        let since_last_span = format!(
+            "SELECT header, body, rowid FROM entries NOT INDEXED
+             WHERE rowid > (SELECT max(rowid) FROM entries) / 256 * 256 AND rowid < ?4 AND {wanted}
+             ORDER BY rowid DESC LIMIT ?5"
         );
-        let (since, before) = (filter.since.map(|at| at.0), filter.before.map(|at| at.0));
-        self.rows(&sql, (filter.peer.map(|peer| peer.0), since, before, limit), entry)
+        let in_spans = format!(
+            "SELECT header, body, entries.rowid FROM entry_spans CROSS JOIN entries NOT INDEXED
+             WHERE host = coalesce(?1, x'') AND last < ?4 + 255 AND latest >= ?2 AND earliest < ?3
+             AND entries.rowid BETWEEN last - 255 AND min(last, ?4 - 1) AND {wanted}
+             ORDER BY last DESC, entries.rowid DESC LIMIT ?5"
+        );
+        let peer = filter.peer.map(|peer| peer.0);
+        let since = filter.since.map_or(0, |at| at.0);
+        // A float, which is above every time that SQLite's integers can hold.
+        let before = filter.before.map_or(f64::INFINITY, |at| at.0 as f64);
+        let mut found = Vec::new();
+        for sql in [since_last_span, in_spans] {
+            let params = (peer, since, before, end, limit as usize - found.len());
+            found.extend(self.rows(&sql, params, |row| Ok((row.get(2)?, entry(row)?)))?);
+        }
+        Ok(found)
     }
 
     /// How many entries there are, in all accounts or in the one with `peer`.
@@ -107,9 +124,12 @@ impl Tables<'_> {
         self.rows(&format!("{DEALS} WHERE task = ?1 OR parent = ?1 ORDER BY rowid"), [task.0], deal)
     }
 
-    /// The newest deals that this host served, newest first.
-    pub fn newest_served(&self, limit: u32) -> Result<Vec<Deal>, StoreError> {
-        self.rows(&format!("{DEALS} WHERE serving ORDER BY rowid DESC LIMIT ?"), [limit], deal)
+    /// The newest deals before the row `end` that this host served, newest first, each with its row.
+    pub fn newest_served(&self, end: i64, limit: u32) -> Result<Vec<(i64, Deal)>, StoreError> {
+        let sql = "SELECT task, peer, serving, parent, at, signed_order, stage, rowid
+                   FROM deals INDEXED BY deals_served
+                   WHERE serving AND serving = 1 AND rowid < ? ORDER BY rowid DESC LIMIT ?";
+        self.rows(sql, (end, limit), |row| Ok((row.get(7)?, deal(row)?)))
     }
 
     /// Up to two ids between `first` and `last`: enough to tell whether a prefix is unique.

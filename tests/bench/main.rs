@@ -1,6 +1,6 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
 //! `cargo bench -- calls`, `failover`, `gateway`, `model`, `crowd`, `million`, `skills`, `memory`,
-//! `batch`, `console`, `proxy` or `kills`.
+//! `lists`, `batch`, `console`, `proxy` or `kills`.
 #![cfg(test)]
 
 mod batch;
@@ -11,6 +11,7 @@ mod distance;
 mod floor;
 mod forger;
 mod gateway;
+mod lists;
 mod memory;
 mod million;
 mod proxy;
@@ -55,6 +56,9 @@ async fn main() {
     }
     if wanted("memory") {
         memory::run().await;
+    }
+    if wanted("lists") {
+        lists::run().await;
     }
     if wanted("batch") {
         batch::run().await;

@@ -34,6 +34,7 @@ mod install;
 mod invites;
 mod lasting;
 mod lifecycle;
+mod lists;
 mod logs;
 mod mcp;
 #[cfg(feature = "embedded")]

@@ -10,6 +10,7 @@ mod oversight;
 mod results;
 mod schema;
 mod secrets;
+mod session_list;
 mod sessions;
 pub mod skills;
 mod text;
@@ -24,9 +25,8 @@ use hansa_api::Cause;
 use hansa_protocol::Trust;
 pub use oversight::{Oversight, SCHEMA as AUDIT_SCHEMA};
 pub use secrets::Redactor;
-pub use sessions::{
-    SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore, SessionSummary,
-};
+pub use session_list::SessionSummary;
+pub use sessions::{SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore};
 pub use tool::{Concurrency, Tool};
 pub use toolbox::{Permissions, ToolEnvironment, Toolbox};
 pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};

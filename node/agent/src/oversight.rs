@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_api::{Approval, AuditEntry, Cause};
+use hansa_api::{Approval, AuditEntry, Cause, Cursor, Page, Paging};
 use hansa_models::Caller;
 use hansa_protocol::{Event, TaskId, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
@@ -26,6 +26,7 @@ pub const SCHEMA: Schema = Schema {
         ALTER TABLE tool_calls ADD COLUMN grant TEXT;
         CREATE INDEX tool_calls_by_task ON tool_calls (task);
     ",
+        "CREATE INDEX tool_calls_by_peer ON tool_calls (peer) WHERE peer IS NOT NULL;",
     ],
 };
 
@@ -134,21 +135,22 @@ impl Oversight {
     pub async fn audit(
         &self,
         peer: Option<String>,
-        limit: u32,
-    ) -> Result<Vec<AuditEntry>, StoreError> {
-        let sql =
-            "SELECT at, task, agent, peer, key, tool, arguments, outcome, grant FROM tool_calls
-                   WHERE ?1 IS NULL OR peer = ?1 ORDER BY id DESC LIMIT ?2";
+        paging: Paging,
+    ) -> Result<Page<AuditEntry>, StoreError> {
+        let filter = if peer.is_some() { "peer = ?" } else { "? IS NULL" };
+        let sql = format!(
+            "SELECT id, at, task, agent, peer, key, tool, arguments, outcome, grant FROM tool_calls
+             WHERE {filter} AND id < ? ORDER BY id DESC LIMIT ?"
+        );
         let entry = |row: &rusqlite::Row<'_>| {
-            let (at, task, agent, peer, key, tool, arguments, outcome, Json(grant)) =
+            let (id, at, task, agent, peer, key, tool, arguments, outcome, Json(grant)) =
                 row.try_into()?;
             let cause = Cause { task_id: TaskId(task), agent, peer, key, grant };
-            Ok(AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome })
+            Ok((Cursor::row(id), AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome }))
         };
-        self.db
-            .read(move |db| {
-                db.prepare(sql)?.query_map((peer, limit), entry)?.map(|row| Ok(row?)).collect()
-            })
-            .await
+        let params = (peer, paging.end().0, paging.rows_to_read());
+        let read =
+            self.db.read(move |db| db.prepare(&sql)?.query_and_then(params, entry)?.collect());
+        Ok(paging.page(read.await?))
     }
 }

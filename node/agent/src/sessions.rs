@@ -10,7 +10,7 @@ use std::{
 
 use hansa_api::Cause;
 use hansa_models::Message;
-use hansa_protocol::{Grant, NodeId, TaskId, Timestamp};
+use hansa_protocol::{NodeId, TaskId, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,7 @@ pub const SCHEMA: Schema = Schema {
         ALTER TABLE blocks ADD COLUMN grant TEXT;
         CREATE INDEX blocks_by_task ON blocks (task);
     ",
+        crate::session_list::TABLE,
     ],
 };
 
@@ -58,18 +59,6 @@ impl SessionKey {
     pub(crate) fn columns(&self) -> (&[u8], &str, &str) {
         (self.owner.as_ref().map_or(&[], |owner| &owner.0), &self.agent, &self.name)
     }
-}
-
-/// One line in a list of sessions.
-pub struct SessionSummary {
-    /// Which.
-    pub key: SessionKey,
-    /// The grant of its latest task.
-    pub grant: Option<Grant>,
-    /// How many tasks it has had.
-    pub turns: u64,
-    /// When it last grew.
-    pub updated_at: Timestamp,
 }
 
 /// One message of a session, in the shape of OpenAI's chat API.
@@ -93,7 +82,7 @@ pub(crate) struct Block {
 
 /// All sessions of a host.
 pub struct SessionStore {
-    db: Database,
+    pub(crate) db: Database,
     busy: parking_lot::Mutex<HashMap<SessionKey, Weak<Mutex<()>>>>,
 }
 
@@ -128,29 +117,6 @@ impl SessionStore {
         let lock = busy.get(key).and_then(Weak::upgrade).unwrap_or_default();
         busy.insert(key.clone(), Arc::downgrade(&lock));
         lock
-    }
-
-    /// The sessions that grew last, of those whose name starts with `prefix`.
-    pub async fn list(
-        &self,
-        prefix: String,
-        limit: u32,
-    ) -> Result<Vec<SessionSummary>, StoreError> {
-        let sql =
-            "SELECT owner, agent, session, count(DISTINCT task), at, grant, max(id) FROM blocks
-                   WHERE session BETWEEN ?1 AND ?1 || char(1114111)
-                   GROUP BY session, agent, owner ORDER BY max(id) DESC LIMIT ?2";
-        let line = |row: &rusqlite::Row<'_>| {
-            let (owner, agent, name, turns, at, Json(grant), _): (Vec<u8>, _, _, _, _, _, i64) =
-                row.try_into()?;
-            let key = SessionKey { owner: owner.try_into().ok().map(NodeId), agent, name };
-            Ok(SessionSummary { key, grant, turns, updated_at: Timestamp(at) })
-        };
-        self.db
-            .read(move |db| {
-                db.prepare(sql)?.query_map((prefix, limit), line)?.map(|row| Ok(row?)).collect()
-            })
-            .await
     }
 
     /// The messages of a session's newest `blocks`, oldest first, whether summarised or not.

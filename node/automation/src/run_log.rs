@@ -1,6 +1,6 @@
 //! The record of runs and their steps.
 
-use hansa_api::{RunReport, RunStatus, StepReport};
+use hansa_api::{Cursor, Page, Paging, RunReport, RunStatus, StepReport};
 use hansa_protocol::{Credits, TaskId, Timestamp};
 use hansa_store::StoreError;
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -119,11 +119,12 @@ pub(super) fn unfinished(db: &Connection) -> Result<Vec<(RunReport, Plan)>, Stor
 pub(super) fn newest(
     db: &Connection,
     trigger: Option<&str>,
-    limit: u32,
-) -> Result<Vec<RunReport>, StoreError> {
+    paging: Paging,
+) -> Result<Page<RunReport>, StoreError> {
     let filter = if trigger.is_some() { "trigger = ?" } else { "? IS NULL" };
-    let filter = format!("WHERE {filter} ORDER BY rowid DESC LIMIT ?");
-    reports(db, EXCERPT, &filter, (trigger, limit))
+    let filter = format!("WHERE {filter} AND rowid < ? ORDER BY rowid DESC LIMIT ?");
+    let params = (trigger, paging.end().0, paging.rows_to_read());
+    Ok(paging.page(reports(db, EXCERPT, &filter, params)?))
 }
 
 /// At most two of the runs whose ids lie in a range, with their steps.
@@ -132,7 +133,8 @@ pub(super) fn between(
     first: TaskId,
     last: TaskId,
 ) -> Result<Vec<RunReport>, StoreError> {
-    let mut found = reports(db, WHOLE, "WHERE id BETWEEN ? AND ? LIMIT 2", (first.0, last.0))?;
+    let found = reports(db, WHOLE, "WHERE id BETWEEN ? AND ? LIMIT 2", (first.0, last.0))?;
+    let mut found: Vec<_> = found.into_iter().map(|run| run.1).collect();
     for run in &mut found {
         let steps = steps_with(db, run.run_id, EXCERPT)?;
         run.steps = steps.into_iter().map(|state| state.report).collect();
@@ -145,20 +147,20 @@ fn reports(
     text: &str,
     filter: &str,
     params: impl Params,
-) -> Result<Vec<RunReport>, StoreError> {
+) -> Result<Vec<(Cursor, RunReport)>, StoreError> {
     let mut query = db.prepare_cached(&format!(
-        "SELECT report, {text},
+        "SELECT rowid, report, {text},
                 (SELECT coalesce(sum(cost), 0) FROM run_steps WHERE run = id),
                 running AND EXISTS (SELECT 1 FROM run_steps
                                     WHERE run = id AND state ->> '$.report.status' = 'waiting')
          FROM runs {filter}"
     ))?;
-    let rows = query.query_map(params, |row| <(String, String, u64, bool)>::try_from(row))?;
+    let rows = query.query_map(params, |row| <(i64, String, String, u64, bool)>::try_from(row))?;
     rows.map(|row| {
-        let (json, text, cost, is_waiting) = row?;
+        let (row, json, text, cost, is_waiting) = row?;
         let report: RunReport = from_json(&json)?;
         let status = if is_waiting { RunStatus::Waiting } else { report.status };
-        Ok(RunReport { text, cost_micro: Credits(cost), status, ..report })
+        Ok((Cursor::row(row), RunReport { text, cost_micro: Credits(cost), status, ..report }))
     })
     .collect()
 }

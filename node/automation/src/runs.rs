@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures::future::join_all;
 use hansa_api::{
-    Ask, Error, ErrorKind, Listing, Problem, Result, RunReport, RunStatus, Workflow, check_limit,
+    Ask, Error, ErrorKind, Listing, Page, Paging, Problem, Result, RunReport, RunStatus, Workflow,
     id_range,
 };
 use hansa_federation::now;
@@ -79,14 +79,14 @@ impl Runs {
     }
 
     /// The newest runs, newest first: all, or those of one `schedule:NAME` or `webhook:NAME`.
-    pub async fn list(&self, trigger: Option<String>, limit: u32) -> Result<Vec<RunReport>> {
-        let limit = check_limit(limit)?;
+    pub async fn list(&self, trigger: Option<String>, paging: Paging) -> Result<Page<RunReport>> {
+        let paging = paging.checked()?;
         let mut runs = self
             .host
             .database()
-            .read(move |db| run_log::newest(db, trigger.as_deref(), limit))
+            .read(move |db| run_log::newest(db, trigger.as_deref(), paging))
             .await?;
-        add_late_payments(&self.host, runs.iter_mut().collect()).await?;
+        add_late_payments(&self.host, runs.rows.iter_mut().collect()).await?;
         Ok(runs)
     }
 

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use hansa_api::{
-    Error, ErrorKind, Job, Listing, Result, RunReport, RunStatus, Schedule, ScheduleReport,
+    Error, ErrorKind, Job, Listing, Paging, Result, RunReport, RunStatus, Schedule, ScheduleReport,
 };
 use hansa_federation::now;
 use hansa_host::{Host, chats::check_destination, lifecycle::blocking};
@@ -146,7 +146,10 @@ impl Schedules {
     pub async fn list(&self) -> Result<Vec<ScheduleReport>> {
         let list = |db: &Connection| {
             let report = |(schedule, next_at): Stored| {
-                let last_run = run_log::newest(db, Some(&trigger_of(&schedule.name)), 1)?.pop();
+                let last_run =
+                    run_log::newest(db, Some(&trigger_of(&schedule.name)), Paging::first(1))?
+                        .rows
+                        .pop();
                 Ok(ScheduleReport { schedule, next_at, last_run })
             };
             select(db, "ORDER BY name", [])?.into_iter().map(report).collect()

@@ -5,7 +5,11 @@ use clap::{Args, Subcommand};
 use hansa_api::{AgentReport, ModelReport, UsageReport};
 use hansa_gateway::api::Reloaded;
 
-use crate::{context::Context, term};
+use crate::{
+    context::Context,
+    pages::{self, PageOrAll},
+    term,
+};
 
 const SKILLS_SHOWN: usize = 6;
 
@@ -25,6 +29,8 @@ pub(crate) struct Usage {
     /// How many UTC days, today included
     #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     pub(crate) days: u32,
+    #[command(flatten)]
+    pub(crate) page: PageOrAll,
 }
 
 pub(crate) async fn list(cx: &Context) -> Result<()> {
@@ -85,10 +91,10 @@ pub(crate) async fn models(cx: &Context) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn usage(cx: &Context, by: &[String], days: u32) -> Result<()> {
+pub(crate) async fn usage(cx: &Context, by: &[String], days: u32, page: &PageOrAll) -> Result<()> {
     let query = [("by", (!by.is_empty()).then(|| by.join(","))), ("days", Some(days.to_string()))];
-    let sums: Vec<UsageReport> = cx.client()?.query(&["usage"], &query).await?;
-    let rows = sums.iter().map(|sum| {
+    let sums = cx.client()?.page::<UsageReport>(&["usage"], &query, page).await?;
+    let rows = sums.rows.iter().map(|sum| {
         let [day, agent, model, key] = [&sum.day, &sum.agent, &sum.model, &sum.key]
             .map(|part| part.clone().unwrap_or("-".into()));
         let served = sum.client.as_ref().map(|peer| format!("for {peer}"));
@@ -105,7 +111,7 @@ pub(crate) async fn usage(cx: &Context, by: &[String], days: u32) -> Result<()> 
             sum.cost_micro.to_string(),
         ]
     });
-    cx.report(&sums, |sums| match sums.as_slice() {
+    pages::report(cx, &sums, |sums| match sums {
         [] => "no model was called in that time".into(),
         _ => term::table(
             ["DAY (UTC)", "AGENT", "MODEL", "PEER", "KEY", "CALLS", "USAGE", "PAID"],

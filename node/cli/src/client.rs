@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, anyhow};
 use eventsource_stream::Eventsource;
 use futures::{Stream, StreamExt};
-use hansa_api::Ask;
+use hansa_api::{Ask, Page};
 use hansa_config::Home;
-use hansa_gateway::Contact;
+use hansa_gateway::{Contact, api::NEXT_PAGE};
 use hansa_protocol::Event;
 use reqwest::{Method, RequestBuilder, Response, Url, header};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -59,6 +59,19 @@ impl Client {
         reply(self.request(Method::GET, path)?.query(query)).await
     }
 
+    /// The page of a list that `filter` and `page` pick.
+    pub(crate) async fn page<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        filter: &impl Serialize,
+        page: &impl Serialize,
+    ) -> Result<Page<T>> {
+        let response = send(self.request(Method::GET, path)?.query(filter).query(page)).await?;
+        let next = response.headers().get(NEXT_PAGE);
+        let next = next.and_then(|cursor| cursor.to_str().ok()?.parse().ok());
+        Ok(Page { rows: read(response).await?, next })
+    }
+
     pub(crate) async fn post<T: DeserializeOwned>(
         &self,
         path: &[&str],
@@ -89,7 +102,11 @@ pub(crate) async fn events<T: DeserializeOwned>(
 }
 
 pub(crate) async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
-    send(request).await?.json().await.context("the host's reply cannot be read")
+    read(send(request).await?).await
+}
+
+async fn read<T: DeserializeOwned>(response: Response) -> Result<T> {
+    response.json().await.context("the host's reply cannot be read")
 }
 
 pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {

@@ -196,7 +196,7 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Agent(agents::Agent::List) => agents::list(cx).await,
         Command::Agent(agents::Agent::Reload) | Command::Reload => agents::reload(cx).await,
         Command::Models => agents::models(cx).await,
-        Command::Usage(args) => agents::usage(cx, &args.by, args.days).await,
+        Command::Usage(args) => agents::usage(cx, &args.by, args.days, &args.page).await,
         Command::Sessions(command) => sessions::run(cx, command).await,
         Command::Skills(command) => skills::run(cx, command),
         Command::Approvals => oversight::approvals(cx).await,

@@ -4,11 +4,17 @@ use std::{fs::File, io::BufReader, path::PathBuf};
 
 use anyhow::{Context as _, Result};
 use clap::Subcommand;
-use hansa_api::{EntryFilter, EntryReport};
+use hansa_api::EntryReport;
 use hansa_ledger::Audit;
 use hansa_protocol::Timestamp;
 
-use crate::{context::Context, exit::Reported, export, term, when};
+use crate::{
+    context::Context,
+    exit::Reported,
+    export,
+    pages::{self, WhichPage},
+    term, when,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Ledger {
@@ -23,8 +29,8 @@ pub(crate) enum Ledger {
         /// To the end of this day, or to this time
         #[arg(long, value_name = "DATE", value_parser = when::end)]
         until: Option<Timestamp>,
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
+        #[command(flatten)]
+        page: WhichPage,
     },
     /// The receipt and the payment of one task
     Show {
@@ -42,14 +48,10 @@ pub(crate) enum Ledger {
 
 pub(crate) async fn run(cx: &Context, command: Ledger) -> Result<()> {
     match command {
-        Ledger::List { peer, since, until, limit } => {
-            let mut filter = EntryFilter::default();
-            filter.peer = peer;
-            filter.limit = Some(limit);
-            filter.since = since;
-            filter.before = until;
-            let entries: Vec<_> = cx.client()?.query(&["ledger"], &filter).await?;
-            cx.report(&entries, |entries| list(entries))
+        Ledger::List { peer, since, until, page } => {
+            let text = |time: Option<Timestamp>| time.map(|time| time.to_string());
+            let filter = [("peer", peer), ("since", text(since)), ("until", text(until))];
+            pages::report(cx, &cx.client()?.page(&["ledger"], &filter, &page).await?, list)
         }
         Ledger::Show { id } => {
             cx.report(&cx.client()?.get::<Vec<_>>(&["ledger", &id]).await?, |entries| show(entries))

@@ -28,6 +28,7 @@ mod members;
 mod memory;
 mod notes;
 mod oversight;
+mod pages;
 mod peers;
 mod runs;
 mod schedules;

@@ -14,7 +14,13 @@ use hansa_gateway::api::{Following, Importing};
 use reqwest::Method;
 use serde_json::json;
 
-use crate::{client, context::Context, notes, term};
+use crate::{
+    client,
+    context::Context,
+    notes,
+    pages::{self, WhichPage},
+    term,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Memory {
@@ -39,8 +45,8 @@ pub(crate) enum Memory {
     List {
         #[arg(long)]
         partition: Option<String>,
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
+        #[command(flatten)]
+        page: WhichPage,
     },
     /// Change an entry
     Edit(Edit),
@@ -114,11 +120,9 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
             added(cx, &client.post(&["memory"], &entry).await?)
         }
         Memory::Search(wanted) => search(cx, wanted).await,
-        Memory::List { partition, limit } => {
-            let entries: Vec<_> = client
-                .query(&["memory"], &[("partition", partition), ("limit", Some(limit.to_string()))])
-                .await?;
-            cx.report(&entries, |entries| list(entries, "no entries"))
+        Memory::List { partition, page } => {
+            let entries = client.page(&["memory"], &[("partition", partition)], &page).await?;
+            pages::report(cx, &entries, |entries| list(entries, "no entries"))
         }
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
             let content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;

@@ -9,7 +9,12 @@ use hansa_gateway::api::Trusting;
 use hansa_protocol::{Principal, Trust};
 use serde_json::json;
 
-use crate::{client::Client, context::Context, term};
+use crate::{
+    client::Client,
+    context::Context,
+    pages::{self, WhichPage},
+    term,
+};
 
 #[derive(Args)]
 pub(crate) struct WhichCall {
@@ -17,12 +22,13 @@ pub(crate) struct WhichCall {
 }
 
 #[derive(Args)]
+#[command(mut_arg("limit", |limit| limit.default_value("50")))]
 pub(crate) struct Audit {
     /// Only those that this member caused
     #[arg(long)]
     peer: Option<String>,
-    #[arg(long, default_value_t = 50)]
-    limit: u32,
+    #[command(flatten)]
+    page: WhichPage,
 }
 
 #[derive(Args)]
@@ -124,22 +130,22 @@ pub(crate) async fn decide(cx: &Context, call: WhichCall, approved: bool) -> Res
 }
 
 pub(crate) async fn audit(cx: &Context, audit: Audit) -> Result<()> {
-    let query = [("peer", audit.peer), ("limit", Some(audit.limit.to_string()))];
-    let calls: Vec<AuditEntry> = cx.client()?.query(&["audit"], &query).await?;
-    let rows = calls.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
-        let task = format!("{:.8}", cause.task_id.to_string());
-        let agent = cause.agent.clone();
-        [
-            term::time(*at),
-            task,
-            caused_by(cause),
-            agent,
-            tool.clone(),
-            outcome.clone(),
-            format!("{arguments:.80}"),
-        ]
-    });
-    cx.report(&calls, |calls| match calls.as_slice() {
+    let calls = cx.client()?.page(&["audit"], &[("peer", audit.peer)], &audit.page).await?;
+    let rows =
+        calls.rows.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
+            let task = format!("{:.8}", cause.task_id.to_string());
+            let agent = cause.agent.clone();
+            [
+                term::time(*at),
+                task,
+                caused_by(cause),
+                agent,
+                tool.clone(),
+                outcome.clone(),
+                format!("{arguments:.80}"),
+            ]
+        });
+    pages::report(cx, &calls, |calls| match calls {
         [] => "no tool has been called".into(),
         _ => term::table(["WHEN", "TASK", "FOR", "AGENT", "TOOL", "OUTCOME", "ARGUMENTS"], rows),
     })

@@ -7,7 +7,14 @@ use hansa_api::{Approval, RunReport, RunStatus, StepReport};
 use hansa_protocol::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use crate::{client::Client, context::Context, exit::Reported, oversight, term};
+use crate::{
+    client::Client,
+    context::Context,
+    exit::Reported,
+    oversight,
+    pages::{self, WhichPage},
+    term,
+};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -137,10 +144,9 @@ pub(crate) fn describe(run: &RunReport) -> String {
     [Some(head), steps, text].into_iter().flatten().collect::<Vec<_>>().join("\n\n")
 }
 
-pub(crate) async fn list(cx: &Context, trigger: Option<String>, limit: u32) -> Result<()> {
-    let query = [("trigger", trigger), ("limit", Some(limit.to_string()))];
-    let runs: Vec<RunReport> = cx.client()?.query(&["runs"], &query).await?;
-    let rows = runs.iter().map(|run| {
+pub(crate) async fn list(cx: &Context, trigger: Option<String>, page: &WhichPage) -> Result<()> {
+    let runs = cx.client()?.page::<RunReport>(&["runs"], &[("trigger", trigger)], page).await?;
+    let rows = runs.rows.iter().map(|run| {
         [
             format!("{:.8}", run.run_id.to_string()),
             term::time(run.started_at),
@@ -151,7 +157,7 @@ pub(crate) async fn list(cx: &Context, trigger: Option<String>, limit: u32) -> R
             format!("{:.60}", run.error.as_ref().unwrap_or(&run.text)),
         ]
     });
-    cx.report(&runs, |runs| match runs.as_slice() {
+    pages::report(cx, &runs, |runs| match runs {
         [] => "nothing has run".into(),
         _ => term::table(["RUN", "STARTED", "NAME", "STATUS", "TIME", "COST", "RESULT"], rows),
     })

@@ -10,7 +10,10 @@ use hansa_protocol::Timestamp;
 use hansa_protocol::Trust;
 use jiff::tz::TimeZone;
 
-use crate::{context::Context, daemon, destination::Destination, runs, term, when, workflows};
+use crate::{
+    context::Context, daemon, destination::Destination, pages::WhichPage, runs, term, when,
+    workflows,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -21,8 +24,8 @@ pub(crate) enum Command {
     /// List a schedule's runs, newest first
     History {
         name: String,
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
+        #[command(flatten)]
+        page: WhichPage,
     },
     /// Run a schedule now
     Run {
@@ -95,8 +98,8 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::List => {
             cx.report(&cx.client()?.get::<Vec<_>>(&["schedules"]).await?, |all| list(all))
         }
-        Command::History { name, limit } => {
-            runs::list(cx, Some(format!("schedule:{}", name.trim().to_lowercase())), limit).await
+        Command::History { name, page } => {
+            runs::list(cx, Some(format!("schedule:{}", name.trim().to_lowercase())), &page).await
         }
         Command::Run { name, detach } => {
             let client = cx.client()?;

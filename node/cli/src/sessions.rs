@@ -11,26 +11,31 @@ use serde_json::Value;
 use crate::{
     client::{self, Client},
     context::Context,
+    pages::{self, PageOrAll, WhichPage},
     term,
 };
 
 #[derive(Subcommand)]
 pub(crate) enum Sessions {
     /// The sessions that grew last
-    List {
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
-    },
-    /// Every message of a session
+    List(WhichPage),
+    /// The messages of a session
     Show {
         #[command(flatten)]
         which: WhichSession,
         /// Print one message per line, as JSON
         #[arg(long)]
         jsonl: bool,
+        #[command(flatten)]
+        page: PageOrAll,
     },
     /// The same as `show --jsonl`
-    Export(WhichSession),
+    Export {
+        #[command(flatten)]
+        which: WhichSession,
+        #[command(flatten)]
+        page: PageOrAll,
+    },
     /// Delete a session
     Clear(WhichSession),
 }
@@ -50,17 +55,17 @@ pub(crate) struct WhichSession {
 pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
     let client = cx.client()?;
     match command {
-        Sessions::List { limit } => {
-            let sessions: Vec<_> = client.query(&["sessions"], &[("limit", limit)]).await?;
-            cx.report(&sessions, |sessions| list(sessions))
+        Sessions::List(page) => {
+            pages::report(cx, &client.page(&["sessions"], &(), &page).await?, list)
         }
-        Sessions::Show { which, jsonl: false } => {
-            let messages: Vec<Message> = client.query(&["session"], &which).await?;
-            cx.report(&messages, |messages| {
+        Sessions::Show { which, jsonl: false, page } => {
+            pages::report(cx, &client.page(&["session"], &which, &page).await?, |messages| {
                 messages.iter().map(show).collect::<Vec<_>>().join("\n\n")
             })
         }
-        Sessions::Show { which, .. } | Sessions::Export(which) => export(&client, &which).await,
+        Sessions::Show { which, page, .. } | Sessions::Export { which, page } => {
+            export(&client, &which, &page).await
+        }
         Sessions::Clear(which) => {
             let cleared =
                 client::reply::<Value>(client.request(Method::DELETE, &["session"])?.query(&which));
@@ -69,9 +74,13 @@ pub(crate) async fn run(cx: &Context, command: Sessions) -> Result<()> {
     }
 }
 
-async fn export(client: &Client, which: &WhichSession) -> Result<()> {
-    let messages: Vec<Value> = client.query(&["session"], which).await?;
-    messages.iter().try_for_each(|message| term::print(&term::safe_json(&message.to_string())))
+async fn export(client: &Client, which: &WhichSession, page: &PageOrAll) -> Result<()> {
+    let messages = client.page::<Value>(&["session"], which, page).await?;
+    for message in messages.rows {
+        term::print(&term::safe_json(&message.to_string()))?;
+    }
+    pages::hint_next(messages.next);
+    Ok(())
 }
 
 fn list(sessions: &[SessionReport]) -> String {

@@ -58,7 +58,7 @@ impl Chat {
             }
             ("usage", "") => {
                 term::hint(&format!("this chat: {}, cost {}", term::tokens(self.usage), self.cost));
-                return agents::usage(cx, &[], 1).await;
+                return agents::usage(cx, &[], 1, &Default::default()).await;
             }
             ("peers", "") => return peers::list(cx, false).await,
             ("credits", "") => return credits::show(cx, false).await,

@@ -6,15 +6,17 @@ use hansa_api::Deleted;
 use hansa_protocol::{TaskReport, Timestamp};
 use reqwest::Method;
 
-use crate::{ask, client, context::Context, term, when};
+use crate::{
+    ask, client,
+    context::Context,
+    pages::{self, WhichPage},
+    term, when,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum Tasks {
     /// The newest tasks, both this host's and those that it served
-    List {
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
-    },
+    List(WhichPage),
     /// One task, with its answer
     Show {
         /// The task's id, or a unique prefix
@@ -44,10 +46,7 @@ pub(crate) enum Tasks {
 pub(crate) async fn run(cx: &Context, command: Tasks) -> Result<()> {
     let client = cx.client()?;
     match command {
-        Tasks::List { limit } => {
-            let tasks: Vec<_> = client.query(&["tasks"], &[("limit", limit)]).await?;
-            cx.report(&tasks, |tasks| list(tasks))
-        }
+        Tasks::List(page) => pages::report(cx, &client.page(&["tasks"], &(), &page).await?, list),
         Tasks::Show { id } => cx.report(&client.get(&["tasks", &id]).await?, show),
         Tasks::Wait { id } => {
             let task: TaskReport = client.get(&["tasks", &id, "wait"]).await?;

@@ -11,7 +11,7 @@ use hansa_api::{RunReport, Workflow};
 use hansa_protocol::Credits;
 use serde_json::{Map, Value};
 
-use crate::{context::Context, daemon, runs, term};
+use crate::{context::Context, daemon, pages::WhichPage, runs, term};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -20,10 +20,7 @@ pub(crate) enum Command {
     /// Report a file's mistakes, with their lines
     Check { file: PathBuf },
     /// List the newest runs, those of schedules and webhooks too
-    List {
-        #[arg(long, default_value_t = 20)]
-        limit: u32,
-    },
+    List(WhichPage),
     /// One run, with each step's host, time and cost
     Show {
         /// The run's id, or a unique prefix
@@ -75,7 +72,7 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
             let ids: Vec<_> = outline.steps.iter().map(|step| step.id.as_str()).collect();
             cx.report(&outline, |_| format!("it is valid: {}", ids.join(", ")))
         }
-        Command::List { limit } => runs::list(cx, None, limit).await,
+        Command::List(page) => runs::list(cx, None, &page).await,
         Command::Show { id } => cx.report(&cx.client()?.get(&["runs", &id]).await?, runs::describe),
         Command::Wait { id } => {
             let client = cx.client()?;

@@ -8,7 +8,7 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use hansa_api::UsageGroup;
+use hansa_api::{Paging, UsageGroup};
 use hansa_host::Host;
 use prometheus_client::{
     encoding::text::encode,
@@ -103,11 +103,8 @@ async fn add_state(host: &Host, registry: &mut Registry) {
 
 async fn add_usage(host: &Host, registry: &mut Registry) -> Result<(), Failure> {
     let families: [Family<Labels, Counter>; 4] = Default::default();
-    for sum in host
-        .meter()
-        .report(&[UsageGroup::Model, UsageGroup::Peer, UsageGroup::Key], u32::MAX)
-        .await?
-    {
+    let by = [UsageGroup::Model, UsageGroup::Peer, UsageGroup::Key];
+    for sum in host.meter().report(&by, u32::MAX, Paging::ALL).await?.rows {
         let labels = [
             ("model", sum.model),
             ("ran_on", sum.ran_on),

@@ -4,6 +4,7 @@
 //! leaves its id behind, so that no copy can bring it back.
 
 mod copies;
+mod newest;
 mod rows;
 mod search;
 mod terms;
@@ -13,6 +14,7 @@ mod write;
 use std::sync::Arc;
 
 pub use copies::{Change, MAX_COPIED};
+use hansa_api::{Page, Paging};
 use hansa_protocol::{MemoryId, NodeId, Note};
 use hansa_store::{Database, Schema, StoreError};
 use parking_lot::Mutex;
@@ -23,7 +25,8 @@ pub use write::{Added, Draft};
 /// The tables of memory.
 pub const SCHEMA: Schema = Schema {
     name: "memory",
-    steps: &["
+    steps: &[
+        "
         -- `host` is empty for this host's own. `version` is the highest that it has seen.
         CREATE TABLE partitions (
             number INTEGER PRIMARY KEY AUTOINCREMENT, host BLOB NOT NULL, name TEXT NOT NULL,
@@ -54,7 +57,9 @@ pub const SCHEMA: Schema = Schema {
         INSERT INTO vector_model VALUES ('', 0);
         CREATE TRIGGER vector_deleted AFTER DELETE ON vectors
             BEGIN UPDATE vector_model SET deletions = deletions + 1; END;
-    "],
+    ",
+        newest::INDEX,
+    ],
 };
 
 /// A partition, here or copied from a peer.
@@ -128,12 +133,12 @@ impl MemoryStore {
     }
 
     /// The entries of these partitions that changed last.
-    pub async fn newest(&self, partitions: Vec<u32>, limit: u32) -> Result<Vec<Entry>, StoreError> {
-        let filter = format!(
-            "{} ORDER BY updated_at DESC, row DESC LIMIT ?",
-            rows::within("row", &partitions)
-        );
-        self.db.read(move |db| rows::entries(db, &filter, [limit])).await
+    pub async fn newest(
+        &self,
+        partitions: Vec<u32>,
+        paging: Paging,
+    ) -> Result<Page<Entry>, StoreError> {
+        self.db.read(move |db| newest::page(db, &partitions, paging)).await
     }
 
     /// Up to two entries of these partitions whose id starts with `prefix`.

@@ -8,14 +8,15 @@ use a2a::{
     TaskState, TaskStatusUpdateEvent,
 };
 use futures::{StreamExt, stream};
+use hansa_host::tasks::KeySessions;
 use hansa_protocol::{RefusalKind, TaskReport, TaskStatus};
 use serde_json::{Value, json};
 
 use super::{Agent, Updates, refused};
 use crate::guard::session_of;
 
-/// A list is drawn from this many of the host's newest tasks.
-const LISTED: u32 = 1000;
+/// The most tasks that one call counts, or searches for a status.
+const MOST_READ: u32 = 1000;
 
 /// The ids of a task and its context.
 pub(super) struct TaskIds {
@@ -185,7 +186,7 @@ impl Agent {
         &self,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse, A2AError> {
-        let size = usize::try_from(request.page_size.unwrap_or(50))
+        let size = u32::try_from(request.page_size.unwrap_or(50))
             .ok()
             .filter(|size| (1..=100).contains(size));
         let size = size.ok_or_else(|| A2AError::invalid_params("pageSize is from 1 to 100"))?;
@@ -194,33 +195,43 @@ impl Agent {
                 "this host cannot filter by statusTimestampAfter",
             ));
         }
-        let session = request.context_id.filter(|id| !id.is_empty()).map(|id| self.session(&id));
+        let sessions = match request.context_id.filter(|id| !id.is_empty()) {
+            Some(context) => KeySessions::One(self.session(&context)),
+            None => KeySessions::All(self.session("")),
+        };
         let wanted = request.status.filter(|state| *state != TaskState::Unspecified);
-        let mut all = self.host.tasks().list(LISTED).await.map_err(refused)?;
-        all.retain(|report| {
-            let is_in_context = session.as_ref().is_none_or(|name| *name == report.session);
-            self.owns(report)
-                && is_in_context
-                && wanted.as_ref().is_none_or(|wanted| *wanted == state(report))
-        });
-        let ids: Vec<_> = all.iter().map(|report| report.task_id.to_string()).collect();
-        let token = request.page_token.filter(|token| !token.is_empty());
-        let first = token.map_or(Some(0), |token| ids.iter().position(|id| *id == token));
-        let first =
-            first.ok_or_else(|| A2AError::invalid_params("pageToken is not from this list"))?;
+        let is_wanted = |task: &&TaskReport| wanted.as_ref().is_none_or(|it| *it == state(task));
+        let first = match request.page_token.filter(|token| !token.is_empty()) {
+            Some(token) => {
+                let foreign = |_| A2AError::invalid_params("pageToken is not from this list");
+                Some(self.find(&token).await.map_err(foreign)?.task_id)
+            }
+            None => None,
+        };
+        let host = self.host.tasks();
+        let most = if wanted.is_some() { MOST_READ } else { size };
+        let mut read = host.list_in(sessions.clone(), first, most + 1).await.map_err(refused)?;
+        let unread = if read.len() > most as usize { read.pop() } else { None };
+        let mut found = read.iter().filter(is_wanted);
         let mut tasks = Vec::new();
-        for id in ids.iter().skip(first).take(size) {
-            let mut task = worded(&self.find(id).await?, request.history_length);
+        for listed in found.by_ref().take(size as usize) {
+            let mut task =
+                worded(&self.find(&listed.task_id.to_string()).await?, request.history_length);
             task.artifacts.take_if(|_| request.include_artifacts != Some(true));
             tasks.push(task);
         }
-        let [page_size, total_size] =
-            [size, ids.len()].map(|count| count.try_into().unwrap_or(i32::MAX));
+        let next = found.next().or(unread.as_ref());
+        let total = if wanted.is_some() {
+            let newest = host.list_in(sessions, None, MOST_READ).await.map_err(refused)?;
+            newest.iter().filter(is_wanted).count()
+        } else {
+            host.count_in(sessions, MOST_READ).await.map_err(refused)?
+        };
         Ok(ListTasksResponse {
             tasks,
-            next_page_token: ids.get(first + size).cloned().unwrap_or_default(),
-            page_size,
-            total_size,
+            next_page_token: next.map(|task| task.task_id.to_string()).unwrap_or_default(),
+            page_size: size.try_into().unwrap_or(i32::MAX),
+            total_size: total.try_into().unwrap_or(i32::MAX),
         })
     }
 }

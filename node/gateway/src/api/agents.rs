@@ -3,8 +3,8 @@
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
-    AgentReport, Approval, Ask, AuditEntry, ModelReport, SessionName, SessionReport, Status,
-    TrustReport, UsageReport,
+    AgentReport, Approval, Ask, AuditEntry, Cursor, ModelReport, Paging, SessionName,
+    SessionReport, Status, TrustReport, UsageReport,
 };
 use hansa_models::{Api, Server};
 use hansa_protocol::Trust;
@@ -12,7 +12,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Done, JsonResult, Routes, Rows, about, default_rows, finish};
+use super::{
+    Done, JsonResult, Routes, about, default_rows, finish,
+    pages::{PageResult, Paged, WhichPage, whole_unless},
+};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
@@ -77,23 +80,43 @@ struct Period {
     /// Any of `day`, `agent`, `model`, `peer` and `key`, with commas between them.
     by: Option<String>,
     days: Option<u32>,
+    /// The most to list. Default: all.
+    limit: Option<u32>,
+    before: Option<Cursor>,
 }
 
 async fn usage(
     State(app): App,
-    Options(Period { by, days }): Options<Period>,
-) -> JsonResult<Vec<UsageReport>> {
+    Options(Period { by, days, limit, before }): Options<Period>,
+) -> PageResult<UsageReport> {
     let by = by.as_deref().unwrap_or("day,agent,model,peer,key").split_terminator(',');
     let by: Vec<_> = serde_json::from_value(by.collect()).map_err(Failure::invalid)?;
-    Ok(Json(app.host.meter().report(&by, days.unwrap_or(30)).await?))
+    let paging = whole_unless(limit, before);
+    Ok(Paged(app.host.meter().report(&by, days.unwrap_or(30), paging).await?))
 }
 
-async fn sessions(State(app): App, Options(rows): Options<Rows>) -> JsonResult<Vec<SessionReport>> {
-    Ok(Json(app.host.tasks().sessions().list(rows.limit).await?))
+async fn sessions(State(app): App, Options(page): Options<WhichPage>) -> PageResult<SessionReport> {
+    Ok(Paged(app.host.tasks().sessions().list(page.into()).await?))
 }
 
-async fn session(State(app): App, Options(which): Options<SessionName>) -> JsonResult<Vec<Value>> {
-    Ok(Json(app.host.tasks().sessions().messages(&which).await?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Messages {
+    /// The session's name, or a unique prefix.
+    name: String,
+    /// Its agent, if several have a session of that name.
+    agent: Option<String>,
+    /// The peer whose session it is.
+    peer: Option<String>,
+    /// Only so many of the newest. Default: all.
+    limit: Option<u32>,
+    before: Option<Cursor>,
+}
+
+async fn session(State(app): App, Options(messages): Options<Messages>) -> PageResult<Value> {
+    let Messages { name, agent, peer, limit, before } = messages;
+    let which = SessionName { name, agent, peer };
+    Ok(Paged(app.host.tasks().sessions().messages(&which, whole_unless(limit, before)).await?))
 }
 
 async fn clear(State(app): App, Options(which): Options<SessionName>) -> JsonResult<Done> {
@@ -129,10 +152,12 @@ struct Calls {
     peer: Option<String>,
     #[serde(default = "default_rows")]
     limit: u32,
+    before: Option<Cursor>,
 }
 
-async fn audit(State(app): App, Options(calls): Options<Calls>) -> JsonResult<Vec<AuditEntry>> {
-    Ok(Json(app.host.ops().audit(calls.peer.as_deref(), calls.limit).await?))
+async fn audit(State(app): App, Options(calls): Options<Calls>) -> PageResult<AuditEntry> {
+    let Calls { peer, limit, before } = calls;
+    Ok(Paged(app.host.ops().audit(peer.as_deref(), Paging { limit, before }).await?))
 }
 
 async fn pause(State(app): App) -> JsonResult<Status> {

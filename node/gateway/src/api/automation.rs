@@ -9,8 +9,8 @@ use axum::{
     routing::post,
 };
 use hansa_api::{
-    Batch, BatchReport, BatchRow, CronTimes, ErrorKind, Outline, RowReport, RunReport, Schedule,
-    ScheduleReport, Workflow,
+    Batch, BatchReport, BatchRow, CronTimes, Cursor, ErrorKind, Outline, Paging, RowReport,
+    RunReport, Schedule, ScheduleReport, Workflow,
 };
 use hansa_automation::{
     cron_times,
@@ -22,7 +22,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Done, JsonResult, Routes, about, default_rows, finish};
+use super::{
+    Done, JsonResult, Routes, about, default_rows, finish,
+    pages::{PageResult, Paged},
+};
 use crate::{
     extract::{Body, Options, Segment},
     failure::Failure,
@@ -146,10 +149,12 @@ struct Runs {
     /// The most to list.
     #[serde(default = "default_rows")]
     limit: u32,
+    before: Option<Cursor>,
 }
 
-async fn runs(State(app): App, Options(which): Options<Runs>) -> JsonResult<Vec<RunReport>> {
-    Ok(Json(app.automation.runs.list(which.trigger, which.limit).await?))
+async fn runs(State(app): App, Options(which): Options<Runs>) -> PageResult<RunReport> {
+    let Runs { trigger, limit, before } = which;
+    Ok(Paged(app.automation.runs.list(trigger, Paging { limit, before }).await?))
 }
 
 async fn run_workflow(State(app): App, Body(workflow): Body<Workflow>) -> JsonResult<RunReport> {

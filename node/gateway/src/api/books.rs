@@ -3,16 +3,17 @@
 use aide::axum::routing::{get_with, post_with};
 use axum::{Json, body::Bytes, extract::State, http::header};
 use futures::stream;
-use hansa_api::{Balance, EntryFilter, EntryReport, Error, History, Proof};
+use hansa_api::{Balance, Cursor, EntryFilter, EntryReport, Error, History, Proof};
 use hansa_host::lifecycle::blocking;
 use hansa_ledger::Audit;
-use hansa_protocol::Credits;
+use hansa_protocol::{Credits, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
     JsonResult, Routes, Which, about,
     document::{Media, Other},
+    pages::{PageResult, Paged},
 };
 use crate::{
     extract::{Body, Options, Segment},
@@ -92,11 +93,42 @@ async fn change(State(app): App, Body(change): Body<AccountChange>) -> JsonResul
     Ok(Json(Changed { amount_micro: amount? }))
 }
 
-async fn entries(
-    State(app): App,
-    Options(filter): Options<EntryFilter>,
-) -> JsonResult<Vec<EntryReport>> {
-    Ok(Json(app.host.books().entries(filter).await?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Entries {
+    /// Only the account with this member.
+    peer: Option<String>,
+    /// Only those signed at this time or later.
+    since: Option<Timestamp>,
+    /// Only those signed before this time.
+    until: Option<Timestamp>,
+    /// The most to list. Default: 50.
+    limit: Option<u32>,
+    /// The header x-hansa-next of the page before; or a time, as for `until`.
+    before: Option<Before>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "neither the cursor of a page nor a time")]
+#[schemars(inline)]
+enum Before {
+    Cursor(Cursor),
+    Time(Timestamp),
+}
+
+async fn entries(State(app): App, Options(entries): Options<Entries>) -> PageResult<EntryReport> {
+    let mut filter = EntryFilter::default();
+    filter.peer = entries.peer;
+    filter.since = entries.since;
+    filter.before = entries.until;
+    filter.limit = entries.limit;
+    let mut cursor = None;
+    match entries.before {
+        Some(Before::Cursor(given)) => cursor = Some(given),
+        Some(Before::Time(time)) => filter.before = Some(time.min(entries.until.unwrap_or(time))),
+        None => {}
+    }
+    Ok(Paged(app.host.books().entries(filter, cursor).await?))
 }
 
 async fn entries_of(State(app): App, Segment(id): Segment) -> JsonResult<Vec<EntryReport>> {

@@ -3,12 +3,16 @@
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
-    MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemorySearch, MemoryStatus, NewMemory,
+    Cursor, MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemorySearch, MemoryStatus,
+    NewMemory, Paging,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{JsonResult, Routes, about, default_rows, finish};
+use super::{
+    JsonResult, Routes, about, default_rows, finish,
+    pages::{PageResult, Paged, whole_unless},
+};
 use crate::{
     extract::{Body, Options, Segment},
     guard::RouteAccess::{Owner, Read},
@@ -46,25 +50,19 @@ pub(super) fn routes() -> Routes {
 struct Listing {
     partition: Option<String>,
     limit: Option<u32>,
+    before: Option<Cursor>,
 }
 
-async fn list(
-    State(app): App,
-    Options(Listing { partition, limit }): Options<Listing>,
-) -> JsonResult<Vec<MemoryEntry>> {
-    Ok(Json(
-        app.host
-            .memory()
-            .list(partition.as_deref(), true, limit.unwrap_or_else(default_rows))
-            .await?,
-    ))
+async fn list(State(app): App, Options(listing): Options<Listing>) -> PageResult<MemoryEntry> {
+    let Listing { partition, limit, before } = listing;
+    let paging = Paging { limit: limit.unwrap_or_else(default_rows), before };
+    Ok(Paged(app.host.memory().list(partition.as_deref(), true, paging).await?))
 }
 
-async fn export(
-    State(app): App,
-    Options(Listing { partition, limit }): Options<Listing>,
-) -> JsonResult<Vec<MemoryEntry>> {
-    Ok(Json(app.host.memory().list(partition.as_deref(), false, limit.unwrap_or(u32::MAX)).await?))
+async fn export(State(app): App, Options(listing): Options<Listing>) -> PageResult<MemoryEntry> {
+    let Listing { partition, limit, before } = listing;
+    let paging = whole_unless(limit, before);
+    Ok(Paged(app.host.memory().list(partition.as_deref(), false, paging).await?))
 }
 
 async fn add(State(app): App, Body(entry): Body<NewMemory>) -> JsonResult<MemoryAdded> {

@@ -11,6 +11,7 @@ mod host;
 mod keys;
 mod members;
 mod memory;
+mod pages;
 mod streams;
 mod tasks;
 
@@ -23,6 +24,7 @@ use hansa_api::{Error, ErrorKind};
 pub use host::{GatewayStatus, Reloaded};
 pub use members::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
 pub use memory::{Following, Importing};
+pub use pages::NEXT_PAGE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub(crate) use streams::server_sent;

@@ -14,9 +14,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    JsonResult, Routes, Rows, about,
+    JsonResult, Routes, about,
     document::{Media, Other},
-    finish, streams,
+    finish,
+    pages::{PageResult, Paged, WhichPage},
+    streams,
 };
 use crate::{
     extract::{Body, Options, Segment},
@@ -68,8 +70,8 @@ async fn detach(
     Ok(Json(app.host.tasks().detach(TaskRequest::new(ask, asker)).await?))
 }
 
-async fn list(State(app): App, Options(rows): Options<Rows>) -> JsonResult<Vec<TaskReport>> {
-    Ok(Json(app.host.tasks().list(rows.limit).await?))
+async fn list(State(app): App, Options(page): Options<WhichPage>) -> PageResult<TaskReport> {
+    Ok(Paged(app.host.tasks().list(page.into()).await?))
 }
 
 async fn show(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {

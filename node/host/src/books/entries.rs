@@ -1,8 +1,8 @@
 //! Reports on the ledger.
 
-use hansa_api::{EntryFilter, EntryReport, Error, ReceiptReport, Result, check_limit};
+use hansa_api::{Cursor, EntryFilter, EntryReport, Error, Page, Paging, ReceiptReport, Result};
 use hansa_ledger::{Audit, Filter, audit};
-use hansa_protocol::{Body, NodeId, SignedEntry, TaskId, codec};
+use hansa_protocol::{Body, NodeId, SignedEntry, TaskId, Timestamp, codec};
 use hansa_store::StoreError;
 
 use super::Books;
@@ -10,14 +10,27 @@ use super::Books;
 const DEFAULT_ROWS: u32 = 50;
 
 impl Books {
-    /// The newest entries that pass `filter`, newest first.
-    pub async fn entries(&self, filter: EntryFilter) -> Result<Vec<EntryReport>> {
+    /// The newest entries that pass `filter`, newest first. A cursor holds a row and the filter's
+    /// `before`, since in `/api` it takes that one's place.
+    pub async fn entries(
+        &self,
+        filter: EntryFilter,
+        cursor: Option<Cursor>,
+    ) -> Result<Page<EntryReport>> {
         let EntryFilter { peer, since, before, limit, .. } = filter;
-        let (federation, limit) =
-            (self.peers.federation()?, check_limit(limit.unwrap_or(DEFAULT_ROWS))?);
+        let federation = self.peers.federation()?;
+        let paging = Paging { limit: limit.unwrap_or(DEFAULT_ROWS), before: cursor }.checked()?;
         let peer = peer.map(|peer| self.peers.find_other(&peer)).transpose()?;
+        let carried = cursor.map(|cursor| cursor.1.unsigned_abs()).filter(|time| *time > 0);
+        let before = before.into_iter().chain(carried.map(Timestamp)).min();
         let filter = Filter { peer, since, before };
-        self.reports(federation.read_books(move |books| books.newest_entries(filter, limit)).await?)
+        let found = federation.read_books(move |books| {
+            books.newest_entries(filter, paging.end().0, paging.rows_to_read())
+        });
+        let time = before.and_then(|time| time.0.try_into().ok()).unwrap_or(0);
+        let rows = found.await?.into_iter().map(|it| (Cursor(it.0, time), it.1));
+        let Page { rows, next } = paging.page(rows.collect());
+        Ok(Page { rows: self.reports(rows)?, next })
     }
 
     /// The entries about one task.

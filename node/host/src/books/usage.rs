@@ -3,9 +3,9 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_api::{Result, UsageGroup, UsageReport};
+use hansa_api::{Cursor, Error, Page, Paging, Result, UsageGroup, UsageReport};
 use hansa_federation::now;
-use hansa_protocol::{Credits, Timestamp, Usage};
+use hansa_protocol::{Credits, Hash, Timestamp, Usage};
 use hansa_store::{Database, Schema, StoreError};
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -129,55 +129,92 @@ fn put(db: &Connection, key: Key, counts: Counts) -> Result<(), StoreError> {
     Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
 }
 
-fn since(db: &Connection, first_day: u64) -> Result<Vec<(Key, Counts)>, StoreError> {
-    let line = |row: &rusqlite::Row<'_>| {
-        let (
-            day,
-            agent,
-            model,
-            peer,
-            key,
-            served,
-            calls,
-            input,
-            output,
-            reasoning,
-            estimated,
-            cost,
-        ) = row.try_into()?;
-        let mut usage = Usage::counted(input, output);
-        (usage.reasoning_tokens, usage.estimated) = (reasoning, estimated);
-        Ok(((day, agent, model, peer, key, served), Counts { calls, usage, cost: Credits(cost) }))
-    };
-    let mut query = db.prepare("SELECT * FROM usage WHERE day >= ?")?;
-    Ok(query.query_map([first_day], line)?.collect::<Result<_, _>>()?)
+/// What a report's row is summed by: day, agent, model, API key, where it ran, and for whom.
+type Group = [Option<String>; 6];
+
+fn counted(row: &rusqlite::Row<'_>) -> rusqlite::Result<(Key, Counts)> {
+    let (day, agent, model, peer, key, served, calls, input, output, reasoning, estimated, cost) =
+        row.try_into()?;
+    let mut usage = Usage::counted(input, output);
+    (usage.reasoning_tokens, usage.estimated) = (reasoning, estimated);
+    Ok(((day, agent, model, peer, key, served), Counts { calls, usage, cost: Credits(cost) }))
+}
+
+fn group_of(key: Key, by: &[UsageGroup]) -> Group {
+    let (day, agent, model, peer, key, served) = key;
+    let day = format!("{:.10}", Timestamp(0).plus(DAY * day.try_into().unwrap_or(0)).to_string());
+    let kept = |group, value: String| Some(value).filter(|v| by.contains(&group) && !v.is_empty());
+    let peer = kept(UsageGroup::Peer, peer);
+    [
+        kept(UsageGroup::Day, day),
+        kept(UsageGroup::Agent, agent),
+        kept(UsageGroup::Model, model),
+        kept(UsageGroup::Key, key),
+        peer.clone().filter(|_| !served),
+        peer.filter(|_| served),
+    ]
+}
+
+/// A sum has no row of its own, so its cursor is its day and a digest of its group.
+fn cursor_of(day: i64, group: &Group) -> Cursor {
+    let [a, b, c, d, e, f, ..] = Hash::of(serde_json::json!(group).to_string()).0;
+    Cursor(day, i64::from_be_bytes([0, 0, a, b, c, d, e, f]))
+}
+
+/// The sums that a page is cut from, the last first. By day, those are the sums of the cursor's day,
+/// and of as many days before it as fill the page.
+fn sums(
+    db: &Connection,
+    by: &[UsageGroup],
+    first_day: u64,
+    paging: Paging,
+) -> Result<Vec<(Cursor, UsageReport)>, StoreError> {
+    let is_by_day = by.contains(&UsageGroup::Day);
+    let last_day = if is_by_day { paging.end().0 } else { i64::MAX };
+    let mut query =
+        db.prepare("SELECT * FROM usage WHERE day BETWEEN ? AND ? ORDER BY day DESC")?;
+    let mut sums = BTreeMap::<(i64, Group), Counts>::new();
+    let mut older = 0;
+    for row in query.query_map((first_day, last_day), counted)? {
+        let (key, counts) = row?;
+        let day = if is_by_day { key.0.try_into().unwrap_or(0) } else { 0 };
+        let is_new_day = sums.first_key_value().is_some_and(|oldest| day < oldest.0.0);
+        if is_new_day && older > paging.limit as usize {
+            break;
+        }
+        let known = sums.len();
+        add(sums.entry((day, group_of(key, by))).or_default(), counts);
+        older += if day < last_day { sums.len() - known } else { 0 };
+    }
+    let mut rows = Vec::new();
+    for ((day, group), Counts { calls, usage, cost: cost_micro }) in sums.into_iter().rev() {
+        let cursor = cursor_of(day, &group);
+        let [day, agent, model, key, ran_on, client] = group;
+        let sum = UsageReport { day, agent, model, key, ran_on, client, calls, usage, cost_micro };
+        rows.push((cursor, sum));
+    }
+    Ok(rows)
 }
 
 impl Meter {
-    /// The tokens of the last `days` UTC days, summed over whatever is not in `by`.
-    pub async fn report(&self, by: &[UsageGroup], days: u32) -> Result<Vec<UsageReport>> {
+    /// The tokens of the last `days` UTC days, summed over whatever is not in `by`. The first page
+    /// has the newest days, and within a page the oldest is first.
+    pub async fn report(
+        &self,
+        by: &[UsageGroup],
+        days: u32,
+        paging: Paging,
+    ) -> Result<Page<UsageReport>> {
         self.write().await;
         let first_day = (now().day() + 1).saturating_sub(days.into());
-        let mut sums = BTreeMap::new();
-        for ((day, agent, model, peer, key, served), counts) in
-            self.db.read(move |db| since(db, first_day)).await?
-        {
-            let day =
-                format!("{:.10}", Timestamp(0).plus(DAY * day.try_into().unwrap_or(0)).to_string());
-            let kept =
-                |group, value: String| Some(value).filter(|v| by.contains(&group) && !v.is_empty());
-            let (day, agent) = (kept(UsageGroup::Day, day), kept(UsageGroup::Agent, agent));
-            let (model, peer) = (kept(UsageGroup::Model, model), kept(UsageGroup::Peer, peer));
-            let key = kept(UsageGroup::Key, key);
-            let (ran_on, client) = if served { (None, peer) } else { (peer, None) };
-            add(sums.entry((day, agent, model, key, ran_on, client)).or_default(), counts);
+        let by = by.to_vec();
+        let mut rows = self.db.read(move |db| sums(db, &by, first_day, paging)).await?;
+        if let Some(before) = paging.before.filter(|_| !rows.is_empty()) {
+            let listed = rows.iter().position(|row| row.0 == before);
+            rows.drain(..=listed.ok_or_else(|| Error::invalid("that cursor is of another list"))?);
         }
-        let report = |(
-            (day, agent, model, key, ran_on, client),
-            Counts { calls, usage, cost: cost_micro },
-        )| {
-            UsageReport { day, agent, model, key, ran_on, client, calls, usage, cost_micro }
-        };
-        Ok(sums.into_iter().map(report).collect())
+        let mut page = paging.page(rows);
+        page.rows.reverse();
+        Ok(page)
     }
 }

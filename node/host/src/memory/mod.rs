@@ -14,7 +14,8 @@ use std::sync::{
 pub(crate) use embedding::VectorSource;
 use hansa_agent::memory::{Draft, Entry, MemoryStore, Partition, Rules};
 use hansa_api::{
-    Error, MemoryAdded, MemoryChange, MemoryEntry, MemoryStatus, NewMemory, PartitionReport, Result,
+    Error, MemoryAdded, MemoryChange, MemoryEntry, MemoryStatus, NewMemory, Page, Paging,
+    PartitionReport, Result,
 };
 use hansa_federation::now;
 use hansa_protocol::{MemoryId, Note};
@@ -154,12 +155,12 @@ impl Memory {
         &self,
         partition: Option<&str>,
         with_copies: bool,
-        limit: u32,
-    ) -> Result<Vec<MemoryEntry>> {
+        paging: Paging,
+    ) -> Result<Page<MemoryEntry>> {
         let mut partitions = self.partitions_named(partition).await?;
         partitions.retain(|partition| with_copies || partition.host.is_none());
-        let entries = self.store.newest(numbers(&partitions), limit).await?;
-        Ok(entries.into_iter().map(|entry| self.entry_report(entry, &partitions)).collect())
+        let entries = self.store.newest(numbers(&partitions), paging).await?;
+        Ok(entries.map(|entry| self.entry_report(entry, &partitions)))
     }
 
     /// Changes an entry, named by its id or a unique prefix of it.

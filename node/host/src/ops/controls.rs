@@ -2,7 +2,7 @@
 
 use std::{fs, io, time::Duration};
 
-use hansa_api::{AuditEntry, Error, Result, TrustReport, check_limit};
+use hansa_api::{AuditEntry, Error, Page, Paging, Result, TrustReport};
 use hansa_config::Home;
 use hansa_protocol::{NodeId, Trust};
 
@@ -87,9 +87,9 @@ impl Ops<'_> {
     }
 
     /// The newest tool calls, newest first: all, or those that one peer caused.
-    pub async fn audit(&self, peer: Option<&str>, limit: u32) -> Result<Vec<AuditEntry>> {
+    pub async fn audit(&self, peer: Option<&str>, paging: Paging) -> Result<Page<AuditEntry>> {
         let peer = peer.map(|peer| self.peers.find_other(peer)).transpose()?;
         let peer = peer.map(|id| self.peers.name_of(id));
-        Ok(self.access.oversight().audit(peer, check_limit(limit)?).await?)
+        Ok(self.access.oversight().audit(peer, paging.checked()?).await?)
     }
 }

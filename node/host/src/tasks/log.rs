@@ -8,7 +8,10 @@ use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus, Timestamp}
 use hansa_store::{Database, Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::texts::{LongTexts, excerpt};
+use super::{
+    KeySessions,
+    texts::{LongTexts, excerpt},
+};
 
 pub(super) const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -34,6 +37,13 @@ pub(super) const SCHEMA: Schema = Schema {
         CREATE TABLE deleted_charges (
             day INTEGER NOT NULL, key TEXT NOT NULL, charged INTEGER NOT NULL
         ) STRICT;
+    ",
+        "
+        -- For sessions named FACE:KEY:NAME, by the whole name and by FACE:KEY:. A plain call is in neither.
+        CREATE INDEX tasks_by_key_session ON tasks (session) WHERE session GLOB '*:*:*';
+        CREATE INDEX tasks_by_key_sessions ON tasks (
+            substr(session, 1, instr(session, ':') + instr(substr(session, instr(session, ':') + 1), ':'))
+        ) WHERE session GLOB '*:*:*';
     ",
     ],
 };
@@ -150,11 +160,44 @@ impl TaskLog {
         Ok(self.db.write(find).await?.map(NodeId))
     }
 
-    /// Newest first, each as its [`excerpt`].
-    pub(super) async fn newest(&self, limit: u32) -> Result<Vec<TaskReport>, StoreError> {
-        let sql = "SELECT report FROM tasks ORDER BY rowid DESC LIMIT ?";
+    /// Those before the row `end`, newest first, each as its row and its [`excerpt`].
+    pub(super) async fn newest(
+        &self,
+        end: i64,
+        limit: u32,
+    ) -> Result<Vec<(i64, TaskReport)>, StoreError> {
+        let sql = "SELECT report, rowid FROM tasks WHERE rowid < ? ORDER BY rowid DESC LIMIT ?";
+        let brief = |row: &Row<'_>| Ok((row.get(1)?, excerpt(report(row)?)));
+        self.db
+            .read(move |db| db.prepare(sql)?.query_and_then((end, limit), brief)?.collect())
+            .await
+    }
+
+    pub(super) async fn newest_in(
+        &self,
+        sessions: KeySessions,
+        first: Option<TaskId>,
+        limit: u32,
+    ) -> Result<Vec<TaskReport>, StoreError> {
+        let (condition, name) = sessions.condition();
+        let sql = format!(
+            "SELECT report FROM tasks WHERE {condition}
+             AND rowid <= iif(?2 IS NULL, 1 << 62, (SELECT rowid FROM tasks WHERE id = ?2))
+             ORDER BY rowid DESC LIMIT ?3"
+        );
+        let params = (name, first.map(|task| task.0), limit);
         let brief = |row: &Row<'_>| Ok(excerpt(report(row)?));
-        self.db.read(move |db| db.prepare(sql)?.query_and_then([limit], brief)?.collect()).await
+        self.db.read(move |db| db.prepare(&sql)?.query_and_then(params, brief)?.collect()).await
+    }
+
+    pub(super) async fn count_in(
+        &self,
+        sessions: KeySessions,
+        most: u32,
+    ) -> Result<usize, StoreError> {
+        let (condition, name) = sessions.condition();
+        let sql = format!("SELECT count(*) FROM (SELECT 1 FROM tasks WHERE {condition} LIMIT ?2)");
+        self.db.read(move |db| Ok(db.query_row(&sql, (name, most), |row| row.get(0))?)).await
     }
 
     pub(super) async fn get(&self, task: TaskId) -> Result<Option<TaskReport>, StoreError> {

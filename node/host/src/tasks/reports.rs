@@ -1,7 +1,7 @@
 //! Finding tasks, and how they stand: this host's own, and those that it served for peers.
 
 use hansa_agent::history;
-use hansa_api::{Error, Listing, NextStep, Result, check_limit, id_range};
+use hansa_api::{Error, Listing, NextStep, Result, id_range};
 use hansa_federation::Federation;
 use hansa_ledger::{Deal, Side, Stage, Storage, Tables};
 use hansa_protocol::{
@@ -9,28 +9,9 @@ use hansa_protocol::{
 };
 use hansa_store::StoreError;
 
-use super::{Tasks, context::OrderPosition, envelope::Trailer, handle::stopped, texts::excerpt};
+use super::{Tasks, context::OrderPosition, envelope::Trailer, handle::stopped};
 
 impl Tasks {
-    /// The newest tasks, newest first, with only the start of each prompt and answer.
-    pub async fn list(&self, limit: u32) -> Result<Vec<TaskReport>> {
-        let mut tasks = self.log.newest(check_limit(limit)?).await?;
-        if let Some(federation) = self.services.peers.joined() {
-            let names = federation.clone();
-            let me = self.services.peers.my_name();
-            let read = federation.read_books(move |books| {
-                let own =
-                    tasks.into_iter().map(|report| with_orders(report, books, &names).map(excerpt));
-                let served = books.newest_served(limit)?;
-                own.chain(served.iter().map(|deal| Ok(served_report(deal, &me, &names)))).collect()
-            });
-            tasks = read.await?;
-        }
-        tasks.sort_by_key(|report| std::cmp::Reverse(report.created_at));
-        tasks.truncate(limit as usize);
-        self.complete(tasks).await
-    }
-
     /// The task that an id, or a unique prefix of one, means.
     pub async fn find(&self, typed: &str) -> Result<TaskId> {
         let typed = typed.trim();
@@ -76,7 +57,7 @@ impl Tasks {
     }
 
     /// Adds what neither a task's row nor its deal holds.
-    async fn complete(&self, mut reports: Vec<TaskReport>) -> Result<Vec<TaskReport>> {
+    pub(super) async fn complete(&self, mut reports: Vec<TaskReport>) -> Result<Vec<TaskReport>> {
         // A peer's level may have changed since, so the grant is read from its session.
         let lacks_grant = |report: &TaskReport| report.client.is_some() && report.grant.is_none();
         if reports.iter().any(lacks_grant) {
@@ -158,7 +139,7 @@ fn from_ledger(
 
 /// Adds what was settled after the task ended: an order that was given up on is still paid for
 /// if its provider did the work.
-fn with_orders(
+pub(super) fn with_orders(
     mut report: TaskReport,
     books: &Tables<'_>,
     names: &Federation,
@@ -185,7 +166,7 @@ fn with_orders(
 }
 
 /// A provider keeps no copy of a peer's request, nor of the result once it is paid.
-fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
+pub(super) fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
     let mut report = TaskReport::new(deal.key.task, deal.at);
     (report.ran_on, report.client) = (Some(me.into()), Some(names.name_of(deal.key.peer)));
     match &deal.order.target {

@@ -3,7 +3,7 @@
 use std::{fs, io, sync::Arc};
 
 use hansa_agent::{SessionKey, SessionSummary};
-use hansa_api::{Ask, Error, Listing, NextStep, Result, SessionName, SessionReport, check_limit};
+use hansa_api::{Ask, Error, Listing, NextStep, Page, Paging, Result, SessionName, SessionReport};
 use hansa_models::Caller;
 use hansa_protocol::{TaskId, Trust};
 use serde_json::{Value, json};
@@ -17,8 +17,6 @@ use super::{
 };
 use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan};
 
-const MOST_ALIKE: u32 = 1000;
-
 /// The conversations of this host's agents, with the owner and with peers.
 pub struct Sessions<'a> {
     services: &'a Arc<Services>,
@@ -31,8 +29,8 @@ impl<'a> Sessions<'a> {
     }
 
     /// The sessions that grew last.
-    pub async fn list(&self, limit: u32) -> Result<Vec<SessionReport>> {
-        let sessions = self.services.sessions.list(String::new(), check_limit(limit)?).await?;
+    pub async fn list(&self, paging: Paging) -> Result<Page<SessionReport>> {
+        let sessions = self.services.sessions.list(paging.checked()?).await?;
         let report = |session: SessionSummary| SessionReport {
             peer: session.key.owner.map(|id| self.services.peers.name_of(id)),
             name: session.key.name,
@@ -41,13 +39,13 @@ impl<'a> Sessions<'a> {
             turns: session.turns,
             updated_at: session.updated_at,
         };
-        Ok(sessions.into_iter().map(report).collect())
+        Ok(sessions.map(report))
     }
 
-    /// Every message of a session, in the shape of OpenAI's chat API, with `task_id` and `at`.
-    pub async fn messages(&self, which: &SessionName) -> Result<Vec<Value>> {
-        let history = self.services.sessions.history(self.find(which).await?, u32::MAX).await?;
-        Ok(history.iter().map(|said| json!(said)).collect())
+    /// The messages of a session, in the shape of OpenAI's chat API, with `task_id` and `at`.
+    pub async fn messages(&self, which: &SessionName, paging: Paging) -> Result<Page<Value>> {
+        let history = self.services.sessions.messages(self.find(which).await?, paging).await?;
+        Ok(history.map(|said| json!(said)))
     }
 
     /// Deletes a session once its present turn has ended, and with a peer's session its workspace.
@@ -94,15 +92,8 @@ impl<'a> Sessions<'a> {
     async fn find(&self, which: &SessionName) -> Result<SessionKey> {
         let SessionName { name, agent, peer } = which;
         let owner = peer.as_ref().map(|peer| self.services.peers.find_other(peer)).transpose()?;
-        let alike = self.services.sessions.list(name.clone(), MOST_ALIKE).await?;
-        let is_meant = |key: &SessionKey| {
-            key.owner == owner && agent.as_ref().is_none_or(|id| *id == key.agent)
-        };
-        let (whole, partly): (Vec<_>, _) = alike
-            .into_iter()
-            .map(|line| line.key)
-            .filter(is_meant)
-            .partition(|key| key.name == *name);
+        let alike = self.services.sessions.named(owner, agent.clone(), name.clone()).await?;
+        let (whole, partly): (Vec<_>, _) = alike.into_iter().partition(|key| key.name == *name);
         let is_prefix = whole.is_empty() && !name.is_empty();
         match if is_prefix { &partly[..] } else { &whole[..] } {
             [only] => Ok(only.clone()),
