@@ -45,7 +45,8 @@ impl From<BackupError> for io::Error {
 pub fn derive_key(passphrase: &str, salt: &Salt) -> io::Result<[u8; 32]> {
     let failed = |error: argon2::Error| io::Error::other(error.to_string());
     let costs = Params::new(64 << 10, 3, 1, None).map_err(failed)?;
-    let (argon2, mut key) = (Argon2::new(Algorithm::Argon2id, Version::V0x13, costs), [0; 32]);
+    let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, costs);
+    let mut key = [0; 32];
     argon2.hash_password_into(passphrase.as_bytes(), salt, &mut key).map_err(failed)?;
     Ok(key)
 }
@@ -136,7 +137,8 @@ impl<R: Read> Reader<R> {
         if !MAGIC.starts_with(&magic) {
             return Err(BackupError::NotABackup.into());
         }
-        let (salt, nonce) = (field(&mut file)?, field(&mut file)?);
+        let salt = field(&mut file)?;
+        let nonce = field(&mut file)?;
         let first: [u8; TAG_BYTES] = field(&mut file)?;
         let mut chunks = Chunks::new(key(&salt)?, nonce);
         chunks.open(&first, false)?.ok_or(BackupError::WrongPassphrase)?;
@@ -147,7 +149,8 @@ impl<R: Read> Reader<R> {
 impl<R: Read> Read for Reader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if !self.ended && self.plain.position() == self.plain.get_ref().len() as u64 {
-            let (mut sealed, whole) = (Vec::new(), CHUNK_BYTES + TAG_BYTES);
+            let mut sealed = Vec::new();
+            let whole = CHUNK_BYTES + TAG_BYTES;
             let last = self.file.by_ref().take(whole as u64).read_to_end(&mut sealed)? < whole;
             self.plain = Cursor::new(self.chunks.open(&sealed, last)?.ok_or(BackupError::Damaged)?);
             self.ended = last;

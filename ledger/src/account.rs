@@ -55,7 +55,8 @@ impl Account {
     /// Reads the heads of both logs, which is all that an account holds in memory.
     pub fn load(
         federation: Hash,
-        (me, peer): (NodeId, NodeId),
+        me: NodeId,
+        peer: NodeId,
         confirmed: u64,
         store: &dyn Storage,
     ) -> Result<Self, StoreError> {
@@ -172,7 +173,7 @@ impl Account {
         let Phase::Frozen(shown) = &self.phase else { return Ok(false) };
         if !self.awaits_peer() {
             let epoch = self.theirs.epoch();
-            let entry = self.mine.sign_checkpoint(key, (id, now), epoch, shown.as_deref())?;
+            let entry = self.mine.sign_checkpoint(key, id, now, epoch, shown.as_deref())?;
             self.keep_own(&entry, store)?;
         }
         Ok(true)

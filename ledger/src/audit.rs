@@ -86,7 +86,8 @@ fn chain(log: &mut Log, entry: SignedEntry) -> Result<Entry, String> {
 fn check_payment(tables: &Tables<'_>, entry: &Entry) -> Result<Result<(), String>, StoreError> {
     let Body::Payment { task, receipt, amount } = *entry.body() else { return Ok(Ok(())) };
     let header = entry.header();
-    let (client, provider) = (header.author, header.counterparty);
+    let client = header.author;
+    let provider = header.counterparty;
     if tables.payments(client, provider, task, header.seq)? > 1 {
         return Ok(Err(format!("task {task} is paid twice")));
     }

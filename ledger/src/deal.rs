@@ -79,7 +79,9 @@ pub enum Stage {
 impl Stage {
     /// The stage that the logs give a task, once its receipt has an answer.
     pub fn in_logs(
-        (provider, client, task): (NodeId, NodeId, TaskId),
+        provider: NodeId,
+        client: NodeId,
+        task: TaskId,
         store: &dyn Storage,
     ) -> Result<Option<Self>, StoreError> {
         let Some(bill) = store.bill(provider, client, task)? else { return Ok(None) };

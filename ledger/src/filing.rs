@@ -18,8 +18,10 @@ impl Tables<'_> {
         body: &Body,
         signed: SignedEntry,
     ) -> Result<(), StoreError> {
-        let (author, to) = (header.author.0, header.counterparty.0);
-        let (task, amount) = (body.task().map_err(StoreError::damaged)?.0, body.amount().signed());
+        let author = header.author.0;
+        let to = header.counterparty.0;
+        let task = body.task().map_err(StoreError::damaged)?.0;
+        let amount = body.amount().signed();
         let raise = |provider, client, state: BillState, covered: i64| {
             let sql = format!(
                 "UPDATE entries INDEXED BY entries_by_task SET state = max(state, ?4)
@@ -53,8 +55,11 @@ impl Tables<'_> {
                 self.execute(&format!("UPDATE forks SET resolved = 1 {log}"), (author, to))?;
             }
         }
-        let (seq, kind, at) = (integer(header.seq), body.kind(), integer(header.at.0));
-        let (signed_header, signed_body) = (codec::encode(&signed.header), signed.body);
+        let seq = integer(header.seq);
+        let kind = body.kind();
+        let at = integer(header.at.0);
+        let signed_header = codec::encode(&signed.header);
+        let signed_body = signed.body;
         self.execute(
             "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (author, to, seq, task, kind, at, amount, state, signed_header, signed_body),
@@ -63,7 +68,8 @@ impl Tables<'_> {
 
     /// Counts one of this host's own entries towards the day on which it was signed.
     pub(crate) fn count_in_day(&self, header: &Header, body: &Body) -> Result<(), StoreError> {
-        let (spent, earned) = (body.paid(), body.amount().less(body.paid()));
+        let spent = body.paid();
+        let earned = body.amount().less(body.paid());
         self.execute(
             "INSERT INTO days (day, peer, earned, spent) VALUES (?1, ?2, ?3, ?4)
              ON CONFLICT DO UPDATE SET earned = earned + ?3, spent = spent + ?4",

@@ -21,8 +21,8 @@ impl Tables<'_> {
             Body::Payment { .. } | Body::Gift { .. } => ("", !is_own),
             _ => return Ok(()),
         };
-        let (peer, amount) =
-            (if is_own { header.counterparty } else { header.author }, body.amount().0.min(MOST));
+        let peer = if is_own { header.counterparty } else { header.author };
+        let amount = body.amount().0.min(MOST);
         let (earned, spent) = if is_earned { (amount, 0) } else { (0, amount) };
         self.execute(
             "INSERT INTO flows VALUES (?1, ?2, ?3, ?4, ?5)

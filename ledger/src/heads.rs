@@ -23,8 +23,10 @@ fn rank(header: &Header, signed: &Signed<Header>) -> Rank {
     (header.total_paid, header.epoch, header.seq, signed.hash())
 }
 
-fn bucket((author, to): LogName) -> usize {
-    let ([a, ..], [_, b, ..]) = (author.0, to.0);
+fn bucket(log: LogName) -> usize {
+    let (author, to) = log;
+    let [a, ..] = author.0;
+    let [_, b, ..] = to.0;
     usize::from(a ^ b) % BUCKETS
 }
 
@@ -125,7 +127,8 @@ impl Heads {
     }
 
     fn insert(&mut self, header: &Header, signed: Signed<Header>) {
-        let (log, new) = ((header.author, header.counterparty), rank(header, &signed));
+        let log = (header.author, header.counterparty);
+        let new = rank(header, &signed);
         let old = self.logs.insert(log, (new, signed)).map(|(old, _)| old).unwrap_or_default();
         let more = i128::from(new.0.0) - i128::from(old.0.0);
         *self.net.entry(header.author).or_default() -= more;

@@ -126,7 +126,8 @@ impl Log {
     pub(crate) fn sign_checkpoint(
         &self,
         key: &HostKey,
-        (id, at): (TaskId, Timestamp),
+        id: TaskId,
+        at: Timestamp,
         epoch: u32,
         shown: Option<&Header>,
     ) -> Result<Entry, StoreError> {
@@ -142,7 +143,8 @@ impl Log {
     }
 
     pub(crate) fn push(&mut self, entry: &Entry) -> Result<(), Misfit> {
-        let (header, paid) = (entry.header(), entry.body().paid());
+        let header = entry.header();
+        let paid = entry.body().paid();
         let is_checkpoint = matches!(entry.body(), Body::Checkpoint { .. });
         let last_place = if is_checkpoint { MAX_SEQ } else { self.len() + 1 };
         if !self.owns(header) {

@@ -71,7 +71,8 @@ impl Tables<'_> {
 
     /// A hash that stands for the last entry of each log, in all accounts or in the one with `peer`.
     pub fn heads_digest(&self, peer: Option<NodeId>) -> Result<Hash, StoreError> {
-        let (mut logs, mut digests) = (self.logs()?, Vec::new());
+        let mut logs = self.logs()?;
+        let mut digests = Vec::new();
         logs.retain(|(author, to)| peer.is_none_or(|peer| [*author, *to].contains(&peer)));
         logs.sort();
         for (author, to) in logs {

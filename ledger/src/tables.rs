@@ -76,7 +76,8 @@ pub(crate) fn fork(row: &Row<'_>) -> rusqlite::Result<Fork> {
 
 fn bill(row: &Row<'_>) -> rusqlite::Result<Bill> {
     use BillState::{Disputed, Paid, Unanswered, Waived};
-    let (header, stored): (Signed<Header>, u8) = (decoded(row, 0)?, row.get(2)?);
+    let header: Signed<Header> = decoded(row, 0)?;
+    let stored: u8 = row.get(2)?;
     let state = [Unanswered, Disputed, Waived, Paid].into_iter().find(|s| *s as u8 == stored);
     match (decoded(row, 1)?, state) {
         (Body::Receipt(receipt), Some(state)) => Ok(Bill { hash: header.hash(), receipt, state }),
@@ -118,7 +119,8 @@ impl Storage for Tables<'_> {
     }
 
     fn put_entry(&mut self, entry: &Entry) -> Result<(), StoreError> {
-        let (header, body) = (entry.header(), entry.body());
+        let header = entry.header();
+        let body = entry.body();
         self.file(header, body, entry.signed())?;
         self.count_in_flows(header, body)?;
         if header.author == self.me { self.count_in_day(header, body) } else { Ok(()) }
@@ -139,7 +141,8 @@ impl Storage for Tables<'_> {
     }
 
     fn put_fork(&mut self, author: NodeId, to: NodeId, fork: &Fork) -> Result<(), StoreError> {
-        let (held, shown) = (fork.held.as_ref().map(codec::encode), codec::encode(&fork.shown));
+        let held = fork.held.as_ref().map(codec::encode);
+        let shown = codec::encode(&fork.shown);
         self.execute("INSERT INTO forks VALUES (?, ?, 0, ?, ?)", (author.0, to.0, held, shown))
     }
 
@@ -232,7 +235,8 @@ impl Storage for Tables<'_> {
     fn put_deal(&mut self, deal: &Deal) -> Result<(), StoreError> {
         let (task, peer, serving) = columns(deal.key);
         let parent = (deal.parent.0 != task).then_some(deal.parent.0);
-        let (order, stage) = (codec::encode(&deal.signed), codec::encode(&deal.stage));
+        let order = codec::encode(&deal.signed);
+        let stage = codec::encode(&deal.stage);
         self.execute(
             "INSERT INTO deals VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL)
              ON CONFLICT DO UPDATE SET stage = ?7, live = ?8",

@@ -106,7 +106,9 @@ fn commit(
     while jobs.len() > 0 {
         // If this fails, each savepoint is a transaction of its own and the commit reports it.
         let begun = execute(connection, "BEGIN");
-        let (mut replies, mut failure, changes) = (Vec::new(), None, connection.total_changes());
+        let mut replies = Vec::new();
+        let mut failure = None;
+        let changes = connection.total_changes();
         for job in jobs.by_ref() {
             let (failed, reply) = job(connection);
             failure = failure.or(failed);

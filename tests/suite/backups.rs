@@ -136,7 +136,7 @@ async fn a_full_home_is_backed_up_to_another_disk_and_every_change_says_why_it_f
         &["key", "create", "k"][..],
         &["memory", "add", "x"],
         &["invite"],
-        &["unshare", "model:lab/m"],
+        &["unshare", "model", "lab/m"],
     ] {
         provider.fails(command, "disk is full").await;
     }

@@ -91,6 +91,8 @@ async fn a_deleted_task_leaves_no_text_frees_its_space_and_keeps_the_books() {
             "deleted 1 task\n"
         );
         client.ok(&["tasks", "delete", id(&short)]).await;
+        client.fails(&["tasks", "show", id(&short)], "deleted").await;
+        provider.fails(&["tasks", "delete", id(&short)], "no prompt or answer").await;
         assert!(!holds_marker(&client), "round {round}");
         assert!(files(&client).len() + 400_000 < size, "round {round}");
     }

@@ -53,7 +53,7 @@ async fn ask_and_tasks_name_the_model_and_its_host() {
 
 #[tokio::test]
 async fn a_task_waits_for_an_approval_and_then_for_its_tool() {
-    let (_model, node) = desk(json!({})).await;
+    let (_model, node) = desk(json!({ "agents": [{ "id": "main" }] })).await;
     let command = "until [ -e go ]; do sleep 0.05; done";
     let task = tokio::spawn(
         node.ask(json!({ "text": calls(json!([[["bash", { "command": command }]]])) })),

@@ -90,7 +90,8 @@ impl Agent {
     /// The start of its system prompt. It holds the day but not the time, so that servers can
     /// cache it.
     pub(crate) fn introduction(&self, now: Timestamp) -> String {
-        let (name, now) = (&self.name, now.to_string());
+        let name = &self.name;
+        let now = now.to_string();
         let mut text = format!("You are {name}, a helpful AI assistant. Today is {now:.10}.");
         let Persona { language, instructions, .. } = &self.persona;
         text.extend(language.iter().map(|language| format!(" Answer in the language {language}.")));

@@ -21,7 +21,8 @@ const IMAGES: [(&[u8], &str); 3] =
 
 /// Writes the file into `folder` within `workspace`, and returns its path from there.
 pub fn save(file: &File, workspace: &Path, folder: &Path) -> Result<PathBuf, String> {
-    let (path, content) = (folder.join(file.name()), file.content()?);
+    let path = folder.join(file.name());
+    let content = file.content()?;
     let saved = disk::in_place(|| disk::write(&disk::open_workspace(workspace)?, &path, &content));
     saved.map_err(|error| format!("{} cannot be saved: {error}", file.name())).map(|()| path)
 }
@@ -36,7 +37,8 @@ pub fn prompt(
     save_all: bool,
     secrets: &Redactor,
 ) -> Result<Message, String> {
-    let (mut text, mut images) = (text.to_owned(), Vec::new());
+    let mut text = text.to_owned();
+    let mut images = Vec::new();
     for file in files {
         let content = file.content()?;
         let inline = str::from_utf8(&content)
@@ -100,7 +102,9 @@ impl OutputFolder {
 
     fn read_changed(&self) -> (Vec<File>, usize) {
         let Ok(dir) = self.open() else { return (Vec::new(), 0) };
-        let (mut files, mut room, mut left_out) = (Vec::new(), File::MAX_BYTES, 0);
+        let mut files = Vec::new();
+        let mut room = File::MAX_BYTES;
+        let mut left_out = 0;
         for (path, ..) in contents(&dir).difference(&self.before) {
             let content = (files.len() < File::MAX_FILES).then(|| disk::read(&dir, path, room));
             let file = content.and_then(Result::ok).zip(path.to_str());

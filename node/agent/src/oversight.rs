@@ -113,7 +113,8 @@ impl Oversight {
     ) -> Result<i64, StoreError> {
         let sql = "INSERT INTO tool_calls VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, 'started', ?)";
         let Cause { task_id, agent, peer, key, grant } = cause.clone();
-        let (tool, arguments) = (format!("{tool:.100}"), clip(arguments, AUDITED_BYTES));
+        let tool = format!("{tool:.100}");
+        let arguments = clip(arguments, AUDITED_BYTES);
         let row = (crate::now().0, task_id.0, agent, peer, key, tool, arguments, Json(grant));
         self.db.write(move |db| Ok(db.prepare_cached(sql)?.insert(row)?)).await
     }

@@ -127,10 +127,12 @@ impl SessionStore {
              ) ORDER BY id"
         );
         let read = move |db: &Connection| {
-            let (mut query, mut said) = (db.prepare(&sql)?, Vec::new());
+            let mut query = db.prepare(&sql)?;
+            let mut said = Vec::new();
             for row in query.query_map(key.columns(), |row| row.try_into())? {
                 let (task, at, json): (_, _, String) = row?;
-                let (task_id, at) = (TaskId(task), Timestamp(at));
+                let task_id = TaskId(task);
+                let at = Timestamp(at);
                 said.extend(parse(&json)?.into_iter().map(|message| Said { task_id, at, message }));
             }
             Ok(said)
@@ -160,7 +162,8 @@ impl Session {
         let sql =
             format!("SELECT messages FROM blocks WHERE {OF_SESSION} AND task = ?4 ORDER BY id");
         self.write(move |db, (owner, agent, session)| {
-            let (mut query, mut steps) = (db.prepare(&sql)?, Vec::new());
+            let mut query = db.prepare(&sql)?;
+            let mut steps = Vec::new();
             for json in
                 query.query_map((owner, agent, session, task.0), |row| row.get::<_, String>(0))?
             {

@@ -24,6 +24,7 @@ pub(crate) fn one_line(text: &str, chars: usize) -> String {
 pub(crate) fn is_named(name: &str, pattern: &str) -> bool {
     let fold =
         |text: &str| text.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '*', "");
-    let (name, pattern) = (fold(name), fold(pattern));
+    let name = fold(name);
+    let pattern = fold(pattern);
     pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start))
 }

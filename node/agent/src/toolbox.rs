@@ -78,7 +78,8 @@ impl<'a> Toolbox<'a> {
         own: Vec<Tool>,
         caller: &Caller,
     ) -> Self {
-        let (trust, mut skills) = (permissions.trust, library.select(agent.skills.as_deref()));
+        let trust = permissions.trust;
+        let mut skills = library.select(agent.skills.as_deref());
         let folders = Arc::new(VisibleFolders::new(&permissions, &skills, &environment.home));
         let mut tools = tools::built_in(&ToolContext { folders: &folders, environment, trust });
         tools.extend(own);
@@ -203,7 +204,8 @@ impl<'a> Toolbox<'a> {
             Ok(row) => row,
             Err(error) => return error_result(error),
         };
-        let (agent, tool) = (self.agent.id.clone(), one_line(&call.name, SHOWN_CHARS));
+        let agent = self.agent.id.clone();
+        let tool = one_line(&call.name, SHOWN_CHARS);
         caller
             .tell(Event::Tool {
                 agent,
@@ -308,7 +310,8 @@ impl Agent {
         if tool.is_in(&self.deny) {
             return Some("it is in the agent's tools.deny".into());
         }
-        let (needs, has) = (tool.needs.word(), trust.word());
+        let needs = tool.needs.word();
+        let has = trust.word();
         (tool.needs > trust)
             .then(|| format!("it needs the trust level {needs}, and this task has {has}"))
     }

@@ -73,14 +73,16 @@ impl Turn<'_> {
             context.forget_thinking();
             context.push(vec![self.prompt.clone()]);
         }
-        let (mut preamble, mut text) = (self.preamble(self.model.capacity().tools)?, String::new());
+        let mut preamble = self.preamble(self.model.capacity().tools)?;
+        let mut text = String::new();
         let stopped = loop {
             let reply = match collected.take() {
                 Some(reply) => reply,
                 None => self.think(&mut context, &mut preamble, caller).await?,
             };
             step += 1;
-            let (finish, spoke) = (reply.finish, !reply.text.is_empty());
+            let finish = reply.finish;
+            let spoke = !reply.text.is_empty();
             text.push_str(&reply.text);
             let message = reply.into_message();
             let calls = message.calls();
@@ -119,7 +121,8 @@ impl Turn<'_> {
     }
 
     fn preamble(&self, with_tools: bool) -> Result<Preamble, Refusal> {
-        let (toolbox, words) = (&self.toolbox, self.prompt.text());
+        let toolbox = &self.toolbox;
+        let words = self.prompt.text();
         let tools = toolbox.definitions().filter(|_| with_tools);
         let mut parts = vec![toolbox.agent.introduction(crate::now()), self.notes.clone()];
         parts.extend(tools.is_some().then(|| toolbox.guidance()));

@@ -36,8 +36,10 @@ impl File {
 
     /// Checks the names, the encoding and the limits of files that came from elsewhere.
     pub fn check(files: &[Self]) -> Result<(), String> {
-        let (most, megabytes) = (Self::MAX_FILES, Self::MAX_BYTES >> 20);
-        let (mut names, mut bytes) = (BTreeSet::new(), 0);
+        let most = Self::MAX_FILES;
+        let megabytes = Self::MAX_BYTES >> 20;
+        let mut names = BTreeSet::new();
+        let mut bytes = 0;
         for file in files {
             bytes += file.content()?.len();
             if !names.insert(&file.name) {

@@ -34,7 +34,8 @@ pub(super) fn rotate(
     folder: &str,
     keep: u16,
 ) -> Result<String> {
-    let (passphrase, folder) = (check(home, folder, keep)?, home.resolve(folder));
+    let passphrase = check(home, folder, keep)?;
+    let folder = home.resolve(folder);
     // Two hosts may use one folder, and names hold no dot.
     let node = home.key()?.id().to_string();
     let start = format!("{schedule}.{}.", node.get(node.len() - 8..).unwrap_or_default());

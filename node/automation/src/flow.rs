@@ -49,13 +49,15 @@ impl Runner<'_> {
         limit: Option<Credits>,
     ) -> Result<String> {
         let flow = Flow::parse(source)?;
-        let (inputs, limit) = (Value::from(Serde(flow.bind(inputs)?)), limit.or(flow.limit));
+        let inputs = Value::from(Serde(flow.bind(inputs)?));
+        let limit = limit.or(flow.limit);
         let stored = self.stored().await?;
         let mut left = limit.unwrap_or_default().less(stored.iter().map(|state| state.share).sum());
         let key = |state: &StepState| (state.report.step.clone(), state.report.item);
         let mut stored: HashMap<_, _> = stored.into_iter().map(|s| (key(&s), s)).collect();
         let mut steps: Vec<_> = flow.steps.iter().map(|_| Progress::default()).collect();
-        let (mut ready, mut working) = (VecDeque::new(), FuturesUnordered::new());
+        let mut ready = VecDeque::new();
+        let mut working = FuturesUnordered::new();
         let mut busy = 0;
         loop {
             for mut part in begin(&flow, &mut steps, &inputs) {
@@ -78,13 +80,16 @@ impl Runner<'_> {
             let starting = if may_start { WIDTH.saturating_sub(busy).min(ready.len()) } else { 0 };
             let share = Credits(left.0.checked_div(starting as u64).unwrap_or(0));
             for mut part in ready.drain(..starting) {
-                (part.state.share, part.state.report.started_at) = (share, now());
-                (left, busy) = (left.less(share), busy + 1);
+                part.state.share = share;
+                part.state.report.started_at = now();
+                left = left.less(share);
+                busy += 1;
                 working.push(self.perform(part, limit.is_some()));
             }
             let Some(done) = working.next().await else { break };
             let (position, was_task, unused, state) = done?;
-            (left, busy) = (left + unused, busy - usize::from(was_task));
+            left = left + unused;
+            busy -= usize::from(was_task);
             steps.get_mut(position).into_iter().for_each(|step| step.note(state.clone()));
         }
         result(&flow, &steps, &inputs)
@@ -96,7 +101,8 @@ impl Runner<'_> {
         part: Part<'_>,
         is_limited: bool,
     ) -> Result<(usize, bool, Credits, StepState)> {
-        let (is_task, share) = (part.is_task(), part.state.share);
+        let is_task = part.is_task();
+        let share = part.state.share;
         let Part { position, step, state, variables, verdict } = part;
         let text = || step.text.render(&variables);
         let state = match (verdict, &step.action) {
@@ -183,7 +189,8 @@ fn begin<'a>(flow: &'a Flow, steps: &mut [Progress], inputs: &Value) -> Vec<Part
             }
             Err(fault) => whole(Some(Err(fault))),
         };
-        (progress.has_begun, progress.open) = (true, parts.len());
+        progress.has_begun = true;
+        progress.open = parts.len();
         all.extend(parts);
     }
     all

@@ -71,7 +71,8 @@ impl Automation {
 /// gone on, and must not be done and paid for again.
 fn give_up_unfinished(db: &rusqlite::Connection) -> Result<(), StoreError> {
     for (mut run, _) in run_log::unfinished(db)? {
-        (run.status, run.ended_at) = (RunStatus::Cancelled, Some(now()));
+        run.status = RunStatus::Cancelled;
+        run.ended_at = Some(now());
         run.error = Some("it was under way when the backup was made".into());
         run_log::finish(db, run)?;
     }

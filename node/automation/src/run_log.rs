@@ -74,7 +74,8 @@ pub(super) fn insert(
     trigger: Option<&Trigger>,
     plan: Option<&Plan>,
 ) -> Result<Option<Clash>, StoreError> {
-    let (name, occasion) = (&report.trigger, trigger.and_then(|t| t.occasion.as_ref()));
+    let name = &report.trigger;
+    let occasion = trigger.and_then(|t| t.occasion.as_ref());
     let same = "SELECT id FROM runs WHERE trigger = ? AND occasion = ?";
     if let Some(id) = db.query_row(same, (name, occasion), |row| row.get(0)).optional()? {
         return Ok(Some(Clash::Repeat(TaskId(id))));
@@ -87,7 +88,8 @@ pub(super) fn insert(
         let full = format!("{MAX_RUNNING} runs are under way, which is the limit; try again");
         return Ok(Some(Clash::Refused(full)));
     }
-    let (json, plan) = (to_json(report)?, plan.map(to_json).transpose()?);
+    let json = to_json(report)?;
+    let plan = plan.map(to_json).transpose()?;
     let row = (report.run_id.0, name, occasion, plan.is_some(), json, plan);
     db.execute("INSERT INTO runs VALUES (?, ?, ?, ?, ?, '', ?)", row)?;
     // A webhook's runs stay, since they are how a repeated delivery is known.

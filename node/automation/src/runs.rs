@@ -164,11 +164,12 @@ impl Runs {
         trigger: Option<Trigger>,
         plan: Plan,
     ) -> Result<RunReport> {
-        let (cancel, report) =
-            (self.host.lifecycle().until_paused()?, new_report(name, trigger.as_ref()));
+        let cancel = self.host.lifecycle().until_paused()?;
+        let report = new_report(name, trigger.as_ref());
         let runs = self.clone();
         let (tell, told) = tokio::sync::oneshot::channel();
-        let (run, active) = (report.run_id, self.list_run(report.run_id, cancel));
+        let run = report.run_id;
+        let active = self.list_run(report.run_id, cancel);
         // Not in the caller's future: one that hung up would leave a stored run with no runner.
         self.host.lifecycle().spawn(async move {
             let stored = (report.clone(), plan.clone());
@@ -199,7 +200,9 @@ impl Runs {
         output: String,
     ) -> Result<()> {
         let mut report = new_report(name, Some(&trigger));
-        (report.status, report.error, report.ended_at) = (status, Some(why), Some(now()));
+        report.status = status;
+        report.error = Some(why);
+        report.ended_at = Some(now());
         let stored = report.clone();
         let insert = move |db: &_| run_log::insert(db, &stored, Some(&trigger), None);
         if self.host.database().write(insert).await?.is_none() && status == RunStatus::Failed {
@@ -220,7 +223,9 @@ impl Runs {
     }
 
     async fn conduct(&self, mut report: RunReport, plan: Plan, cancel: CancellationToken) {
-        let (run, name, output) = (report.run_id, report.name.as_str(), plan.output.as_str());
+        let run = report.run_id;
+        let name = report.name.as_str();
+        let output = plan.output.as_str();
         let principal = Principal::Automation {
             name: report.trigger.clone().unwrap_or_else(|| format!("workflow:{name}")),
         };
@@ -230,8 +235,9 @@ impl Runs {
             Work::Task(ask) => runner.single(*ask).await,
             Work::Workflow { source, inputs, limit } => runner.flow(&source, inputs, limit).await,
             Work::Backup { folder, keep } => {
-                let (home, name, at) =
-                    (self.host.home().clone(), name.to_owned(), report.started_at);
+                let home = self.host.home().clone();
+                let name = name.to_owned();
+                let at = report.started_at;
                 blocking(move || backups::rotate(&home, &name, at, &folder, keep)).await
             }
         };

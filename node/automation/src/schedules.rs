@@ -119,7 +119,8 @@ impl Schedules {
             return Err(Error::invalid("a backup runs no tool, so it has no trust level"));
         }
         let next_at = first_time(&mut schedule, now())?;
-        let (name, json) = (schedule.name.clone(), to_json(&schedule)?);
+        let name = schedule.name.clone();
+        let json = to_json(&schedule)?;
         if json.len() > MAX_BYTES {
             return Err(Error::invalid(format!("a schedule may hold {} KiB", MAX_BYTES >> 10)));
         }
@@ -163,7 +164,8 @@ impl Schedules {
     /// Removes a schedule. Its history stays, and a run that is under way goes on.
     pub async fn remove(&self, name: &str) -> Result<Schedule> {
         let schedule = self.schedule(name).await?;
-        let (delete, name) = ("DELETE FROM schedules WHERE name = ?", schedule.name.clone());
+        let delete = "DELETE FROM schedules WHERE name = ?";
+        let name = schedule.name.clone();
         self.host.database().write(move |db| Ok(db.execute(delete, [name])?)).await?;
         Ok(schedule)
     }

@@ -40,7 +40,8 @@ fn standard(
     body: &[u8],
     now: Timestamp,
 ) -> Option<Hash> {
-    let (id, time) = (header("webhook-id")?, header("webhook-timestamp")?);
+    let id = header("webhook-id")?;
+    let time = header("webhook-timestamp")?;
     let sent = Timestamp(time.parse::<u64>().ok()?.checked_mul(1000)?);
     let key = match secret.strip_prefix("whsec_") {
         Some(key) => BASE64.decode(key.as_bytes()).ok()?,
@@ -65,7 +66,8 @@ mod tests {
     #[test]
     fn the_example_in_githubs_manual_holds_for_its_own_body_alone() {
         let signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17";
-        let (secret, all) = ("It's a Secret to Everybody", [("x-hub-signature-256", signature)]);
+        let secret = "It's a Secret to Everybody";
+        let all = [("x-hub-signature-256", signature)];
         assert!(verify(secret, &headers(&all), b"Hello, World!", Timestamp(0)).is_some());
         assert!(verify(secret, &headers(&all), b"Hello, World?", Timestamp(0)).is_none());
     }
@@ -77,7 +79,8 @@ mod tests {
             ("webhook-timestamp", "1614265330"),
             ("webhook-signature", "v1,AAAA v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="),
         ];
-        let (secret, body) = ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", br#"{"test": 2432232314}"#);
+        let secret = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
+        let body = br#"{"test": 2432232314}"#;
         let holds = |second: u64| verify(secret, &headers(&all), body, Timestamp(second * 1000));
         assert!(holds(1_614_265_330 + 300).is_some());
         assert!(holds(1_614_265_330 + 301).is_none() && holds(1_614_265_330 - 301).is_none());

@@ -87,8 +87,10 @@ impl Runner<'_> {
         status: RunStatus,
         error: Option<String>,
     ) -> Result<StepState> {
-        (state.report.status, state.report.error) = (status, error);
-        (state.report.ended_at, state.share) = (Some(now()), state.used);
+        state.report.status = status;
+        state.report.error = error;
+        state.report.ended_at = Some(now());
+        state.share = state.used;
         self.store(&state).await;
         Ok(state)
     }
@@ -145,7 +147,8 @@ impl Runner<'_> {
         timeout: Duration,
     ) -> Result<AttemptOutcome> {
         let task = TaskId(rand::random());
-        (state.report.task_id, state.report.attempts) = (Some(task), state.report.attempts + 1);
+        state.report.task_id = Some(task);
+        state.report.attempts += 1;
         self.store(state).await;
         let request = TaskRequest { id: Some(task), ..TaskRequest::new(ask, self.asker.clone()) };
         let events = match self.host.tasks().start(request).await {
@@ -209,7 +212,9 @@ impl Runner<'_> {
         overrun: Option<Duration>,
     ) -> Result<AttemptOutcome> {
         let report = &mut state.report;
-        (report.ran_on, report.model, report.truncated) = (task.ran_on, task.model, task.truncated);
+        report.ran_on = task.ran_on;
+        report.model = task.model;
+        report.truncated = task.truncated;
         report.cost_micro = report.cost_micro + task.cost_micro;
         let most = self.host.tasks().most_spent(task.task_id).await?;
         state.used = state.used + most;

@@ -89,8 +89,10 @@ fn work_of(hook: &Webhook, body: &[u8], home: &Home) -> Result<Work> {
     };
     let Some(file) = &hook.workflow else {
         let mut ask = Ask::new(render("prompt", hook.prompt.as_deref().unwrap_or_default())?);
-        (ask.agent, ask.model) = (hook.agent.clone(), hook.model.clone());
-        (ask.skill, ask.peer) = (hook.skill.clone(), hook.peer.clone());
+        ask.agent = hook.agent.clone();
+        ask.model = hook.model.clone();
+        ask.skill = hook.skill.clone();
+        ask.peer = hook.peer.clone();
         ask.max_cost_micro = hook.max_credits;
         return Ok(Work::Task(ask.into()));
     };

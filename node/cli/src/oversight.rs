@@ -77,7 +77,7 @@ pub(crate) async fn approvals(cx: &Context) -> Result<()> {
             } else {
                 format!(", by the agent {agent} for {by}")
             };
-            let head = term::one_line(&format!("{id}  {tool}{by}; denied at {until}"));
+            let head = term::one_line(&format!("{id}  {tool}{by}; it waits until {until}"));
             format!("{head}\n  {}", term::one_line(arguments))
         });
     cx.report(&waiting, |waiting| match waiting.as_slice() {

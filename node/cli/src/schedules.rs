@@ -175,6 +175,7 @@ fn list(all: &[ScheduleReport]) -> String {
             Job::Workflow { file, .. } => format!("the workflow {file}"),
             Job::Backup { folder, .. } => format!("a backup to {folder}"),
         };
+        let job = schedule.trust.map_or(job.clone(), |trust| format!("({}) {job}", trust.word()));
         let last = last_run
             .as_ref()
             .map(|run| format!("{} {}", term::time(run.started_at), term::word(run.status)));

@@ -115,7 +115,11 @@ fn show(task: &TaskReport) -> String {
         ("session", task.session.clone()),
         (
             "asked by",
-            task.grant.as_ref().map(|grant| grant.principal.to_string()).unwrap_or_default(),
+            task.grant
+                .as_ref()
+                .filter(|_| task.client.is_none())
+                .map(|grant| grant.principal.to_string())
+                .unwrap_or_default(),
         ),
         ("trust", task.grant.as_ref().map(|grant| grant.trust.word().into()).unwrap_or_default()),
         ("served for", task.client.clone().unwrap_or_default()),

@@ -40,7 +40,11 @@ pub(crate) struct PeerBook {
 impl PeerBook {
     pub(crate) async fn open(folder: &Path, db: Database) -> Result<Self, FederationError> {
         let saved = db.write(tables::peer_book).await?;
-        let sled = Self::open_sled(folder)?;
+        let sled = {
+            let folder = folder.to_owned();
+            let opening = tokio::task::spawn_blocking(move || Self::open_sled(&folder));
+            opening.await.map_err(|error| FederationError::PeerBook(error.to_string()))??
+        };
         // A book from 0.1.0 has no copy yet.
         let items = sled.iter().flatten().map(|(key, value)| (key.to_vec(), value.to_vec()));
         let unsaved = Mutex::new(items.filter(|(key, _)| !saved.contains_key(key)).collect());

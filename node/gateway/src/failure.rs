@@ -142,7 +142,8 @@ impl Failure {
     }
 
     pub(crate) fn worded(&self, face: Face) -> (StatusCode, Value) {
-        let (message, code) = (self.message(), self.status.as_u16());
+        let message = self.message();
+        let code = self.status.as_u16();
         let (status, body) = match face {
             Face::OpenAi => {
                 let (status, kind, usual) = match code {

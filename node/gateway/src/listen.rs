@@ -48,7 +48,8 @@ pub(crate) struct Listeners {
 impl Listeners {
     /// With port 0, all get the port that the first does.
     pub(crate) fn bind(ips: &[IpAddr], mut port: u16) -> Result<Self> {
-        let (mut sockets, mut addresses) = (Vec::new(), Vec::new());
+        let mut sockets = Vec::new();
+        let mut addresses = Vec::new();
         for ip in ips {
             let (socket, address) = listen(SocketAddr::new(*ip, port)).map_err(|error| {
                 let next = "choose another with --port, or `hansa config set gateway.port N`";

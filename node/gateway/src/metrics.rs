@@ -41,8 +41,8 @@ impl Default for Metrics {
 }
 
 pub(crate) async fn observe(State(app): App, request: Request, next: Next) -> Response {
-    let (face, start) =
-        (("face", format!("{:?}", Face::of(&request)).to_lowercase()), Instant::now());
+    let face = ("face", format!("{:?}", Face::of(&request)).to_lowercase());
+    let start = Instant::now();
     let response = next.run(request).await;
     app.metrics.seconds.get_or_create(&vec![face.clone()]).observe(start.elapsed().as_secs_f64());
     app.metrics
@@ -70,7 +70,8 @@ pub(crate) async fn scrape(State(app): App) -> Result<Response, Failure> {
 }
 
 async fn add_state(host: &Host, registry: &mut Registry) {
-    let (status, count) = (host.ops().status(), |count: usize| ConstGauge::new(count as u64));
+    let status = host.ops().status();
+    let count = |count: usize| ConstGauge::new(count as u64);
     registry.register("tasks_running", "This host's own tasks", count(host.tasks().running()));
     registry.register(
         "approvals_waiting",
@@ -82,7 +83,8 @@ async fn add_state(host: &Host, registry: &mut Registry) {
     registry.register("peers", "Other members", count(federation.peers));
     registry.register("peers_online", "Those of them that are online", count(federation.online));
     if let Ok(credits) = host.books().credits(false).await {
-        let (held, accounts) = (credits.held_micro.0, Family::<Labels, Gauge>::default());
+        let held = credits.held_micro.0;
+        let accounts = Family::<Labels, Gauge>::default();
         registry.register(
             "balance_micro",
             "Millionths of an FC",

@@ -107,7 +107,8 @@ impl Gateway {
     /// Serves until `signal` or `POST /api/stop`, and then shuts the host down. Anyone may call
     /// `hooks`, which are paths with their handlers, so each checks a signature of its own.
     pub async fn serve(self, hooks: Vec<(String, MethodRouter)>, signal: impl Future<Output = ()>) {
-        let (Self { listeners, shared }, closing) = (self, CancellationToken::new());
+        let Self { listeners, shared } = self;
+        let closing = CancellationToken::new();
         let routes = routes::all(&shared, hooks);
         let main_port = listeners.serve(routes.clone(), closing.clone());
         let ollama_port = ollama_port::keep_open(shared.clone(), routes, closing.clone());

@@ -54,7 +54,10 @@ impl Shape {
 
     /// Counts without parsing, and so without memory. Other faults are left to the parser.
     pub fn check(self, json: &[u8]) -> Result<(), String> {
-        let (mut bytes, mut depth, mut values, mut is_text) = (json.iter(), 0, 0, false);
+        let mut bytes = json.iter();
+        let mut depth = 0;
+        let mut values = 0;
+        let mut is_text = false;
         while let Some(byte) = bytes.next() {
             match byte {
                 b'"' => is_text = !is_text,

@@ -29,7 +29,8 @@ pub struct Change {
 /// Two deletions of one entry are the same, whatever their versions.
 fn checksum(db: &Connection, partition: u32) -> Result<u64, StoreError> {
     let sql = "SELECT id, iif(content IS NULL, 0, version) FROM memories WHERE row BETWEEN ? AND ?";
-    let (mut query, mut sum) = (db.prepare(sql)?, 0);
+    let mut query = db.prepare(sql)?;
+    let mut sum = 0;
     for state in query.query_map(rows::range(partition), |row| <([u8; 8], u64)>::try_from(row))? {
         let Hash([a, b, c, d, e, f, g, h, ..]) = Hash::of(codec::encode(&state?));
         sum ^= u64::from_be_bytes([a, b, c, d, e, f, g, h]);
@@ -45,8 +46,9 @@ fn merge(db: &Connection, partition: u32, changes: &[Change]) -> Result<bool, St
         if held.as_ref().is_none_or(|held| {
             held.content.is_some() && (note.is_none() || *version > held.version)
         }) {
-            let (note, pinned, signed) =
-                (note.as_ref(), held.is_some_and(|held| held.pinned), signed.as_deref());
+            let note = note.as_ref();
+            let pinned = held.is_some_and(|held| held.pinned);
+            let signed = signed.as_deref();
             rows::put(db, partition, State { id: *id, version: *version, note, pinned, signed })?;
             is_changed = true;
         }

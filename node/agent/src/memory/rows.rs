@@ -69,7 +69,8 @@ pub(super) fn size(db: &Connection, partition: u32) -> Result<u64, StoreError> {
 pub(super) fn note(row: &Row<'_>) -> rusqlite::Result<Option<Note>> {
     let (content, source, importance, created_at, updated_at): (Option<_>, _, _, _, _) =
         row.try_into()?;
-    let (created_at, updated_at) = (Timestamp(created_at), Timestamp(updated_at));
+    let created_at = Timestamp(created_at);
+    let updated_at = Timestamp(updated_at);
     Ok(content.map(|content| Note { content, source, importance, created_at, updated_at }))
 }
 
@@ -82,7 +83,9 @@ pub(super) fn entries(
         "SELECT {NOTE}, row, id, pinned FROM memories WHERE content IS NOT NULL AND {filter}"
     );
     let entry = |columns: &Row<'_>| {
-        let (row, id, pinned) = (columns.get(5)?, MemoryId(columns.get(6)?), columns.get(7)?);
+        let row = columns.get(5)?;
+        let id = MemoryId(columns.get(6)?);
+        let pinned = columns.get(7)?;
         Ok(note(columns)?.map(|note| Entry { id, partition: partition_of(row), note, pinned }))
     };
     let mut query = db.prepare_cached(&sql)?;

@@ -75,7 +75,8 @@ impl MemoryStore {
         let index = self.index.clone();
         let job = move |db: &Connection| {
             // Locked before the snapshot starts, so that the index never goes back in time.
-            let (mut index, mut cosines) = (index.lock(), Vec::new());
+            let mut index = index.lock();
+            let mut cosines = Vec::new();
             if let Some((model, vector)) = &query.vector
                 && index.catch_up(db, model)?
             {

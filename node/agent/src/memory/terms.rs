@@ -28,7 +28,8 @@ pub(super) fn to_index(text: &str) -> Vec<String> {
 
 /// The terms of a question, each once. They hold only letters and digits.
 pub(super) fn to_seek(question: &str) -> Vec<String> {
-    let (mut telling, mut empty) = (Vec::new(), Vec::new());
+    let mut telling = Vec::new();
+    let mut empty = Vec::new();
     for (run, is_unspaced) in runs(question) {
         let word = String::from_iter(&run);
         if is_unspaced {

@@ -37,7 +37,9 @@ pub struct Added {
 fn store(
     db: &Connection,
     partition: u32,
-    (id, note, pinned): (MemoryId, Option<&Note>, bool),
+    id: MemoryId,
+    note: Option<&Note>,
+    pinned: bool,
     rules: Rules,
 ) -> Result<(), StoreError> {
     let version = rows::next_version(db, partition, rules.now)?;
@@ -67,7 +69,8 @@ fn twin(db: &Connection, partition: u32, note: &Note) -> Result<Option<Entry>, S
 fn add(
     db: &Connection,
     drafts: Vec<Draft>,
-    (rules, refreshes): (Rules, bool),
+    rules: Rules,
+    refreshes: bool,
     added: &mut Added,
 ) -> Result<(), StoreError> {
     for Draft { id, partition, note, pinned } in drafts {
@@ -78,14 +81,14 @@ fn add(
             } else {
                 id
             };
-            store(db, partition, (id, Some(&note), pinned), rules)?;
+            store(db, partition, id, Some(&note), pinned, rules)?;
             added.ids.push(id);
             continue;
         };
         if refreshes {
             let importance = old.note.importance.max(note.importance);
             let note = Note { importance, updated_at: rules.now, ..old.note };
-            store(db, partition, (old.id, Some(&note), old.pinned || pinned), rules)?;
+            store(db, partition, old.id, Some(&note), old.pinned || pinned, rules)?;
         }
         added.ids.push(old.id);
         added.merged += 1;
@@ -112,7 +115,7 @@ fn make_room(db: &Connection, rules: Rules, added: &mut Added) -> Result<(), Sto
     all.sort_by(|a, b| a.0.total_cmp(&b.0).then((a.1, a.2).cmp(&(b.1, b.2))));
     for ((.., row), _) in all.into_iter().zip(0..excess) {
         for Entry { id, partition, .. } in rows::entries(db, "row = ?", [row])? {
-            store(db, partition, (id, None, false), rules)?;
+            store(db, partition, id, None, false, rules)?;
             added.dropped.push(id);
         }
     }
@@ -128,8 +131,8 @@ fn outdated(db: &Connection, drafts: &[Draft]) -> Result<Vec<Entry>, StoreError>
     for partition in rows::partitions(db)?.iter().filter(|partition| partition.host.is_none()) {
         let named =
             sources.iter().filter(|(name, _)| *name == partition.name).map(|(_, source)| source);
-        let ((first, last), named) =
-            (rows::range(partition.number), serde_json::json!(named.collect::<Vec<_>>()));
+        let (first, last) = rows::range(partition.number);
+        let named = serde_json::json!(named.collect::<Vec<_>>());
         let filter =
             "row BETWEEN ? AND ? AND NOT pinned AND source IN (SELECT value FROM json_each(?))";
         old.extend(rows::entries(db, filter, (first, last, named.to_string()))?);
@@ -143,7 +146,7 @@ impl MemoryStore {
     pub async fn add(&self, draft: Draft, rules: Rules) -> Result<Added, StoreError> {
         let job = move |db: &Connection| {
             let mut added = Added::default();
-            add(db, vec![draft], (rules, true), &mut added)?;
+            add(db, vec![draft], rules, true, &mut added)?;
             make_room(db, rules, &mut added).map(|()| added)
         };
         self.db.write(job).await
@@ -158,15 +161,16 @@ impl MemoryStore {
         rules: Rules,
     ) -> Result<Result<Added, u64>, StoreError> {
         let job = move |db: &Connection| {
-            let (mut added, before) = (Added::default(), own_size(db)?);
+            let mut added = Added::default();
+            let before = own_size(db)?;
             db.execute_batch("SAVEPOINT import")?;
             for Entry { id, partition, .. } in
                 if replace { outdated(db, &drafts)? } else { Vec::new() }
             {
-                store(db, partition, (id, None, false), rules)?;
+                store(db, partition, id, None, false, rules)?;
                 added.dropped.push(id);
             }
-            add(db, drafts, (rules, false), &mut added)?;
+            add(db, drafts, rules, false, &mut added)?;
             let size = own_size(db)?;
             let fits = size <= rules.max_entries.max(before);
             db.execute_batch(if fits {
@@ -190,9 +194,7 @@ impl MemoryStore {
         let job = move |db: &Connection| match rows::held(db, partition, id)?
             .and_then(|held| held.content)
         {
-            Some(_) => {
-                store(db, partition, (id, Some(&note).filter(|_| !is_deleted), pinned), rules)
-            }
+            Some(_) => store(db, partition, id, Some(&note).filter(|_| !is_deleted), pinned, rules),
             None => Ok(()),
         };
         self.db.write(job).await

@@ -77,7 +77,8 @@ impl Library {
     }
 
     fn add(&mut self, skill: Skill, file: &Path, home: &Path) -> Result<(), String> {
-        let (file, name) = (file.display(), skill.card.name.clone());
+        let file = file.display();
+        let name = skill.card.name.clone();
         if skill.folder().is_some_and(|folder| home.starts_with(folder)) {
             return Err(format!(
                 "{file}: its folder holds the host's home; give it a folder of its own"

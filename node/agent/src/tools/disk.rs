@@ -42,7 +42,8 @@ fn open(dir: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
 }
 
 pub(crate) fn read(dir: &Dir, path: &Path, limit: usize) -> io::Result<Vec<u8>> {
-    let (file, mut content) = (open(dir, path, OpenOptions::new().read(true))?, Vec::new());
+    let file = open(dir, path, OpenOptions::new().read(true))?;
+    let mut content = Vec::new();
     if file.metadata()?.len() > limit as u64 {
         return Err(io::Error::other(format!("it is larger than the limit of {limit} bytes")));
     }
@@ -57,7 +58,8 @@ pub(crate) fn write(dir: &Dir, path: &Path, content: &[u8]) -> io::Result<()> {
 /// What is under `start`, to `depth` levels and by path, and whether that is all. It follows no
 /// link and enters no hidden folder.
 pub(crate) fn walk(dir: &Dir, start: &Path, depth: usize) -> (Vec<(PathBuf, Metadata)>, bool) {
-    let (mut found, mut folders) = (Vec::new(), VecDeque::from([(start.to_owned(), 1)]));
+    let mut found = Vec::new();
+    let mut folders = VecDeque::from([(start.to_owned(), 1)]);
     while let Some((folder, level)) = folders.pop_front() {
         let entries = dir.read_dir(Path::new(".").join(&folder)).into_iter().flatten().flatten();
         for entry in entries.take(MAX_ENTRIES - found.len()) {

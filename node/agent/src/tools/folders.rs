@@ -38,7 +38,8 @@ impl VisibleFolders {
             visible(real, Path::new("/shared").join(real.file_name().unwrap_or_default()))
         });
         let skills = skills.iter().filter_map(|skill| {
-            let (name, folder) = (&skill.card.name, skill.folder()?);
+            let name = &skill.card.name;
+            let folder = skill.folder()?;
             Some((name.clone(), visible(folder, Path::new("/skills").join(name))))
         });
         let workspace = visible(&permissions.workspace, "/workspace".into());

@@ -29,7 +29,10 @@ const BLOCKS: [&str; 18] = [
 pub(super) fn text(html: &str, page: &Url) -> String {
     let mut emitter = DefaultEmitter::default();
     emitter.naively_switch_states(true);
-    let (mut text, mut unseen, mut in_pre, mut link) = (String::new(), None, false, None);
+    let mut text = String::new();
+    let mut unseen = None;
+    let mut in_pre = false;
+    let mut link = None;
     for token in Tokenizer::new_with_emitter(html, emitter).flatten() {
         let (name, opens) = match &token {
             Token::StartTag(tag) if !tag.self_closing || **tag.name == *b"br" => (&tag.name, true),

@@ -113,7 +113,8 @@ async fn read(response: Response) -> Output {
         return Err(format!("the server answered {}", response.status()));
     }
     let kind = response.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    let (kind, url) = (kind.unwrap_or("text/html").to_lowercase(), response.url().clone());
+    let kind = kind.unwrap_or("text/html").to_lowercase();
+    let url = response.url().clone();
     let body = body(response).await?;
     if kind.contains("html") {
         blocking(move || Ok(html::text(&body, &url))).await

@@ -65,7 +65,8 @@ enum RowOutcome {
 impl Row {
     pub(super) fn call(&self, model: String, max_cost: Option<Credits>) -> Call {
         let mut call = Call::new(model, Input::Chat(self.request.chat.clone()));
-        (call.max_tokens, call.max_cost) = (self.request.max_tokens, max_cost);
+        call.max_tokens = self.request.max_tokens;
+        call.max_cost = max_cost;
         call
     }
 }
@@ -73,9 +74,11 @@ impl Row {
 impl RowAttempt {
     pub(super) async fn run(self, host: &Host) -> Result<AttemptEnd> {
         let Self { batch, mut waiting, attempt, call, has_next } = self;
-        let (start, key, state) = (Instant::now(), waiting.row.key, &mut waiting.row.state);
+        let start = Instant::now();
+        let key = waiting.row.key;
+        let state = &mut waiting.row.state;
         let store = |state: rows::RowState, paid| {
-            host.database().write(move |db| rows::put(db, (batch, key), &state, paid))
+            host.database().write(move |db| rows::put(db, batch, key, &state, paid))
         };
         let is_new = call.is_some();
         let collected = match call {
@@ -113,7 +116,9 @@ impl RowAttempt {
         };
         let is_answered = matches!(outcome, RowOutcome::Done(_));
         let used = if is_answered { paid } else { host.tasks().most_spent(attempt.task).await? };
-        (state.attempt, state.cost, state.used) = (None, state.cost + paid, state.used + used);
+        state.attempt = None;
+        state.cost = state.cost + paid;
+        state.used = state.used + used;
         let mut was_cut = false;
         match outcome {
             // If an earlier run started it, the limit may have been raised since.

@@ -64,7 +64,8 @@ pub(super) struct Driver<'a> {
 
 impl<'a> Driver<'a> {
     pub(super) async fn drive(host: &'a Host, batch: Stored) -> Result<(), Stop> {
-        let (stored, report) = (batch.clone(), &batch.report);
+        let stored = batch.clone();
+        let report = &batch.report;
         let mut driver = Self {
             host,
             waiting: VecDeque::new(),
@@ -111,7 +112,8 @@ impl<'a> Driver<'a> {
 
     /// The tasks that were under way when the batch last stopped.
     async fn earlier_attempts(&mut self) -> Result<Vec<RowAttempt>> {
-        let (mut attempts, mut after) = (Vec::new(), 0);
+        let mut attempts = Vec::new();
+        let mut after = 0;
         loop {
             let page = self.page(after, true).await?;
             let Some(last) = page.last() else { return Ok(attempts) };
@@ -140,8 +142,9 @@ impl<'a> Driver<'a> {
 
     /// Starts each waiting row that has a free slot, and credit to cover it.
     fn dispatch(&mut self) -> Vec<RowAttempt> {
-        let (mut attempts, mut by_model, mut is_held) =
-            (Vec::new(), BTreeMap::<_, Vec<ModelHost>>::new(), false);
+        let mut attempts = Vec::new();
+        let mut by_model = BTreeMap::<_, Vec<ModelHost>>::new();
+        let mut is_held = false;
         for waiting in std::mem::take(&mut self.waiting) {
             let model = self.model_of(&waiting.row);
             if !by_model.contains_key(model) {
@@ -200,7 +203,8 @@ impl<'a> Driver<'a> {
         };
         let chosen = self.paces.choose(&covered, self.rows_left, Instant::now());
         let offered = chosen.or_else(|| covered.into_iter().chain(hosts).find(may_do))?;
-        let (task, is_short) = (TaskId(rand::random()), cap(offered) > left);
+        let task = TaskId(rand::random());
+        let is_short = cap(offered) > left;
         Some((offered, Attempt { task, host: offered.host, cap: cap(offered).min(left), is_short }))
     }
 
@@ -212,7 +216,8 @@ impl<'a> Driver<'a> {
         has_next: bool,
     ) -> RowAttempt {
         self.paces.start(attempt.host);
-        (self.in_flight, self.committed) = (self.in_flight + 1, self.committed + attempt.cap);
+        self.in_flight += 1;
+        self.committed = self.committed + attempt.cap;
         RowAttempt { batch: self.batch.report.batch_id, waiting, attempt, call, has_next }
     }
 

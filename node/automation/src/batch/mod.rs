@@ -63,7 +63,8 @@ impl Batches {
         }
         let peers = peers.iter().map(|peer| self.host.peers().find(peer)).collect::<Result<_>>()?;
         let settings = Settings { peers, limit: max_cost_micro, model: None, fresh };
-        let (_changing, same) = (self.changing.lock().await, name.clone());
+        let _changing = self.changing.lock().await;
+        let same = name.clone();
         if let Some(earlier) = self.host.database().write(move |db| rows::named(db, &same)).await? {
             self.stop(earlier.report.batch_id).await?;
         }
@@ -92,8 +93,8 @@ impl Batches {
 
     /// Starts a batch, unless no host offers one of its models.
     pub async fn run(&self, id: TaskId) -> Result<BatchReport> {
-        let (_changing, cancel) =
-            (self.changing.lock().await, self.host.lifecycle().until_paused()?);
+        let _changing = self.changing.lock().await;
+        let cancel = self.host.lifecycle().until_paused()?;
         if self.active_batch(id).is_some() {
             return self.report(id).await;
         } else if self.running.lock().len() >= MAX_RUNNING {

@@ -22,7 +22,8 @@ impl Request {
             let count = count.trim_matches(['"', ' ']).trim_end_matches(".0").parse().ok();
             count.filter(|count| *count > 0).ok_or("its max_tokens is not a whole number above 0")
         };
-        let (newer, older) = (take("max_completion_tokens"), take("max_tokens"));
+        let newer = take("max_completion_tokens");
+        let older = take("max_tokens");
         let max_tokens = newer.or(older).map(count).transpose()?;
         if take("n").is_some_and(|answers| answers != 1) {
             return Err("a row gets one answer; in place of n, repeat the row".into());

@@ -139,7 +139,8 @@ pub(super) fn forget_earlier(db: &Connection, batch: &mut Stored) -> Result<(), 
 /// A row that failed in an earlier edition gets another turn.
 pub(super) fn add(db: &Connection, batch: &mut Stored, row: &BatchRow) -> Result<(), StoreError> {
     let request = to_json(&row.request)?;
-    let (hash, report) = (Hash::of(&request).0, &mut batch.report);
+    let hash = Hash::of(&request).0;
+    let report = &mut batch.report;
     let mut same = db.prepare_cached(
         "SELECT key, state FROM batch_rows WHERE batch = ? AND hash = ? AND edition < ?
          ORDER BY edition DESC, place LIMIT 1",
@@ -151,10 +152,13 @@ pub(super) fn add(db: &Connection, batch: &mut Stored, row: &BatchRow) -> Result
         None => (None, RowState::default()),
     };
     state.has_failed_before |= state.error.take().is_some();
-    (report.rows, report.cost_micro) = (report.rows + 1, report.cost_micro + state.cost);
+    report.rows += 1;
+    report.cost_micro = report.cost_micro + state.cost;
     state.count(report);
     let sql = "INSERT OR REPLACE INTO batch_rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    let (place, is_open, state) = (report.rows, state.answer.is_none(), to_json(&state)?);
+    let place = report.rows;
+    let is_open = state.answer.is_none();
+    let state = to_json(&state)?;
     let BatchRow { line, custom_id, .. } = row;
     let row =
         (key, batch.key, batch.edition, place, hash, line, custom_id, is_open, state, request);
@@ -164,7 +168,8 @@ pub(super) fn add(db: &Connection, batch: &mut Stored, row: &BatchRow) -> Result
 /// Stores a row that was open, and counts what has become of it.
 pub(super) fn put(
     db: &Connection,
-    (batch, row): (TaskId, i64),
+    batch: TaskId,
+    row: i64,
     state: &RowState,
     paid: Credits,
 ) -> Result<(), StoreError> {
@@ -261,7 +266,8 @@ impl Stored {
         ))?;
         let mut found =
             query.query((self.key, self.edition, after.min(i64::MAX.unsigned_abs())))?;
-        let (mut page, mut size) = (Vec::new(), 0);
+        let mut page = Vec::new();
+        let mut size = 0;
         while page.len() < PAGE_ROWS
             && size < PAGE_BYTES
             && let Some(row) = found.next()?
@@ -270,7 +276,8 @@ impl Stored {
                 row.try_into()?;
             size += state.len() + json.len();
             let request = Request::read(from_json::<Map<String, Value>>(&json)?);
-            let (request, state) = (request.map_err(StoreError::damaged)?, from_json(&state)?);
+            let request = request.map_err(StoreError::damaged)?;
+            let state = from_json(&state)?;
             page.push(shape(
                 Row { key, place, request, bytes: json.len() as u64, state },
                 (line, id),

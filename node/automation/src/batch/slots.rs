@@ -89,8 +89,10 @@ mod tests {
 
     #[test]
     fn a_slow_host_gets_rows_until_the_others_would_finish_sooner() {
-        let (slow, fast, mut paces, now) =
-            (offered(1, 1), offered(2, 1), Paces::default(), Instant::now());
+        let slow = offered(1, 1);
+        let fast = offered(2, 1);
+        let mut paces = Paces::default();
+        let now = Instant::now();
         paces.end(slow.host, Some(10 * SECOND), now);
         paces.end(fast.host, Some(SECOND), now);
         let choice = |paces: &Paces, left| paces.choose(&[&slow, &fast], left, now).map(|l| l.host);
@@ -103,7 +105,9 @@ mod tests {
 
     #[test]
     fn a_host_that_keeps_failing_rests() {
-        let (only, mut paces, now) = (offered(1, 4), Paces::default(), Instant::now());
+        let only = offered(1, 4);
+        let mut paces = Paces::default();
+        let now = Instant::now();
         for _ in 0..FAILURES_TO_REST {
             assert!(paces.choose(&[&only], 9, now).is_some());
             paces.end(only.host, None, now);

@@ -61,7 +61,8 @@ impl Checker {
 
     fn step(&mut self, written: WrittenStep) -> Step {
         let WrittenStep { id, prompt, approve, agent, model, skill, peer, .. } = written;
-        let (line, id) = (line_of(&id), id.value);
+        let line = line_of(&id);
+        let id = id.value;
         if !is_id(&id) {
             let rule = "a step's id is letters, digits and underscores, and starts with a letter";
             self.fault(line, format!("{id:.80?}: {rule}"));
@@ -92,7 +93,8 @@ impl Checker {
         }
         let text = text.map_or(Template::text("", line), |(at, text)| Template::text(&text, at));
         let expression = |text: Text| Template::expression(&text.value, line_of(&text));
-        let (condition, each) = (written.condition.map(expression), written.each.map(expression));
+        let condition = written.condition.map(expression);
+        let each = written.each.map(expression);
 
         let mut needs = self.needs(written.needs);
         needs.extend(self.template(&text, each.is_some()));

@@ -58,7 +58,8 @@ impl Flow {
 
     /// The value of every input. Text for one whose default is not text is read as JSON.
     pub(super) fn bind(&self, given: Map<String, Value>) -> Result<Map<String, Value>> {
-        let (mut inputs, mut bytes) = (self.inputs.clone(), 0);
+        let mut inputs = self.inputs.clone();
+        let mut bytes = 0;
         for (name, value) in given {
             let Some(input) = inputs.get_mut(&name) else {
                 let nearest = check::suggest(&name, self.inputs.keys().map(String::as_str));

@@ -23,11 +23,11 @@ register![telegram::Telegram, discord::Discord, feishu::Feishu, qq::Qq, matrix::
 mod tests {
     use std::collections::BTreeSet;
 
-    use hansa_config::Home;
+    use hansa_config::{Extension, Home};
 
     use super::*;
 
-    const EXTENSIONS: &[hansa_config::Extension] = &[crate::EXTENSION];
+    const EXTENSIONS: &[Extension] = &[Extension { chat_services: IN_CONFIG, ..Extension::EMPTY }];
 
     #[test]
     fn every_service_of_the_config_is_registered_once() {

@@ -106,7 +106,7 @@ mod tests {
     use hansa_config_schema::Setting;
 
     use super::*;
-    use crate::Values;
+    use crate::file::Values;
 
     const TEXT: &str = r#"{ // old apiKey: 'hush-1', and the stored hush-hush-2
         gateway: { auth: { token: "hush-3" } }, defaults: { maxTokens: 5 },

@@ -35,8 +35,6 @@ use read::{Env, Reading, read};
 use serde_json::{Value, json};
 pub use values::{History, Values};
 
-use crate::Extension;
-
 const FIRST: &str = include_str!("first.json5");
 
 /// A config that can be run.
@@ -60,12 +58,11 @@ impl Config {
     }
 }
 
-/// Every key: the host's own, and those that `extensions` add.
-pub(crate) fn schema(extensions: &[Extension]) -> Kind {
+/// Every key: the host's own, and those of `services`.
+pub(crate) fn schema<'a>(services: impl Iterator<Item = &'a channels::ChatService>) -> Kind {
     let mut sections = Values::kind().into_fields();
     let channels = sections.iter_mut().find(|section| section.key == "channels");
     if let Some(Field { kind: Kind::Object(keys), .. }) = channels {
-        let services = extensions.iter().flat_map(|extension| extension.chat_services);
         keys.extend(services.map(channels::ChatService::field));
     }
     Kind::Object(sections)

@@ -40,7 +40,8 @@ pub(super) fn read(text: &str, kind: &Kind, env: Option<Env<'_>>) -> Reading {
             reader.reading.value = parsed.value.and_then(|root| reader.value(&root, kind, ""));
         }
         Err(error) => {
-            let (line, message) = (Some(error.line_display()), error.kind().to_string());
+            let line = Some(error.line_display());
+            let message = error.kind().to_string();
             reader.reading.errors.push(Problem { key: String::new(), line, message });
         }
     }

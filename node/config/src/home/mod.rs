@@ -109,7 +109,7 @@ impl Home {
     }
 
     fn schema(&self) -> Kind {
-        config::schema(self.extensions)
+        config::schema(self.extensions.iter().flat_map(|extension| extension.chat_services))
     }
 
     /// Sets a dotted key to a JSON5 value or plain text, and keeps the file's comments.
@@ -176,7 +176,8 @@ impl Home {
         let real = |path: &Path| {
             path.canonicalize().map_err(|error| format!("{}: {error}", path.display()))
         };
-        let (found, home) = (real(folder)?, real(self.path())?);
+        let found = real(folder)?;
+        let home = real(self.path())?;
         let is_open = FOLDERS.iter().any(|name| found.starts_with(home.join(name)));
         let fault = if !found.is_dir() {
             "is not a folder"
@@ -298,7 +299,8 @@ impl Home {
     }
 
     pub(crate) fn read(&self, file: &str) -> Result<Option<String>> {
-        let (path, mut text) = (self.folder.join(file), String::new());
+        let path = self.folder.join(file);
+        let mut text = String::new();
         let read =
             File::open(&path).and_then(|f| f.take(MAX_FILE_BYTES + 1).read_to_string(&mut text));
         match read {

@@ -26,7 +26,7 @@ impl Accounts {
         let federation = charter.hash();
         let mut all = BTreeMap::new();
         for (peer, confirmed) in store.accounts()? {
-            all.insert(peer, Account::load(federation, (me, peer), confirmed, store)?);
+            all.insert(peer, Account::load(federation, me, peer, confirmed, store)?);
         }
         let touched = all.keys().copied().collect();
         Ok(Self { key, me, federation, allowance: charter.allowance, all, touched })
@@ -58,7 +58,7 @@ impl Accounts {
             btree_map::Entry::Occupied(account) => account.into_mut(),
             btree_map::Entry::Vacant(place) => {
                 store.put_account(peer, 0)?;
-                place.insert(Account::load(self.federation, (self.me, peer), 0, store)?)
+                place.insert(Account::load(self.federation, self.me, peer, 0, store)?)
             }
         };
         Ok((account, &self.key))

@@ -336,7 +336,7 @@ impl Client {
 
     /// Brings a deal up to what the logs say of its receipt.
     pub(super) fn follow_logs(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
-        let Some(stage) = Stage::in_logs((peer, step.accounts.me, task), step.store)? else {
+        let Some(stage) = Stage::in_logs(peer, step.accounts.me, task, step.store)? else {
             return Ok(());
         };
         if self.open.contains_key(&(peer, task)) {

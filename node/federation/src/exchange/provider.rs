@@ -279,7 +279,7 @@ impl Provider {
 
     /// Brings a deal up to what the logs say of its receipt.
     pub(super) fn follow_logs(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
-        let Some(stage) = Stage::in_logs((step.accounts.me, peer, task), step.store)? else {
+        let Some(stage) = Stage::in_logs(step.accounts.me, peer, task, step.store)? else {
             return Ok(());
         };
         let deal = match self.live.remove(&(peer, task)) {

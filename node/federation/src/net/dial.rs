@@ -167,7 +167,8 @@ impl Dialer {
         self.resolving.next().await
     }
 
-    pub(super) fn resolved(&mut self, swarm: &mut Swarm, (dial, addresses): Resolved) {
+    pub(super) fn resolved(&mut self, swarm: &mut Swarm, resolved: Resolved) {
+        let (dial, addresses) = resolved;
         match addresses {
             Ok(addresses) => {
                 for address in addresses.into_iter().filter(|address| ip_of(address).is_some()) {

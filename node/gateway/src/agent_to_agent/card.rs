@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use crate::server::App;
 
 pub(super) async fn card(State(app): App, headers: HeaderMap) -> Json<Value> {
-    let (status, mut skills) = (app.host.ops().status(), Vec::new());
+    let status = app.host.ops().status();
+    let mut skills = Vec::new();
     let mut add = |field: &str, id: String, description: String, tags: Vec<String>| {
         let description =
             format!("{description} Name it in the request's metadata: {}.", json!({ field: id }));

@@ -39,7 +39,8 @@ impl Agent {
     pub(super) async fn stream(&self, request: SendMessageRequest) -> Result<Updates, A2AError> {
         let history = request.configuration.as_ref().and_then(|wishes| wishes.history_length);
         let (task, report) = self.start(request).await?;
-        let (ids, mut goes_on) = (TaskIds::of(&report), false);
+        let ids = TaskIds::of(&report);
+        let mut goes_on = false;
         let events = stream::unfold(task, async |mut task| Some((task.next().await?, task)));
         let updates = events.flat_map(move |event| {
             stream::iter(match event {
@@ -68,7 +69,8 @@ impl Agent {
             ));
         }
         let ask = self.task_of(request)?;
-        let (prompt, session) = (ask.text.clone(), ask.session.clone().unwrap_or_default());
+        let prompt = ask.text.clone();
+        let session = ask.session.clone().unwrap_or_default();
         let request = TaskRequest::new(ask, self.asker.clone());
         let mut task = self.host.tasks().start(request).await.map_err(refused)?.unattended();
         let mut report = match task.next().await {
@@ -80,7 +82,8 @@ impl Agent {
             }
             _ => return Err(A2AError::internal("the host is stopping")),
         };
-        (report.prompt, report.session) = (prompt, session);
+        report.prompt = prompt;
+        report.session = session;
         Ok((task, report))
     }
 
@@ -98,7 +101,8 @@ impl Agent {
                 return Err(A2AError::content_type_not_supported());
             }
         }
-        let (mut ask, mut texts) = (Ask::default(), Vec::new());
+        let mut ask = Ask::default();
+        let mut texts = Vec::new();
         for part in message.parts {
             let name = part.filename.unwrap_or_else(|| format!("file-{}", ask.files.len() + 1));
             match part.content {
@@ -120,8 +124,11 @@ impl Agent {
             .transpose();
         ask.max_cost_micro =
             most.map_err(|_| A2AError::invalid_params("max_cost_micro is a whole number"))?;
-        (ask.text, ask.agent, ask.model, ask.skill, ask.peer) =
-            (texts.join("\n\n"), agent, model, skill, peer);
+        ask.text = texts.join("\n\n");
+        ask.agent = agent;
+        ask.model = model;
+        ask.skill = skill;
+        ask.peer = peer;
         let context = message.context_id.filter(|id| !id.is_empty());
         ask.session =
             Some(self.session(&context.unwrap_or_else(|| TaskId(rand::random()).to_string())));

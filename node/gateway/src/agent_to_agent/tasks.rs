@@ -31,7 +31,8 @@ impl TaskIds {
     }
 
     fn message(&self, role: Role, text: String) -> Message {
-        let (task_id, context_id) = (Some(self.task_id.clone()), Some(self.context_id.clone()));
+        let task_id = Some(self.task_id.clone());
+        let context_id = Some(self.context_id.clone());
         Message { task_id, context_id, ..Message::new(role, vec![Part::text(text)]) }
     }
 
@@ -52,7 +53,8 @@ impl TaskIds {
         status: a2a::TaskStatus,
         metadata: Option<HashMap<String, Value>>,
     ) -> StreamResponse {
-        let (task_id, context_id) = (self.task_id.clone(), self.context_id.clone());
+        let task_id = self.task_id.clone();
+        let context_id = self.context_id.clone();
         StreamResponse::StatusUpdate(TaskStatusUpdateEvent {
             task_id,
             context_id,

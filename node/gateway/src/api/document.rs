@@ -61,13 +61,16 @@ pub(crate) fn blank() -> OpenApi {
 pub(crate) fn written(api: &OpenApi) -> Bytes {
     let mut document = json!(api);
     if let Some(Value::Object(paths)) = document.get_mut("paths") {
-        *paths = std::mem::take(paths).into_iter().map(with_segments).collect();
+        *paths = std::mem::take(paths)
+            .into_iter()
+            .map(|(path, item)| with_segments(path, item))
+            .collect();
     }
     document.to_string().into()
 }
 
 /// Declares the variable parts of a path, which are all text.
-fn with_segments((path, mut item): (String, Value)) -> (String, Value) {
+fn with_segments(path: String, mut item: Value) -> (String, Value) {
     let path = path.replace("{*", "{").replace("+}", "}");
     let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let declare = |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } });

@@ -86,7 +86,8 @@ async fn events(
     Other::new(
         upgrade.protocols([PROTOCOL]).max_message_size(1024).max_frame_size(1024).on_upgrade(
             async |mut socket| {
-                let (mut changes, _open) = (pin!(changes), connection);
+                let mut changes = pin!(changes);
+                let _open = connection;
                 loop {
                     tokio::select! {
                         change = changes.next() => match change {

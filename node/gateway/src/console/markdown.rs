@@ -68,7 +68,8 @@ fn opened(tag: Tag<'_>, parent: &str) -> Element {
 }
 
 pub(crate) fn tree(markdown: &str) -> Vec<Node> {
-    let (mut open, mut left_out) = (vec![Element::default()], 0);
+    let mut open = vec![Element::default()];
+    let mut left_out = 0;
     for event in Parser::new_ext(markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
         let node = match event {
             Event::Start(tag) => {

@@ -81,7 +81,9 @@ pub(crate) async fn read_body(
     if body.size_hint().lower() > most as u64 {
         return Err(too_long());
     }
-    let (mut pieces, mut bytes, start) = (body.into_data_stream(), Vec::new(), Instant::now());
+    let mut pieces = body.into_data_stream();
+    let mut bytes = Vec::new();
+    let start = Instant::now();
     let mut held = room.clone().try_acquire_many_owned(0).map_err(busy)?;
     loop {
         let earned = Duration::from_secs(bytes.len() as u64 / SLOWEST_BYTES_PER_SECOND);

@@ -42,10 +42,8 @@ pub(super) async fn heed_notices(
 ) -> Result<Response, Failure> {
     let (head, body) = request.into_parts();
     let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(Failure::invalid)?;
-    let (session, message) = (
-        head.headers.get(SESSION).cloned(),
-        serde_json::from_slice::<Value>(&body).unwrap_or_default(),
-    );
+    let session = head.headers.get(SESSION).cloned();
+    let message = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let name =
         |id| session.as_ref().map(|session| Hash::of(format!("{session:?} {}", message.at(id))));
     let answering = next.run(Request::from_parts(head, body.into()));

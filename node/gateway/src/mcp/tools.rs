@@ -109,9 +109,8 @@ impl<R: Backend> Server<R> {
             if asker(&request.extensions).grant().trust < Trust::ReadOnly {
                 return Err("memory needs the trust level read-only, and this key has none".into());
             }
-            let (Question { query, limit, federation }, mut search) =
-                (read(arguments)?, MemorySearch::default());
-            (search.query, search.limit, search.federation) = (query, limit, federation);
+            let Question { query, limit, federation } = read(arguments)?;
+            let search = MemorySearch { query, limit, federation, ..MemorySearch::default() };
             return Ok(json!(self.0.search_memory(search).await?));
         }
         read::<Nothing>(arguments)?;
@@ -151,12 +150,15 @@ impl<R: Backend> Server<R> {
         request: &RequestContext<RoleServer>,
     ) -> Outcome<Value> {
         let Delegation { task, agent, model, skill, peer, session, max_credits } = delegation;
-        let (mut ask, asker) = (Ask::new(task), asker(&request.extensions));
+        let mut ask = Ask::new(task);
+        let asker = asker(&request.extensions);
         // As list_offers writes them.
         let bare =
             |name: Option<String>, kind| name.map(|name| name.trim_start_matches(kind).to_owned());
-        (ask.agent, ask.model) = (bare(agent, "agent:"), bare(model, "model:"));
-        (ask.skill, ask.peer) = (bare(skill, "skill:"), peer);
+        ask.agent = bare(agent, "agent:");
+        ask.model = bare(model, "model:");
+        ask.skill = bare(skill, "skill:");
+        ask.peer = peer;
         let most = max_credits.map(|most| most.to_string().parse()).transpose();
         ask.max_cost_micro = most.map_err(|why| format!("max_credits: {why}"))?;
         ask.session = session.map(|name| session_of(&asker, "mcp", &name));

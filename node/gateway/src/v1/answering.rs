@@ -144,11 +144,13 @@ pub(super) async fn answer<W: Wording>(
     prompt: Prompt,
     wording: W,
 ) -> Result<Response, Failure> {
-    let (model, is_streamed) = (prompt.model.clone(), prompt.stream);
+    let model = prompt.model.clone();
+    let is_streamed = prompt.stream;
     let mut task = prompt.start(host, asker).await?;
     let created = hansa_protocol::Timestamp::from(std::time::SystemTime::now()).0 / 1000;
-    let (mut head, mut ran_on, mut reasoning) =
-        (Head { task: TaskId::default(), model, created }, None, String::new());
+    let mut head = Head { task: TaskId::default(), model, created };
+    let mut ran_on = None;
+    let mut reasoning = String::new();
     let deadline = Instant::now() + HEAD_PATIENCE;
     let first = loop {
         let event = match is_streamed && ran_on.is_some() {

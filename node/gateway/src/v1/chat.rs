@@ -25,7 +25,8 @@ pub(super) async fn complete(
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
-    let (model, mut messages) = (fields.need("model")?, fields.need::<Vec<Message>>("messages")?);
+    let model = fields.need("model")?;
+    let mut messages = fields.need::<Vec<Message>>("messages")?;
     for (position, message) in messages.iter_mut().enumerate() {
         if !ROLES.contains(&message.role.as_str()) {
             return Err(fields.fault(

@@ -92,7 +92,8 @@ pub(super) async fn list(
     Extension(asker): Extension<Asker>,
     request: Request,
 ) -> Json<Value> {
-    let (face, all) = (Face::of(&request), all(&app.host, &asker).await);
+    let face = Face::of(&request);
+    let all = all(&app.host, &asker).await;
     let data: Value = all.iter().map(|listed| listed.worded(face)).collect();
     let [first, last] = [all.first(), all.last()].map(|listed| listed.map(|listed| &listed.id));
     Json(match face {

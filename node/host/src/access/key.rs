@@ -35,7 +35,8 @@ impl ApiKey {
     /// `terms` holds what it has spent by `now`.
     pub(super) fn new(terms: KeyReport, now: Timestamp) -> Self {
         let spending = Spending { day: now.day(), spent: terms.spent_micro, held: Credits::ZERO };
-        let (rate, revoked) = (Rate::per_minute(terms.rate).into(), CancellationToken::new());
+        let rate = Rate::per_minute(terms.rate).into();
+        let revoked = CancellationToken::new();
         Self(Arc::new(Inner { terms, rate, spending: spending.into(), revoked }))
     }
 
@@ -97,13 +98,15 @@ impl ApiKey {
 
     pub(crate) fn settle(&self, cap: Credits, paid: Credits, now: Timestamp) {
         let mut spending = self.spending(now);
-        (spending.held, spending.spent) = (spending.held.less(cap), spending.spent + paid);
+        spending.held = spending.held.less(cap);
+        spending.spent = spending.spent + paid;
     }
 
     fn spending(&self, now: Timestamp) -> MutexGuard<'_, Spending> {
         let mut spending = self.0.spending.lock();
         if spending.day < now.day() {
-            (spending.day, spending.spent) = (now.day(), Credits::ZERO);
+            spending.day = now.day();
+            spending.spent = Credits::ZERO;
         }
         spending
     }
@@ -121,7 +124,8 @@ mod tests {
 
     #[test]
     fn a_new_day_clears_what_was_spent_and_keeps_what_is_held() {
-        let (today, tomorrow) = (Timestamp(0), Timestamp(0).next_day());
+        let today = Timestamp(0);
+        let tomorrow = Timestamp(0).next_day();
         let terms = serde_json::json!({
             "name": "editor", "scope": "models", "rate": 1, "budget_micro": 100,
             "spent_micro": 30, "held_micro": 0, "created_at": today,

@@ -101,7 +101,8 @@ impl Logins {
 
     /// The code of a link that logs one browser in.
     pub fn new_code(&self) -> String {
-        let (code, mut links) = (secret(), self.links.lock());
+        let code = secret();
+        let mut links = self.links.lock();
         links.truncate(MOST - 1);
         links.insert(0, (self.digest(&code), now().plus(Login::LINK_LIFETIME)));
         code
@@ -131,7 +132,8 @@ impl Logins {
 
     /// Whether `cookie` is of a login, and any `proof` is of the same one.
     pub fn is_logged_in(&self, cookie: &str, proof: Option<&str>) -> bool {
-        let (cookie, proof) = (self.digest(cookie), proof.map(|proof| self.digest(proof)));
+        let cookie = self.digest(cookie);
+        let proof = proof.map(|proof| self.digest(proof));
         let is_it = |login: &Stored| {
             login.cookie == cookie && proof.is_none_or(|proof| proof == login.proof)
         };

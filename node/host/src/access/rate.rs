@@ -33,7 +33,8 @@ mod tests {
 
     #[test]
     fn a_burst_passes_and_then_one_for_each_share_of_the_minute() {
-        let (mut rate, start) = (Rate::per_minute(3), Instant::now());
+        let mut rate = Rate::per_minute(3);
+        let start = Instant::now();
         let mut at = |seconds| {
             rate.admit(start + Duration::from_secs(seconds)).map_err(|wait| wait.as_secs())
         };

@@ -20,9 +20,11 @@ impl Books {
     /// This host's balance, limits and accounts; with `all`, every member's balance too.
     pub async fn credits(&self, all: bool) -> Result<Balance> {
         let federation = self.peers.federation()?;
-        let (statement, roster) = (federation.statement().await?, federation.roster());
-        let (me, limits, now) =
-            (self.runtime.node_id(), self.runtime.config().values.federation.limits(), now());
+        let statement = federation.statement().await?;
+        let roster = federation.roster();
+        let me = self.runtime.node_id();
+        let limits = self.runtime.config().values.federation.limits();
+        let now = now();
         let read = federation.read_books(move |books| {
             let lines = statement.accounts.iter().map(|line| account(line, me, &roster, books));
             let mut accounts = lines.collect::<Result<Vec<_>, _>>()?;
@@ -114,13 +116,15 @@ fn account(
     roster: &Roster,
     books: &Tables<'_>,
 ) -> Result<AccountReport, StoreError> {
-    let (due, owed) = (books.open_bills(me, line.peer)?, books.open_bills(line.peer, me)?);
+    let due = books.open_bills(me, line.peer)?;
+    let owed = books.open_bills(line.peer, me)?;
     let sum = |bills: &[OpenBill]| bills.iter().map(|bill| bill.amount).sum();
     let disputed = due.iter().chain(&owed).filter(|bill| bill.disputed);
     let mut forks = Vec::new();
     for (fork, resolved) in books.forks_with(line.peer)? {
         let author = roster.label(fork.shown.peek().map_err(StoreError::damaged)?.author);
-        let (held, shown) = (fork.held.as_ref().map(header).transpose()?, header(&fork.shown)?);
+        let held = fork.held.as_ref().map(header).transpose()?;
+        let shown = header(&fork.shown)?;
         forks.push(ForkReport { author, resolved, held, shown, _non_exhaustive: () });
     }
     Ok(AccountReport {
@@ -140,7 +144,8 @@ fn account(
 
 fn header(signed: &Signed<Header>) -> Result<HeaderReport, StoreError> {
     let Header { seq, at, total_paid, .. } = signed.peek().map_err(StoreError::damaged)?;
-    let (hash, signed) = (signed.hash(), BASE64.encode(&codec::encode(signed)));
+    let hash = signed.hash();
+    let signed = BASE64.encode(&codec::encode(signed));
     Ok(HeaderReport { seq, at, total_paid_micro: total_paid, hash, signed, _non_exhaustive: () })
 }
 
@@ -152,7 +157,8 @@ fn use_of(
     books: &Tables<'_>,
 ) -> Result<Vec<LimitReport>, StoreError> {
     let holds = &statement.held_for_earning;
-    let (mut today, mut dearest) = (Day::default(), (Credits::ZERO, Credits::ZERO));
+    let mut today = Day::default();
+    let mut dearest = (Credits::ZERO, Credits::ZERO);
     let traded = statement.accounts.iter().map(|line| &line.peer);
     for peer in traded.chain(holds.keys()).chain(unbilled.keys()) {
         today = books.day(now.day(), *peer)?;
@@ -178,7 +184,8 @@ fn members(statement: &Statement, roster: &Roster, all: bool) -> Vec<MemberBalan
         let reckoning = statement.members.get(id);
         let balance_micro = reckoning.map_or(roster.charter().allowance.signed(), |r| r.balance);
         let inflated_micro = reckoning.map(|r| r.from_overdrafts).unwrap_or_default();
-        let (name, overdrawn) = (roster.label(*id), balance_micro < 0);
+        let name = roster.label(*id);
+        let overdrawn = balance_micro < 0;
         MemberBalance {
             name,
             node_id: *id,

@@ -56,7 +56,8 @@ impl Books {
 
     /// Checks every page of the database, and every signature, chain, total and payment.
     pub async fn verify(&self) -> Result<Audit> {
-        let (federation, names) = (self.peers.federation()?, self.peers.federation()?.clone());
+        let federation = self.peers.federation()?;
+        let names = self.peers.federation()?.clone();
         self.db.read(hansa_store::check).await?;
         let verify =
             federation.read_books(move |books| audit(books, names.id(), |id| names.name_of(id)));
@@ -68,7 +69,8 @@ pub(super) fn report(
     entry: &SignedEntry,
     name: impl Fn(NodeId) -> String,
 ) -> Result<EntryReport, codec::DecodeError> {
-    let (header, body): (_, Body) = (entry.header.peek()?, codec::decode(&entry.body)?);
+    let header = entry.header.peek()?;
+    let body: Body = codec::decode(&entry.body)?;
     let mut report = EntryReport {
         task_id: body.task()?,
         kind: body.kind().into(),

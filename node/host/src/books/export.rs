@@ -69,14 +69,17 @@ impl Export {
             return Ok(Some(format!("{line}\n")));
         }
         // Entries are only ever appended, so pages read at different times still fit together.
-        let (peer, cursor, limit) = (self.peer, self.cursor, self.left.min(PAGE));
+        let peer = self.peer;
+        let cursor = self.cursor;
+        let limit = self.left.min(PAGE);
         let page =
             self.federation.read_books(move |books| books.entries_after(peer, cursor, limit));
         let mut lines = String::new();
         for (entry, cursor) in page.await? {
             lines +=
                 &format!("{}\n", entry_line(&entry, &self.roster).map_err(StoreError::damaged)?);
-            (self.cursor, self.left) = (cursor, self.left - 1);
+            self.cursor = cursor;
+            self.left -= 1;
         }
         Ok(Some(lines).filter(|lines| !lines.is_empty()))
     }
@@ -91,7 +94,9 @@ impl Books {
             Ok((books.count_entries(peer)?, books.heads_digest(peer)?, books.forked(peer)?))
         });
         let (entries, heads, forked) = extent.await?;
-        let (roster, host, at) = (federation.roster(), self.runtime.node_id(), now());
+        let roster = federation.roster();
+        let host = self.runtime.node_id();
+        let at = now();
 
         let manifest = Manifest {
             federation: roster.id(),
@@ -118,7 +123,8 @@ impl Books {
 /// Checks an exported ledger as [`Books::verify`] checks a stored one, and that it is whole.
 /// An error means that the file is no export at all.
 pub fn verify_export(mut file: impl BufRead) -> Result<Audit> {
-    let (mut number, mut faults) = (0, Audit::default());
+    let mut number = 0;
+    let mut faults = Audit::default();
     let not_an_export = |cause: &str| {
         Error::invalid(format!(
             "it is not a ledger that was exported as JSON Lines, or its first line was altered: {cause}"
@@ -130,7 +136,8 @@ pub fn verify_export(mut file: impl BufRead) -> Result<Audit> {
     let mut db = hansa_store::scratch(&[hansa_ledger::SCHEMA])?;
     let transaction = db.transaction().map_err(StoreError::from)?;
     let unused = Sealer::new(&HostKey::from_seed([0; 32]), "no result is exported");
-    let (tables, mut entries) = (Tables::new(&transaction, manifest.host, &unused), 0);
+    let tables = Tables::new(&transaction, manifest.host, &unused);
+    let mut entries = 0;
     while let Some(line) = next_line(&mut file, &mut number)? {
         entries += 1;
         if let Err(cause) = file_entry(&line, manifest.host, &roster, &tables) {
@@ -208,8 +215,8 @@ fn file_entry(
     let (line, entry) = parse::<SignedEntry>(line)?;
     let garbled = |error: codec::DecodeError| error.to_string();
     let expected = entry_line(&entry, roster).map_err(garbled)?;
-    let (header, body) =
-        (entry.header.peek().map_err(garbled)?, codec::decode(&entry.body).map_err(garbled)?);
+    let header = entry.header.peek().map_err(garbled)?;
+    let body = codec::decode(&entry.body).map_err(garbled)?;
     if ![header.author, header.counterparty].contains(&host) {
         return Err("the entry is of no account of this host".into());
     }

@@ -14,7 +14,8 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 impl Books {
     /// The credits of the last `days` days, to the hour.
     pub async fn history(&self, days: u32) -> Result<History> {
-        let (federation, now) = (self.peers.federation()?, now());
+        let federation = self.peers.federation()?;
+        let now = now();
         let since = Timestamp(now.0.saturating_sub(u64::from(days) * 24 * 60 * 60 * 1000));
         let balance = federation.statement().await?.balance;
         let read = federation.read_books(move |books| {

@@ -72,7 +72,8 @@ impl Meter {
             Spent::On(peer, cost) => (peer, false, cost),
             Spent::For(peer) => (peer, true, Credits::ZERO),
         };
-        let (model, key) = (format!("{model:.260}"), key.unwrap_or_default().into());
+        let model = format!("{model:.260}");
+        let key = key.unwrap_or_default().into();
         let key = (now().day(), agent.into(), model, peer.into(), key, served);
         add(self.unwritten.lock().entry(key).or_default(), Counts { calls: 1, usage, cost });
         self.changed.notify_one();
@@ -136,7 +137,8 @@ fn counted(row: &rusqlite::Row<'_>) -> rusqlite::Result<(Key, Counts)> {
     let (day, agent, model, peer, key, served, calls, input, output, reasoning, estimated, cost) =
         row.try_into()?;
     let mut usage = Usage::counted(input, output);
-    (usage.reasoning_tokens, usage.estimated) = (reasoning, estimated);
+    usage.reasoning_tokens = reasoning;
+    usage.estimated = estimated;
     Ok(((day, agent, model, peer, key, served), Counts { calls, usage, cost: Credits(cost) }))
 }
 

@@ -15,7 +15,8 @@ impl ChannelStatus {
     /// The service has accepted the channel as `bot`.
     pub fn connected(&self, bot: &str) {
         let mut report = self.0.lock();
-        (report.state, report.problem) = (ChannelState::Connected, None);
+        report.state = ChannelState::Connected;
+        report.problem = None;
         report.bot = Some(format!("{bot:.100}"));
     }
 

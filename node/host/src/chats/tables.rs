@@ -33,7 +33,8 @@ fn paired_chat(row: &Row<'_>) -> rusqlite::Result<PairedChat> {
 }
 
 pub(super) async fn is_paired(db: &Database, chat: &Chat) -> Result<bool, StoreError> {
-    let (sql, chat) = ("SELECT 1 FROM paired_chats WHERE chat = ?", chat.to_string());
+    let sql = "SELECT 1 FROM paired_chats WHERE chat = ?";
+    let chat = chat.to_string();
     db.read(move |db| Ok(db.prepare(sql)?.exists([chat])?)).await
 }
 
@@ -82,7 +83,8 @@ impl Chats {
 
     /// A note that a channel left for itself, such as how far it has read.
     pub async fn mark(&self, name: &str) -> Result<Option<String>> {
-        let (sql, name) = ("SELECT value FROM channel_marks WHERE name = ?", name.to_owned());
+        let sql = "SELECT value FROM channel_marks WHERE name = ?";
+        let name = name.to_owned();
         let read =
             self.db.read(move |db| Ok(db.query_row(sql, [name], |row| row.get(0)).optional()?));
         Ok(read.await?)

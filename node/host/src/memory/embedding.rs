@@ -143,7 +143,8 @@ impl Memory {
 
     /// Returns how many entries it did.
     async fn embed_batch(&self, config: &LoadedConfig, model: String) -> Result<usize, String> {
-        let (store, _busy) = (&self.store, self.embedding.busy.lock().await);
+        let store = &self.store;
+        let _busy = self.embedding.busy.lock().await;
         // Work that began under older settings must not switch the vectors back.
         if model_of(&self.runtime.config()).as_ref() != Some(&model) {
             return Ok(0);
@@ -202,7 +203,8 @@ impl Memory {
             *text = config.redact(&*text);
             text.truncate(text.floor_char_boundary(READ_BYTES));
         }
-        let (count, unheard) = (texts.len(), Caller::unheard());
+        let count = texts.len();
+        let unheard = Caller::unheard();
         let log = |event| {
             if let Event::Notice { text } = event {
                 tracing::info!("memory: {text}");

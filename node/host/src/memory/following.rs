@@ -43,7 +43,8 @@ impl Memory {
     /// Keeps a copy of a partition that `peer` shares, which is searched like this host's own.
     pub async fn follow(&self, peer: &str, partition: &str) -> Result<MemoryStatus> {
         self.rules()?;
-        let (id, name) = (self.peers.find_other(peer)?, partition_name(partition)?);
+        let id = self.peers.find_other(peer)?;
+        let name = partition_name(partition)?;
         if self.version_on_card(&self.sharing_peers()?, id, &name).is_none() {
             let peer = self.peers.name_of(id);
             return Err(Error::not_listed(
@@ -59,8 +60,8 @@ impl Memory {
 
     /// Drops the copy of a peer's partition.
     pub async fn unfollow(&self, peer: &str, partition: &str) -> Result<MemoryStatus> {
-        let (id, named) =
-            (self.peers.find_other(peer)?, self.partitions_named(Some(partition)).await?);
+        let id = self.peers.find_other(peer)?;
+        let named = self.partitions_named(Some(partition)).await?;
         let missing = || Error::not_listed("this host does not follow that", Listing::Partitions);
         self.drop_copy(named.iter().find(|copy| copy.host == Some(id)).ok_or_else(missing)?)
             .await?;
@@ -69,7 +70,8 @@ impl Memory {
 
     pub(super) async fn keep_following(&self) {
         let federation = self.peers.once_joined().await;
-        let (mut changes, state) = (federation.changes(), &self.following);
+        let mut changes = federation.changes();
+        let state = &self.following;
         loop {
             let copies = self.copies().await.unwrap_or_default();
             let peers = if copies.is_empty() { Vec::new() } else { federation.peers() };
@@ -133,7 +135,8 @@ impl Memory {
         again: Option<u64>,
         on_card: u64,
     ) -> Result<Progress, String> {
-        let (store, after) = (&self.store, again.unwrap_or(copy.version));
+        let store = &self.store;
+        let after = again.unwrap_or(copy.version);
         let ask = MemoryAsk::Changes { partition: copy.name.clone(), after };
         let MemoryAnswer::Page { revisions, checksum } =
             self.ask_peer(author, ask, PATIENCE).await?

@@ -165,14 +165,16 @@ impl Memory {
 
     /// Changes an entry, named by its id or a unique prefix of it.
     pub async fn edit(&self, id: &str, change: MemoryChange) -> Result<MemoryEntry> {
-        let (rules, partitions) = (self.rules()?, self.partitions().await?);
+        let rules = self.rules()?;
+        let partitions = self.partitions().await?;
         let mut entry = self.own_entry(id, &partitions).await?;
         let note = &mut entry.note;
         if let Some(content) = change.content {
             note.content = self.runtime.config().redact(content.trim());
         }
         note.importance = change.importance.map_or(Ok(note.importance), thousandths)?;
-        (note.updated_at, entry.pinned) = (rules.now, change.pinned.unwrap_or(entry.pinned));
+        note.updated_at = rules.now;
+        entry.pinned = change.pinned.unwrap_or(entry.pinned);
         note.check().map_err(Error::invalid)?;
         self.store.revise(entry.clone(), false, rules).await?;
         self.note_change();
@@ -181,7 +183,8 @@ impl Memory {
 
     /// Deletes an entry, and returns what it was.
     pub async fn forget(&self, id: &str) -> Result<MemoryEntry> {
-        let (rules, partitions) = (self.rules()?, self.partitions().await?);
+        let rules = self.rules()?;
+        let partitions = self.partitions().await?;
         let entry = self.own_entry(id, &partitions).await?;
         self.store.revise(entry.clone(), true, rules).await?;
         self.note_change();
@@ -251,7 +254,8 @@ impl Memory {
     }
 
     fn draft(&self, entry: NewMemory) -> Result<Draft> {
-        let (config, now) = (self.runtime.config(), now());
+        let config = self.runtime.config();
+        let now = now();
         let partition = entry.partition.or(config.agents.first().map(|own| own.agent.id.clone()));
         let note = Note {
             content: config.redact(entry.content.trim()),
@@ -261,8 +265,8 @@ impl Memory {
             updated_at: entry.updated_at.or(entry.created_at).unwrap_or(now).min(now),
         };
         note.check().map_err(Error::invalid)?;
-        let (id, pinned) =
-            (entry.id.unwrap_or_else(|| MemoryId(rand::random())), entry.pinned == Some(true));
+        let id = entry.id.unwrap_or_else(|| MemoryId(rand::random()));
+        let pinned = entry.pinned == Some(true);
         Ok(Draft { id, partition: partition_name(&partition.unwrap_or_default())?, note, pinned })
     }
 

@@ -123,8 +123,9 @@ impl Memory {
         peer: &Peer,
         search: &MemorySearch,
     ) -> Result<(Vec<MemoryEntry>, Option<String>), String> {
-        let (query, partition, limit) =
-            (search.query.clone(), search.partition.clone(), search.limit.unwrap_or(MAX_HITS));
+        let query = search.query.clone();
+        let partition = search.partition.clone();
+        let limit = search.limit.unwrap_or(MAX_HITS);
         let MemoryAnswer::Hits { hits, by_words_only } = self
             .ask_peer(peer.id, MemoryAsk::Search { query, partition, limit }, PEER_PATIENCE)
             .await?

@@ -20,14 +20,16 @@ impl Memory {
     }
 
     pub(crate) async fn answer(&self, member: NodeId, ask: MemoryAsk) -> Result<MemoryAnswer> {
-        let (mut partitions, store) = (self.shared_with(member).await?, &self.store);
+        let mut partitions = self.shared_with(member).await?;
+        let store = &self.store;
         let number = |name: &str| {
             let partition = partitions.iter().find(|partition| partition.name == name);
             partition
                 .map(|partition| partition.number)
                 .ok_or_else(|| Error::refused("it does not share that with this host"))
         };
-        let (federation, author) = (self.peers.federation()?.id(), self.runtime.node_id());
+        let federation = self.peers.federation()?.id();
+        let author = self.runtime.node_id();
         match ask {
             MemoryAsk::Search { query, partition, limit } => {
                 partitions
@@ -72,8 +74,8 @@ impl Memory {
                 })
             }
             MemoryAsk::Return { partition, revisions } => {
-                let (number, mut changes) =
-                    (number(&partition)?, self.verified(author, &partition, revisions)?);
+                let number = number(&partition)?;
+                let mut changes = self.verified(author, &partition, revisions)?;
                 changes.iter_mut().for_each(|change| change.signed = None);
                 store.take_back(number, changes, now()).await?;
                 self.note_change();

@@ -104,7 +104,8 @@ fn pack<W: io::Write>(
         archive.append_dir(&folder, home.path().join(&folder))?;
         for entry in fs::read_dir(home.path().join(&folder))? {
             let entry = entry?;
-            let (kind, name) = (entry.file_type()?, folder.join(entry.file_name()));
+            let kind = entry.file_type()?;
+            let name = folder.join(entry.file_name());
             // Sockets and pipes hold nothing.
             if kind.is_dir() {
                 folders.push(name);
@@ -149,7 +150,8 @@ pub async fn restore(
     })?;
 
     home.make_private()?;
-    let (_lock, staging) = (home.lock()?.ok_or_else(running)?, home.staging()?);
+    let _lock = home.lock()?.ok_or_else(running)?;
+    let staging = home.staging()?;
     let unpacked = open().and_then(|plain| tar::Archive::new(plain).unpack(staging.path()));
     unpacked.map_err(|error| Error::at(file, error))?;
     let database = Database::open(&staging.path().join(DATABASE), &schemas::all(home))?;
@@ -178,7 +180,8 @@ pub async fn restore(
 
 /// Takes only as much as the file held at first: tar's own way breaks on a file that grows.
 fn append(archive: &mut tar::Builder<impl io::Write>, file: File, name: &Path) -> io::Result<()> {
-    let (metadata, mut header) = (file.metadata()?, tar::Header::new_gnu());
+    let metadata = file.metadata()?;
+    let mut header = tar::Header::new_gnu();
     header.set_metadata(&metadata);
     archive.append_data(&mut header, name, file.chain(io::repeat(0)).take(metadata.len()))
 }

@@ -41,7 +41,8 @@ impl Catalog<'_> {
 
     /// This host's agents. The first takes the tasks that name none.
     pub async fn agents(&self) -> Vec<AgentReport> {
-        let (config, library) = (self.peers.runtime.config(), self.peers.runtime.library().await);
+        let config = self.peers.runtime.config();
+        let library = self.peers.runtime.library().await;
         let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
         let reports = config.agents.iter().map(|own| {
             let kinds = [Accepted::Task, Accepted::Query, Accepted::Notification].into_iter();
@@ -66,7 +67,8 @@ impl Catalog<'_> {
 
     /// This host's models, and then those that online peers offer it.
     pub fn models(&self) -> Vec<ModelReport> {
-        let (config, mut reports) = (self.peers.runtime.config(), Vec::new());
+        let config = self.peers.runtime.config();
+        let mut reports = Vec::new();
         let tiers = |names: &[&str]| {
             let tiers = config
                 .values

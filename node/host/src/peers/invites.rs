@@ -19,7 +19,8 @@ impl Peers {
             ));
         }
         let invite = self.federation()?.invite(lifetime, only_for).await?;
-        let (id, code) = (invite_id(Hash::of(invite.secret)), Some(invite.to_string()));
+        let id = invite_id(Hash::of(invite.secret));
+        let code = Some(invite.to_string());
         Ok(Invitation { id, code, expires_at: invite.expires_at, only_for })
     }
 

@@ -121,7 +121,8 @@ impl Peers {
         recovery_key: Option<&str>,
     ) -> Result<String> {
         let recovery = recovery_key.map(str::parse).transpose().map_err(Error::invalid)?;
-        let (federation, member) = (self.federation()?, self.find(peer)?);
+        let federation = self.federation()?;
+        let member = self.find(peer)?;
         let name = federation.name_of(member);
         match change {
             RosterChange::Revoke => federation.revoke(member, recovery).await?,

@@ -5,7 +5,8 @@ use hansa_protocol::NodeId;
 
 /// A whole name or node id wins over a prefix of one. Letter case does not count in names.
 pub(super) fn find(typed: &str, hosts: &[(NodeId, String)]) -> Result<NodeId> {
-    let (typed, lower) = (typed.trim(), typed.trim().to_lowercase());
+    let lower = typed.trim().to_lowercase();
+    let typed = typed.trim();
     let matching = |rule: &dyn Fn(&str, &str) -> bool| {
         let matches = |(id, name): &&(NodeId, String)| rule(&id.to_string(), &name.to_lowercase());
         hosts.iter().filter(matches).collect::<Vec<_>>()

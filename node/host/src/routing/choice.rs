@@ -147,7 +147,8 @@ fn wants(
     let agent = named.agent.map(Want::agent);
     let skill = named.skill.map(|name| Want::Skill(name.into()));
     let exact = model.map(Want::model);
-    let (any_model, any_agent) = (Some(Want::AnyModel), Some(Want::AnyAgent));
+    let any_model = Some(Want::AnyModel);
+    let any_agent = Some(Want::AnyAgent);
     let wants = match (agent_is_local, named.model, named.peer) {
         (false, Some(_), _) => {
             let lacking = named.agent.or(named.skill).unwrap_or_default();

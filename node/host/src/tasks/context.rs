@@ -122,9 +122,10 @@ impl OrderPosition {
 
     /// The position of an order, if it is on the main line of `task`.
     pub(super) fn of(order: TaskId, task: TaskId) -> Option<Self> {
-        let ([a, b, c, d, ..], [w, x, y, z, ..]) = (order.0, task.0);
-        let (step, attempt) =
-            (u16::from_be_bytes([a ^ w, b ^ x]), u16::from_be_bytes([c ^ y, d ^ z]));
+        let [a, b, c, d, ..] = order.0;
+        let [w, x, y, z, ..] = task.0;
+        let step = u16::from_be_bytes([a ^ w, b ^ x]);
+        let attempt = u16::from_be_bytes([c ^ y, d ^ z]);
         Some(Self { step, attempt }).filter(|position| position.order_of(task) == order)
     }
 }
@@ -233,7 +234,8 @@ impl TaskContext {
         let mut bill = self.bill();
         bill.reserved = bill.reserved.less(cap);
         if let Some(work) = paid {
-            (bill.cost, bill.usage) = (bill.cost + work.amount, bill.usage + work.usage);
+            bill.cost = bill.cost + work.amount;
+            bill.usage = bill.usage + work.usage;
         }
     }
 
@@ -282,7 +284,8 @@ mod tests {
                 .reason
                 .starts_with("the task's limit of 0.0015 FC")
         );
-        let (usage, finish) = (Usage::counted(10, 5), Finish::Complete);
+        let usage = Usage::counted(10, 5);
+        let finish = Finish::Complete;
         let work = Work { model: "lab/m".into(), usage, finish, amount: Credits(30) };
         task.settle(Credits(1000), Some(&work), Timestamp(0));
         assert_eq!(task.reserve(&offer, 88, 100, Timestamp(0)), Ok((Credits(970), Credits::ZERO)));

@@ -34,7 +34,9 @@ impl Tasks {
                  again when that has ended"
             )));
         }
-        Ok(deleted)
+        let nothing =
+            || Error::not_found(format!("this host holds no prompt or answer of task {task}"));
+        (deleted.tasks > 0).then_some(deleted).ok_or_else(nothing)
     }
 
     /// Deletes every task that started before `time`, but none that is in use.

@@ -136,7 +136,8 @@ mod tests {
 
     #[test]
     fn reasoning_stays_apart_from_the_answer_however_a_result_is_cut() {
-        let (mut writer, mut result) = (Cursor::default(), String::new());
+        let mut writer = Cursor::default();
+        let mut result = String::new();
         for (text, is_reasoning) in
             [("h", true), ("m\u{1f}", true), ("y\u{1e}es", false), ("?", true)]
         {
@@ -145,7 +146,8 @@ mod tests {
         }
         result += &Trailer { stopped: Some("no".into()), ..Trailer::default() }.encode().unwrap();
         for cut in 0..result.len() {
-            let (mut reader, pieces) = (Cursor::default(), result.split_at(cut));
+            let mut reader = Cursor::default();
+            let pieces = result.split_at(cut);
             let mut read = (String::new(), String::new());
             for event in [reader.read(pieces.0), reader.read(pieces.1)].concat() {
                 match event {

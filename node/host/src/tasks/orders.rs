@@ -67,7 +67,8 @@ impl Orders<'_> {
         max_tokens: u32,
         caller: &Caller,
     ) -> Result<Delivered, Refusal> {
-        let (mut failures, mut kind) = (Vec::new(), RefusalKind::Failed);
+        let mut failures = Vec::new();
+        let mut kind = RefusalKind::Failed;
         while !left.is_empty() {
             let candidate = left.remove(0);
             let Candidate { peer, name, offer, .. } = &candidate;
@@ -193,7 +194,9 @@ impl Orders<'_> {
         // Vectors come in several orders, none of which a restart could go on from.
         if self.is_main_line || self.agent.is_empty() {
             let mut bill = self.task.bill();
-            (bill.ran_on, bill.provider, bill.model) = (Some(name), Some(provider), Some(model));
+            bill.ran_on = Some(name);
+            bill.provider = Some(provider);
+            bill.model = Some(model);
         }
         let trailer = Trailer::take(&mut text);
         let mut reply = Reply::new(text, usage, finish);
@@ -212,7 +215,9 @@ impl Orders<'_> {
         caller: &Caller,
     ) -> (String, OrderOutcome) {
         let name = self.federation.name_of(order.provider());
-        let (mut result, mut cursor, mut cancelled) = (String::new(), Cursor::default(), None);
+        let mut result = String::new();
+        let mut cursor = Cursor::default();
+        let mut cancelled = None;
         let outcome = loop {
             let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
             let event = tokio::select! {

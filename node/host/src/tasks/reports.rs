@@ -50,7 +50,7 @@ impl Tasks {
             report = read.await?;
         }
         let only_entries = || {
-            Error::not_found(format!("{task} is an order, not a task"))
+            Error::not_found(format!("{task} is an order, not a task, or its task was deleted"))
                 .with_next_step(NextStep::SeeEntries(task))
         };
         self.complete(Vec::from_iter(report)).await?.pop().ok_or_else(only_entries)
@@ -131,7 +131,10 @@ fn from_ledger(
         Some(deal) if deal.parent == task => {
             let mut report = TaskReport::new(task, deal.at);
             report.status = if deal.stage.is_live() { report.status } else { TaskStatus::Failed };
-            with_orders(report, books, names).map(Some)
+            let report = with_orders(report, books, names)?;
+            // Paid for, and with no result: it has been deleted.
+            Ok(Some(report)
+                .filter(|it| it.ran_on.is_some() || !matches!(deal.stage, Stage::Paid(_))))
         }
         _ => Ok(None),
     }
@@ -154,11 +157,15 @@ pub(super) fn with_orders(
             && let Trailer { message, .. } = Trailer::take(&mut result)
             && (report.agent.is_empty() || !message.contains_key("tool_calls"))
         {
-            (report.text, report.message) = (result, message);
-            (report.ran_on, report.model) = (Some(names.name_of(deal.key.peer)), Some(work.model));
+            report.text = result;
+            report.message = message;
+            report.ran_on = Some(names.name_of(deal.key.peer));
+            report.model = Some(work.model);
             report.usage = work.usage;
             if work.finish != Finish::Cancelled {
-                (report.status, report.error, report.error_kind) = (TaskStatus::Done, None, None);
+                report.status = TaskStatus::Done;
+                report.error = None;
+                report.error_kind = None;
             }
         }
     }
@@ -168,7 +175,8 @@ pub(super) fn with_orders(
 /// A provider keeps no copy of a peer's request, nor of the result once it is paid.
 pub(super) fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskReport {
     let mut report = TaskReport::new(deal.key.task, deal.at);
-    (report.ran_on, report.client) = (Some(me.into()), Some(names.name_of(deal.key.peer)));
+    report.ran_on = Some(me.into());
+    report.client = Some(names.name_of(deal.key.peer));
     match &deal.order.target {
         Target::Agent(id) => report.agent.clone_from(id),
         Target::Model(name) => {
@@ -181,7 +189,8 @@ pub(super) fn served_report(deal: &Deal, me: &str, names: &Federation) -> TaskRe
     if let Some(work) = deal.stage.work() {
         let cancelled = work.finish == Finish::Cancelled;
         report.status = if cancelled { TaskStatus::Cancelled } else { TaskStatus::Done };
-        (report.model, report.usage) = (Some(work.model.clone()), work.usage);
+        report.model = Some(work.model.clone());
+        report.usage = work.usage;
     }
     match &deal.stage {
         Stage::Paid(work) => report.cost_micro = work.amount,

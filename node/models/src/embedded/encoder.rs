@@ -75,10 +75,13 @@ impl Model for Encoder {
             let folder = download::folder(&self.source, &FILES, caller).await?;
             off_thread(move || load(&folder, pooling, tokens).map(Arc::new)).await
         });
-        let (loaded, mut vectors, mut read) = (loading.await?, Vec::new(), 0);
+        let loaded = loading.await?;
+        let mut vectors = Vec::new();
+        let mut read = 0;
         for text in texts {
             let start = text.split_at(text.floor_char_boundary(tokens * MAX_BYTES_PER_TOKEN)).0;
-            let (loaded, text) = (loaded.clone(), start.to_owned());
+            let loaded = loaded.clone();
+            let text = start.to_owned();
             let encode = move || {
                 let (tokenizer, bert) = &*loaded;
                 let tokens =

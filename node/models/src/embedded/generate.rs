@@ -78,7 +78,8 @@ impl Engine {
                 ..Reply::cancelled()
             });
         };
-        let (mut written, mut text) = (Vec::new(), String::new());
+        let mut written = Vec::new();
+        let mut text = String::new();
         let Self { llama, tokenizer, cached, end_tokens, .. } = self;
         let mut decoder = tokenizer.decode_stream(true);
         let finish = loop {

@@ -79,7 +79,8 @@ impl Llama {
     /// Reads `tokens` from position `start`, forgetting whatever was there, and returns the logits
     /// of the token after them.
     pub(super) fn forward(&mut self, tokens: &[u32], start: usize) -> Result<Tensor> {
-        let (count, cpu) = (tokens.len(), &Device::Cpu);
+        let count = tokens.len();
+        let cpu = &Device::Cpu;
         let end = start + count;
         let positions = Tensor::from_iter((start..end).map(|position| position as f32), cpu)?;
         let angles = positions.unsqueeze(1)?.broadcast_mul(&self.frequencies)?;
@@ -118,8 +119,10 @@ impl Layer {
     }
 
     fn attend(&mut self, x: &Tensor, pass: &Pass<'_>) -> Result<Tensor> {
-        let (heads, groups) = (pass.shape.num_attention_heads, pass.shape.num_key_value_heads);
-        let (count, size) = (x.dim(0)?, pass.shape.hidden_size / heads);
+        let heads = pass.shape.num_attention_heads;
+        let groups = pass.shape.num_key_value_heads;
+        let count = x.dim(0)?;
+        let size = pass.shape.hidden_size / heads;
         let x = ops::rms_norm(x, &self.attention_norm, pass.shape.rms_norm_eps)?;
         let project = |matrix: &QMatMul, heads: usize| {
             matrix.forward(&x)?.reshape((1, count, heads, size))?.transpose(1, 2)?.contiguous()
@@ -135,7 +138,8 @@ impl Layer {
         self.cache = Some((keys.clone(), values.clone()));
 
         // The heads that share keys are stacked as rows, so that the keys need no copying.
-        let (stacked, end) = (heads / groups * count, pass.start + count);
+        let stacked = heads / groups * count;
+        let end = pass.start + count;
         let scores = queries.reshape((1, groups, stacked, size))?.matmul(&keys.t()?)?;
         let scores = (scores.reshape((heads, count, end))? / (size as f64).sqrt())?;
         let shares = ops::softmax_last_dim(&scores.broadcast_add(&pass.mask)?)?;

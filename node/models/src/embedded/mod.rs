@@ -85,7 +85,8 @@ impl Model for Embedded {
         // If this future is dropped, the thread must stop too.
         let caller = Caller { events: caller.events.clone(), cancel: caller.cancel.child_token() };
         let _stop = caller.cancel.clone().drop_guard();
-        let (runtime, context) = (Handle::current(), self.capacity.context_window);
+        let runtime = Handle::current();
+        let context = self.capacity.context_window;
         let thread = tokio::task::spawn_blocking(move || {
             let engine = match &mut *engine {
                 Some(engine) => engine,

@@ -95,7 +95,8 @@ pub(super) fn take(chunk: &Value, answer: &mut Answer) {
     answer.write(chunk.text("/message/content"));
     answer.write(chunk.text("/response"));
     for call in chunk.items("/message/tool_calls") {
-        let (name, arguments) = (call.text("/function/name"), call.at("/function/arguments"));
+        let name = call.text("/function/name");
+        let arguments = call.at("/function/arguments");
         answer.add_call(Call::new(call.text("/id"), name, arguments));
     }
     if chunk.at("/done") == true {

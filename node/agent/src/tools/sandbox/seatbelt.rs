@@ -13,7 +13,8 @@ const WRITE: &str = "allow file-read* file-write* file-map-executable process-ex
 
 /// Each folder must be canonical. It goes in a parameter, so that its name is never read as a rule.
 fn sandbox_exec(folders: &[(&str, PathBuf)]) -> Command {
-    let (mut command, mut profile) = (Command::new("/usr/bin/sandbox-exec"), PROFILE.to_owned());
+    let mut command = Command::new("/usr/bin/sandbox-exec");
+    let mut profile = PROFILE.to_owned();
     for (n, (rule, folder)) in folders.iter().enumerate() {
         command.arg(OsString::from_iter([format!("-DP{n}=").as_ref(), folder.as_os_str()]));
         profile += &format!("({rule} (subpath (param \"P{n}\")))\n");

@@ -77,7 +77,8 @@ impl Items {
 
     /// Without `text`, as it is when it starts.
     fn item(&self, head: &Head, voice: Voice, text: Option<&str>) -> Value {
-        let (id, parts) = (self.id(head), Vec::from_iter(text.map(|text| part(voice, text))));
+        let id = self.id(head);
+        let parts = Vec::from_iter(text.map(|text| part(voice, text)));
         let status = if text.is_some() { "completed" } else { "in_progress" };
         match voice {
             Voice::Text => {

@@ -5,7 +5,8 @@ use hansa_api::{Check, Health};
 use super::os_hints;
 
 pub(super) fn ok(subject: impl ToString, finding: impl ToString) -> Check {
-    let (subject, finding) = (subject.to_string(), finding.to_string());
+    let subject = subject.to_string();
+    let finding = finding.to_string();
     Check { subject, health: Health::Ok, finding, next_step: None }
 }
 

@@ -19,13 +19,14 @@ const MAX_FILES: u64 = 10_000;
 /// installed is a problem, unless `replace` is set.
 pub fn install(home: &Home, source: &str, names: &[String], replace: bool) -> Result<SkillList> {
     home.init(None)?;
-    let (_editing, staging) = (home.edit()?, home.staging()?);
+    let _editing = home.edit()?;
+    let staging = home.staging()?;
     let files = find_files(&fetch(source, staging.path())?).map_err(Error::invalid)?;
     if files.is_empty() {
         return Err(Error::not_found(format!("{source} holds no SKILL.md")));
     }
-    let (mut done, mut found) =
-        (SkillList { skills: Vec::new(), problems: Vec::new(), can_replace: false }, Vec::new());
+    let mut done = SkillList { skills: Vec::new(), problems: Vec::new(), can_replace: false };
+    let mut found = Vec::new();
     let is_wanted =
         |name: &str| names.is_empty() || names.iter().any(|own| own.eq_ignore_ascii_case(name));
     for file in files {
@@ -62,8 +63,10 @@ fn install_one(
     staging: &Path,
     replace: bool,
 ) -> Result<Skill, String> {
-    let (name, from) = (&skill.card.name, file.with_file_name(""));
-    let (target, staged) = (home.path().join(SKILLS).join(name), staging.join(".new").join(name));
+    let name = &skill.card.name;
+    let from = file.with_file_name("");
+    let target = home.path().join(SKILLS).join(name);
+    let staged = staging.join(".new").join(name);
     let is_there = target.symlink_metadata().is_ok();
     if is_there && !replace {
         return Err(format!("{name} is already installed"));
@@ -109,13 +112,17 @@ fn fetch(source: &str, staging: &Path) -> Result<PathBuf> {
 
 /// Links are left out: one could lead to any file of the owner's, which peers could then read.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    let (mut folders, mut files, mut bytes) = (vec![PathBuf::new()], 0, 0);
+    let mut folders = vec![PathBuf::new()];
+    let mut files = 0;
+    let mut bytes = 0;
     while let Some(folder) = folders.pop() {
         fs::create_dir_all(to.join(&folder))?;
         for entry in fs::read_dir(from.join(&folder))? {
             let entry = entry?;
-            let (about, name) = (entry.metadata()?, folder.join(entry.file_name()));
-            (files, bytes) = (files + 1, bytes + about.len());
+            let about = entry.metadata()?;
+            let name = folder.join(entry.file_name());
+            files += 1;
+            bytes += about.len();
             if files > MAX_FILES || bytes > MAX_BYTES {
                 let megabytes = MAX_BYTES >> 20;
                 return Err(io::Error::other(format!(

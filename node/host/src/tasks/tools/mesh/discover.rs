@@ -31,7 +31,8 @@ struct Listing<'a> {
 impl Listing<'_> {
     /// Its entry, if it has what is `wanted`.
     fn describe(mut self, wanted: &str) -> Option<Value> {
-        let (message, is) = (Message::new(wanted), |name: &str| name.to_lowercase() == wanted);
+        let message = Message::new(wanted);
+        let is = |name: &str| name.to_lowercase() == wanted;
         let labels = SkillCard { keywords: self.labels.into(), ..SkillCard::default() };
         let fits = |card: &SkillCard| is(&card.name) || Profile::of(card).score(&message) > 0;
         let is_found = match wanted {
