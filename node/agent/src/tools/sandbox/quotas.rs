@@ -33,7 +33,7 @@ pub(crate) struct Quotas {
 }
 
 impl Quotas {
-    /// As `docs/safety.md` states them.
+    /// As `docs/sandbox.md` states them.
     pub(crate) const STATED: Self = Self {
         workspace_bytes: 1024 * MIB,
         reserve_bytes: 1024 * MIB,
