@@ -194,7 +194,7 @@ def test_memory_sessions_and_the_guide(friends):
 
     laptop.go("Guide")
     laptop.page.get_by_role("link", name="Connect your tools").click()
-    laptop.page.get_by_role("link", name="Gateway").click()
+    laptop.page.get_by_role("link", name="Model APIs").click()
     laptop.sees("x-hansa-ran-on")
     laptop.inspect("manual")
 
