@@ -7,17 +7,6 @@ use hansa_protocol::Timestamp;
 
 use crate::{holds_home, text::is_named, tools};
 
-/// The tools that the host hands to a turn.
-const HOST_TOOLS: [&str; 7] = [
-    "mesh_discover",
-    "mesh_delegate",
-    "mesh_broadcast",
-    "memory_store",
-    "memory_search",
-    "memory_recall",
-    "memory_forget",
-];
-
 /// Who answers.
 #[derive(Clone, Debug)]
 pub struct Agent {
@@ -68,9 +57,10 @@ section! {
 }
 
 impl Agent {
-    /// What in its settings cannot be what the owner meant.
-    pub fn faults(&self, home: &Path) -> Vec<String> {
-        let names = [tools::NAMES, &HOST_TOOLS].concat();
+    /// What in its settings cannot be what the owner meant. `host_tools` are the names of the tools
+    /// that its host adds.
+    pub fn faults(&self, home: &Path, host_tools: &[&str]) -> Vec<String> {
+        let names = [tools::NAMES, host_tools].concat();
         let listed = names.join(" ");
         let is_known = |rule: &&String| {
             is_named(rule, "mcp*") || names.iter().any(|tool| is_named(tool, rule))

@@ -54,7 +54,7 @@ impl Parts {
             if was_paused(&home) {
                 shared.pause();
             }
-            let runtime = Arc::new(Runtime::load(home, shared)?);
+            let runtime = Arc::new(Runtime::load(home, tasks::tool_names(), shared)?);
             let db = open_database(runtime.home())?;
             let peers = Arc::new(Peers::new(db.clone(), runtime.clone()));
             Ok((lock, runtime, db, peers))

@@ -46,7 +46,12 @@ impl Deref for LoadedConfig {
 impl LoadedConfig {
     /// Keeps the models and MCP servers of an `earlier` one whose entries are unchanged. It reads
     /// the disk, so it blocks.
-    pub(crate) fn new(mut config: Config, home: &Home, earlier: Option<&Self>) -> Self {
+    pub(crate) fn new(
+        mut config: Config,
+        home: &Home,
+        host_tools: &[&str],
+        earlier: Option<&Self>,
+    ) -> Self {
         let mut warnings = std::mem::take(&mut config.ignored);
         let models = Models::new(&config, home, earlier.map(|old| &old.models), &mut warnings);
         let tools = tool_environment(&config, home, earlier.map(|old| &old.tools), &mut warnings);
@@ -72,7 +77,7 @@ impl LoadedConfig {
         });
         let agents: Vec<_> = agents.collect();
         for (position, own) in agents.iter().enumerate() {
-            let faults = own.agent.faults(home.path()).into_iter();
+            let faults = own.agent.faults(home.path(), host_tools).into_iter();
             warnings.extend(faults.map(|fault| Problem::new(format!("agents.{position}"), fault)));
         }
         warnings.extend(unknown_channel_agents(values));

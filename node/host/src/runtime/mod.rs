@@ -27,6 +27,8 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Runtime {
     home: Home,
     key: HostKey,
+    /// The names of the tools that tasks add, which an agent's rules may use.
+    host_tools: Vec<&'static str>,
     lifecycle: Arc<Lifecycle>,
     name: RwLock<String>,
     config: RwLock<Arc<LoadedConfig>>,
@@ -38,8 +40,12 @@ pub struct Runtime {
 
 impl Runtime {
     /// It reads the disk, so it blocks.
-    pub(crate) fn load(home: Home, lifecycle: Arc<Lifecycle>) -> Result<Self> {
-        let config = LoadedConfig::new(home.config()?, &home, None);
+    pub(crate) fn load(
+        home: Home,
+        host_tools: Vec<&'static str>,
+        lifecycle: Arc<Lifecycle>,
+    ) -> Result<Self> {
+        let config = LoadedConfig::new(home.config()?, &home, &host_tools, None);
         config.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         let key = home.key()?;
         Ok(Self {
@@ -49,6 +55,7 @@ impl Runtime {
             skills: Arc::default(),
             reloads: watch::Sender::default(),
             key,
+            host_tools,
             home,
             lifecycle,
         })
@@ -61,7 +68,12 @@ impl Runtime {
         let read = blocking(move || {
             let home = &runtime.home;
             *runtime.name.write() = name_in(home, runtime.node_id());
-            Ok(Arc::new(LoadedConfig::new(home.config()?, home, Some(&runtime.config()))))
+            Ok(Arc::new(LoadedConfig::new(
+                home.config()?,
+                home,
+                &runtime.host_tools,
+                Some(&runtime.config()),
+            )))
         });
         let config = read.await?;
         *self.config.write() = config.clone();

@@ -49,6 +49,7 @@ use running::RunningTasks;
 pub(crate) use services::Services;
 pub use sessions::Sessions;
 use tokio::sync::broadcast;
+pub(crate) use tools::tool_names;
 pub(crate) use vectors::MemoryVectors;
 
 pub(crate) const SCHEMAS: &[Schema] = &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA];

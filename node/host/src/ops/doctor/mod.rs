@@ -20,7 +20,9 @@ use hansa_store::StoreError;
 use network::check_network;
 
 use super::Ops;
-use crate::{lifecycle::blocking, routing::split_peer, runtime::LoadedConfig, schemas};
+use crate::{
+    lifecycle::blocking, routing::split_peer, runtime::LoadedConfig, schemas, tasks::tool_names,
+};
 
 /// The config's warnings, or its errors if it has any, for a host that will have only the
 /// variables that `is_kept`. It blocks.
@@ -28,7 +30,9 @@ pub fn check_config(
     home: &Home,
     is_kept: fn(&str) -> bool,
 ) -> Result<Result<Vec<Problem>, Vec<Problem>>> {
-    Ok(home.read_config(is_kept)?.map(|config| LoadedConfig::new(config, home, None).warnings))
+    Ok(home
+        .read_config(is_kept)?
+        .map(|config| LoadedConfig::new(config, home, &tool_names(), None).warnings))
 }
 
 /// Checks all that can be checked while no host is running.
@@ -40,7 +44,7 @@ pub async fn check_stopped(home: &Home) -> Vec<Check> {
         checks.push(check_database(sound));
     }
     if let Ok(config) = home.config() {
-        let config = LoadedConfig::new(config, home, None);
+        let config = LoadedConfig::new(config, home, &tool_names(), None);
         checks.extend(check_ports(home, &config));
         checks.extend(check_models(&config).await);
         checks.extend(check_tools(&config).await);

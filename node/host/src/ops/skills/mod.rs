@@ -7,7 +7,7 @@ use hansa_api::{Error, Listing, Result, SkillList, SkillReport};
 use hansa_config::Home;
 pub use install::install;
 
-use crate::runtime::LoadedConfig;
+use crate::{runtime::LoadedConfig, tasks::tool_names};
 
 fn report(skill: &Skill) -> SkillReport {
     let card = skill.card.clone();
@@ -45,5 +45,8 @@ pub fn show(home: &Home, name: &str) -> Result<SkillReport> {
 }
 
 fn library(home: &Home) -> Result<Library> {
-    Ok(Library::load(&LoadedConfig::new(home.config()?, home, None).skill_folders, home.path()))
+    Ok(Library::load(
+        &LoadedConfig::new(home.config()?, home, &tool_names(), None).skill_folders,
+        home.path(),
+    ))
 }

@@ -48,10 +48,19 @@ struct Named {
     id: String,
 }
 
+const STORE: &str = "memory_store";
+const SEARCH: &str = "memory_search";
+const RECALL: &str = "memory_recall";
+const FORGET: &str = "memory_forget";
+
 pub(super) struct MemoryTools;
 
 #[async_trait]
 impl ToolSource for MemoryTools {
+    fn names(&self) -> &'static [&'static str] {
+        &[STORE, SEARCH, RECALL, FORGET]
+    }
+
     /// A peer's task gets only those that read, and only if something is shared with it.
     async fn tools(&self, turn: &TurnContext) -> Vec<Tool> {
         let is_guest = turn.runner.task.guest.is_some();
@@ -61,21 +70,17 @@ impl ToolSource for MemoryTools {
             return Vec::new();
         }
         let reading = [
-            turn.tool("memory_search", "Search long-term memory.", |turn, it, _| {
-                as_text(search(turn, it))
-            }),
-            turn.tool("memory_recall", "Read one entry.", |turn, it, _| as_text(recall(turn, it))),
+            turn.tool(SEARCH, "Search long-term memory.", |turn, it, _| as_text(search(turn, it))),
+            turn.tool(RECALL, "Read one entry.", |turn, it, _| as_text(recall(turn, it))),
         ];
         let mut tools =
             Vec::from(reading.map(|tool| tool.with(Trust::ReadOnly, Concurrency::Reads)));
         if !is_guest {
             tools.extend([
-                turn.tool(
-                    "memory_store",
-                    "Remember something for later sessions.",
-                    |turn, it, _| as_text(store(turn, it)),
-                ),
-                turn.tool("memory_forget", "Delete an entry that is wrong.", |turn, it, _| {
+                turn.tool(STORE, "Remember something for later sessions.", |turn, it, _| {
+                    as_text(store(turn, it))
+                }),
+                turn.tool(FORGET, "Delete an entry that is wrong.", |turn, it, _| {
                     as_text(forget(turn, it))
                 }),
             ]);
@@ -85,7 +90,7 @@ impl ToolSource for MemoryTools {
 
     /// A failed search leaves the prompt without memory, and the turn goes on.
     async fn notes(&self, turn: &TurnContext, toolbox: &Toolbox<'_>, text: &str) -> String {
-        match toolbox.has("memory_search") {
+        match toolbox.has(SEARCH) {
             true => recalled(turn, text).await.unwrap_or_default(),
             false => String::new(),
         }

@@ -19,6 +19,9 @@ const SOURCES: [&dyn ToolSource; 2] = [&mesh::MeshTools, &memory::MemoryTools];
 /// Gives agents tools. The toolbox applies the agent's rules and the task's trust to them.
 #[async_trait]
 trait ToolSource: Sync {
+    /// The names of all its tools, which the owner's rules may use.
+    fn names(&self) -> &'static [&'static str];
+
     /// Its tools for one turn.
     async fn tools(&self, turn: &TurnContext) -> Vec<Tool>;
 
@@ -47,6 +50,10 @@ impl TurnContext {
         let turn = self.clone();
         Tool::new(name, description, move |arguments, caller| work(turn.clone(), arguments, caller))
     }
+}
+
+pub(crate) fn tool_names() -> Vec<&'static str> {
+    SOURCES.iter().flat_map(|source| source.names()).copied().collect()
 }
 
 pub(super) async fn offered(runner: &Arc<TaskRunner>, agent: &AgentContext) -> Vec<Tool> {

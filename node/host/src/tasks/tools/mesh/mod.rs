@@ -16,18 +16,25 @@ use crate::runtime::HostedAgent;
 
 type Output = Result<String, String>;
 
+const DISCOVER: &str = "mesh_discover";
+const DELEGATE: &str = "mesh_delegate";
+const BROADCAST: &str = "mesh_broadcast";
+
 pub(super) struct MeshTools;
 
 #[async_trait]
 impl ToolSource for MeshTools {
+    fn names(&self) -> &'static [&'static str] {
+        &[DISCOVER, DELEGATE, BROADCAST]
+    }
+
     async fn tools(&self, turn: &TurnContext) -> Vec<Tool> {
         let role = turn.agent.own.mesh.role;
         let mut tools = Vec::new();
         if role != MeshRole::Observer {
             let about = "List the agents, here and on peers, that can take a task.";
             tools.push(
-                turn.tool("mesh_discover", about, discover::run)
-                    .with(Trust::Full, Concurrency::Reads),
+                turn.tool(DISCOVER, about, discover::run).with(Trust::Full, Concurrency::Reads),
             );
         }
         if role == MeshRole::Coordinator {
@@ -36,16 +43,12 @@ impl ToolSource for MeshTools {
                 turn.agent.id()
             );
             tools.push(
-                turn.tool("mesh_delegate", &about, delegate::run)
+                turn.tool(DELEGATE, &about, delegate::run)
                     .with(Trust::Full, Concurrency::Delegates),
             );
         }
         if role != MeshRole::Observer && turn.runner.config.agents.len() > 1 {
-            tools.push(turn.tool(
-                "mesh_broadcast",
-                "Tell the other agents of this host.",
-                broadcast::run,
-            ));
+            tools.push(turn.tool(BROADCAST, "Tell the other agents of this host.", broadcast::run));
         }
         tools
     }
@@ -53,7 +56,7 @@ impl ToolSource for MeshTools {
     async fn notes(&self, turn: &TurnContext, toolbox: &Toolbox<'_>, text: &str) -> String {
         let TurnContext { runner, agent } = turn;
         let mut notes = String::new();
-        let may_delegate = agent.models.source.capacity().tools && toolbox.has("mesh_delegate");
+        let may_delegate = agent.models.source.capacity().tools && toolbox.has(DELEGATE);
         if may_delegate && runner.task.guest.is_none() {
             let scores = runner.services.router.score_skills(text, &runner.config).await;
             notes.extend(scores.map(|scores| scores.hints()));
