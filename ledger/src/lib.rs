@@ -30,7 +30,7 @@ pub use flows::Flow;
 pub use heads::Heads;
 pub use limits::{LimitUsage, Limits};
 pub use log::Fork;
-pub use results::{drop_results, tasks_with_results};
+pub use results::{drop_results, has_open_orders, tasks_with_results};
 pub use schema::SCHEMA;
 pub use search::Filter;
 pub use storage::{Day, Storage};

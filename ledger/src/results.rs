@@ -6,13 +6,21 @@ use rusqlite::Connection;
 
 const CLOSED: &str = "NOT serving AND NOT live";
 
+/// Whether an order of the task may yet bring a result.
+pub fn has_open_orders(db: &Connection, task: TaskId) -> Result<bool, StoreError> {
+    let sql = "SELECT 1 FROM deals INDEXED BY deals_live
+               WHERE live AND NOT serving AND (task = ?1 OR parent = ?1)";
+    Ok(db.prepare_cached(sql)?.exists([task.0])?)
+}
+
 /// Drops the results of a task's closed orders, where they are longer than `longer_than` bytes.
-pub fn drop_results(db: &Connection, task: TaskId, longer_than: usize) -> Result<(), StoreError> {
+/// Returns whether there were any.
+pub fn drop_results(db: &Connection, task: TaskId, longer_than: usize) -> Result<bool, StoreError> {
     let sql = format!(
         "UPDATE deals SET result = NULL
          WHERE (task = ?1 OR parent = ?1) AND {CLOSED} AND length(result) > ?2"
     );
-    Ok(db.prepare_cached(&sql)?.execute((task.0, longer_than)).map(drop)?)
+    Ok(db.prepare_cached(&sql)?.execute((task.0, longer_than))? > 0)
 }
 
 /// The tasks that have a result of an order that was placed before `time`.

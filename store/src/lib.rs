@@ -43,6 +43,9 @@ pub enum StoreError {
     /// A later release migrated it.
     #[error("the database is from a newer Hansa (its {0} tables are at version {1}): upgrade")]
     TooNew(String, usize),
+    /// A reader keeps the old pages in the log.
+    #[error("a long read, such as a backup, holds the database; try again when it has ended")]
+    LongRead,
     /// The host is stopping.
     #[error("the database is closed")]
     Closed,

@@ -95,7 +95,8 @@ fn shrink(connection: &Connection) -> Result<(), StoreError> {
         connection.pragma_update(None, "temp_store", "MEMORY")?;
         copied?;
     }
-    Ok(connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))?)
+    let is_held = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    if is_held { Err(StoreError::LongRead) } else { Ok(()) }
 }
 
 fn commit(

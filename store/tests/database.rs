@@ -45,3 +45,15 @@ async fn an_upgrade_keeps_the_rows_and_a_downgrade_is_refused() {
 
     assert!(matches!(Database::open(&path, &[V1]), Err(StoreError::TooNew(_, 2))));
 }
+
+#[tokio::test]
+async fn space_that_a_reader_holds_is_not_reported_as_free() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("db");
+    let db = Database::open(&path, &[V1]).unwrap();
+    let reader = rusqlite::Connection::open(&path).unwrap();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM notes").unwrap();
+    assert!(matches!(db.shrink().await, Err(StoreError::LongRead)));
+    drop(reader);
+    db.shrink().await.unwrap();
+}

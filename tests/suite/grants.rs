@@ -99,3 +99,23 @@ async fn a_task_keeps_its_level_through_a_restart() {
     );
     assert!(!client.path("workspace/a").exists());
 }
+
+#[tokio::test]
+async fn a_command_at_safe_still_waits_and_a_task_at_none_saves_no_file() {
+    let model = ModelServer::start().await;
+    let node = Node::start("desk", model.config()).await;
+    let prompt = calls(json!([[["bash", { "command": "true" }]]]));
+    node.ok(&["schedule", "add", "low", &prompt, "--cron", "@yearly", "--trust", "safe"]).await;
+    node.ok(&["schedule", "run", "low", "--detach"]).await;
+    assert_eq!(crate::oversight::waiting_call(&node).await["tool"], "bash");
+
+    let key = node.key(&["bot", "--scope", "agents", "--trust", "none"]).await;
+    let file =
+        json!({ "filename": "a.bin", "file_data": "data:application/octet-stream;base64,AAEC" });
+    let content = json!([{ "type": "text", "text": "hi" }, { "type": "file", "file": file }]);
+    let call =
+        json!({ "model": "agent:main", "messages": [{ "role": "user", "content": content }] });
+    let reply = node.bare(Method::POST, "/v1/chat/completions").bearer_auth(key).json(&call).send();
+    assert_holds(&reply.await.unwrap().text().await.unwrap(), &["no tool could open it"]);
+    assert!(!node.path("workspace/inbox").exists());
+}

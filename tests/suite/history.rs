@@ -185,4 +185,28 @@ async fn old_tasks_go_only_once_keep_days_is_set() {
     node.ok(&["config", "set", "history.keepDays", "3"]).await;
     until("the oldest is gone", async || !holds_marker(&node)).await;
     assert_eq!(prompts().await, json!(["today", "recent"]));
+
+    node.stop().await;
+    node.wrapper = vec!["faketime".into(), "-f".into(), "+400d".into()];
+    node.boot().await;
+    until("it is applied", async || node.ok(&["logs"]).await.contains("days_behind=399")).await;
+    assert_eq!(each(&node.json(&["tasks", "list"]).await, "prompt"), json!(["today", "recent"]));
+}
+
+#[tokio::test]
+async fn a_task_whose_order_may_still_bring_text_is_in_use() {
+    let model = ModelServer::start().await;
+    let (mut provider, client) = pair(&model).await;
+    let held = tokio::spawn(client.ask(json!({ "text": "hold" })));
+    model.holds(1).await;
+    provider.kill().await;
+    let task = client.json(&["tasks", "list"]).await[0].clone();
+    client.ok(&["tasks", "cancel", id(&task)]).await;
+    held.await.unwrap();
+    client.fails(&["tasks", "delete", id(&task)], "an order that is under way").await;
+    provider.boot().await;
+    until("the order has closed", async || {
+        client.run(&["tasks", "delete", id(&task)]).await.status.success()
+    })
+    .await;
 }

@@ -120,3 +120,24 @@ async fn an_upgraded_host_keeps_its_books_and_saves_the_addresses_that_only_sled
     other.ok(&["ask", "hello", "--model", "lab/m@old"]).await;
     assert_eq!(books_agree(&other, &upgraded).await, (2 * COST, 0));
 }
+
+#[tokio::test]
+async fn a_backup_that_0_1_0_made_restores_whole() {
+    let model = ModelServer::start().await;
+    let Some([mut old, new]) = federation(&model, true).await else { return };
+    old.env.push(("HANSA_PASSPHRASE", "correct horse".into()));
+    old.ok(&["ask", "hello", "--session", "s", "--model", "lab/m@new"]).await;
+    old.ok(&["memory", "add", "Herring is dear."]).await;
+    books_agree(&old, &new).await;
+    let file = new.path("old.backup").display().to_string();
+    old.ok(&["backup", &file]).await;
+    old.stop().await;
+
+    old.program = HANSA.into();
+    fs::remove_dir_all(old.home()).unwrap();
+    old.ok(&["restore", &file]).await;
+    old.boot().await;
+    assert_eq!(books_agree(&old, &new).await, (COST, 0));
+    assert_eq!(old.json(&["sessions", "show", "s"]).await[1]["content"], "echo: hello");
+    assert_eq!(old.json(&["memory", "search", "herring"]).await[0]["content"], "Herring is dear.");
+}

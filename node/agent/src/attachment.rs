@@ -27,14 +27,24 @@ pub fn save(file: &File, workspace: &Path, folder: &Path) -> Result<PathBuf, Str
     saved.map_err(|error| format!("{} cannot be saved: {error}", file.name())).map(|()| path)
 }
 
-/// The message that says `text` and shows `files`. A file that cannot be shown is saved in
-/// `folder` within `workspace`, as all are if `save_all` is set.
+/// Which of a prompt's files are saved in the workspace.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Saving {
+    /// The agent's tools can open them.
+    All,
+    /// Those that the prompt cannot hold.
+    Unshown,
+    /// The task may not touch the workspace, so a file that the prompt cannot hold is refused.
+    Forbidden,
+}
+
+/// The message that says `text` and shows `files`. They are saved in `folder` within `workspace`.
 pub fn prompt(
     text: &str,
     files: &[File],
     workspace: &Path,
     folder: &Path,
-    save_all: bool,
+    saving: Saving,
     secrets: &Redactor,
 ) -> Result<Message, String> {
     let mut text = text.to_owned();
@@ -46,7 +56,14 @@ pub fn prompt(
             .filter(|text| text.len() <= INLINE_BYTES && !text.contains('\0'));
         let image = image_type(&content);
         text += &format!("\n\nAttached: {}", file.name());
-        if save_all || (inline.is_none() && image.is_none()) {
+        let is_shown = inline.is_some() || image.is_some();
+        if !is_shown && saving == Saving::Forbidden {
+            return Err(format!(
+                "{} is neither an image nor text of up to {} KiB, and at the trust level none no tool could open it",
+                file.name(),
+                INLINE_BYTES >> 10
+            ));
+        } else if !is_shown || saving == Saving::All {
             text += &format!(
                 ", saved in the workspace as {}",
                 save(file, workspace, folder)?.display()

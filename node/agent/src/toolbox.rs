@@ -243,7 +243,8 @@ impl<'a> Toolbox<'a> {
         }
         let waits = match &self.agent.approval {
             Some(listed) => tool.is_in(listed),
-            None => tool.name == "bash" && self.trust == Trust::Full,
+            // Only a peer's sandbox shows none of the owner's files.
+            None => tool.name == "bash" && (self.trust == Trust::Full || self.cause.peer.is_none()),
         };
         if waits {
             let patience = Duration::from_secs(self.environment.limits.approval_seconds);

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 /// All that a run needs to go on after a restart.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Plan {
-    pub(crate) work: Work,
+    pub(crate) work: RunWork,
     pub(crate) output: String,
     /// What its tasks may touch, if that is limited.
     pub(crate) trust: Option<Trust>,
@@ -16,7 +16,7 @@ pub(crate) struct Plan {
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Work {
+pub(crate) enum RunWork {
     Task(Box<Ask>),
     Workflow { source: String, inputs: Map<String, Value>, limit: Option<Credits> },
     Backup { folder: String, keep: u16 },

@@ -19,7 +19,7 @@ use crate::{
     active::{Active, until_ended},
     backups,
     late_payments::add_late_payments,
-    plan::{Plan, Trigger, Work},
+    plan::{Plan, RunWork, Trigger},
     run_log::{self, Clash},
     step::Runner,
     workflow::{Action, Flow, refusal},
@@ -71,7 +71,7 @@ impl Runs {
             check_destination(output, &self.host.config())?;
         }
         let name = Flow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
-        let work = Work::Workflow { source, inputs, limit: max_cost_micro };
+        let work = RunWork::Workflow { source, inputs, limit: max_cost_micro };
         self.check_work(&work, None).await?;
         let output =
             output.unwrap_or_else(|| self.host.config().values.channels.defaults.output.clone());
@@ -124,7 +124,7 @@ impl Runs {
     }
 
     /// Finds the faults that waiting would not mend, such as a misspelt agent.
-    pub(crate) async fn check_work(&self, work: &Work, trust: Option<Trust>) -> Result<()> {
+    pub(crate) async fn check_work(&self, work: &RunWork, trust: Option<Trust>) -> Result<()> {
         let fault = async |ask: &Ask| {
             let error = self.host.tasks().check(ask, trust.unwrap_or(Trust::Full)).await.err();
             error.filter(|error| {
@@ -132,17 +132,17 @@ impl Runs {
             })
         };
         match work {
-            Work::Task(ask) => {
+            RunWork::Task(ask) => {
                 tasks::Work::Agent(ask.clone()).check()?;
                 fault(ask).await.map_or(Ok(()), Err)
             }
-            Work::Backup { folder, keep } => {
+            RunWork::Backup { folder, keep } => {
                 let home = self.host.home().clone();
                 let folder = folder.clone();
                 let keep = *keep;
                 blocking(move || backups::check(&home, &folder, keep).map(drop)).await
             }
-            Work::Workflow { source, inputs, .. } => {
+            RunWork::Workflow { source, inputs, .. } => {
                 let flow = Flow::parse(source)?;
                 flow.bind(inputs.clone())?;
                 let mut checks = Vec::new();
@@ -232,9 +232,11 @@ impl Runs {
         let asker = Asker::new(principal, plan.trust);
         let runner = Runner { host: &self.host, run, name, asker, output, cancel: &cancel };
         let outcome = match plan.work {
-            Work::Task(ask) => runner.single(*ask).await,
-            Work::Workflow { source, inputs, limit } => runner.flow(&source, inputs, limit).await,
-            Work::Backup { folder, keep } => {
+            RunWork::Task(ask) => runner.single(*ask).await,
+            RunWork::Workflow { source, inputs, limit } => {
+                runner.flow(&source, inputs, limit).await
+            }
+            RunWork::Backup { folder, keep } => {
                 let home = self.host.home().clone();
                 let name = name.to_owned();
                 let at = report.started_at;

@@ -16,7 +16,7 @@ use crate::{
     cron::{Calendar, never},
     late_payments::add_late_payments,
     names::check_name,
-    plan::{Plan, Trigger, Work},
+    plan::{Plan, RunWork, Trigger},
     run_log,
     runs::Runs,
     tables::{from_json, to_json},
@@ -184,15 +184,15 @@ impl Schedules {
         found.pop().map(|(schedule, _)| schedule).ok_or_else(|| missing(typed))
     }
 
-    async fn work_of(&self, schedule: &Schedule) -> Result<Work> {
+    async fn work_of(&self, schedule: &Schedule) -> Result<RunWork> {
         Ok(match schedule.job.clone() {
-            Job::Task(ask) => Work::Task(ask),
+            Job::Task(ask) => RunWork::Task(ask),
             Job::Workflow { file, inputs, max_cost_micro } => {
                 let file = self.host.home().resolve(&file);
                 let source = blocking(move || read_file(&file)).await?;
-                Work::Workflow { source, inputs, limit: max_cost_micro }
+                RunWork::Workflow { source, inputs, limit: max_cost_micro }
             }
-            Job::Backup { folder, keep } => Work::Backup { folder, keep },
+            Job::Backup { folder, keep } => RunWork::Backup { folder, keep },
         })
     }
 

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 
 use crate::{
     names::check_name,
-    plan::{Plan, Trigger, Work},
+    plan::{Plan, RunWork, Trigger},
     runs::Runs,
     signature,
     template::Template,
@@ -71,7 +71,7 @@ impl Webhooks {
     }
 }
 
-fn work_of(hook: &Webhook, body: &[u8], home: &Home) -> Result<Work> {
+fn work_of(hook: &Webhook, body: &[u8], home: &Home) -> Result<RunWork> {
     let body = str::from_utf8(body).map_err(|_| Error::invalid("the body is not UTF-8 text"))?;
     let payload = serde_json::from_str::<Value>(body.trim_start_matches('\u{feff}'));
     let unread = payload.as_ref().err().map(|why| format!("; the body is not JSON ({why})"));
@@ -94,7 +94,7 @@ fn work_of(hook: &Webhook, body: &[u8], home: &Home) -> Result<Work> {
         ask.skill = hook.skill.clone();
         ask.peer = hook.peer.clone();
         ask.max_cost_micro = hook.max_credits;
-        return Ok(Work::Task(ask.into()));
+        return Ok(RunWork::Task(ask.into()));
     };
     let input = |(name, source): (&String, &String)| {
         Ok((name.clone(), Value::from(render(&format!("input {name}"), source)?)))
@@ -102,7 +102,7 @@ fn work_of(hook: &Webhook, body: &[u8], home: &Home) -> Result<Work> {
     let inputs: Map<_, _> = hook.inputs.iter().map(input).collect::<Result<_>>()?;
     let source = read_file(&home.resolve(file))?;
     Flow::parse(&source)?.bind(inputs.clone())?;
-    Ok(Work::Workflow { source, inputs, limit: hook.max_credits })
+    Ok(RunWork::Workflow { source, inputs, limit: hook.max_credits })
 }
 
 /// A webhook that cannot work costs a warning, and not the host's start.

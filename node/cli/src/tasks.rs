@@ -33,6 +33,7 @@ pub(crate) enum Tasks {
         id: String,
     },
     /// Remove prompts and answers for good. The ledger stays
+    #[command(override_usage = "hansa tasks delete <ID | --before DATE>")]
     Delete {
         /// The task's id, or a unique prefix
         #[arg(required_unless_present = "before", conflicts_with = "before")]

@@ -1,5 +1,6 @@
 //! The HTTP face of a host: the console, its own `/api`, and those of OpenAI, Anthropic, MCP and A2A.
 
+mod advice;
 mod agent_to_agent;
 pub mod api;
 mod console;

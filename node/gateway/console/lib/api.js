@@ -5,6 +5,22 @@ const proof = () => localStorage.getItem("proof") || "none";
 /** A path in which each value stays one segment. */
 export const path = (parts, ...values) => String.raw({ raw: parts }, ...values.map(encodeURIComponent));
 
+/** The host's next steps that have a place in the console, or a command. */
+const NEXT_STEPS = {
+  "get-model": () => "run `hansa chat` to set one up, or ask a member to share one",
+  "set-secret": (name) => `run \`hansa secret set ${name}\``,
+  "name-agent": (agents) => `choose the agent ${agents.join(" or ")}`,
+  "name-peer": (peer) => `choose the peer ${peer} to send it`,
+  resume: () => "press Resume under Overview, or run `hansa resume`",
+  join: () => "found or join one under Federation",
+  rejoin: () => "this home was in one, so run `hansa rejoin ADDRESS` with any member’s address",
+};
+
+function advised({ message, next_step: step = {} }) {
+  const [[name, detail] = []] = typeof step === "string" ? [[step]] : Object.entries(step);
+  return NEXT_STEPS[name] ? `${message}; ${NEXT_STEPS[name](detail)}` : message;
+}
+
 async function request(method, route, body) {
   const headers = { "x-hansa-proof": proof(), "content-type": "application/json" };
   const response = await fetch(`/api/${route}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
@@ -12,7 +28,7 @@ async function request(method, route, body) {
   });
   if (response.status === 401) location.replace("/login");
   const reply = await response.json();
-  if (!response.ok) throw Object.assign(new Error(reply.error.message), reply.error);
+  if (!response.ok) throw Object.assign(new Error(), reply.error, { message: advised(reply.error) });
   return reply;
 }
 

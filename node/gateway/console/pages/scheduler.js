@@ -11,6 +11,12 @@ const KINDS = [
   ["workflow", "A workflow"],
   ["backup", "A backup"],
 ];
+const TRUST = [
+  ["", "Full"],
+  ["safe", "Safe"],
+  ["read-only", "Read-only"],
+  ["none", "None"],
+];
 const TIMINGS = [
   ["cron", "Repeatedly"],
   ["at", "Once"],
@@ -106,6 +112,7 @@ function edit(old = { job: {} }) {
   const fields = [
     field("Name", input("name", { value: old.name, readonly: Boolean(old.name), required: true })),
     work(old.job),
+    field("Trust", select("trust", TRUST, old.trust ?? ""), "Which tools its tasks get. A backup uses none."),
     timing(old),
     field(
       "Send the result to",
@@ -115,10 +122,11 @@ function edit(old = { job: {} }) {
     field("Skip a time that passes while the host is away", check("skip", old.skip_missed)),
   ];
   formDialog(old.name ? "Edit the schedule" : "Add a schedule", fields, "Save", async (values) => {
-    const { name, cron, timezone, at, output, skip } = values;
+    const { name, kind, trust, cron, timezone, at, output, skip } = values;
     const schedule = {
       name,
       job: jobOf(values, old.job),
+      trust: (kind !== "backup" && trust) || null,
       cron,
       timezone,
       at: at && new Date(at),

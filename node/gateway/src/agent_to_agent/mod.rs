@@ -20,7 +20,9 @@ use hansa_host::access::Asker;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{api::server_sent, guard::RouteAccess::Agents, route_list::Routes, server::App};
+use crate::{
+    advice::advised, api::server_sent, guard::RouteAccess::Agents, route_list::Routes, server::App,
+};
 
 pub(crate) fn routes() -> Routes {
     Routes::new().add("/.well-known/agent-card.json", Agents, get(card::card)).add(
@@ -95,6 +97,8 @@ fn params<T: DeserializeOwned>(params: Value) -> Result<T, A2AError> {
 }
 
 fn refused(error: Error) -> A2AError {
+    let error =
+        advised(error, "no peer can be named, so the host's owner must set federation.routing");
     match error.kind() {
         ErrorKind::Invalid | ErrorKind::NotFound => A2AError::invalid_params(error.to_string()),
         _ => A2AError::internal(error.to_string()),

@@ -4,7 +4,7 @@ use std::num::NonZeroU32;
 
 use axum::http::StatusCode;
 use data_encoding::BASE64;
-use hansa_api::NextStep;
+
 use hansa_api::{Ask, Error, ErrorKind, File};
 use hansa_host::access::Asker;
 use hansa_host::tasks::TaskRequest;
@@ -14,7 +14,7 @@ use hansa_models::{
     settings::{COMPLETION, SAMPLING, is_neutral},
 };
 
-use crate::{failure::Failure, guard::may_ask_agents};
+use crate::{advice::advised, failure::Failure, guard::may_ask_agents};
 
 pub(super) const AGENT: &str = "agent:";
 
@@ -91,12 +91,9 @@ impl Prompt {
 }
 
 pub(super) fn not_started(error: Error) -> Failure {
+    let error = advised(error, "add @PEER to the model's name");
     match error.kind() {
         ErrorKind::NotFound => Failure::from(error).with_code("model_not_found"),
-        _ if matches!(error.next_step(), Some(NextStep::NamePeer(_))) => {
-            let message = format!("{error}; here, add @PEER to the model's name");
-            error.with_message(message).into()
-        }
         _ => error.into(),
     }
 }

@@ -18,7 +18,7 @@ use crate::access::{ApiKey, Asker};
 pub(super) struct TaskContext {
     pub(super) id: TaskId,
     pub(super) asker: Asker,
-    pub(super) limits: Limits,
+    pub(super) limits: TaskLimits,
     /// For a peer's task.
     pub(super) guest: Option<Guest>,
     /// For a detached task: fires once the task is safe with the host that will run it.
@@ -34,7 +34,7 @@ pub(super) struct TaskContext {
 
 /// What the asker has set in place of the config.
 #[derive(Default)]
-pub(super) struct Limits {
+pub(super) struct TaskLimits {
     pub(super) max_cost: Option<Credits>,
     /// Of each answer.
     pub(super) max_tokens: Option<u32>,
@@ -42,7 +42,7 @@ pub(super) struct Limits {
     pub(super) sampling: Map<String, Value>,
 }
 
-impl Limits {
+impl TaskLimits {
     pub(super) fn of(ask: &Ask) -> Self {
         Self {
             max_cost: ask.max_cost_micro,
@@ -132,7 +132,7 @@ impl OrderPosition {
 
 impl TaskContext {
     /// `usual_budget` holds if `limits` gives none.
-    pub(super) fn new(id: TaskId, asker: Asker, limits: Limits, usual_budget: Credits) -> Self {
+    pub(super) fn new(id: TaskId, asker: Asker, limits: TaskLimits, usual_budget: Credits) -> Self {
         Self {
             id,
             asker,
@@ -172,8 +172,8 @@ impl TaskContext {
         }
     }
 
-    /// Returns whether the task is detached.
-    pub(super) fn hand_over(&self) -> bool {
+    /// Lets the caller of a detached task go. Returns whether the task is detached.
+    pub(super) fn release_caller(&self) -> bool {
         self.handed_over.as_ref().map(CancellationToken::cancel).is_some()
     }
 
@@ -255,7 +255,7 @@ mod tests {
     use super::*;
 
     fn with_limit(max_cost: Option<Credits>) -> TaskContext {
-        let limits = Limits { max_cost, ..Limits::default() };
+        let limits = TaskLimits { max_cost, ..TaskLimits::default() };
         TaskContext::new(TaskId([7; 12]), Asker::owner(), limits, Credits::MAX)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    time::Duration,
+    sync::atomic::Ordering,
 };
 
 use hansa_agent::{SessionKey, history};
@@ -17,9 +17,6 @@ use super::{Tasks, log};
 
 /// Other writes get their turn after so many tasks.
 const TASKS_AT_ONCE: usize = 200;
-const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
-/// Timers stand still while the machine sleeps, so the date is read this often.
-const DATE_POLL: Duration = Duration::from_secs(10 * 60);
 
 impl Tasks {
     /// Deletes one task.
@@ -30,8 +27,8 @@ impl Tasks {
         let deleted = self.delete_all(vec![task]).await?;
         if deleted.in_use > 0 {
             return Err(Error::refused(format!(
-                "task {task} is part of a conversation, a run or a batch that is under way; try \
-                 again when that has ended"
+                "task {task} is part of a conversation, a run, a batch or an order that is under way; \
+                 try again when that has ended"
             )));
         }
         let nothing =
@@ -58,8 +55,12 @@ impl Tasks {
             deleted.tasks += more.tasks;
             deleted.in_use += more.in_use;
         }
-        if deleted.in_use < tasks.len() {
+        if deleted.tasks > 0 {
+            tracing::info!(tasks = deleted.tasks, "tasks are deleted");
+        }
+        if self.owes_space.swap(false, Ordering::Relaxed) || deleted.in_use < tasks.len() {
             let kept = |error| {
+                self.owes_space.store(true, Ordering::Relaxed);
                 Error::internal(format!(
                     "they are deleted, but their space is not yet free: {error}"
                 ))
@@ -102,47 +103,23 @@ impl Tasks {
         };
         Ok(self.db.write(delete).await?)
     }
-
-    /// Applies `history.keepDays` when the host starts, when the key changes, and each UTC day.
-    pub(crate) async fn keep_history_short(&self) {
-        let mut reloads = self.services.runtime.reloads();
-        let mut done = None;
-        loop {
-            let days = self.services.runtime.config().values.history.keep_days;
-            let cutoff =
-                days.map(|days| Timestamp(now().day().saturating_sub(days.into()) * DAY_MILLIS));
-            if let Some(cutoff) = cutoff.filter(|cutoff| done != Some(*cutoff)) {
-                match self.delete_before(cutoff).await {
-                    Ok(Deleted { tasks, in_use }) => {
-                        tracing::info!(tasks, before = %cutoff, "old tasks are deleted, as history.keepDays says");
-                        done = (in_use == 0).then_some(cutoff);
-                    }
-                    Err(error) => tracing::warn!(%error, "history.keepDays cannot be applied yet"),
-                }
-            }
-            drop(
-                tokio::time::timeout(
-                    cutoff.map_or(Duration::MAX, |_| DATE_POLL),
-                    reloads.changed(),
-                )
-                .await,
-            );
-        }
-    }
 }
 
-/// Returns whether the task had a row or a message, or `None` if an extension still needs it.
+/// Returns whether the task had any text, or `None` if an order or an extension still needs it.
 fn delete_task(
     db: &Connection,
     task: TaskId,
     extensions: &[Extension],
 ) -> Result<Option<bool>, StoreError> {
+    if hansa_ledger::has_open_orders(db, task)? {
+        return Ok(None);
+    }
     for extension in extensions {
         if !(extension.delete_task)(db, task)? {
             return Ok(None);
         }
     }
-    hansa_ledger::drop_results(db, task, 0)?;
+    let had_results = hansa_ledger::drop_results(db, task, 0)?;
     let had_messages = history::delete(db, task)?;
-    Ok(Some(log::delete(db, task, now().day())? || had_messages))
+    Ok(Some(log::delete(db, task, now().day())? || had_messages || had_results))
 }

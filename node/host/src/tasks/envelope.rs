@@ -37,12 +37,12 @@ impl AgentRequest {
 
 /// A position in a result, as it is written or read piece by piece.
 #[derive(Default)]
-pub(super) struct Cursor {
+pub(super) struct ResultPosition {
     is_reasoning: bool,
     is_past_text: bool,
 }
 
-impl Cursor {
+impl ResultPosition {
     pub(super) fn write(&mut self, text: &str, is_reasoning: bool) -> Event {
         let switches = std::mem::replace(&mut self.is_reasoning, is_reasoning) != is_reasoning;
         let plain = text.chars().filter(|c| ![MARK, SWITCH].contains(c));
@@ -136,7 +136,7 @@ mod tests {
 
     #[test]
     fn reasoning_stays_apart_from_the_answer_however_a_result_is_cut() {
-        let mut writer = Cursor::default();
+        let mut writer = ResultPosition::default();
         let mut result = String::new();
         for (text, is_reasoning) in
             [("h", true), ("m\u{1f}", true), ("y\u{1e}es", false), ("?", true)]
@@ -146,7 +146,7 @@ mod tests {
         }
         result += &Trailer { stopped: Some("no".into()), ..Trailer::default() }.encode().unwrap();
         for cut in 0..result.len() {
-            let mut reader = Cursor::default();
+            let mut reader = ResultPosition::default();
             let pieces = result.split_at(cut);
             let mut read = (String::new(), String::new());
             for event in [reader.read(pieces.0), reader.read(pieces.1)].concat() {

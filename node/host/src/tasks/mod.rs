@@ -3,6 +3,9 @@
 //! Every front door builds a [`TaskRequest`] and hands it to [`Tasks::start`]. The `router` plans
 //! it, a `runner` does the work, and the `log` keeps the record. A peer's order comes in through
 //! `provider`.
+//!
+//! A task's *main line* is the calls of its own agent, as against those of its subagents and its
+//! summariser. Only the main line is taken up again after a restart.
 
 mod agent_task;
 mod call;
@@ -21,6 +24,7 @@ mod provider;
 mod reports;
 mod request;
 mod resume;
+mod retention;
 mod router;
 mod runner;
 mod running;
@@ -32,7 +36,7 @@ mod texts;
 mod tools;
 mod vectors;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 pub use handle::Task;
 use hansa_api::Change;
@@ -52,7 +56,8 @@ use tokio::sync::broadcast;
 pub(crate) use tools::tool_names;
 pub(crate) use vectors::MemoryVectors;
 
-pub(crate) const SCHEMAS: &[Schema] = &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA];
+pub(crate) const SCHEMAS: &[Schema] =
+    &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA, retention::SCHEMA];
 
 /// A listener that falls this far behind is told that it has missed some changes.
 const BACKLOG: usize = 256;
@@ -63,6 +68,8 @@ pub struct Tasks {
     services: Arc<Services>,
     log: TaskLog,
     running: RunningTasks,
+    /// The last deletion could not free its space, so the next one tries again.
+    owes_space: AtomicBool,
     changes: broadcast::Sender<Change>,
 }
 
@@ -73,6 +80,7 @@ impl Tasks {
             log: TaskLog::new(db.clone()),
             db,
             running: RunningTasks::default(),
+            owes_space: AtomicBool::new(false),
             changes: broadcast::Sender::new(BACKLOG),
         }
     }

@@ -55,7 +55,7 @@ impl<'a> ModelChain<'a> {
                 return self.order(candidates, request, caller).await;
             }
         };
-        task.hand_over();
+        task.release_caller();
         self.runner.wait_here(format!("the model {name}"));
         if self.is_main_line {
             caller.tell(Event::Routed { host: services.peers.my_name() }).await;

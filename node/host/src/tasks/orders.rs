@@ -12,7 +12,7 @@ use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target};
 use super::{
     Router,
     context::TaskContext,
-    envelope::{Cursor, EmbedRequest, Trailer},
+    envelope::{EmbedRequest, ResultPosition, Trailer},
 };
 use crate::{
     books::{Meter, MeteredCall, Spent},
@@ -216,7 +216,7 @@ impl Orders<'_> {
     ) -> (String, OrderOutcome) {
         let name = self.federation.name_of(order.provider());
         let mut result = String::new();
-        let mut cursor = Cursor::default();
+        let mut position = ResultPosition::default();
         let mut cancelled = None;
         let outcome = loop {
             let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
@@ -236,13 +236,13 @@ impl Orders<'_> {
             match event {
                 OrderEvent::Accepted => {
                     self.task.wait_for(describe(target), &name);
-                    if self.task.hand_over() {
+                    if self.task.release_caller() {
                         patience = Duration::MAX;
                     }
                 }
                 OrderEvent::Text(piece) => {
                     result.push_str(&piece);
-                    for event in cursor.read(&piece) {
+                    for event in position.read(&piece) {
                         caller.tell(event).await;
                     }
                 }

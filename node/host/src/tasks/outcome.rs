@@ -37,7 +37,7 @@ impl Tasks {
         let mut events = Some(caller.events);
         if let Err(error) = store().await {
             tracing::error!(%task, %error, "a task's end cannot be stored yet");
-            // Its caller need not wait for the disk. Whoever asks later must.
+            // The caller gets its report now. The task stays listed as running until it is stored.
             send_report(events.take(), report.clone()).await;
             until_stored(store, drop).await;
         }

@@ -23,8 +23,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Services, Tasks,
-    context::{Guest, Limits, TaskContext},
-    envelope::{self, AgentRequest, Cursor, EmbedRequest, MAX_SESSION_BYTES, Trailer},
+    context::{Guest, TaskContext, TaskLimits},
+    envelope::{self, AgentRequest, EmbedRequest, MAX_SESSION_BYTES, ResultPosition, Trailer},
     request::check_sampling,
     runner::{AgentContext, TaskRunner, cancelled_by},
     sent_prompts::SentPrompts,
@@ -58,13 +58,13 @@ impl Worker for Provider {
         let paused = services.lifecycle.until_paused();
         let paused = paused.map_err(|_| Refusal::declined("its owner has paused it"))?;
         let config = services.runtime.config();
-        let mut cursor = Cursor::default();
+        let mut position = ResultPosition::default();
         let is_model = matches!(job.target, Target::Model(_));
         let for_client = |event| {
             Some(match event {
-                Event::Text { text } => cursor.write(&text, false),
+                Event::Text { text } => position.write(&text, false),
                 // An agent may think about what its owner has not shared.
-                Event::Reasoning { text } if is_model => cursor.write(&text, true),
+                Event::Reasoning { text } if is_model => position.write(&text, true),
                 Event::Notice { text } => Event::Notice { text: config.redact(text) },
                 other => other,
             })
@@ -193,7 +193,8 @@ async fn serve_agent(
     let workspace = services.runtime.home().guest_workspace(job.client, id, &request.session);
     let output = OutputFolder::watch(&workspace, Path::new(&own.agent.persona.output_dir));
     let asker = Asker::new(Principal::Peer { node_id: job.client }, Some(given.trust));
-    let limits = Limits { sampling: std::mem::take(&mut request.sampling), ..Limits::default() };
+    let limits =
+        TaskLimits { sampling: std::mem::take(&mut request.sampling), ..TaskLimits::default() };
     let mut task = TaskContext::new(job.task, asker, limits, Credits::ZERO);
     task.guest = Some(Guest {
         id: job.client,

@@ -14,7 +14,7 @@ use hansa_protocol::{
 
 use super::{
     Services, Tasks,
-    context::{Limits, OrderPosition, TaskContext},
+    context::{OrderPosition, TaskContext, TaskLimits},
     envelope::AgentRequest,
     late_orders::orders_of,
     runner::TaskRunner,
@@ -41,7 +41,7 @@ impl Tasks {
             let task = TaskContext::new(
                 report.task_id,
                 Asker::restored(grant, key),
-                Limits::of(&ask),
+                TaskLimits::of(&ask),
                 budget,
             );
             let runner = TaskRunner::new(&self.services, config, task);

@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use hansa_agent::{Answer, Permissions, SessionKey, Toolbox, Turn, attachment};
+use hansa_agent::{
+    Answer, Permissions, SessionKey, Toolbox, Turn,
+    attachment::{self, Saving},
+};
 use hansa_api::{Cause, Error, File};
 use hansa_config::Accepted;
 use hansa_models::{Caller, Message, Reply};
@@ -150,13 +153,18 @@ impl TaskRunner {
         workspace: &Path,
     ) -> Result<Message, String> {
         let inbox = Path::new("inbox").join(self.folder_name());
-        let has_tools = agent.grant.trust > Trust::None && agent.models.source.capacity().tools;
+        let saving = match agent.grant.trust {
+            Trust::None if self.task.guest.is_none() => Saving::Forbidden,
+            Trust::None => Saving::Unshown,
+            _ if agent.models.source.capacity().tools => Saving::All,
+            _ => Saving::Unshown,
+        };
         attachment::prompt(
             &request.text,
             &request.files,
             workspace,
             &inbox,
-            has_tools,
+            saving,
             &self.config.tools.secrets,
         )
     }

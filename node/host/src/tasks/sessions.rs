@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::{
     Services,
-    context::{Limits, TaskContext},
+    context::{TaskContext, TaskLimits},
     log::TaskLog,
     runner::TaskRunner,
     texts::move_out_of_session,
@@ -78,7 +78,7 @@ impl<'a> Sessions<'a> {
                 "a peer's agent keeps the conversation, and summarises it as it fills",
             ));
         };
-        let limits = Limits { max_cost: ask.max_cost_micro, ..Limits::default() };
+        let limits = TaskLimits { max_cost: ask.max_cost_micro, ..TaskLimits::default() };
         let budget = config.values.defaults.limits.credits;
         let task = TaskContext::new(TaskId(rand::random()), Asker::owner(), limits, budget);
         let runner = TaskRunner::new(self.services, config, task);

@@ -14,7 +14,7 @@ use super::{
     Call, Task, TaskRequest, Tasks, Work,
     agent_task::AgentTask,
     call::{self, ModelCall},
-    context::{Limits, TaskContext},
+    context::{TaskContext, TaskLimits},
     handle::stopped,
     runner::{TaskRunner, cancelled_by},
 };
@@ -31,13 +31,13 @@ pub(super) enum Job {
 }
 
 impl Job {
-    fn limits(&self) -> Limits {
+    fn limits(&self) -> TaskLimits {
         match self {
-            Self::Agent(task) => Limits::of(&task.ask),
-            Self::Resumed(ask) => Limits::of(ask),
+            Self::Agent(task) => TaskLimits::of(&task.ask),
+            Self::Resumed(ask) => TaskLimits::of(ask),
             Self::Call(planned) => {
                 let Call { max_cost, max_tokens, .. } = planned.call;
-                Limits { max_cost, max_tokens, ..Limits::default() }
+                TaskLimits { max_cost, max_tokens, ..TaskLimits::default() }
             }
         }
     }

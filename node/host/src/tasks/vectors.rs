@@ -9,7 +9,7 @@ use hansa_protocol::TaskId;
 
 use super::{
     Router,
-    context::{Limits, TaskContext},
+    context::{TaskContext, TaskLimits},
     orders::Orders,
 };
 use crate::{
@@ -69,8 +69,12 @@ impl MemoryVectors {
         let (federation, candidates) =
             found.await.map_err(|error: hansa_api::Error| error.to_string())?;
         let budget = config.values.defaults.limits.credits;
-        let task =
-            &TaskContext::new(TaskId(rand::random()), Asker::owner(), Limits::default(), budget);
+        let task = &TaskContext::new(
+            TaskId(rand::random()),
+            Asker::owner(),
+            TaskLimits::default(),
+            budget,
+        );
         let orders = Orders {
             federation,
             router: &self.router,
