@@ -24,6 +24,7 @@ use rmcp::{
 pub use tools::Server;
 
 use crate::{
+    advice::advised,
     guard::{MAX_BODY_BYTES, RouteAccess::Agents},
     route_list::Routes,
 };
@@ -92,7 +93,8 @@ impl Backend for Host {
     }
 
     async fn ask(&self, ask: Ask, asker: Asker) -> Outcome<BoxStream<'static, Event>> {
-        let task = worded(self.tasks().start(TaskRequest::new(ask, asker)).await)?;
+        let started = self.tasks().start(TaskRequest::new(ask, asker)).await;
+        let task = worded(started.map_err(|error| advised(error, "give `peer`")))?;
         Ok(stream::unfold(task, async |mut task| Some((task.next().await?, task))).boxed())
     }
 }

@@ -18,7 +18,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Backend, Outcome, asker};
-use crate::{advice::advised, guard::session_of, narration::narrate};
+use crate::{guard::session_of, narration::narrate};
 
 const INSTRUCTIONS: &str = "Hansa joins a few hosts that lend each other models and agents. Call list_offers \
     to see what there is, then delegate_task. A peer's work costs credits (FC); amounts that end in _micro are \
@@ -162,8 +162,7 @@ impl<R: Backend> Server<R> {
         let most = max_credits.map(|most| most.to_string().parse()).transpose();
         ask.max_cost_micro = most.map_err(|why| format!("max_credits: {why}"))?;
         ask.session = session.map(|name| session_of(&asker, "mcp", &name));
-        let events = self.0.ask(ask, asker).await.map_err(|error| advised(error, "give `peer`"))?;
-        let mut events = events.zip(futures::stream::iter(1u32..));
+        let mut events = self.0.ask(ask, asker).await?.zip(futures::stream::iter(1u32..));
         while let Some((event, step)) = events.next().await {
             if let Some((token, doing)) = request.meta.get_progress_token().zip(narrate(&event)) {
                 let progress =
