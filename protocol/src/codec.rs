@@ -40,3 +40,13 @@ pub fn decode<T: Decode<()>>(bytes: &[u8]) -> Result<T, DecodeError> {
         Err(_) => Err(DecodeError::Garbled),
     }
 }
+
+/// Decodes a value that a later release may have extended. Fields at its end are skipped, and
+/// `None` means that it is of a new kind.
+pub fn decode_known<T: Decode<()>>(bytes: &[u8]) -> Result<Option<T>, DecodeError> {
+    match bincode::decode_from_slice(bytes, layout()) {
+        Ok((value, _)) => Ok(Some(value)),
+        Err(bincode::error::DecodeError::UnexpectedVariant { .. }) => Ok(None),
+        Err(_) => Err(DecodeError::Garbled),
+    }
+}

@@ -3,7 +3,9 @@
 //! The byte layouts here are the wire protocol and the stored format. Enum variants are numbered
 //! by position, so new ones go last; `tests/protocol/golden.txt` holds the bytes.
 
+mod addendum;
 pub mod billing;
+mod blob;
 mod card;
 pub mod codec;
 mod credits;
@@ -26,6 +28,8 @@ mod states;
 mod time;
 pub mod wire;
 
+pub use addendum::{Addenda, Addendum};
+pub use blob::Blob;
 pub use card::{Address, Card, Offer, SkillCard, Target};
 pub use credits::{Credits, CreditsError, Price};
 pub use entry::{Body, Entry, EntryError, Header, Receipt, SignedEntry};

@@ -1,20 +1,24 @@
-//! The frames of the two stream protocols: a 4-byte big-endian length, then one encoded value.
+//! The frames of the stream protocols: a 4-byte big-endian length, then one encoded value.
 
 use bincode::{Decode, Encode};
 
 use crate::{
-    Address, Card, Charter, Hash, Header, MemoryAnswer, MemoryAsk, Name, NodeId, Order, Record,
-    Refusal, Signed, SignedEntry, TaskId,
+    Addendum, Address, Blob, Card, Charter, Hash, Header, MemoryAnswer, MemoryAsk, Name, NodeId,
+    Order, Record, Refusal, Signed, SignedEntry, TaskId,
 };
 
 /// All that a stranger may speak: one [`Knock`], one [`Answer`].
 pub const DOOR: &str = "/hansa/door/1";
-/// Between members: one long-lived, ordered stream of [`Message`]s each way.
+/// With a member on release 0.1: one long-lived, ordered stream of [`Message`]s each way.
 pub const LINK: &str = "/hansa/link/1";
+/// Between later releases: the same, of [`Frame`]s.
+pub const LINK_2: &str = "/hansa/link/2";
+/// The feature of a host that reads [`Frame::Packed`].
+pub const PACKING: &str = "packing";
 
 /// The longest [`Knock`].
 pub const MAX_KNOCK_BYTES: usize = 4 << 10;
-/// The longest [`Answer`] or [`Message`].
+/// The longest [`Answer`], [`Message`] or [`Frame`].
 pub const MAX_FRAME_BYTES: usize = 9 << 20;
 /// The longest request in an order.
 pub const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -68,7 +72,67 @@ pub enum Answer {
     Refused(String),
 }
 
-/// What members say on a link.
+/// What members say on link 2. A reader skips a frame of a kind that it does not know, and any bytes
+/// at the end of one that it does. Whatever must not be skipped needs a feature in [`Self::Meet`].
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Frame {
+    /// Anything that link 1 carries.
+    Message(Message),
+    /// Follows [`Message::Hello`].
+    Meet {
+        /// What the sender can read, such as [`PACKING`].
+        features: Vec<String>,
+        /// The digest of its addenda.
+        addenda: Hash,
+    },
+    /// The next bytes of the frame that is crossing on one lane.
+    Piece {
+        /// Each lane carries frames of like size, one after another.
+        lane: u8,
+        /// Whether the frame is now whole.
+        is_last: bool,
+        /// The bytes.
+        bytes: Blob,
+    },
+    /// The frame that was crossing on this lane will not be finished.
+    Dropped(u8),
+    /// The sender has read this many bytes of pieces on this link.
+    Got(u64),
+    /// A [`FromClient::Order`], with its request compressed.
+    Packed(Packed),
+    /// A [`Packed`] order could not be read, since its base is no longer held.
+    Missed {
+        /// The order.
+        task: TaskId,
+        /// Its base.
+        base: TaskId,
+    },
+    /// Addenda, the sender's or passed on.
+    Addenda(Vec<Signed<Addendum>>),
+}
+
+impl From<Message> for Frame {
+    fn from(message: Message) -> Self {
+        Self::Message(message)
+    }
+}
+
+/// An order whose request is a zstd frame.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Packed {
+    /// The order's id.
+    pub task: TaskId,
+    /// The promise to pay, for the whole request.
+    pub order: Signed<Order>,
+    /// An earlier packed order on this link, whose request is zstd's prefix.
+    pub base: Option<TaskId>,
+    /// The length of the whole request.
+    pub length: u32,
+    /// The compressed bytes.
+    pub bytes: Blob,
+}
+
+/// What members say on either link.
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Message {
     /// Always first: what the sender holds, so that the other can send what it lacks.
@@ -163,12 +227,12 @@ pub enum FromClient {
         /// The promise to pay.
         order: Signed<Order>,
         /// The request, as JSON.
-        request: Vec<u8>,
+        request: Blob,
     },
     /// The client has this many bytes of the result. It opens the window, and on a new link it
     /// says where to resume.
     Collect(u64),
-    /// Stop, and bill what was written.
+    /// Stop, and bill what was written. On link 2 the order itself may never come.
     Cancel,
 }
 

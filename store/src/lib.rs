@@ -116,6 +116,18 @@ impl Database {
         self.0.writer.run(job).await
     }
 
+    /// Queues `job` for the next commit, or for one within 50 ms. No later write reaches the disk
+    /// before it, and every later read sees it. The future that this gives ends when it is on disk.
+    pub async fn write_soon<T: Send + 'static, J>(
+        &self,
+        job: J,
+    ) -> impl Future<Output = Result<T, StoreError>> + use<T, J>
+    where
+        J: FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    {
+        self.0.writer.defer(job).await
+    }
+
     /// Gives the space of deleted rows back to the disk, so that no free page still holds them.
     /// Writes wait meanwhile.
     pub async fn shrink(&self) -> Result<(), StoreError> {
@@ -132,6 +144,7 @@ impl Database {
         &self,
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
+        self.0.writer.settle().await;
         let _turn = self.0.readers.acquire().await.map_err(|_| StoreError::Closed)?;
         let path = self.0.path.clone();
         let read = tokio::task::spawn_blocking(move || {

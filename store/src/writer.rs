@@ -1,13 +1,20 @@
 //! The thread that owns the connection, and commits all waiting jobs with one `fsync`.
 
-use std::thread::{self, JoinHandle};
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+    time::Duration,
+};
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionState};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::StoreError;
 
 const QUEUE: usize = 512;
+/// The longest that a deferred job waits for another's commit.
+const DEFERRAL: Duration = Duration::from_millis(50);
 
 /// Does its work. Returns its failure, and what tells its caller once the commit is decided.
 type Job = Box<dyn FnOnce(&Connection) -> (Option<StoreError>, Notify) + Send>;
@@ -15,14 +22,26 @@ type Notify = Box<dyn FnOnce(Result<(), StoreError>)>;
 
 enum Request {
     Write(Job),
+    /// Commits the deferred jobs.
+    Flush,
     /// It cannot be done within a transaction.
     Shrink(oneshot::Sender<Result<(), StoreError>>),
+}
+
+/// The jobs that join the next commit, and ask for none of their own.
+#[derive(Default)]
+struct Deferred {
+    jobs: Vec<Job>,
+    /// Whether some have left `jobs`, and are not on disk yet.
+    is_committing: bool,
+    has_timer: bool,
 }
 
 pub(crate) struct Writer {
     // Dropped in this order: closing the queue ends the thread, which is then joined.
     jobs: mpsc::Sender<Request>,
     _thread: Joined,
+    deferred: Arc<Mutex<Deferred>>,
     pub(crate) failure: watch::Receiver<Option<StoreError>>,
 }
 
@@ -36,41 +55,85 @@ impl Drop for Joined {
     }
 }
 
+impl Deferred {
+    fn take(&mut self, into: &mut Vec<Job>) {
+        self.is_committing = !self.jobs.is_empty();
+        into.append(&mut self.jobs);
+    }
+
+    fn is_pending(&self) -> bool {
+        self.is_committing || !self.jobs.is_empty()
+    }
+}
+
 impl Writer {
     pub(crate) fn spawn(connection: Connection) -> Result<Self, StoreError> {
         let (jobs, mut queue) = mpsc::channel(QUEUE);
         let (report, failure) = watch::channel(None);
+        let deferred = Arc::<Mutex<Deferred>>::default();
+        let waiting = deferred.clone();
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
             let mut batch = Vec::new();
             let mut writes = Vec::new();
-            while queue.blocking_recv_many(&mut batch, QUEUE) > 0 {
+            let mut is_open = true;
+            while is_open {
+                is_open = queue.blocking_recv_many(&mut batch, QUEUE) > 0;
+                waiting.lock().take(&mut writes);
                 let mut shrinks = Vec::new();
                 for request in batch.drain(..) {
                     match request {
                         Request::Write(job) => writes.push(job),
+                        Request::Flush => {}
                         Request::Shrink(reply) => shrinks.push(reply),
                     }
                 }
                 commit(&connection, writes.drain(..), &report);
+                waiting.lock().is_committing = false;
                 shrinks.into_iter().for_each(|reply| drop(reply.send(shrink(&connection))));
             }
         });
-        Ok(Self { jobs, failure, _thread: Joined(Some(thread.map_err(|_| StoreError::Closed)?)) })
+        let thread = Joined(Some(thread.map_err(|_| StoreError::Closed)?));
+        Ok(Self { jobs, _thread: thread, deferred, failure })
     }
 
     pub(crate) async fn run<T: Send + 'static>(
         &self,
-        job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+        work: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let (reply, outcome) = oneshot::channel();
-        let job: Job = Box::new(|connection| {
-            let done = in_savepoint(connection, job);
-            let failure = done.as_ref().err().cloned();
-            let tell = |committed: Result<(), _>| done.and_then(|done| committed.map(|()| done));
-            (failure, Box::new(|committed| drop(reply.send(tell(committed)))))
-        });
+        let (job, outcome) = job(work);
         self.jobs.send(Request::Write(job)).await.map_err(|_| StoreError::Closed)?;
-        outcome.await.map_err(|_| StoreError::Closed)?
+        outcome.await
+    }
+
+    pub(crate) async fn defer<T: Send + 'static, W>(
+        &self,
+        work: W,
+    ) -> impl Future<Output = Result<T, StoreError>> + use<T, W>
+    where
+        W: FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+    {
+        let (job, outcome) = job(work);
+        while self.deferred.lock().jobs.len() >= QUEUE && self.run(|_| Ok(())).await.is_ok() {}
+        let mut deferred = self.deferred.lock();
+        deferred.jobs.push(job);
+        if !std::mem::replace(&mut deferred.has_timer, true) {
+            // Weak, or the timer would keep the database from closing.
+            let (jobs, deferred) = (self.jobs.downgrade(), self.deferred.clone());
+            tokio::spawn(async move {
+                tokio::time::sleep(DEFERRAL).await;
+                deferred.lock().has_timer = false;
+                // A full queue is about to be committed anyway.
+                drop(jobs.upgrade().map(|jobs| jobs.try_send(Request::Flush)));
+            });
+        }
+        outcome
+    }
+
+    /// Returns once each deferred job has been committed, or has failed.
+    pub(crate) async fn settle(&self) {
+        if self.deferred.lock().is_pending() {
+            drop(self.run(|_| Ok(())).await);
+        }
     }
 
     pub(crate) async fn shrink(&self) -> Result<(), StoreError> {
@@ -78,6 +141,20 @@ impl Writer {
         self.jobs.send(Request::Shrink(reply)).await.map_err(|_| StoreError::Closed)?;
         outcome.await.map_err(|_| StoreError::Closed)?
     }
+}
+
+/// The job, and what it gives once its commit is decided.
+fn job<T: Send + 'static>(
+    work: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
+) -> (Job, impl Future<Output = Result<T, StoreError>>) {
+    let (reply, outcome) = oneshot::channel();
+    let job: Job = Box::new(|connection| {
+        let done = in_savepoint(connection, work);
+        let failure = done.as_ref().err().cloned();
+        let tell = |committed: Result<(), _>| done.and_then(|done| committed.map(|()| done));
+        (failure, Box::new(|committed| drop(reply.send(tell(committed)))))
+    });
+    (job, async { outcome.await.map_err(|_| StoreError::Closed)? })
 }
 
 /// The first time, the whole file is written anew, in a form whose free pages can be cut off. A

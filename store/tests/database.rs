@@ -57,3 +57,23 @@ async fn space_that_a_reader_holds_is_not_reported_as_free() {
     drop(reader);
     db.shrink().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_deferred_write_is_seen_by_the_next_read_and_reaches_the_disk_unasked() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("db");
+    let db =
+        Database::open(&path, &[Schema { name: "t", steps: &["CREATE TABLE t (n)"] }]).unwrap();
+    let insert = |db: &rusqlite::Connection| Ok(db.execute("INSERT INTO t VALUES (1)", [])?);
+    let count = |db: &rusqlite::Connection| {
+        Ok(db.query_row("SELECT count(*) FROM t", [], |row| row.get::<_, u32>(0))?)
+    };
+    for _ in 0..2000 {
+        drop(db.write_soon(insert).await);
+    }
+    assert_eq!(db.read(count).await.unwrap(), 2000);
+    db.write_soon(insert).await.await.unwrap();
+    drop(db.write_soon(insert).await);
+    drop(db);
+    assert_eq!(count(&rusqlite::Connection::open(&path).unwrap()).unwrap(), 2002);
+}

@@ -1,13 +1,12 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
 //! `cargo bench -- calls`, `failover`, `gateway`, `model`, `crowd`, `million`, `skills`, `memory`,
-//! `lists`, `batch`, `console`, `proxy` or `kills`.
+//! `lists`, `batch`, `console`, `proxy`, `litellm`, `uplink` or `kills`.
 #![cfg(test)]
 
 mod batch;
 mod calls;
 mod console;
 mod crowd;
-mod distance;
 mod floor;
 mod forger;
 mod gateway;
@@ -16,9 +15,11 @@ mod memory;
 mod million;
 mod proxy;
 mod skills;
+mod slow_line;
 #[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../support/mod.rs"]
 mod support;
+mod uplink;
 mod way;
 
 #[tokio::main(flavor = "current_thread")]
@@ -43,7 +44,12 @@ async fn main() {
     }
     if wanted("proxy") {
         proxy::run().await;
-        distance::run().await;
+    }
+    if wanted("litellm") {
+        proxy::run_litellm().await;
+    }
+    if wanted("uplink") {
+        uplink::run().await;
     }
     if wanted("crowd") {
         crowd::run().await;

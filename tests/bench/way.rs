@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::node::Node;
 
@@ -44,7 +44,10 @@ impl Way {
     }
 
     pub(crate) async fn call(&self, prompt: &str) -> Timing {
-        let messages = json!([{ "role": "user", "content": prompt }]);
+        self.converse(&[json!({ "role": "user", "content": prompt })]).await
+    }
+
+    pub(crate) async fn converse(&self, messages: &[Value]) -> Timing {
         let body = json!({ "model": "lab/m", "stream": true, "messages": messages });
         let (start, mut first, mut said) = (Instant::now(), None, String::new());
         let mut answer =
@@ -74,4 +77,9 @@ impl Way {
         stream::iter(0..calls).map(|_| self.call("hello")).buffer_unordered(AT_ONCE).count().await;
         calls as f64 / start.elapsed().as_secs_f64()
     }
+}
+
+pub(crate) fn median<T: PartialOrd>(mut values: Vec<T>) -> T {
+    values.sort_by(|a, b| a.partial_cmp(b).unwrap());
+    values.swap_remove(values.len() / 2)
 }

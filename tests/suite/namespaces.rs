@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     lacks, merged,
-    node::{Node, text},
+    node::{HANSA, Node, text},
 };
 
 const INSIDE: &str = "HANSA_TEST_IN_NAMESPACE";
@@ -54,6 +54,19 @@ pub(crate) fn isolated() -> bool {
             .for_each(|line| println!("{line}"));
     }
     false
+}
+
+/// Slows what this process's own hosts send to the machines.
+pub(crate) fn limit_uplink(rate: &str) {
+    run(&[], "tc qdisc add dev wan root handle 1: htb default 1");
+    run(&[], &format!("tc class add dev wan parent 1: classid 1:1 htb rate {rate}"));
+}
+
+/// How many bytes have gone over that uplink.
+pub(crate) fn uplink_bytes() -> u64 {
+    let shown = Command::new("tc").args(["-s", "-j", "qdisc", "show", "dev", "wan"]).output();
+    let shown: Value = serde_json::from_slice(&shown.unwrap().stdout).unwrap();
+    shown[0]["bytes"].as_u64().unwrap()
 }
 
 fn run(wrapper: &[String], script: &str) {
@@ -127,16 +140,15 @@ impl Machine {
         run(&[], &format!("ip link set {} {bridge}", self.cable()));
     }
 
-    /// Makes a home whose host listens on the default ports of this machine.
-    pub(crate) async fn home(&self, name: &str, config: Value) -> Node {
-        let defaults = json!({ "federation": { "listen": null } });
-        let mut node = Node::new(name, merged(defaults, config)).await;
-        node.wrapper = self.wrapper();
-        node
+    /// Starts a host that listens on the default ports of this machine.
+    pub(crate) async fn start(&self, name: &str, config: Value) -> Node {
+        self.start_program(HANSA.as_ref(), name, config).await
     }
 
-    pub(crate) async fn start(&self, name: &str, config: Value) -> Node {
-        let mut node = self.home(name, config).await;
+    pub(crate) async fn start_program(&self, program: &Path, name: &str, config: Value) -> Node {
+        let defaults = json!({ "federation": { "listen": null } });
+        let mut node = Node::with_program(program.into(), name, merged(defaults, config)).await;
+        node.wrapper = self.wrapper();
         node.boot().await;
         node
     }

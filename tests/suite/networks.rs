@@ -1,7 +1,7 @@
 //! Hosts that move, sit behind NAT, or are cut off. The lines that start with `measured` are for
 //! the docs; no test depends on a time.
 
-use std::{fs, os::unix::fs::PermissionsExt, time::Instant};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Instant};
 
 use serde_json::{Value, json};
 
@@ -10,8 +10,8 @@ use crate::{
     support::{
         books_agree, merged,
         model::{COST, ModelServer},
-        node::Node,
-        until,
+        node::{HANSA, Node},
+        noise, released, until,
     },
 };
 
@@ -61,12 +61,21 @@ async fn two_members_whose_addresses_both_changed_meet_by_mdns() {
 
 /// A public founder, and `gpu` and `laptop` behind separate NATs. `gpu` invites `laptop`.
 async fn across_nats(model: &ModelServer, random_ports: bool) -> (Vec<Machine>, [Node; 3]) {
+    with_programs(model, random_ports, HANSA.as_ref(), HANSA.as_ref()).await
+}
+
+async fn with_programs(
+    model: &ModelServer,
+    random_ports: bool,
+    of_relay: &Path,
+    of_ends: &Path,
+) -> (Vec<Machine>, [Node; 3]) {
     let public = Machine::public("198.51.100.2");
     let (router_a, a) = Machine::behind_nat("198.51.100.3", 1, random_ports);
     let (router_b, b) = Machine::behind_nat("198.51.100.4", 2, random_ports);
-    let relay = public.start("server", json!({})).await;
-    let (provider, client) =
-        (a.start("gpu", model.config()).await, b.start("laptop", json!({})).await);
+    let relay = public.start_program(of_relay, "server", json!({})).await;
+    let provider = a.start_program(of_ends, "gpu", model.config()).await;
+    let client = b.start_program(of_ends, "laptop", json!({})).await;
     relay.ok(&["federation", "create", "friends"]).await;
     provider.join(&relay).await;
     provider.ok(&["share", "model", "lab/m"]).await;
@@ -99,6 +108,29 @@ async fn five_megabytes_through_a_relay(millis: u32) {
 async fn hosts_behind_separate_nats_join_and_work_through_a_third_member() {
     if isolated() {
         five_megabytes_through_a_relay(0).await;
+    }
+}
+
+async fn relays(of_relay: &Path, of_ends: &Path) {
+    let model = ModelServer::start_on(WORLD).await;
+    let (_machines, [_relay, provider, client]) =
+        with_programs(&model, true, of_relay, of_ends).await;
+    assert_eq!(client.json(&["ask", &noise(20_000)]).await["ran_on"], "gpu");
+    assert_eq!(link(&client).await["relayed"], true);
+    assert_eq!(books_agree(&client, &provider).await, (COST, 0));
+}
+
+#[tokio::test]
+async fn the_old_release_relays_for_this_one() {
+    if let Some(old) = released::program().await.filter(|_| isolated()) {
+        relays(&old, HANSA.as_ref()).await;
+    }
+}
+
+#[tokio::test]
+async fn this_release_relays_for_the_old_one() {
+    if let Some(old) = released::program().await.filter(|_| isolated()) {
+        relays(HANSA.as_ref(), &old).await;
     }
 }
 

@@ -288,3 +288,41 @@ async fn real_clients_get_an_answer_from_a_peers_llama_cpp() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn conversations_keep_their_slots_on_llama_cpp_and_further_calls_wait_outside_it() {
+    if !has("ollama") || !has("llama-server") {
+        return;
+    }
+    let ollama = Ollama::start(&download(QUICK).await, PLAIN_MODELFILE).await;
+    let flags = ["--parallel", "2", "--ctx-size", "4096", "--chat-template", "chatml"];
+    let server = Server::llama_cpp(&ollama.gguf, &flags).await;
+    let (laptop, _gpu) = sharing(json!({ "lab": server.group("openai-compat", json!({})) })).await;
+    let user = |text: String| json!({ "role": "user", "content": text });
+    let call = async |messages: &[Value]| -> Value {
+        let body = json!({ "model": "lab/smol", "max_tokens": 4, "messages": messages });
+        let request = laptop.api(reqwest::Method::POST, "/v1/chat/completions").json(&body);
+        request.send().await.unwrap().json().await.unwrap()
+    };
+
+    let mut talks = ["The sky is blue. ", "Water is wet. "].map(|line| vec![user(line.repeat(80))]);
+    for turn in 0..3 {
+        for messages in &mut talks {
+            let answer = call(messages).await;
+            let cached = answer["usage"]["prompt_tokens_details"]["cached_tokens"].as_u64();
+            assert!(turn == 0 || cached > Some(200), "{answer}");
+            messages.extend([answer["choices"][0]["message"].clone(), user("And?".into())]);
+        }
+    }
+
+    let ask = |number: u8| format!("Count to {number}. {}", "Take care. ".repeat(60));
+    let asks = [1, 2, 3].map(|number| {
+        let asking = laptop.command(&["ask", &ask(number), "--model", "lab/smol"]).spawn().unwrap();
+        asking.wait_with_output()
+    });
+    let outputs = futures::future::try_join_all(asks).await.unwrap();
+    let said: String =
+        outputs.iter().map(|output| String::from_utf8_lossy(&output.stderr)).collect();
+    assert!(outputs.iter().all(|output| output.status.success()), "{said}");
+    assert_holds(&said, &["all the model's slots (2) are busy"]);
+}

@@ -5,7 +5,7 @@ use hansa_protocol::{
     Body, Card, Credits, Entry, Hash, Header, HostKey, Invite, Offer, Order, Price, SignedEntry,
     Target, TaskId, Timestamp, Verified,
     codec::{self, Decode, Encode},
-    wire::{Answer, Books, DOOR, FromClient, Knock, LINK, Message},
+    wire::{Answer, Books, DOOR, Frame, FromClient, Knock, LINK, LINK_2, Message},
 };
 use libp2p::{Stream, StreamProtocol, SwarmBuilder, swarm::SwarmEvent};
 use libp2p_stream::Control;
@@ -86,15 +86,32 @@ impl Rogue {
         Self { key, invite, control, head: None }
     }
 
-    /// Joins as `rogue`, opens a link, and compares empty books.
-    pub(crate) async fn member(code: &str) -> (Self, Wire) {
+    /// Joins as `rogue`.
+    pub(crate) async fn joined(code: &str) -> Self {
         let mut rogue = Self::connect(code).await;
         let Invite { federation, secret, .. } = rogue.invite;
         let answer =
             rogue.knock(Knock::Join { federation, secret, name: "rogue".parse().unwrap() });
         assert!(matches!(answer.await, Answer::Welcome { .. }));
+        rogue
+    }
+
+    /// Joins, opens link 1, and compares empty books.
+    pub(crate) async fn member(code: &str) -> (Self, Wire) {
+        let mut rogue = Self::joined(code).await;
         let link = rogue.link(Books::Ready).await;
         (rogue, link)
+    }
+
+    /// Opens link 2, and compares empty books.
+    pub(crate) async fn link_2(&mut self) -> Wire {
+        let mut link = self.open(LINK_2).await.unwrap();
+        for books in [Books::Heads { mine: None, yours: None }, Books::Ready] {
+            link.send(Frame::Message(Message::Books(books))).await;
+        }
+        let is_ready = |frame| matches!(frame, Frame::Message(Message::Books(Books::Ready)));
+        link.until(|frame| is_ready(frame).then_some(())).await;
+        link
     }
 
     /// Opens a link in place of the last, shows empty books, and gives its `verdict` on them.

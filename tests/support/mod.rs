@@ -76,6 +76,13 @@ pub(crate) async fn providers(count: usize, slots: u32) -> (Node, Vec<(ModelServ
     (client, all)
 }
 
+/// Text that compresses only by a quarter, as an image's base64 does.
+pub(crate) fn noise(length: usize) -> String {
+    let mut bytes = vec![0; length / 4 * 3];
+    rand::fill(&mut bytes[..]);
+    data_encoding::BASE64.encode(&bytes)
+}
+
 /// One field of each item of a list.
 pub(crate) fn each(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()

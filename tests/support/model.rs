@@ -100,6 +100,7 @@ impl ModelServer {
                 "/api/chat",
                 post(async || json!({ "message": { "content": "hi" }, "done": true }).to_string()),
             )
+            .route("/health", get(async || ()))
             .route("/v1/embeddings", post(embeddings))
             .route("/api/tags", get(async || Json(json!({ "models": [{ "name": "scripted" }] }))))
             .layer(DefaultBodyLimit::disable())

@@ -59,7 +59,7 @@ impl Node {
         Self::with_program(HANSA.into(), name, config).await
     }
 
-    async fn with_program(program: PathBuf, name: &str, config: Value) -> Self {
+    pub(crate) async fn with_program(program: PathBuf, name: &str, config: Value) -> Self {
         let node = Self {
             name: name.into(),
             port: free_port(),
@@ -219,6 +219,17 @@ impl Node {
     pub(crate) fn ask(&self, task: Value) -> impl Future<Output = Value> + use<> {
         let request = self.api(Method::POST, "/api/tasks").json(&task);
         async { request.send().await.unwrap().json().await.unwrap() }
+    }
+
+    /// One chat completion of `lab/m` that must succeed.
+    pub(crate) fn chat(&self, messages: &[Value]) -> impl Future<Output = Value> + use<> {
+        let body = json!({ "model": "lab/m", "messages": messages });
+        let request = self.api(Method::POST, "/v1/chat/completions").json(&body);
+        async {
+            let answer: Value = request.send().await.unwrap().json().await.unwrap();
+            assert!(answer["error"].is_null(), "{answer}");
+            answer
+        }
     }
 
     pub(crate) async fn invite(&self) -> String {

@@ -15,7 +15,7 @@ use super::{
 const COMMIT: &str = "2d0f884e9bf6843a1e6f947a92467c0148e2ae7c";
 const FOLDER: &str = "hansa-0.1.0";
 
-pub(super) async fn program() -> Option<PathBuf> {
+pub(crate) async fn program() -> Option<PathBuf> {
     if !cache().join(FOLDER).join("installed").exists() {
         has("git").then_some(())?;
         if !git(&["cat-file", "-e", COMMIT]).output().unwrap().status.success() {

@@ -1,7 +1,6 @@
 //! Requests to the host that is running on a home.
 
 use anyhow::{Context, Result, anyhow};
-use eventsource_stream::Eventsource;
 use futures::{Stream, StreamExt};
 use hansa_api::{Ask, Page};
 use hansa_config::Home;
@@ -95,10 +94,10 @@ pub(crate) async fn events<T: DeserializeOwned>(
     request: RequestBuilder,
 ) -> Result<impl Stream<Item = Result<T>>> {
     let response = send(request.header(header::ACCEPT, "text/event-stream")).await?;
-    let events = response.bytes_stream().eventsource();
+    let events = hansa_models::event_data(response.bytes_stream());
     // A broken connection ends the stream early, which its reader reports.
     let events = events.filter_map(|event| std::future::ready(event.ok()));
-    Ok(events.map(|event| Ok(serde_json::from_str(&event.data)?)))
+    Ok(events.map(|data| Ok(serde_json::from_str(&data)?)))
 }
 
 pub(crate) async fn reply<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {

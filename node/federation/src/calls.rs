@@ -38,7 +38,7 @@ impl Calls {
             calls.waiting.retain(|_, waiting| !waiting.is_closed());
             calls.asked += 1;
             calls.waiting.insert(calls.asked, sender);
-            calls.outbox.send(&Message::Ask(calls.asked, ask));
+            calls.outbox.send(Message::Ask(calls.asked, ask));
         }
         answer.await.ok()
     }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use hansa_discovery::Source;
-use hansa_protocol::{Card, NodeId, Role, Roster, Signed, Timestamp, Verified};
+use hansa_protocol::{Addenda, Card, NodeId, Role, Roster, Signed, Timestamp, Verified};
 use libp2p::Multiaddr;
 
 const ATTEMPTS_KEPT: usize = 8;
@@ -99,6 +99,7 @@ pub struct SourceState {
 pub(crate) struct Directory {
     pub(crate) roster: Roster,
     pub(crate) cards: BTreeMap<NodeId, Verified<Card>>,
+    pub(crate) addenda: Addenda,
     pub(crate) presence: BTreeMap<NodeId, Presence>,
     pub(crate) sources: BTreeMap<Source, SourceState>,
     /// Failures at addresses whose owner is not known.
@@ -110,6 +111,7 @@ impl Directory {
         Self {
             roster,
             cards: Default::default(),
+            addenda: Default::default(),
             presence: Default::default(),
             sources: Default::default(),
             unclaimed: Default::default(),

@@ -1,13 +1,17 @@
-//! Drives the [`Exchange`]: gathers inputs, commits them as one transaction, and only then acts.
+//! Drives the exchange: passes text on at once, commits the other inputs in batches, and acts on
+//! each batch when it is on disk.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use hansa_ledger::Tables;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, OptionFuture},
+};
 use hansa_protocol::{
-    Charter, Credits, HostKey, NodeId, Refusal, RefusalKind, Sealer, TaskId, Verified,
+    Credits, NodeId, Refusal, RefusalKind, TaskId,
     wire::{FromClient, FromProvider, Message},
 };
-use hansa_store::{Database, StoreError};
+use hansa_store::StoreError;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc, oneshot, watch},
     time::{self, MissedTickBehavior},
@@ -17,9 +21,9 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Command, Terms, Worker,
     delegation::Progress,
-    exchange::{Effect, Exchange, Input, OrderEvent, Statement, TICK},
+    exchange::{Effect, Input, OrderEvent, Statement, TICK},
     jobs::Jobs,
-    now,
+    ledger_store::{LedgerStore, SharedExchange},
     outbox::Outbox,
 };
 
@@ -34,7 +38,7 @@ pub(crate) enum Request {
     /// Names the link, since the peer may have a newer one.
     LinkDown(NodeId, u64),
     /// The permit bounds the bytes that one link has waiting here.
-    Message(NodeId, u64, Message, OwnedSemaphorePermit),
+    FromLink(NodeId, u64, Input, OwnedSemaphorePermit),
     /// Handles the input, and reports on the task from then on.
     Follow(NodeId, TaskId, watch::Sender<Progress>, Input),
     Command(NodeId, Command, oneshot::Sender<Result<Credits, Refusal>>),
@@ -57,53 +61,30 @@ impl ExchangeHandle {
     }
 }
 
-/// All that is needed to open the ledger's tables.
-#[derive(Clone)]
-pub(crate) struct LedgerStore {
-    pub(crate) db: Database,
-    pub(crate) key: HostKey,
-    pub(crate) charter: Verified<Charter>,
-    pub(crate) sealer: Sealer,
+/// The inputs that wait for the next commit.
+#[derive(Default)]
+struct Batch {
+    inputs: Vec<Input>,
+    permits: Vec<OwnedSemaphorePermit>,
 }
 
-impl LedgerStore {
-    async fn load(&self, terms: Arc<Terms>) -> Result<Exchange, StoreError> {
-        let Self { db, key, charter, sealer } = self.clone();
-        db.write(move |db| {
-            let mut tables = Tables::new(db, key.id(), &sealer);
-            Exchange::load(key, &charter, terms, rand::random(), now(), &mut tables)
-        })
-        .await
-    }
-
-    /// The exchange comes back only with a commit, so no effect can run ahead of the disk.
-    async fn commit(
-        &self,
-        mut exchange: Exchange,
-        inputs: Vec<Input>,
-    ) -> Result<(Exchange, Vec<Effect>), StoreError> {
-        let me = self.key.id();
-        let sealer = self.sealer.clone();
-        self.db
-            .write(move |db| {
-                let mut tables = Tables::new(db, me, &sealer);
-                let mut effects = Vec::new();
-                for input in inputs {
-                    effects.extend(exchange.handle(now(), input, &mut tables)?);
-                }
-                Ok((exchange, effects))
-            })
-            .await
-    }
+/// A batch that is being written.
+struct Commit {
+    effects: BoxFuture<'static, Result<Vec<Effect>, StoreError>>,
+    /// The clients' orders that start or end in it.
+    orders: Vec<(NodeId, TaskId)>,
+    _permits: Vec<OwnedSemaphorePermit>,
 }
 
-/// The task that owns the [`Exchange`], its links and its running jobs.
+/// The task that owns the exchange, its links and its running jobs.
 pub(crate) struct ExchangeDriver {
     ledger: LedgerStore,
     terms: Arc<Terms>,
     /// The exchange, or the error after which it must be loaded again.
-    exchange: Result<Exchange, StoreError>,
-    pending: Vec<Input>,
+    exchange: Result<Arc<SharedExchange>, StoreError>,
+    needs_ticks: bool,
+    pending: Batch,
+    commit: Option<Commit>,
     links: HashMap<NodeId, Outbox>,
     followers: HashMap<TaskId, (NodeId, watch::Sender<Progress>)>,
     commands: HashMap<TaskId, oneshot::Sender<Result<Credits, Refusal>>>,
@@ -127,7 +108,9 @@ impl ExchangeDriver {
             ledger,
             terms,
             exchange,
+            needs_ticks: true,
             pending: Default::default(),
+            commit: None,
             links: Default::default(),
             followers: Default::default(),
             commands: Default::default(),
@@ -143,32 +126,53 @@ impl ExchangeDriver {
         let mut sweeps = time::interval(SWEEP_EVERY);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let mut batch = Vec::new();
-        while !stop.is_cancelled() {
-            let needs_ticks = self.exchange.as_ref().is_ok_and(Exchange::needs_ticks);
+        let mut requests = Vec::new();
+        let mut reports = Vec::new();
+        loop {
+            let has_room = self.pending.inputs.len() < BATCH;
+            let was_failed = self.exchange.is_err();
+            let shared = self.exchange.as_ref().ok();
+            let early = OptionFuture::from(shared.map(|shared| shared.has_early.notified()));
+            let commit = OptionFuture::from(self.commit.as_mut().map(|it| &mut it.effects));
             tokio::select! {
-                _ = self.requests.recv_many(&mut batch, BATCH) => {}
-                () = self.jobs.reports(&mut self.pending) => {}
-                _ = ticks.tick(), if needs_ticks => self.tick(),
-                _ = sweeps.tick() => self.pending.push(Input::Sweep),
-                () = time::sleep(RETRY_STORE), if self.exchange.is_err() => {}
-                () = stop.cancelled() => self.pending.push(Input::Tick),
+                _ = self.requests.recv_many(&mut requests, BATCH), if has_room => {}
+                () = self.jobs.reports(&mut reports), if has_room => {}
+                Some(()) = early => self.perform_early().await,
+                Some(committed) = commit => self.committed(committed).await,
+                _ = ticks.tick(), if self.needs_ticks => self.tick().await,
+                _ = sweeps.tick() => self.pending.inputs.push(Input::Sweep),
+                () = time::sleep(RETRY_STORE), if was_failed => {}
+                () = stop.cancelled() => break,
             }
-            if self.exchange.is_err() {
+            if was_failed {
                 self.exchange = self.ledger.load(self.terms.clone()).await;
+                self.needs_ticks = self.exchange.is_ok();
             }
-            for request in batch.drain(..) {
+            for report in reports.drain(..) {
+                self.input(report).await;
+            }
+            for request in requests.drain(..) {
                 self.take(request).await;
             }
-            self.flush().await;
+            self.begin_commit();
         }
+        self.pending.inputs.push(Input::Tick);
+        self.flush().await;
     }
 
-    fn tick(&mut self) {
+    async fn tick(&mut self) {
+        // Ticks that piled up behind a slow disk would pass for the peers' silence.
+        if self.pending.inputs.iter().any(|input| matches!(input, Input::Tick)) {
+            return;
+        }
+        let moving = self.links.iter().filter(|(_, link)| link.take_progress());
+        for peer in moving.map(|(peer, _)| *peer).collect::<Vec<_>>() {
+            self.input(Input::Progress(peer)).await;
+        }
         // An order that nobody follows any more is collected at the provider's pace.
         let abandoned = self.followers.extract_if(|_, (_, follower)| follower.is_closed());
-        self.pending.extend(abandoned.map(|(task, (peer, _))| Input::Read(peer, task, u64::MAX)));
-        self.pending.push(Input::Tick);
+        let reads = abandoned.map(|(task, (peer, _))| Input::Read(peer, task, u64::MAX));
+        self.pending.inputs.extend(reads.chain([Input::Tick]));
     }
 
     async fn take(&mut self, request: Request) {
@@ -178,80 +182,121 @@ impl ExchangeDriver {
                 if let Input::Terms(terms) = &input {
                     self.terms = terms.clone();
                 }
-                self.pending.push(input);
+                self.pending.inputs.push(input);
             }
             Request::LinkUp(peer, outbox) => {
-                // Messages for the old link must not go out on the new one.
+                // Nothing that is meant for the old link may go out on the new one.
                 self.flush().await;
                 if let Some(old) = self.links.insert(peer, outbox) {
                     old.close("a newer link replaces this one".into());
                 }
-                self.pending.push(Input::LinkUp(peer));
+                self.pending.inputs.push(Input::LinkUp(peer));
+                self.flush().await;
             }
             Request::LinkDown(peer, link) if is_current(peer, link) => {
                 self.links.remove(&peer);
                 self.jobs.release(peer);
-                self.pending.push(Input::LinkDown(peer));
+                self.pending.inputs.push(Input::LinkDown(peer));
             }
-            Request::Message(peer, link, message, _permit) if is_current(peer, link) => {
-                if let Message::Client(task, FromClient::Collect(bytes)) = message {
+            Request::FromLink(peer, link, input, permit) if is_current(peer, link) => {
+                if let Input::Message(_, Message::Client(task, FromClient::Collect(bytes))) = input
+                {
                     self.jobs.collected(peer, task, bytes);
                 }
-                self.pending.push(Input::Message(peer, message));
+                if !self.input(input).await {
+                    self.pending.permits.push(permit);
+                }
             }
-            Request::LinkDown(..) | Request::Message(..) => {}
+            Request::LinkDown(..) | Request::FromLink(..) => {}
             Request::IsServing(reply) => {
-                reply.send(self.exchange.as_ref().is_ok_and(Exchange::is_serving)).ok();
+                self.flush().await;
+                let Ok(shared) = &self.exchange else { return };
+                reply.send(shared.state.lock().await.exchange.is_serving()).ok();
+            }
+            Request::Follow(provider, task, progress, input @ Input::Watch(..)) => {
+                // Watching repeats the text so far, which no other input must also report.
+                self.flush().await;
+                self.followers.insert(task, (provider, progress));
+                self.pending.inputs.push(input);
+                self.flush().await;
             }
             Request::Follow(provider, task, progress, input) => {
-                // Watching repeats the text so far, which earlier inputs must not also report.
-                if let Input::Watch(..) = input {
-                    self.flush().await;
-                }
                 self.followers.insert(task, (provider, progress));
-                self.pending.push(input);
+                self.pending.inputs.push(input);
             }
             Request::Command(peer, command, reply) => {
                 let id = TaskId(rand::random());
                 self.commands.insert(id, reply);
-                self.pending.push(Input::Command(id, peer, command));
+                self.pending.inputs.push(Input::Command(id, peer, command));
             }
             Request::Statement(reply) => {
                 self.flush().await;
-                drop(
-                    reply.send(
-                        self.exchange.as_ref().map(Exchange::statement).map_err(Clone::clone),
-                    ),
-                );
+                drop(reply.send(match &self.exchange {
+                    Ok(shared) => Ok(shared.state.lock().await.exchange.statement()),
+                    Err(error) => Err(error.clone()),
+                }));
             }
         }
     }
 
-    async fn flush(&mut self) {
-        let inputs = std::mem::take(&mut self.pending);
-        if inputs.is_empty() {
+    /// Handles an input now if it needs no storage, and says so. Otherwise it waits for a commit.
+    async fn input(&mut self, input: Input) -> bool {
+        let Ok(shared) = &self.exchange else {
+            self.pending.inputs.push(input);
+            return false;
+        };
+        let mut state = shared.state.lock().await;
+        let mut effects = std::mem::take(&mut state.early);
+        let unhandled = state.exchange.stream(input, &mut effects);
+        drop(state);
+        effects.into_iter().for_each(|effect| self.perform(effect));
+        unhandled.map(|input| self.pending.inputs.push(input)).is_none()
+    }
+
+    async fn perform_early(&mut self) {
+        let Ok(shared) = &self.exchange else { return };
+        let mut state = shared.state.lock().await;
+        let effects = std::mem::take(&mut state.early);
+        let load = u32::try_from(state.exchange.open_tasks()).unwrap_or(u32::MAX);
+        self.needs_ticks = state.exchange.needs_ticks();
+        drop(state);
+        self.load.send_if_modified(|old| std::mem::replace(old, load) != load);
+        effects.into_iter().for_each(|effect| self.perform(effect));
+    }
+
+    fn begin_commit(&mut self) {
+        if self.commit.is_some() || self.pending.inputs.is_empty() {
             return;
         }
-        let orders = inputs.iter().filter_map(|input| match input {
-            Input::Message(peer, Message::Client(task, FromClient::Order { .. })) => {
-                Some((*peer, *task))
+        let Batch { inputs, permits } = std::mem::take(&mut self.pending);
+        let orders = inputs.iter().filter_map(client_order).collect();
+        match self.exchange.clone() {
+            Ok(shared) => {
+                let effects = self.ledger.commit(shared, inputs).boxed();
+                self.commit = Some(Commit { effects, orders, _permits: permits });
             }
-            Input::Done(peer, task, _) => Some((*peer, *task)),
-            _ => None,
-        });
-        let orders = orders.collect();
-        let committed = match std::mem::replace(&mut self.exchange, Err(StoreError::Closed)) {
-            Ok(exchange) => self.ledger.commit(exchange, inputs).await,
-            Err(error) => Err(error),
-        };
+            Err(error) => self.reset_after_failure(error, orders),
+        }
+    }
+
+    async fn committed(&mut self, committed: Result<Vec<Effect>, StoreError>) {
+        let orders = self.commit.take().map(|commit| commit.orders).unwrap_or_default();
         match committed {
-            Ok((exchange, effects)) => {
-                let load = u32::try_from(exchange.open_tasks()).unwrap_or(u32::MAX);
-                self.load.send_if_modified(|old| std::mem::replace(old, load) != load);
-                self.exchange = Ok(exchange);
+            Ok(effects) => {
+                self.perform_early().await;
                 effects.into_iter().for_each(|effect| self.perform(effect));
             }
             Err(error) => self.reset_after_failure(error, orders),
+        }
+    }
+
+    /// Returns once every input so far has been committed and acted on.
+    async fn flush(&mut self) {
+        self.begin_commit();
+        while let Some(commit) = &mut self.commit {
+            let committed = (&mut commit.effects).await;
+            self.committed(committed).await;
+            self.begin_commit();
         }
     }
 
@@ -259,7 +304,7 @@ impl ExchangeDriver {
         match effect {
             Effect::Send(peer, message) => {
                 if let Some(link) = self.links.get(&peer) {
-                    link.send(&message);
+                    link.send(message);
                 }
             }
             Effect::Close(peer, reason) => {
@@ -287,9 +332,12 @@ impl ExchangeDriver {
 
     /// Forgets all that the failed commit may have lost, as a crash would. Each client hears why,
     /// for its running tasks and for the `orders` that started or ended in that commit.
-    fn reset_after_failure(&mut self, error: StoreError, orders: Vec<(NodeId, TaskId)>) {
+    fn reset_after_failure(&mut self, error: StoreError, mut orders: Vec<(NodeId, TaskId)>) {
         tracing::error!(%error, "the ledger cannot be written; refusing work until it can");
         let reason = format!("its ledger cannot be written: {error}");
+        // What waits for the next commit came after the lost one, and belongs to the same links.
+        let waiting = std::mem::take(&mut self.pending).inputs;
+        orders.extend(waiting.iter().filter_map(client_order));
         for (client, task) in orders.into_iter().chain(self.jobs.stop_all()) {
             let ended = FromProvider::Ended(Refusal::new(RefusalKind::Interrupted, &reason));
             self.perform(Effect::Send(client, Message::Provider(task, ended)));
@@ -301,6 +349,16 @@ impl ExchangeDriver {
                 .send_modify(|progress| progress.apply(OrderEvent::Closed(Err(refusal.clone()))));
         }
         self.commands.drain().for_each(|(_, reply)| drop(reply.send(Err(refusal.clone()))));
+        self.needs_ticks = false;
         self.exchange = Err(error);
+    }
+}
+
+/// The client's order that an input starts or ends.
+fn client_order(input: &Input) -> Option<(NodeId, TaskId)> {
+    match input {
+        Input::Message(peer, Message::Client(task, FromClient::Order { .. }))
+        | Input::Done(peer, task, _) => Some((*peer, *task)),
+        _ => None,
     }
 }

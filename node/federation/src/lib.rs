@@ -12,6 +12,7 @@ mod exchange;
 mod exchange_driver;
 mod federation;
 mod jobs;
+mod ledger_store;
 mod net;
 mod node;
 mod outbox;

@@ -2,9 +2,11 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use hansa_link::Room;
 use hansa_protocol::{
-    Address, Card, Header, HostKey, NodeId, Record, Roster, RosterError, Signed, Verified,
-    wire::Message,
+    Addendum, Address, Card, Header, HostKey, NodeId, Record, Roster, RosterError, Signed,
+    Verified,
+    wire::{Frame, Message},
 };
 use hansa_store::{Database, StoreError};
 use libp2p::{Multiaddr, PeerId};
@@ -23,6 +25,7 @@ use crate::{
 
 const BROADCAST_QUEUE: usize = 1024;
 pub(crate) const RECORDS_PER_MESSAGE: usize = 256;
+pub(crate) const ADDENDA_PER_FRAME: usize = 64;
 
 /// The present members, for checks that libp2p makes from its own tasks.
 #[derive(Clone, Default)]
@@ -39,11 +42,11 @@ impl Members {
     }
 }
 
-/// A message for every link but the one that it came from.
+/// A frame for every link but the one that it came from.
 #[derive(Clone)]
 pub(crate) struct Broadcast {
     pub(crate) from: NodeId,
-    pub(crate) message: Message,
+    pub(crate) frame: Frame,
 }
 
 pub(crate) struct Node {
@@ -55,6 +58,7 @@ pub(crate) struct Node {
     pub(crate) members: Members,
     pub(crate) worker: Arc<dyn Worker>,
     pub(crate) calls: Calls,
+    pub(crate) room: Room,
     pub(crate) directory: Mutex<Directory>,
     /// Fires when the roster, a card or a member's presence changes.
     pub(crate) changed: watch::Sender<()>,
@@ -73,7 +77,7 @@ impl Node {
         worker: Arc<dyn Worker>,
         membership: Membership,
     ) -> Self {
-        let Membership { roster, inviter } = membership;
+        let Membership { roster, addenda, inviter } = membership;
         let members = Members::default();
         members.copy_from(&roster);
         let card = Card {
@@ -89,6 +93,9 @@ impl Node {
             addresses: Vec::new(),
         };
         let mut directory = Directory::new(roster);
+        for addendum in addenda {
+            directory.addenda.add(addendum, &directory.roster);
+        }
         for card in book.cards() {
             let card = directory.check_card(card);
             directory.cards.extend(card.map(|card| (card.host, card)));
@@ -106,6 +113,7 @@ impl Node {
             members,
             worker,
             calls: Calls::default(),
+            room: Room::default(),
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
             broadcasts: broadcast::Sender::new(BROADCAST_QUEUE),
@@ -163,6 +171,26 @@ impl Node {
         Ok(())
     }
 
+    /// Keeps and passes on those that are new. If they cannot be stored, the first link after a
+    /// restart brings them again.
+    pub(crate) async fn add_addenda(&self, addenda: Vec<Signed<Addendum>>, from: NodeId) {
+        let add = |signed| {
+            let Directory { addenda, roster, .. } = &mut *self.directory.lock();
+            addenda.add(signed, roster)
+        };
+        let new: Vec<_> = addenda.into_iter().filter_map(add).collect();
+        if new.is_empty() {
+            return;
+        }
+        let signed: Vec<_> = new.iter().map(|addendum| addendum.signed().clone()).collect();
+        if let Err(error) = self.db.write(move |db| tables::put_addenda(db, &new)).await {
+            tracing::warn!(%error, "addenda cannot be stored");
+        }
+        for batch in signed.chunks(ADDENDA_PER_FRAME) {
+            self.spread(from, Frame::Addenda(batch.to_vec()));
+        }
+    }
+
     /// Keeps a card and passes it on, if it is new.
     pub(crate) fn add_card(&self, card: Signed<Card>, from: NodeId) {
         let mut directory = self.directory.lock();
@@ -216,8 +244,8 @@ impl Node {
         self.changed.send_replace(());
     }
 
-    fn spread(&self, from: NodeId, message: Message) {
+    fn spread(&self, from: NodeId, frame: impl Into<Frame>) {
         // It fails only when no link is up, and each new link catches up anyway.
-        drop(self.broadcasts.send(Broadcast { from, message }));
+        drop(self.broadcasts.send(Broadcast { from, frame: frame.into() }));
     }
 }

@@ -1,53 +1,99 @@
-//! The frames waiting to go out on one link.
+//! The sending end of one link, which any task may write to.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
-use hansa_protocol::{codec, wire::Message};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, watch};
-
-const MAX_FRAMES: usize = 16_384;
-const MAX_BYTES: usize = 128 << 20;
-
-/// An encoded message, and its share of the link's memory.
-pub(crate) type Frame = (Vec<u8>, OwnedSemaphorePermit);
+use hansa_link::{Packing, Sender};
+use hansa_protocol::wire::Frame;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 
 /// Sending never waits, so one slow peer cannot hold up the rest. If the peer falls too far
 /// behind, the link closes; the next one starts by comparing what each side holds.
 #[derive(Clone)]
 pub(crate) struct Outbox {
     pub(crate) link: u64,
-    frames: mpsc::Sender<Frame>,
-    room: Arc<Semaphore>,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    sender: Mutex<Sender>,
+    /// Wakes the writer and the packer.
+    changed: Notify,
     closed: watch::Sender<Option<String>>,
 }
 
 impl Outbox {
-    pub(crate) fn new(link: u64) -> (Self, mpsc::Receiver<Frame>) {
-        let (frames, queue) = mpsc::channel(MAX_FRAMES);
-        let room = Arc::new(Semaphore::new(MAX_BYTES));
-        (Self { link, frames, room, closed: watch::Sender::new(None) }, queue)
+    pub(crate) fn new(link: u64, sender: Sender) -> Self {
+        let closed = watch::Sender::new(None);
+        let shared = Shared { sender: sender.into(), changed: Notify::new(), closed };
+        Self { link, shared: shared.into() }
     }
 
-    pub(crate) fn send(&self, message: &Message) {
+    pub(crate) fn send(&self, frame: impl Into<Frame>) {
         // Dropping one frame would leave a gap in the stream, so the link closes instead.
-        if self.closed.borrow().is_some() {
+        if self.shared.closed.borrow().is_some() {
             return;
         }
-        let bytes = codec::encode(message);
-        let size = u32::try_from(bytes.len()).unwrap_or(u32::MAX);
-        let room = self.room.clone().try_acquire_many_owned(size);
-        if !room.is_ok_and(|room| self.frames.try_send((bytes, room)).is_ok()) {
-            self.close("the link is too slow for what is waiting to be sent".into());
+        if let Err(error) = self.shared.sender.lock().send(frame.into(), Instant::now()) {
+            self.close(error.to_string());
+        }
+        self.shared.changed.notify_waiters();
+    }
+
+    /// See [`Sender::hear`].
+    pub(crate) fn hear(&self, frame: &Frame) {
+        if self.shared.sender.lock().hear(frame, Instant::now()) {
+            self.shared.changed.notify_waiters();
+        }
+    }
+
+    /// See [`Sender::take_progress`].
+    pub(crate) fn take_progress(&self) -> bool {
+        self.shared.sender.lock().take_progress(Instant::now())
+    }
+
+    /// See [`Sender::expire`].
+    pub(crate) fn expire(&self) {
+        self.shared.sender.lock().expire(Instant::now());
+    }
+
+    pub(crate) fn ready_frame(&self) -> Option<Vec<u8>> {
+        self.shared.sender.lock().next_frame(Instant::now())
+    }
+
+    pub(crate) async fn next_frame(&self) -> Vec<u8> {
+        self.wait_for(Sender::next_frame).await
+    }
+
+    pub(crate) async fn next_to_pack(&self) -> Packing {
+        self.wait_for(Sender::next_to_pack).await
+    }
+
+    pub(crate) fn packed(&self, frame: &Frame) {
+        self.shared.sender.lock().packed(frame);
+        self.shared.changed.notify_waiters();
+    }
+
+    async fn wait_for<T>(&self, take: impl Fn(&mut Sender, Instant) -> Option<T>) -> T {
+        loop {
+            let changed = self.shared.changed.notified();
+            if let Some(taken) = take(&mut self.shared.sender.lock(), Instant::now()) {
+                return taken;
+            }
+            changed.await;
         }
     }
 
     /// Ends the link. The first reason stands.
     pub(crate) fn close(&self, reason: String) {
-        self.closed.send_if_modified(|closed| closed.is_none() && closed.replace(reason).is_none());
+        let is_first =
+            |closed: &mut Option<_>| closed.is_none() && closed.replace(reason).is_none();
+        self.shared.closed.send_if_modified(is_first);
+        self.shared.sender.lock().close();
     }
 
     pub(crate) async fn closed(&self) -> String {
-        let mut closed = self.closed.subscribe();
+        let mut closed = self.shared.closed.subscribe();
         let reason = closed.wait_for(Option::is_some).await;
         reason.ok().and_then(|reason| reason.clone()).unwrap_or_default()
     }

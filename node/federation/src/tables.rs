@@ -1,15 +1,16 @@
-//! The charter, the roster, the open invites and the members' addresses, in SQLite.
+//! The charter, the roster, the addenda, the open invites and the members' addresses, in SQLite.
 
 use std::collections::BTreeMap;
 
 use hansa_protocol::{
-    Address, Charter, Hash, NodeId, Record, Roster, Signed, Timestamp, Verified, codec,
+    Addendum, Address, Charter, Hash, NodeId, Record, Roster, Signed, Timestamp, Verified, codec,
 };
 use hansa_store::{Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Row};
 
 /// The membership tables.
-pub const SCHEMA: Schema = Schema { name: "membership", steps: &[FIRST_TABLES, PEER_BOOK] };
+pub const SCHEMA: Schema =
+    Schema { name: "membership", steps: &[FIRST_TABLES, PEER_BOOK, ADDENDA] };
 
 const FIRST_TABLES: &str = "
         -- `inviter` holds the invite's key and addresses, for when the peer book is lost.
@@ -26,6 +27,10 @@ const FIRST_TABLES: &str = "
 /// A copy of each item of the peer book, as it was when its addresses last changed.
 const PEER_BOOK: &str =
     "CREATE TABLE peer_book (key BLOB PRIMARY KEY, value BLOB NOT NULL) STRICT;";
+
+/// `rank` orders the versions of one addendum: the version's bytes, then the digest's.
+const ADDENDA: &str =
+    "CREATE TABLE addenda (id BLOB PRIMARY KEY, rank BLOB NOT NULL, signed BLOB NOT NULL) STRICT;";
 
 /// The member that let this host in, and where it was.
 pub(crate) type Inviter = (NodeId, Vec<Address>);
@@ -62,9 +67,29 @@ pub(crate) fn put_records(db: &Connection, records: &[Verified<Record>]) -> Resu
     Ok(())
 }
 
+/// Two links may store two versions in either order, so the row decides which stands.
+pub(crate) fn put_addenda(db: &Connection, new: &[Verified<Addendum>]) -> Result<(), StoreError> {
+    let sql = "INSERT INTO addenda VALUES (?1, ?2, ?3)
+               ON CONFLICT DO UPDATE SET rank = ?2, signed = ?3 WHERE rank < ?2";
+    for addendum in new {
+        let rank = [&addendum.version.to_be_bytes()[..], &addendum.hash().0].concat();
+        let row = (addendum.id().0, rank, codec::encode(addendum.signed()));
+        db.prepare_cached(sql)?.execute(row)?;
+    }
+    Ok(())
+}
+
+/// The first column of each row, decoded.
+fn decoded<T: codec::Decode<()>>(db: &Connection, sql: &str) -> Result<Vec<T>, StoreError> {
+    let decode =
+        |row: &Row<'_>| codec::decode(&row.get::<_, Vec<u8>>(0)?).map_err(StoreError::damaged);
+    db.prepare(sql)?.query_and_then([], decode)?.collect()
+}
+
 /// What is stored about the federation that this host belongs to.
 pub(crate) struct Membership {
     pub(crate) roster: Roster,
+    pub(crate) addenda: Vec<Signed<Addendum>>,
     pub(crate) inviter: Option<Inviter>,
 }
 
@@ -75,13 +100,10 @@ pub(crate) fn load(db: &Connection) -> Result<Option<Membership>, StoreError> {
     let charter: Signed<Charter> = codec::decode(&charter).map_err(StoreError::damaged)?;
     let inviter = inviter.map(|bytes| codec::decode(&bytes)).transpose();
     let charter = charter.verify().map_err(StoreError::damaged)?;
-    let mut records = Vec::new();
-    for bytes in db.prepare("SELECT signed FROM roster")?.query_map([], |row| row.get(0))? {
-        let bytes: Vec<u8> = bytes?;
-        records.push(codec::decode(&bytes).map_err(StoreError::damaged)?);
-    }
+    let records = decoded(db, "SELECT signed FROM roster")?;
+    let addenda = decoded(db, "SELECT signed FROM addenda")?;
     let roster = Roster::from_records(charter, records).map_err(StoreError::damaged)?;
-    Ok(Some(Membership { roster, inviter: inviter.map_err(StoreError::damaged)? }))
+    Ok(Some(Membership { roster, addenda, inviter: inviter.map_err(StoreError::damaged)? }))
 }
 
 /// Items of the peer book, by key.

@@ -5,6 +5,7 @@ mod adapt;
 mod content;
 #[cfg(feature = "embedded")]
 mod embedded;
+mod events;
 mod hosted;
 mod json;
 mod request;
@@ -16,6 +17,7 @@ use async_trait::async_trait;
 pub use content::{Body, Content, Inline, Part};
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
+pub use events::event_data;
 use hansa_protocol::{Event, Finish, Refusal, Usage};
 pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, is_this_machine, ollama_url};
 pub use json::{Json, Shape};

@@ -4,7 +4,7 @@
 use data_encoding::HEXLOWER;
 use hansa_protocol::{
     codec::{self, Decode, Encode},
-    wire::{Answer, Books, FromClient, FromProvider, Gossip, Knock, Message},
+    wire::{Answer, Books, Frame, FromClient, FromProvider, Gossip, Knock, Message, Packed},
     *,
 };
 use proptest::{collection::vec, prelude::*};
@@ -208,6 +208,38 @@ fn frames() {
     golden("holding", Message::Provider(TASK, Holding(signed(order(), 3))));
     golden("run", Message::Run(9));
     golden("finishes", [Finish::Complete, Finish::Length, Finish::Cancelled]);
+}
+
+#[test]
+fn frames_of_link_2() {
+    let addendum = Addendum {
+        federation: Hash([1; 32]),
+        author: key(1).id(),
+        kind: "card".into(),
+        subject: vec![2],
+        version: 3,
+        fields: [("speed".into(), vec![4])].into(),
+    };
+    let order = signed(order(), 3);
+    golden(
+        "link-2",
+        vec![
+            Frame::Message(Message::Ping),
+            Frame::Meet { features: vec![wire::PACKING.into()], addenda: Hash([1; 32]) },
+            Frame::Piece { lane: 2, is_last: true, bytes: "x".into() },
+            Frame::Dropped(2),
+            Frame::Got(9),
+            Frame::Packed(Packed {
+                task: TASK,
+                order,
+                base: Some(TASK),
+                length: 2,
+                bytes: "x".into(),
+            }),
+            Frame::Missed { task: TASK, base: TaskId([9; 12]) },
+            Frame::Addenda(vec![signed(addendum, 1)]),
+        ],
+    );
 }
 
 #[test]

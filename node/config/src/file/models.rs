@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hansa_config_schema::section;
+use hansa_config_schema::{Kind, section};
 
 const PROVIDERS: &[&str] =
     &["openai-compat", "openai", "anthropic", "google", "ollama", "embedded"];
@@ -36,6 +36,8 @@ section! {
         pub max_tokens: Option<u32> as POSITIVE,
         /// The most tokens in a request and its answer.
         pub context_window: Option<u32> as POSITIVE,
+        /// How many calls its server runs at once.
+        pub slots: Option<u16> as Kind::Count(1, 4096),
         /// Whether it can call tools.
         pub tools: Option<bool>,
         /// Whether it can reason.

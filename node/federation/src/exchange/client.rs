@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use hansa_ledger::{Bill, BillState, Deal, DealKey, LimitUsage, Side, Stage, Work};
 use hansa_protocol::{
-    Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
+    Blob, Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
 };
 
@@ -36,7 +36,7 @@ struct Ending {
 struct OpenOrder {
     deal: Deal,
     /// Kept while the order may have to be sent.
-    request: Option<Vec<u8>>,
+    request: Option<Blob>,
     is_sent: bool,
     result: String,
     /// How much of the result the provider has been told of.
@@ -52,12 +52,12 @@ fn key(peer: NodeId, task: TaskId) -> DealKey {
 
 impl OpenOrder {
     /// Opens the provider's window as the result is read, so that a slow reader slows the model.
-    fn confirm(&mut self, step: &mut Step) {
+    fn confirm(&mut self, effects: &mut Vec<Effect>) {
         let DealKey { peer, task, .. } = self.deal.key;
         let read = self.read.min(self.result.len() as u64);
-        if read.saturating_sub(self.confirmed) >= WINDOW_BYTES / 2 && step.accounts.is_open(peer) {
+        if read.saturating_sub(self.confirmed) >= WINDOW_BYTES / 2 {
             self.confirmed = read;
-            step.send(peer, Message::Client(task, FromClient::Collect(read)));
+            effects.push(Effect::Send(peer, Message::Client(task, FromClient::Collect(read))));
         }
     }
 
@@ -143,6 +143,13 @@ impl Client {
         Ok(())
     }
 
+    pub(super) fn send_again(&mut self, peer: NodeId, task: TaskId, step: &mut Step) {
+        let open_order = self.open.get_mut(&(peer, task));
+        if let Some(open_order) = open_order.filter(|order| order.request.is_some()) {
+            open_order.announce(step);
+        }
+    }
+
     pub(super) fn watch(&mut self, peer: NodeId, task: TaskId, step: &mut Step) -> Handled {
         let mut update = |update| step.effects.push(Effect::Update(task, update));
         if let Some(open_order) = self.open.get(&(peer, task)) {
@@ -170,7 +177,9 @@ impl Client {
     pub(super) fn read(&mut self, peer: NodeId, task: TaskId, bytes: u64, step: &mut Step) {
         if let Some(open_order) = self.open.get_mut(&(peer, task)) {
             open_order.read = open_order.read.max(bytes);
-            open_order.confirm(step);
+            if step.accounts.is_open(peer) {
+                open_order.confirm(step.effects);
+            }
         }
     }
 
@@ -209,6 +218,39 @@ impl Client {
         }
     }
 
+    /// Takes in what a provider says of an open order, or gives it back if that needs the store.
+    pub(super) fn stream(
+        &mut self,
+        peer: NodeId,
+        task: TaskId,
+        message: FromProvider,
+        effects: &mut Vec<Effect>,
+    ) -> Option<FromProvider> {
+        let Some(open_order) = self.open.get_mut(&(peer, task)) else { return Some(message) };
+        if !matches!(message, FromProvider::Notice(_)) {
+            open_order.request = None;
+        }
+        let event = match message {
+            FromProvider::Holding(_) => return None,
+            FromProvider::Accepted => OrderEvent::Accepted,
+            FromProvider::Notice(text) => OrderEvent::Notice(text),
+            FromProvider::Output(text)
+                if open_order.result.len() + text.len() > MAX_RESULT_BYTES =>
+            {
+                return Some(FromProvider::Ended(Refusal::failed("the result is too long")));
+            }
+            FromProvider::Output(text) => {
+                open_order.result.push_str(&text);
+                open_order.confirm(effects);
+                OrderEvent::Text(text)
+            }
+            FromProvider::Finished | FromProvider::Ended(_) => return Some(message),
+        };
+        effects.push(Effect::Update(task, event));
+        None
+    }
+
+    /// Takes in what [`stream`](Self::stream) gave back.
     pub(super) fn receive(
         &mut self,
         peer: NodeId,
@@ -216,32 +258,17 @@ impl Client {
         message: FromProvider,
         step: &mut Step,
     ) -> Handled {
-        let Some(open_order) = self.open.get_mut(&(peer, task)) else {
-            let FromProvider::Holding(order) = message else { return Ok(()) };
-            let is_billed = step.store.bill(peer, step.accounts.me, task)?.is_some();
-            return if is_billed { Ok(()) } else { self.adopt(peer, task, order, step).map(drop) };
-        };
-        if !matches!(message, FromProvider::Notice(_)) {
-            open_order.request = None;
-        }
+        let is_open = self.open.contains_key(&(peer, task));
         match message {
-            FromProvider::Holding(_) => {}
-            FromProvider::Accepted => step.effects.push(Effect::Update(task, OrderEvent::Accepted)),
-            FromProvider::Notice(text) => {
-                step.effects.push(Effect::Update(task, OrderEvent::Notice(text)));
+            FromProvider::Finished if is_open => self.settle(peer, task, step),
+            FromProvider::Ended(refusal) if is_open => self.end(peer, task, refusal, step),
+            FromProvider::Holding(order)
+                if step.store.bill(peer, step.accounts.me, task)?.is_none() =>
+            {
+                self.adopt(peer, task, order, step).map(drop)
             }
-            FromProvider::Output(text) => {
-                if open_order.result.len() + text.len() > MAX_RESULT_BYTES {
-                    return self.end(peer, task, Refusal::failed("the result is too long"), step);
-                }
-                open_order.result.push_str(&text);
-                step.effects.push(Effect::Update(task, OrderEvent::Text(text)));
-                open_order.confirm(step);
-            }
-            FromProvider::Finished => return self.settle(peer, task, step),
-            FromProvider::Ended(refusal) => return self.end(peer, task, refusal, step),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Pays the receipt if it holds, and disputes it if not. The entry and the result are written

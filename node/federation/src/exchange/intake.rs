@@ -37,7 +37,7 @@ pub(super) fn make(
         provider: *provider,
         task: *task,
         target: offer.target.clone(),
-        request_hash: Hash::of(request),
+        request_hash: Hash::of(&**request),
         request_bytes,
         max_tokens,
         price: offer.price,

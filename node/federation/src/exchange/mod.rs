@@ -1,8 +1,12 @@
 //! Order, receipt and payment, as a state machine with no I/O.
 //!
 //! [`Exchange::handle`] takes the time, one [`Input`] and a [`Storage`], and returns [`Effect`]s.
-//! Its driver must commit the storage before it acts on them. If the commit fails, the driver
-//! drops the exchange and [`load`](Exchange::load)s another, exactly as after a crash.
+//! Its driver must commit the storage before it acts on them, but for those that are
+//! [early](Effect::is_early). If the commit fails, the driver drops the exchange and
+//! [`load`](Exchange::load)s another, exactly as after a crash.
+//!
+//! A result's text needs no storage. [`Exchange::stream`] takes it at once, ahead of any inputs that
+//! wait for the disk.
 
 mod accounts;
 mod client;
@@ -104,6 +108,27 @@ impl Exchange {
         self.parts.provider.is_busy()
     }
 
+    /// Handles an input that needs no storage, or gives it back. All its effects may be performed
+    /// at once.
+    pub(crate) fn stream(&mut self, input: Input, effects: &mut Vec<Effect>) -> Option<Input> {
+        let Parts { client, provider, .. } = &mut self.parts;
+        match input {
+            Input::Output(peer, task, text) => provider.output(peer, task, &text, effects),
+            Input::Notice(peer, task, text) => provider.notice(peer, task, text, effects),
+            // A peer whose account never opens must still count as silent.
+            Input::Progress(peer) if self.accounts.is_open(peer) => client.heard(peer),
+            Input::Message(peer, Message::Provider(task, message))
+                if self.accounts.is_open(peer) =>
+            {
+                client.heard(peer);
+                let message = client.stream(peer, task, message, effects)?;
+                return Some(Input::Message(peer, Message::Provider(task, message)));
+            }
+            other => return Some(other),
+        }
+        None
+    }
+
     pub(crate) fn handle(
         &mut self,
         now: Timestamp,
@@ -113,8 +138,9 @@ impl Exchange {
         if let Input::Terms(terms) = &input {
             self.terms = terms.clone();
         }
-        let sender = if let Input::Message(peer, _) = input { Some(peer) } else { None };
         let mut effects = Vec::new();
+        let Some(input) = self.stream(input, &mut effects) else { return Ok(effects) };
+        let sender = if let Input::Message(peer, _) = input { Some(peer) } else { None };
         let Self { accounts, terms, parts } = self;
         let mut step = Step { now, terms, accounts, store, effects: &mut effects };
         match (parts.dispatch(input, &mut step), sender) {
@@ -165,8 +191,8 @@ impl Parts {
                 let result = self.run_command(id, peer, command, step)?;
                 step.effects.push(Effect::CommandDone(id, result));
             }
-            Input::Output(peer, task, text) => provider.output(peer, task, &text, step)?,
-            Input::Notice(peer, task, text) => provider.notice(peer, task, text, step),
+            Input::Missed(peer, task) => client.send_again(peer, task, step),
+            Input::Output(..) | Input::Notice(..) | Input::Progress(_) => {}
             Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
             Input::Terms(_) => provider.start_queued(step)?,
             Input::Tick => {
@@ -184,7 +210,6 @@ impl Parts {
         if !step.accounts.get(peer).is_some_and(|account| account.is_linked()) {
             return Ok(());
         }
-        // A peer whose account never opens must still count as silent.
         if step.accounts.is_open(peer) {
             self.client.heard(peer);
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hansa_ledger::{Deal, DealKey, LimitUsage, Side, Stage, Storage};
 use hansa_protocol::{
-    Body, Credits, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, Timestamp,
+    Blob, Body, Credits, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, Timestamp,
     wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message},
 };
 use hansa_store::StoreError;
@@ -44,7 +44,7 @@ struct IncomingOrder {
     peer: NodeId,
     task: TaskId,
     signed: Signed<Order>,
-    request: Vec<u8>,
+    request: Blob,
 }
 
 impl Provider {
@@ -101,6 +101,10 @@ impl Provider {
                 self.take(IncomingOrder { peer, task, signed: order, request }, balance, step)
             }
             FromClient::Collect(offset) => self.collect(peer, task, offset, step),
+            // Its order may have been withdrawn on the way, so the client must hear that it is over.
+            FromClient::Cancel if !self.live.contains_key(&(peer, task)) => {
+                self.collect(peer, task, 0, step)
+            }
             FromClient::Cancel => self.cancel(peer, task, step),
         }
     }
@@ -151,7 +155,8 @@ impl Provider {
         if let Some(queued) = self.live.get(&(peer, task)).filter(|it| it.deal.stage == Stage::Open)
         {
             step.store.put_deal(&queued.deal)?;
-            self.notice(peer, task, "all its slots are busy, so the task is queued".into(), step);
+            let queued = "all its slots are busy, so the task is queued";
+            tell(peer, task, FromProvider::Notice(queued.into()), step);
         }
         Ok(())
     }
@@ -209,22 +214,28 @@ impl Provider {
         peer: NodeId,
         task: TaskId,
         text: &str,
-        step: &mut Step,
-    ) -> Handled {
-        let Some(serving) = self.live.get_mut(&(peer, task)) else { return Ok(()) };
-        if serving.stopped_for.is_some() {
-            return Ok(());
-        } else if serving.result.len() + text.len() > MAX_RESULT_BYTES {
+        effects: &mut Vec<Effect>,
+    ) {
+        let serving = self.live.get_mut(&(peer, task));
+        let Some(serving) = serving.filter(|serving| serving.stopped_for.is_none()) else { return };
+        if serving.result.len() + text.len() > MAX_RESULT_BYTES {
             let reason = format!("the result grew past {} MiB", MAX_RESULT_BYTES >> 20);
-            return self.stop(peer, task, Refusal::failed(reason), step);
+            serving.stopped_for = Some(Refusal::failed(reason));
+            return effects.push(Effect::Stop(peer, task));
         }
         serving.result.push_str(text);
-        serving.deliver(step)
+        serving.send_text(effects);
     }
 
-    pub(super) fn notice(&mut self, peer: NodeId, task: TaskId, text: String, step: &mut Step) {
+    pub(super) fn notice(
+        &self,
+        peer: NodeId,
+        task: TaskId,
+        text: String,
+        effects: &mut Vec<Effect>,
+    ) {
         if self.live.get(&(peer, task)).is_some_and(Serving::is_followed) {
-            tell(peer, task, FromProvider::Notice(text), step);
+            effects.push(Effect::Send(peer, Message::Provider(task, FromProvider::Notice(text))));
         }
     }
 

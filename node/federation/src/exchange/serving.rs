@@ -6,7 +6,7 @@ use hansa_protocol::{
     wire::{FromProvider, Message, WINDOW_BYTES},
 };
 
-use super::{Failure, Handled, Served, Step};
+use super::{Effect, Failure, Handled, Served, Step};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -114,21 +114,29 @@ impl Serving {
         Ok(())
     }
 
-    /// Sends what the window allows. Once the whole result is out, signs the receipt.
-    pub(super) fn deliver(&mut self, step: &mut Step) -> Handled {
+    /// Sends what the window allows. There is a reader only while the account is open.
+    pub(super) fn send_text(&mut self, effects: &mut Vec<Effect>) {
         let DealKey { peer, task, .. } = self.deal.key;
-        let Some(reader) = self.reader.as_mut().filter(|reader| !reader.finished) else {
-            return Ok(());
-        };
+        let Some(reader) = &mut self.reader else { return };
         loop {
             let end = reader.window_end.min(reader.sent + CHUNK_BYTES);
             let end = self.result.floor_char_boundary(end);
             let Some(chunk) = self.result.get(reader.sent..end).filter(|c| !c.is_empty()) else {
-                break;
+                return;
             };
-            tell(peer, task, FromProvider::Output(chunk.to_owned()), step);
+            let output = FromProvider::Output(chunk.to_owned());
+            effects.push(Effect::Send(peer, Message::Provider(task, output)));
             reader.sent = end;
         }
+    }
+
+    /// The same; and once the whole result is out, signs the receipt.
+    pub(super) fn deliver(&mut self, step: &mut Step) -> Handled {
+        let DealKey { peer, task, .. } = self.deal.key;
+        self.send_text(step.effects);
+        let Some(reader) = self.reader.as_mut().filter(|reader| !reader.finished) else {
+            return Ok(());
+        };
         let Some(work) = self.deal.stage.work().filter(|_| reader.sent == self.result.len()) else {
             return Ok(());
         };

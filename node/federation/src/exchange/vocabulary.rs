@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use hansa_ledger::{Limits, Work};
 use hansa_protocol::{
-    Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target, TaskId, Usage,
-    wire::Message,
+    Blob, Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target, TaskId, Usage,
+    wire::{FromProvider, Message},
 };
 
 /// The owner's settings for trade.
@@ -33,7 +33,7 @@ pub struct Placement {
     /// The offer on its card.
     pub offer: Offer,
     /// The request, as JSON.
-    pub request: Vec<u8>,
+    pub request: Blob,
     /// The most tokens wanted.
     pub max_tokens: u32,
     /// The most to pay, if that is less than the request could cost.
@@ -50,7 +50,7 @@ pub struct Job {
     /// The model or agent.
     pub target: Target,
     /// The request, as JSON. It is untrusted.
-    pub request: Vec<u8>,
+    pub request: Blob,
     /// The most tokens that the order pays for.
     pub max_tokens: u32,
     /// The order's price.
@@ -107,6 +107,10 @@ pub(crate) enum Input {
     LinkUp(NodeId),
     LinkDown(NodeId),
     Message(NodeId, Message),
+    /// Bytes of a task have crossed the link, so the peer is not silent.
+    Progress(NodeId),
+    /// The peer could not read this order, and keeps no record of it.
+    Missed(NodeId, TaskId),
     /// The peer is no longer a member.
     Removed(NodeId),
     Terms(Arc<Terms>),
@@ -140,6 +144,19 @@ pub(crate) enum Effect {
     Run(Job),
     /// Stop a job. It still reports [`Input::Done`].
     Stop(NodeId, TaskId),
+}
+
+impl Effect {
+    /// Whether it may be performed before its commit. Text promises nothing, and a model's job,
+    /// unlike an agent's, does no harm if a crash lets it run again.
+    pub(crate) fn is_early(&self) -> bool {
+        matches!(
+            self,
+            Self::Send(_, Message::Provider(_, FromProvider::Output(_)))
+                | Self::Update(_, OrderEvent::Text(_))
+                | Self::Run(Job { target: Target::Model(_), .. })
+        )
+    }
 }
 
 /// What happens to an order that this host has placed.

@@ -12,10 +12,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_protocol::{
-    NodeId,
-    wire::{DOOR, LINK},
-};
+use hansa_link::{Sender, Version};
+use hansa_protocol::{NodeId, wire::DOOR};
 use libp2p::{Stream, multiaddr::Protocol, swarm::ConnectionId};
 use tokio::{
     sync::{Notify, mpsc},
@@ -25,7 +23,7 @@ use tokio::{
 use super::{
     door,
     link::{Greeted, Link},
-    streams::Inbound,
+    streams::{Agreed, Inbound},
     swarm::Swarm,
 };
 use crate::{Attempt, Route, exchange_driver::ExchangeHandle, node::Node, now, outbox::Outbox};
@@ -73,7 +71,7 @@ impl Connection {
 pub(super) enum Done {
     Answered,
     Introduced(ConnectionId, Result<(), String>),
-    Opened(ConnectionId, Result<Stream, String>),
+    Opened(ConnectionId, Result<Agreed, String>),
     Unlinked(ConnectionId, Arc<Link>, String),
 }
 
@@ -157,8 +155,8 @@ impl Connections {
         let Some(connection) = self.all.get_mut(&id) else { return };
         let node = self.node.clone();
         let peer = connection.peer;
-        if protocol == LINK {
-            self.start_link(id, stream);
+        if let Some(version) = Version::of(protocol) {
+            self.start_link(id, version, stream);
         } else if connection.knocks < MAX_KNOCKS {
             connection.knocks += 1;
             self.tasks.spawn(async move {
@@ -180,8 +178,10 @@ impl Connections {
                 knocking.into_iter().for_each(|connection| connection.state = State::Known);
                 id
             }
-            Done::Opened(id, Ok(stream)) => {
-                self.start_link(id, stream);
+            Done::Opened(id, Ok((protocol, stream))) => {
+                if let Some(version) = Version::of(protocol) {
+                    self.start_link(id, version, stream);
+                }
                 id
             }
             Done::Introduced(id, Err(reason)) | Done::Opened(id, Err(reason)) => {
@@ -254,7 +254,7 @@ impl Connections {
             connection.state = State::Knocking;
             let id = **id;
             let node = self.node.clone();
-            let opening = streams.open(peer.peer_id(), id, DOOR);
+            let opening = streams.open(peer.peer_id(), id, &[DOOR]);
             self.tasks.spawn(async move {
                 Done::Introduced(id, door::introduce(&node, peer, opening).await)
             });
@@ -268,20 +268,22 @@ impl Connections {
             && best.state == State::Known
         {
             best.state = State::Opening;
-            let opening = streams.open(peer.peer_id(), id, LINK);
+            let opening = streams.open(peer.peer_id(), id, Version::PROTOCOLS);
             self.tasks.spawn(async move { Done::Opened(id, opening.await) });
         }
     }
 
-    fn start_link(&mut self, id: ConnectionId, stream: Stream) {
+    fn start_link(&mut self, id: ConnectionId, version: Version, stream: Stream) {
         let Some(connection) = self.all.get_mut(&id) else { return };
         connection.state = State::Linked;
-        let (outbox, frames) = Outbox::new(NEXT_LINK.fetch_add(1, Ordering::Relaxed));
+        let sender = Sender::new(version, self.node.room.clone());
+        let outbox = Outbox::new(NEXT_LINK.fetch_add(1, Ordering::Relaxed), sender);
         let link = Arc::new(Link {
             node: self.node.clone(),
             exchange: self.exchange.clone(),
             peer: connection.peer,
             route: connection.route.clone(),
+            version,
             outbox,
             greeted: self.greeted.clone(),
             probe: Notify::new(),
@@ -294,7 +296,7 @@ impl Connections {
             old.outbox.close("a better connection replaces this one".into());
         }
         self.tasks.spawn(async move {
-            let reason = link.run(stream, frames).await;
+            let reason = link.run(stream).await;
             Done::Unlinked(id, link, reason)
         });
     }

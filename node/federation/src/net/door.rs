@@ -12,7 +12,10 @@ use rusqlite::Connection;
 use tokio::time::timeout;
 use tokio_util::compat::FuturesAsyncReadCompatExt;
 
-use super::frame::{self, Reader};
+use super::{
+    frame::{self, Reader},
+    streams::Agreed,
+};
 use crate::{
     node::Node,
     now,
@@ -24,13 +27,13 @@ pub(super) const KNOWN_TO_BE_OUT: &str = "it knows that this host is no longer a
 
 /// Sends one request on the `DOOR` protocol, and returns the answer.
 pub(super) async fn knock(
-    opening: impl Future<Output = Result<Stream, String>>,
+    opening: impl Future<Output = Result<Agreed, String>>,
     knock: Knock,
 ) -> Result<Answer, String> {
     let exchange = async {
-        let mut stream = opening.await?.compat();
+        let mut stream = opening.await?.1.compat();
         frame::finish(&mut frame::writer(&mut stream), &knock).await.map_err(|e| e.to_string())?;
-        Ok(Reader::new(stream, MAX_FRAME_BYTES).next().await?.0)
+        Reader::new(stream, MAX_FRAME_BYTES).next().await
     };
     timeout(PATIENCE, exchange).await.map_err(|_| "it did not answer")?
 }
@@ -39,7 +42,7 @@ pub(super) async fn knock(
 pub(super) async fn introduce(
     node: &Node,
     peer: NodeId,
-    opening: impl Future<Output = Result<Stream, String>>,
+    opening: impl Future<Output = Result<Agreed, String>>,
 ) -> Result<(), String> {
     let introduction = {
         let roster = &node.directory.lock().roster;
@@ -64,7 +67,7 @@ pub(super) async fn answer(node: &Node, peer: NodeId, stream: Stream) {
     let mut stream = stream.compat();
     let heard = timeout(PATIENCE, Reader::new(&mut stream, MAX_KNOCK_BYTES).next()).await;
     let answer = match heard.unwrap_or_else(|_| Err("nothing was said in time".into())) {
-        Ok((knock, _)) => decide(node, peer, knock).await.unwrap_or_else(|error| {
+        Ok(knock) => decide(node, peer, knock).await.unwrap_or_else(|error| {
             tracing::error!(%error, "a knock could not be answered");
             Answer::Refused("the host cannot write to its database".into())
         }),

@@ -9,7 +9,7 @@ use hansa_protocol::{
 };
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::{
-    bytes::Bytes,
+    bytes::{Bytes, BytesMut},
     codec::{FramedRead, FramedWrite, LengthDelimitedCodec},
 };
 
@@ -25,13 +25,15 @@ impl<R: AsyncRead + Unpin> Reader<R> {
         Self { frames, limit }
     }
 
-    /// The next value, and its size.
-    pub(super) async fn next<T: Decode<()>>(&mut self) -> Result<(T, usize), String> {
+    /// The next value.
+    pub(super) async fn next<T: Decode<()>>(&mut self) -> Result<T, String> {
+        let bytes = self.next_bytes().await?;
+        codec::decode(&bytes).map_err(|error| format!("a frame was refused: {error}"))
+    }
+
+    pub(super) async fn next_bytes(&mut self) -> Result<BytesMut, String> {
         match self.frames.next().await {
-            Some(Ok(frame)) => match codec::decode(&frame) {
-                Ok(value) => Ok((value, frame.len())),
-                Err(error) => Err(format!("a frame was refused: {error}")),
-            },
+            Some(Ok(frame)) => Ok(frame),
             Some(Err(error)) if error.kind() == io::ErrorKind::InvalidData => {
                 Err(format!("a frame was refused: it is longer than {} bytes", self.limit))
             }

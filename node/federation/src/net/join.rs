@@ -95,7 +95,7 @@ async fn ask(
     knock: Knock,
 ) -> Result<(NodeId, Answer), String> {
     let (host, connection) = connect(swarm, host, addresses).await?;
-    let opening = swarm.behaviour_mut().streams.open(host.peer_id(), connection, DOOR);
+    let opening = swarm.behaviour_mut().streams.open(host.peer_id(), connection, &[DOOR]);
     // A host that knows this key knocks too, and would hang up if its stream were dropped.
     let held = swarm.by_ref().take(MAX_EVENTS).collect::<Vec<_>>();
     let answer = tokio::select! {

@@ -1,32 +1,35 @@
-//! One link: the ordered stream that carries everything between two members.
+//! One link: the stream that carries everything between two members.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use futures::SinkExt;
+use hansa_link::{Receiver, Version};
 use hansa_protocol::{
     Address, Hash, MemoryAnswer, MemoryAsk, NodeId, Timestamp,
-    wire::{Gossip, MAX_FRAME_BYTES, Message},
+    wire::{Frame, Gossip, MAX_FRAME_BYTES, Message, PACKING},
 };
 use libp2p::{Multiaddr, Stream};
 use parking_lot::Mutex;
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::AsyncRead,
     sync::{Notify, OwnedSemaphorePermit, Semaphore, broadcast, mpsc},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::{
-    bytes::Bytes,
     compat::FuturesAsyncReadCompatExt,
     io::{InspectReader, InspectWriter},
 };
 
-use super::frame::{self, Reader, Writer};
+use super::{
+    frame::{self, Reader},
+    line::{self, Incoming},
+};
 use crate::{
     Route,
+    exchange::Input,
     exchange_driver::{ExchangeHandle, Request},
-    node::{Broadcast, Node, RECORDS_PER_MESSAGE},
+    node::{ADDENDA_PER_FRAME, Broadcast, Node, RECORDS_PER_MESSAGE},
     now,
-    outbox::{Frame, Outbox},
+    outbox::Outbox,
     peer_book::LastContact,
 };
 
@@ -35,7 +38,7 @@ const PING_EVERY: Duration = Duration::from_secs(10);
 const DEAD_AFTER: Duration = Duration::from_secs(25);
 /// The wait for a pong when there is cause to doubt the path.
 const PROBE_PATIENCE: Duration = Duration::from_secs(2);
-/// A ping waits behind all that was sent before it.
+/// On link 1, a ping waits behind all that was sent before it.
 const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 const LOAD_EVERY: Duration = Duration::from_millis(250);
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
@@ -57,6 +60,7 @@ pub(super) struct Link {
     pub(super) exchange: ExchangeHandle,
     pub(super) peer: NodeId,
     pub(super) route: Route,
+    pub(super) version: Version,
     pub(super) outbox: Outbox,
     pub(super) greeted: mpsc::Sender<Greeted>,
     pub(super) probe: Notify,
@@ -80,13 +84,17 @@ impl Default for Clocks {
 
 impl Link {
     /// Runs until the link ends, and returns why it did.
-    pub(super) async fn run(&self, stream: Stream, mut frames: mpsc::Receiver<Frame>) -> String {
+    pub(super) async fn run(&self, stream: Stream) -> String {
         let (input, output) = tokio::io::split(stream.compat());
         // Any byte is a sign of life, since one large frame can take minutes on a slow line.
         let input = InspectReader::new(input, |_: &[u8]| self.clocks.lock().heard = Instant::now());
         let output =
             InspectWriter::new(output, |sent: &[u8]| self.clocks.lock().sent += sent.len() as u64);
-        let mut reader = Reader::new(input, MAX_FRAME_BYTES);
+        let mut incoming = Incoming {
+            reader: Reader::new(input, MAX_FRAME_BYTES),
+            receiver: Receiver::new(self.version, self.node.room.clone()),
+            outbox: &self.outbox,
+        };
         let mut writer = frame::writer(output);
 
         let broadcasts = self.greet();
@@ -94,9 +102,10 @@ impl Link {
         self.node.calls.link_up(self.peer, self.outbox.clone());
         let (asks, asked) = mpsc::channel(WAITING_ASKS);
         let reason = tokio::select! {
-            reason = self.read(&mut reader, &asks) => reason,
+            reason = self.read(&mut incoming, &asks) => reason,
             () = self.answer(asked) => "the host is stopping".into(),
-            Err(error) = write(&mut writer, &mut frames) => format!("the connection broke: {error}"),
+            error = line::write(&mut writer, &self.outbox) => format!("the connection broke: {error}"),
+            reason = line::pack(&self.outbox) => reason,
             reason = self.forward_broadcasts(broadcasts) => reason,
             reason = self.watch_pulse() => reason,
             () = self.report_load() => "the host is stopping".into(),
@@ -109,10 +118,13 @@ impl Link {
 
         // Closing the connection drops what is in flight, so wait for the peer to have read it.
         let goodbye = async {
-            frames.close();
-            write(&mut writer, &mut frames).await?;
-            frame::finish(&mut writer, &Message::Goodbye(reason.clone())).await?;
-            while reader.next::<Message>().await.is_ok() {}
+            line::write_ready(&mut writer, &self.outbox).await?;
+            let goodbye = Message::Goodbye(reason.clone());
+            match self.version {
+                Version::One => frame::finish(&mut writer, &goodbye).await?,
+                Version::Two => frame::finish(&mut writer, &Frame::from(goodbye)).await?,
+            }
+            while incoming.reader.next_bytes().await.is_ok() {}
             std::io::Result::Ok(())
         };
         drop(timeout(GOODBYE_PATIENCE, goodbye).await);
@@ -122,26 +134,35 @@ impl Link {
     /// Says what this host holds. Whatever it learns later comes through the receiver.
     fn greet(&self) -> broadcast::Receiver<Broadcast> {
         let directory = self.node.directory.lock();
-        self.outbox.send(&Message::Hello {
+        self.outbox.send(Message::Hello {
             roster: directory.roster.digest(),
             cards: directory.cards.values().map(|card| (card.host, card.version)).collect(),
             observed: Address(self.route.address.clone()),
         });
+        let features = vec![PACKING.into()];
+        self.outbox.send(Frame::Meet { features, addenda: directory.addenda.digest() });
         self.ping();
         self.node.broadcasts.subscribe()
     }
 
     async fn read(
         &self,
-        reader: &mut Reader<impl AsyncRead + Unpin>,
+        incoming: &mut Incoming<'_, impl AsyncRead + Unpin>,
         asks: &mpsc::Sender<Asked>,
     ) -> String {
         let [room, ask_room] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_FRAME_BYTES)));
         let mut greeted = false;
+        let mut has_met = false;
         let mut online = false;
         loop {
-            let (message, size) = match reader.next().await {
-                Ok(frame) => frame,
+            let (message, size) = match incoming.next().await {
+                Ok((Frame::Message(message), size)) => (message, size),
+                Ok((Frame::Meet { .. }, _)) if has_met => return "it said hello twice".into(),
+                Ok((frame, size)) => {
+                    has_met |= matches!(frame, Frame::Meet { .. });
+                    self.take_frame(frame, size, &room).await;
+                    continue;
+                }
                 Err(reason) => return reason,
             };
             match message {
@@ -154,7 +175,7 @@ impl Link {
                     drop(self.greeted.try_send(Greeted { peer, link, observed: observed.0 }));
                 }
                 Message::Hello { .. } => return "it said hello twice".into(),
-                Message::Ping => self.outbox.send(&Message::Pong { clock: now().0 }),
+                Message::Ping => self.outbox.send(Message::Pong { clock: now().0 }),
                 Message::Pong { clock } => self.ponged(Timestamp(clock), &mut online).await,
                 Message::Records(records) => match self.node.check_records(records) {
                     Ok(new) => drop(self.node.add_records(new, self.peer).await),
@@ -174,7 +195,8 @@ impl Link {
                     if let Gossip::Heads(heads) = &mut gossip {
                         self.node.keep_members_heads(heads);
                     }
-                    self.pass_to_exchange(Message::Gossip(gossip), size, &room).await;
+                    let input = Input::Message(self.peer, Message::Gossip(gossip));
+                    self.pass_to_exchange(input, size, &room).await;
                 }
                 Message::Ask(number, ask) => {
                     self.clocks.lock().used = Instant::now();
@@ -185,7 +207,7 @@ impl Link {
                         let busy = MemoryAnswer::Refused(
                             "it has too many of this host's questions".into(),
                         );
-                        self.outbox.send(&Message::Answer(number, busy));
+                        self.outbox.send(Message::Answer(number, busy));
                     }
                 }
                 Message::Answer(number, answer) => {
@@ -197,23 +219,35 @@ impl Link {
                 | Message::Run(_)
                 | Message::Working => {
                     self.clocks.lock().used = Instant::now();
-                    self.pass_to_exchange(message, size, &room).await;
+                    self.pass_to_exchange(Input::Message(self.peer, message), size, &room).await;
                 }
             }
+        }
+    }
+
+    /// Acts on what only link 2 carries.
+    async fn take_frame(&self, frame: Frame, size: usize, room: &Arc<Semaphore>) {
+        match frame {
+            Frame::Meet { addenda, .. } => self.share_addenda(addenda),
+            Frame::Addenda(addenda) => self.node.add_addenda(addenda, self.peer).await,
+            Frame::Missed { task, .. } => {
+                self.pass_to_exchange(Input::Missed(self.peer, task), size, room).await;
+            }
+            _ => {}
         }
     }
 
     async fn answer(&self, mut asked: mpsc::Receiver<Asked>) {
         while let Some((number, ask, _room)) = asked.recv().await {
             let answer = self.node.worker.answer(self.peer, ask).await;
-            self.outbox.send(&Message::Answer(number, answer));
+            self.outbox.send(Message::Answer(number, answer));
         }
     }
 
-    async fn pass_to_exchange(&self, message: Message, size: usize, room: &Arc<Semaphore>) {
+    async fn pass_to_exchange(&self, input: Input, size: usize, room: &Arc<Semaphore>) {
         let size = u32::try_from(size).unwrap_or(u32::MAX);
         if let Ok(room) = room.clone().acquire_many_owned(size).await {
-            self.exchange.send(Request::Message(self.peer, self.outbox.link, message, room)).await;
+            self.exchange.send(Request::FromLink(self.peer, self.outbox.link, input, room)).await;
         }
     }
 
@@ -223,13 +257,23 @@ impl Link {
         if their_roster != directory.roster.digest() {
             let records: Vec<_> = directory.roster.records().map(|r| r.signed().clone()).collect();
             for batch in records.chunks(RECORDS_PER_MESSAGE) {
-                self.outbox.send(&Message::Records(batch.to_vec()));
+                self.outbox.send(Message::Records(batch.to_vec()));
             }
         }
         let versions: HashMap<_, _> = their_cards.into_iter().collect();
         for card in directory.cards.values() {
             if versions.get(&card.host).is_none_or(|theirs| *theirs < card.version) {
-                self.outbox.send(&Message::Card(card.signed().clone()));
+                self.outbox.send(Message::Card(card.signed().clone()));
+            }
+        }
+    }
+
+    fn share_addenda(&self, theirs: Hash) {
+        let held = &self.node.directory.lock().addenda;
+        if theirs != held.digest() {
+            let all: Vec<_> = held.iter().map(|addendum| addendum.signed().clone()).collect();
+            for batch in all.chunks(ADDENDA_PER_FRAME) {
+                self.outbox.send(Frame::Addenda(batch.to_vec()));
             }
         }
     }
@@ -245,7 +289,7 @@ impl Link {
                 }
             }
             match broadcasts.recv().await {
-                Ok(Broadcast { from, message }) if from != self.peer => self.outbox.send(&message),
+                Ok(Broadcast { from, frame }) if from != self.peer => self.outbox.send(frame),
                 Ok(_) => {}
                 Err(_) => return "the link fell behind the news".into(),
             }
@@ -255,7 +299,7 @@ impl Link {
     async fn report_load(&self) {
         let mut load = self.exchange.load.clone();
         loop {
-            self.outbox.send(&Message::Load(*load.borrow_and_update()));
+            self.outbox.send(Message::Load(*load.borrow_and_update()));
             sleep(LOAD_EVERY).await;
             if load.changed().await.is_err() {
                 return;
@@ -268,6 +312,7 @@ impl Link {
             let probed = timeout(PING_EVERY, self.probe.notified()).await.is_ok();
             let asked = Instant::now();
             self.ping();
+            self.outbox.expire();
             if probed {
                 let backlog =
                     Duration::from_secs(self.clocks.lock().sent / SLOWEST_BYTES_PER_SECOND);
@@ -286,7 +331,7 @@ impl Link {
 
     fn ping(&self) {
         self.clocks.lock().pinged.get_or_insert_with(Instant::now);
-        self.outbox.send(&Message::Ping);
+        self.outbox.send(Message::Ping);
     }
 
     /// The first pong follows the peer's cards, so the peer is online once their addresses are
@@ -333,18 +378,4 @@ impl Link {
         let address = self.route.dialled().cloned().map(Address).or(earlier);
         self.node.book.put_last_contact(&LastContact { host: self.peer, at: now(), address });
     }
-}
-
-/// Writes frames until their queue closes, with one flush for all that are waiting.
-async fn write(
-    writer: &mut Writer<impl AsyncWrite + Unpin>,
-    frames: &mut mpsc::Receiver<Frame>,
-) -> std::io::Result<()> {
-    while let Some((bytes, _room)) = frames.recv().await {
-        writer.feed(Bytes::from(bytes)).await?;
-        if frames.is_empty() {
-            SinkExt::<Bytes>::flush(writer).await?;
-        }
-    }
-    Ok(())
 }

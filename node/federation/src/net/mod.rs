@@ -6,6 +6,7 @@ mod door;
 mod driver;
 mod frame;
 mod join;
+mod line;
 mod link;
 mod listen;
 mod punch;

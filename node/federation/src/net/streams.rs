@@ -9,13 +9,13 @@ use std::{
     task::{Context, Poll},
 };
 
-use hansa_protocol::wire::{DOOR, LINK};
+use hansa_protocol::wire::{DOOR, LINK, LINK_2};
 use libp2p::{
-    Multiaddr, PeerId, Stream, StreamProtocol,
+    Multiaddr, PeerId, Stream,
     core::{
         Endpoint, UpgradeInfo,
         transport::PortUse,
-        upgrade::{InboundUpgrade, ReadyUpgrade},
+        upgrade::{InboundUpgrade, OutboundUpgrade},
     },
     swarm::{
         ConnectionDenied, ConnectionHandler, ConnectionHandlerEvent, ConnectionId, FromSwarm,
@@ -37,9 +37,11 @@ pub(super) struct Inbound {
     pub(super) stream: Stream,
 }
 
-/// Gets `None` if the peer does not speak the protocol.
-type StreamSender = oneshot::Sender<Option<Stream>>;
-type Open = (&'static str, StreamSender);
+/// A stream, and the protocol that was agreed for it.
+pub(super) type Agreed = (&'static str, Stream);
+/// Gets `None` if the peer speaks none of the protocols.
+type StreamSender = oneshot::Sender<Option<Agreed>>;
+type Open = (&'static [&'static str], StreamSender);
 
 pub(super) struct Streams {
     members: Members,
@@ -51,22 +53,24 @@ impl Streams {
         Self { members, events: VecDeque::new() }
     }
 
+    /// Opens the first of `protocols` that the peer speaks.
     pub(super) fn open(
         &mut self,
         peer_id: PeerId,
         connection: ConnectionId,
-        protocol: &'static str,
-    ) -> impl Future<Output = Result<Stream, String>> + use<> {
+        protocols: &'static [&'static str],
+    ) -> impl Future<Output = Result<Agreed, String>> + use<> {
         let (sender, stream) = oneshot::channel();
         let handler = NotifyHandler::One(connection);
         self.events.push_back(ToSwarm::NotifyHandler {
             peer_id,
             handler,
-            event: (protocol, sender),
+            event: (protocols, sender),
         });
         async move {
             stream.await.map_err(|_| "the connection closed")?.ok_or_else(|| {
-                format!("it does not speak {protocol}; if it runs a newer Hansa, upgrade this host")
+                let names = protocols.join(" or ");
+                format!("it does not speak {names}; if it runs a newer Hansa, upgrade this host")
             })
         }
     }
@@ -112,7 +116,7 @@ impl NetworkBehaviour for Streams {
         &mut self,
         _: PeerId,
         connection: ConnectionId,
-        accepted: (&'static str, Stream),
+        accepted: Agreed,
     ) {
         let (protocol, stream) = accepted;
         self.events.push_back(ToSwarm::GenerateEvent(Inbound { connection, protocol, stream }));
@@ -128,20 +132,21 @@ pub(super) struct Handler {
     peer: PeerId,
     members: Members,
     to_open: VecDeque<Open>,
-    accepted: VecDeque<(&'static str, Stream)>,
+    accepted: VecDeque<Agreed>,
 }
 
 impl ConnectionHandler for Handler {
     type FromBehaviour = Open;
-    type ToBehaviour = (&'static str, Stream);
+    type ToBehaviour = Agreed;
     type InboundProtocol = OneOf;
-    type OutboundProtocol = ReadyUpgrade<StreamProtocol>;
+    type OutboundProtocol = OneOf;
     type InboundOpenInfo = ();
     type OutboundOpenInfo = StreamSender;
 
-    /// Only members are offered the link protocol.
+    /// Only members are offered a link.
     fn listen_protocol(&self) -> SubstreamProtocol<OneOf> {
-        let offered: &[_] = if self.members.contains(&self.peer) { &[DOOR, LINK] } else { &[DOOR] };
+        let offered: &[_] =
+            if self.members.contains(&self.peer) { &[DOOR, LINK_2, LINK] } else { &[DOOR] };
         SubstreamProtocol::new(OneOf(offered), ())
     }
 
@@ -159,8 +164,8 @@ impl ConnectionHandler for Handler {
         if let Some(accepted) = self.accepted.pop_front() {
             return Poll::Ready(ConnectionHandlerEvent::NotifyBehaviour(accepted));
         }
-        let Some((name, reply)) = self.to_open.pop_front() else { return Poll::Pending };
-        let protocol = SubstreamProtocol::new(ReadyUpgrade::new(StreamProtocol::new(name)), reply);
+        let Some((names, reply)) = self.to_open.pop_front() else { return Poll::Pending };
+        let protocol = SubstreamProtocol::new(OneOf(names), reply);
         Poll::Ready(ConnectionHandlerEvent::OutboundSubstreamRequest { protocol })
     }
 
@@ -188,7 +193,7 @@ impl ConnectionHandler for Handler {
     }
 }
 
-/// Accepts any of several protocols, and says which.
+/// Agrees on any of several protocols, and says which.
 pub(super) struct OneOf(&'static [&'static str]);
 
 impl UpgradeInfo for OneOf {
@@ -201,11 +206,21 @@ impl UpgradeInfo for OneOf {
 }
 
 impl InboundUpgrade<Stream> for OneOf {
-    type Output = (&'static str, Stream);
+    type Output = Agreed;
     type Error = Infallible;
     type Future = Ready<Result<Self::Output, Infallible>>;
 
     fn upgrade_inbound(self, stream: Stream, protocol: &'static str) -> Self::Future {
+        ready(Ok((protocol, stream)))
+    }
+}
+
+impl OutboundUpgrade<Stream> for OneOf {
+    type Output = Agreed;
+    type Error = Infallible;
+    type Future = Ready<Result<Self::Output, Infallible>>;
+
+    fn upgrade_outbound(self, stream: Stream, protocol: &'static str) -> Self::Future {
         ready(Ok((protocol, stream)))
     }
 }

@@ -59,7 +59,7 @@ impl Prompt {
     }
 
     pub(super) async fn start(self, host: &Host, asker: Asker) -> Result<Task, Failure> {
-        let Self { model, mut request, max_tokens, .. } = self;
+        let Self { model, mut request, max_tokens, stream: keeps_text } = self;
         let max_tokens = max_tokens.map(NonZeroU32::get);
         request.settings.retain(|name, value| name != "tools" || !is_neutral(name, value));
         if request.messages.is_empty() {
@@ -68,7 +68,11 @@ impl Prompt {
         let Some(agent) = model.strip_prefix(AGENT) else {
             let call = Call::new(model.trim_start_matches("model:"), Input::Chat(request));
             let request = TaskRequest::new(Call { max_tokens, ..call }, asker);
-            return host.tasks().start(request).await.map_err(not_started);
+            return host
+                .tasks()
+                .start(TaskRequest { keeps_text, ..request })
+                .await
+                .map_err(not_started);
         };
         if !may_ask_agents(&asker) {
             let why = "this key opens models only; one made with `--scope agents` opens agents too";
@@ -85,7 +89,8 @@ impl Prompt {
         ask.agent = Some(agent.into());
         ask.sampling = request.settings;
         ask.max_tokens = max_tokens;
-        let request = TaskRequest { adapted: request.adapted, ..TaskRequest::new(ask, asker) };
+        let request =
+            TaskRequest { adapted: request.adapted, keeps_text, ..TaskRequest::new(ask, asker) };
         host.tasks().start(request).await.map_err(not_started)
     }
 }

@@ -3,13 +3,16 @@
 //! These are pure functions of one config and one look at the peers. The waiting, and all that is
 //! remembered between tasks, is in `tasks::router`.
 
+mod affinity;
 pub(crate) mod choice;
 pub(crate) mod consent;
 mod plan;
 mod rank;
 mod search;
 pub(crate) mod skills;
+pub(crate) mod starts;
 
+pub(crate) use affinity::Affinity;
 pub(crate) use plan::{ModelPlan, ModelSource, TaskPlan};
 pub(crate) use rank::{Candidate, PeerView, Record, Want, best_agent};
 pub(crate) use search::Search;

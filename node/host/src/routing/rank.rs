@@ -6,7 +6,7 @@ use std::{
 };
 
 use hansa_federation::Peer;
-use hansa_protocol::{Card, NodeId, Offer, Target, Usage};
+use hansa_protocol::{Card, Credits, NodeId, Offer, Target, Usage};
 
 const FAILURE_COUNTS_FOR: Duration = Duration::from_secs(60);
 
@@ -54,6 +54,26 @@ pub(crate) struct Candidate {
     pub(crate) offer: Offer,
     /// Whether the peer runs release 0.1, which passes on or refuses what it does not know.
     pub(crate) is_first_release: bool,
+    pub(crate) standing: Standing,
+}
+
+/// What ranks an offer, in order of weight. Less is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Standing {
+    recent_failures: u32,
+    is_new_to_session: bool,
+    pub(super) is_full: bool,
+    price: Credits,
+    busy_permille: u64,
+    round_trip: Option<Duration>,
+}
+
+impl Standing {
+    /// Whether only its load or its distance could rank it below `other`.
+    pub(super) fn is_as_good_when_free_as(&self, other: &Self) -> bool {
+        let lasting = |it: &Self| (it.recent_failures, it.is_new_to_session, it.price);
+        lasting(self) <= lasting(other)
+    }
 }
 
 impl Candidate {
@@ -86,9 +106,8 @@ pub(crate) struct PeerView {
 }
 
 impl PeerView {
-    /// The offers of online members that this host may order for `want`, best first. In order of
-    /// weight: no recent failure, the peer that the conversation is `with`, a free slot, price,
-    /// load, round trip.
+    /// The offers of online members that this host may order for `want`, best first. `with` is
+    /// the peer that the session last used.
     pub(crate) fn rank(&self, want: &Want, with: Option<NodeId>) -> Vec<Candidate> {
         let mut ranked = Vec::new();
         let is_online = |peer: &&Peer| peer.role.is_member() && peer.presence.route.is_some();
@@ -104,24 +123,24 @@ impl PeerView {
             for offer in
                 card.offers.iter().filter(|it| want.is_met_by(it) && it.is_open_to(self.me))
             {
-                let key = (
-                    failures,
-                    with != Some(peer.id),
-                    busy_permille >= 1000,
-                    offer.price.cost(Usage::counted(1_000_000, 1_000_000)),
+                let standing = Standing {
+                    recent_failures: failures,
+                    is_new_to_session: with != Some(peer.id),
+                    is_full: busy_permille >= 1000,
+                    price: offer.price.cost(Usage::counted(1_000_000, 1_000_000)),
                     busy_permille,
-                    peer.presence.round_trip,
-                );
-                let candidate = Candidate {
+                    round_trip: peer.presence.round_trip,
+                };
+                ranked.push(Candidate {
                     peer: peer.id,
                     name: peer.name.clone(),
                     offer: offer.clone(),
                     is_first_release: Candidate::runs_first_release(Some(card)),
-                };
-                ranked.push((key, candidate));
+                    standing,
+                });
             }
         }
-        ranked.sort_by_key(|(key, _)| *key);
-        ranked.into_iter().map(|(_, candidate)| candidate).collect()
+        ranked.sort_by_key(|candidate| candidate.standing);
+        ranked
     }
 }

@@ -1,6 +1,6 @@
 //! The models that the config describes.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, num::NonZeroU16, path::Path, sync::Arc, time::Duration};
 
 use hansa_api::Problem;
 use hansa_config::{Config, Embedder, Group, Home, ModelEntry};
@@ -38,6 +38,7 @@ struct ServerRecipe {
     retries: u32,
     stated: Abilities,
     usual_max_tokens: u32,
+    slots: Option<NonZeroU16>,
 }
 
 /// A model, or why it cannot be used.
@@ -177,6 +178,7 @@ fn recipe(
         retries: retries.unwrap_or(Server::RETRIES),
         stated,
         usual_max_tokens: max_tokens,
+        slots: entry.slots.and_then(NonZeroU16::new),
     };
     Ok(Recipe { engine: Engine::Server(server), id, embeds })
 }
@@ -185,6 +187,8 @@ fn embedded_capacity(group: &Group, entry: &ModelEntry) -> Result<Capacity, &'st
     let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
     if url.is_some() || key.is_some() || timeout_seconds.is_some() || retries.is_some() {
         return Err("an embedded model takes no apiBaseUrl, apiKey, timeoutSeconds or retries");
+    } else if entry.slots.is_some() {
+        return Err("an embedded model runs one call at a time, and takes no slots");
     } else if !group.peer_fields.is_empty() {
         return Err("an embedded model has no further fields for peerFields to open");
     } else if [entry.tools, entry.thinking, entry.images].contains(&Some(true)) {
@@ -219,9 +223,10 @@ impl Recipe {
                 retries,
                 stated,
                 usual_max_tokens,
+                slots,
             }) => {
                 let server = Server::new(api, url.as_deref(), key)?.patience(timeout, retries);
-                let entry = HostedEntry { id: self.id, stated, usual_max_tokens };
+                let entry = HostedEntry { id: self.id, stated, usual_max_tokens, slots };
                 Ok(Arc::new(Hosted::new(server, entry, changed.clone())))
             }
             #[cfg(feature = "embedded")]

@@ -23,6 +23,11 @@ pub(super) struct TaskContext {
     pub(super) guest: Option<Guest>,
     /// For a detached task: fires once the task is safe with the host that will run it.
     pub(super) handed_over: Option<CancellationToken>,
+    /// See [`TaskRequest::keeps_text`](super::TaskRequest::keeps_text).
+    pub(super) keeps_text: bool,
+    /// Whether it goes on while its record is written. That suits a plain call whose caller waits:
+    /// it runs no tool, and nothing would look for it after a restart.
+    pub(super) is_recorded_late: bool,
     /// What it waits for now, which reports on it give.
     pub(super) waiting: Arc<Mutex<Option<Wait>>>,
     /// Held while the files from a peer get their folder, so that two deliveries get two.
@@ -138,6 +143,8 @@ impl TaskContext {
             asker,
             guest: None,
             handed_over: None,
+            keeps_text: false,
+            is_recorded_late: false,
             waiting: Arc::default(),
             saving_files: Default::default(),
             budget: limits.max_cost.unwrap_or(usual_budget),

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 use data_encoding::BASE64;
 use hansa_api::{Ask, File};
 use hansa_models::{Adaptations, Shape};
-use hansa_protocol::Event;
+use hansa_protocol::{Blob, Event, Refusal};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
@@ -96,6 +96,11 @@ impl Trailer {
         *result = text.split(SWITCH).step_by(2).collect();
         trailer
     }
+}
+
+/// A request's bytes. It takes the request, so that only they stay in memory.
+pub(super) fn encode(request: impl Serialize) -> Result<Blob, Refusal> {
+    serde_json::to_vec(&request).map(Blob::from).map_err(Refusal::failed)
 }
 
 /// JSON from a peer.

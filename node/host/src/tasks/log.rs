@@ -75,7 +75,12 @@ impl TaskLog {
         let mut ask = ask.cloned();
         // The report holds it, as its prompt.
         ask.iter_mut().for_each(|ask| ask.text = String::new());
-        self.write(report, None, Credits::ZERO, ask).await
+        self.db.write(put(report, None, Credits::ZERO, ask)).await
+    }
+
+    /// Stores a new call without waiting: at the latest, in the commit of its first order.
+    pub(super) async fn start_soon(&self, report: &TaskReport) {
+        drop(self.db.write_soon(put(report, None, Credits::ZERO, None)).await);
     }
 
     /// Stores how a task ended, and drops its request.
@@ -85,42 +90,17 @@ impl TaskLog {
         provider: Option<NodeId>,
         charged: Credits,
     ) -> Result<(), StoreError> {
-        self.write(report, provider, charged, None).await
+        self.db.write(put(report, provider, charged, None)).await
     }
 
-    async fn write(
+    /// The same, as [`Database::write_soon`] does it.
+    pub(super) async fn end_soon(
         &self,
         report: &TaskReport,
         provider: Option<NodeId>,
         charged: Credits,
-        ask: Option<Ask>,
-    ) -> Result<(), StoreError> {
-        let sql = "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
-                   SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8,
-                       request = ?9, long_texts = ?10";
-        let mut report = report.clone();
-        let mut texts = LongTexts::take(&mut report);
-        let write = move |db: &Connection| {
-            texts.iter_mut().try_for_each(|texts| texts.refer_to_session(db, &report))?;
-            // Until a task has its answer, a paid order's result may be the only copy.
-            if report.ran_on.is_some() {
-                hansa_ledger::drop_results(db, report.task_id, SHORT_RESULT_BYTES)?;
-            }
-            let row = (
-                report.task_id.0,
-                report.status == TaskStatus::Running,
-                Some(&report.session).filter(|name| **name != report.task_id.to_string()),
-                provider.map(|id| id.0),
-                &report.key,
-                now().day(),
-                charged.0,
-                Json(&report),
-                Json(ask),
-                Json(texts),
-            );
-            Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
-        };
-        self.db.write(write).await
+    ) -> impl Future<Output = Result<(), StoreError>> + use<> {
+        self.db.write_soon(put(report, provider, charged, None)).await
     }
 
     /// The tasks that have not ended, each with what it asked. Of a plain call, and of a task that
@@ -220,6 +200,41 @@ impl TaskLog {
         self.db
             .read(move |db| db.prepare(sql)?.query_and_then((first.0, last.0), id)?.collect())
             .await
+    }
+}
+
+/// The job that writes a task's row.
+fn put(
+    report: &TaskReport,
+    provider: Option<NodeId>,
+    charged: Credits,
+    ask: Option<Ask>,
+) -> impl FnOnce(&Connection) -> Result<(), StoreError> + use<> {
+    let sql =
+        "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
+                   SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8,
+                       request = ?9, long_texts = ?10";
+    let mut report = report.clone();
+    let mut texts = LongTexts::take(&mut report);
+    move |db: &Connection| {
+        texts.iter_mut().try_for_each(|texts| texts.refer_to_session(db, &report))?;
+        // Until a task has its answer, a paid order's result may be the only copy.
+        if report.ran_on.is_some() {
+            hansa_ledger::drop_results(db, report.task_id, SHORT_RESULT_BYTES)?;
+        }
+        let row = (
+            report.task_id.0,
+            report.status == TaskStatus::Running,
+            Some(&report.session).filter(|name| **name != report.task_id.to_string()),
+            provider.map(|id| id.0),
+            &report.key,
+            now().day(),
+            charged.0,
+            Json(&report),
+            Json(ask),
+            Json(texts),
+        );
+        Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
     }
 }
 

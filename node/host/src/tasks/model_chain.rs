@@ -5,7 +5,7 @@ use hansa_models::{Caller, Capacity, ChatRequest, Json, Model, Reply, is_lack_of
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
 use parking_lot::Mutex;
 
-use super::runner::TaskRunner;
+use super::{envelope, runner::TaskRunner};
 use crate::{
     books::{MeteredCall, Spent},
     routing::{Candidate, ModelPlan, ModelSource},
@@ -95,9 +95,14 @@ impl<'a> ModelChain<'a> {
                 request.leave_out_tools().map_err(unfit)?;
             }
         }
-        let bytes = serde_json::to_vec(&request).map_err(Refusal::failed)?;
-        let ChatRequest { max_tokens, mut adapted, .. } = request;
-        let reply = orders.order(candidates, &bytes, max_tokens, caller).await?.reply;
+        let affinity = &self.runner.services.router.affinity;
+        let starts = affinity.prefer(&mut candidates, &request);
+        let max_tokens = request.max_tokens;
+        let mut adapted = std::mem::take(&mut request.adapted);
+        let request = envelope::encode(request)?;
+        let delivered = orders.order(candidates, &request, max_tokens, caller).await?;
+        delivered.provider.into_iter().for_each(|peer| affinity.remember(&starts, peer));
+        let reply = delivered.reply;
         reply.adapted.notes().iter().for_each(|note| _ = adapted.add(note));
         Ok(Reply { adapted, ..reply })
     }

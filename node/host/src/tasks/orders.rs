@@ -7,7 +7,7 @@ use hansa_api::File;
 use hansa_federation::{Delegation, Federation, OrderEvent, Placement, now};
 use hansa_ledger::{Deal, Work};
 use hansa_models::{Caller, Reply};
-use hansa_protocol::{Credits, Event, NodeId, Refusal, RefusalKind, Target};
+use hansa_protocol::{Blob, Credits, Event, NodeId, Refusal, RefusalKind, Target};
 
 use super::{
     Router,
@@ -19,13 +19,12 @@ use crate::{
     routing::Candidate,
 };
 
-/// After this much silence, a model call moves on if another peer can take it.
+/// After this much silence, a model call moves on if another peer can take it, and its caller
+/// can still start again.
 const SILENCE_TO_MOVE_ON: Duration = Duration::from_secs(2);
 /// After this much, any task gives up. Its order is settled when the two hosts next meet.
 const SILENCE_TO_GIVE_UP: Duration = Duration::from_secs(20);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
-/// A provider cannot speak of an order until all of it has arrived.
-const SLOWEST_UPLOAD_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// Orders work for one agent of a task.
 pub(super) struct Orders<'a> {
@@ -40,6 +39,8 @@ pub(super) struct Orders<'a> {
 /// A peer's answer, and what came after its text.
 pub(super) struct Delivered {
     pub(super) reply: Reply,
+    /// The peer that was paid for it.
+    pub(super) provider: Option<NodeId>,
     /// What an agent wrote to its output folder.
     pub(super) files: Vec<File>,
     /// The limit that stopped an agent before it had finished.
@@ -63,7 +64,7 @@ impl Orders<'_> {
     pub(super) async fn order(
         &self,
         mut left: Vec<Candidate>,
-        request: &[u8],
+        request: &Blob,
         max_tokens: u32,
         caller: &Caller,
     ) -> Result<Delivered, Refusal> {
@@ -128,14 +129,14 @@ impl Orders<'_> {
         caller: &Caller,
     ) -> Result<Vec<Vec<f32>>, Refusal> {
         let request = serde_json::json!({ "input": texts }).to_string();
-        let delivered = self.order(candidates, request.as_bytes(), 1, caller).await?;
+        let delivered = self.order(candidates, &request.into_bytes().into(), 1, caller).await?;
         Ok(EmbedRequest::vectors(&delivered.reply.text))
     }
 
     async fn place(
         &self,
         candidate: &Candidate,
-        request: &[u8],
+        request: &Blob,
         max_tokens: u32,
         has_next: bool,
         caller: &Caller,
@@ -148,8 +149,7 @@ impl Orders<'_> {
         };
         // An order that goes silent may still be billed, so the next needs credit of its own.
         let can_move_on = has_next && (left > Credits::ZERO || cap == Credits::ZERO);
-        let silence = if can_move_on { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
-        let patience = silence + Duration::from_secs(bytes / SLOWEST_UPLOAD_BYTES_PER_SECOND);
+        let patience = if can_move_on { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
         if self.is_main_line {
             caller.tell(Event::Routed { host: name.clone() }).await;
         }
@@ -159,7 +159,7 @@ impl Orders<'_> {
             parent: self.task.id,
             provider: *peer,
             offer: offer.clone(),
-            request: request.into(),
+            request: request.clone(),
             max_tokens,
             max_cost: Some(cap),
         };
@@ -203,7 +203,12 @@ impl Orders<'_> {
         reply.rest = trailer.message;
         reply.adapted = trailer.adapted;
         reply.cache.read = trailer.cached_tokens.map_or(0, u64::from).min(usage.input_tokens);
-        Delivered { reply, files: trailer.files, stopped: trailer.stopped }
+        Delivered {
+            reply,
+            provider: Some(provider),
+            files: trailer.files,
+            stopped: trailer.stopped,
+        }
     }
 
     async fn follow(
@@ -241,6 +246,9 @@ impl Orders<'_> {
                     }
                 }
                 OrderEvent::Text(piece) => {
+                    if self.is_main_line && self.task.keeps_text {
+                        patience = patience.max(SILENCE_TO_GIVE_UP);
+                    }
                     result.push_str(&piece);
                     for event in position.read(&piece) {
                         caller.tell(event).await;
@@ -274,7 +282,12 @@ fn describe(target: &Target) -> String {
 
 fn cancelled(mut text: String) -> Delivered {
     Trailer::take(&mut text);
-    Delivered { reply: Reply { text, ..Reply::cancelled() }, files: Vec::new(), stopped: None }
+    Delivered {
+        reply: Reply { text, ..Reply::cancelled() },
+        provider: None,
+        files: Vec::new(),
+        stopped: None,
+    }
 }
 
 fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {

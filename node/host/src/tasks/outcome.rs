@@ -6,7 +6,7 @@ use hansa_protocol::{Credits, Event, Finish, Refusal, RefusalKind, TaskReport, T
 use hansa_store::until_stored;
 use tokio::sync::mpsc;
 
-use super::{Tasks, runner::TaskRunner};
+use super::{Tasks, context::Bill, runner::TaskRunner};
 
 impl Tasks {
     pub(super) async fn conclude(
@@ -33,20 +33,34 @@ impl Tasks {
             tracing::warn!(%task, cause = ?format!("{error:.1000}"), "a task failed");
         }
         // An order that was given up on may yet be billed, so it counts at its cap until it closes.
-        let store = || self.log.end(&report, bill.provider, bill.cost + bill.reserved);
+        let charged = bill.cost + bill.reserved;
+        let store = || self.log.end(&report, bill.provider, charged);
+        let unstored = |error| tracing::error!(%task, %error, "a task's end cannot be stored yet");
+        if runner.task.is_recorded_late {
+            let stored = self.log.end_soon(&report, bill.provider, charged).await;
+            self.close(runner, &report, &bill);
+            send_report(Some(caller.events), report.clone()).await;
+            if stored.await.map_err(unstored).is_err() {
+                until_stored(store, drop).await;
+            }
+            return;
+        }
         let mut events = Some(caller.events);
-        if let Err(error) = store().await {
-            tracing::error!(%task, %error, "a task's end cannot be stored yet");
+        if store().await.map_err(unstored).is_err() {
             // The caller gets its report now. The task stays listed as running until it is stored.
             send_report(events.take(), report.clone()).await;
             until_stored(store, drop).await;
         }
-        self.running.remove(task);
-        if let Some(key) = runner.task.asker.key().filter(|_| bill.reserved > Credits::ZERO) {
-            self.settle_late(key.clone(), task, bill.cost, bill.reserved);
-        }
-        self.announce(&report);
+        self.close(runner, &report, &bill);
         send_report(events, report).await;
+    }
+
+    fn close(&self, runner: &TaskRunner, report: &TaskReport, bill: &Bill) {
+        self.running.remove(report.task_id);
+        if let Some(key) = runner.task.asker.key().filter(|_| bill.reserved > Credits::ZERO) {
+            self.settle_late(key.clone(), report.task_id, bill.cost, bill.reserved);
+        }
+        self.announce(report);
     }
 }
 

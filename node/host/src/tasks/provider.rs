@@ -14,8 +14,8 @@ use hansa_api::{Change, File, Result};
 use hansa_federation::{Failure, Job, Served, Worker};
 use hansa_models::{Broken, Caller, ChatRequest, Model, Reply};
 use hansa_protocol::{
-    Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Principal, Refusal, Target, Trust,
-    Usage,
+    Blob, Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Principal, Refusal, Target,
+    Trust, Usage,
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
@@ -48,7 +48,7 @@ pub(crate) struct Provider {
 impl Worker for Provider {
     async fn run(
         &self,
-        job: Job,
+        mut job: Job,
         events: mpsc::Sender<Event>,
         cancel: CancellationToken,
     ) -> Result<Served, Failure> {
@@ -70,9 +70,12 @@ impl Worker for Provider {
             })
         };
         let caller = Caller { events, cancel };
+        // Taken out, so that its bytes go once they are parsed.
+        let request = std::mem::take(&mut job.request);
         let serving = pin!(caller.filtered(for_client, async |caller| match &job.target {
-            Target::Model(name) => self.serve_model(services, name, &job, &config, &caller).await,
-            Target::Agent(id) => serve_agent(services, id, &job, &config, &caller).await,
+            Target::Model(name) =>
+                self.serve_model(services, name, request, &job, &config, &caller).await,
+            Target::Agent(id) => serve_agent(services, id, request, &job, &config, &caller).await,
         }));
         let client = services.peers.name_of(job.client);
         let logged = |Failure { refusal, usage }| {
@@ -107,15 +110,16 @@ impl Provider {
         &self,
         services: &Services,
         name: &str,
+        request: Blob,
         job: &Job,
         config: &LoadedConfig,
         caller: &Caller,
     ) -> Result<(Served, Trailer), Failure> {
         let model = config.models.get(name).map_err(Refusal::declined)?;
         let reply = if config.models.embeds(name) {
-            embed(&*model, &job.request, caller).await?
+            embed(&*model, request, caller).await?
         } else {
-            let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(&job.request)? };
+            let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(request)? };
             request.restrict_to_peer(config.peer_fields(name)).map_err(Refusal::unfit)?;
             let outline = self.sent_prompts.outline(job.client, name, &request);
             let completed = model.complete_counting(request, caller).await;
@@ -142,12 +146,12 @@ impl Provider {
     }
 }
 
-fn parse<T: DeserializeOwned>(request: &[u8]) -> Result<T, Refusal> {
-    envelope::parse(request)
+fn parse<T: DeserializeOwned>(request: Blob) -> Result<T, Refusal> {
+    envelope::parse(&request)
         .map_err(|error| Refusal::unfit(format!("the request cannot be read: {error}")))
 }
 
-async fn embed(model: &dyn Model, request: &[u8], caller: &Caller) -> Result<Reply, Refusal> {
+async fn embed(model: &dyn Model, request: Blob, caller: &Caller) -> Result<Reply, Refusal> {
     let most = EmbedRequest::MAX_TEXTS;
     let request = parse(request).ok().filter(|EmbedRequest { input }| input.len() <= most);
     let unfit = || Refusal::unfit(format!("that model only turns up to {most} texts into vectors"));
@@ -167,13 +171,14 @@ async fn embed(model: &dyn Model, request: &[u8], caller: &Caller) -> Result<Rep
 async fn serve_agent(
     services: &Arc<Services>,
     id: &str,
+    request: Blob,
     job: &Job,
     config: &Arc<LoadedConfig>,
     caller: &Caller,
 ) -> Result<(Served, Trailer), Failure> {
     let ServingAgent { own, model_name, model } =
         config.serving_agent(id).map_err(Refusal::declined)?;
-    let mut request = read_agent_request(&job.request)?;
+    let mut request = read_agent_request(request)?;
     // Before the first look, so that no change slips between the two.
     let mut trust_changes = services.access.peer_trust().changes();
     let mut share_changes = services.shares.changes();
@@ -230,7 +235,7 @@ async fn serve_agent(
     Ok((Served { model, usage: bill.usage, finish: answer.finish }, trailer))
 }
 
-fn read_agent_request(bytes: &[u8]) -> Result<AgentRequest, Refusal> {
+fn read_agent_request(bytes: Blob) -> Result<AgentRequest, Refusal> {
     let request: AgentRequest = parse(bytes)?;
     if request.session.len() > MAX_SESSION_BYTES {
         return Err(Refusal::declined("the session's name is too long"));

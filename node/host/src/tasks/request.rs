@@ -22,12 +22,20 @@ pub struct TaskRequest {
     pub id: Option<TaskId>,
     /// What the front door has changed of its client's request.
     pub adapted: Adaptations,
+    /// Whether its caller passes text on at once, and cannot take it back at an `Event::Restart`.
+    pub keeps_text: bool,
 }
 
 impl TaskRequest {
     /// A request for an [`Ask`] or a [`Call`].
     pub fn new(work: impl Into<Work>, asker: Asker) -> Self {
-        Self { work: work.into(), asker, id: None, adapted: Adaptations::default() }
+        Self {
+            work: work.into(),
+            asker,
+            id: None,
+            adapted: Adaptations::default(),
+            keeps_text: false,
+        }
     }
 }
 

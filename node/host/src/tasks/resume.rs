@@ -133,6 +133,7 @@ impl TaskRunner {
             name: peers.name_of(key.peer),
             offer: Offer { price: order.price, ..offer },
             is_first_release,
+            standing: Default::default(),
         }
     }
 }

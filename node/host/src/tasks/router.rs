@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::{
     peers::Peers,
     routing::{
-        Candidate, ModelPlan, ModelSource, PeerView, Record, Search, TaskPlan, Want,
+        Affinity, Candidate, ModelPlan, ModelSource, PeerView, Record, Search, TaskPlan, Want,
         choice::{self, Choice, Chooser},
         consent,
         skills::Scores,
@@ -37,6 +37,7 @@ type SkillProfiles = Arc<[(String, Profile)]>;
 pub struct Router {
     pub(super) runtime: Arc<Runtime>,
     pub(super) peers: Arc<Peers>,
+    pub(super) affinity: Affinity,
     records: Mutex<HashMap<NodeId, Record>>,
     /// With the version of the card that they are from.
     profiles: Mutex<HashMap<NodeId, (u64, SkillProfiles)>>,
@@ -60,6 +61,7 @@ impl Router {
         Self {
             runtime,
             peers,
+            affinity: Affinity::default(),
             records: Mutex::default(),
             profiles: Mutex::default(),
             started: Instant::now(),

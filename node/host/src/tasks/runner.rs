@@ -18,7 +18,7 @@ use hansa_protocol::{Finish, Grant, Refusal, Trust};
 use super::{
     Services,
     context::TaskContext,
-    envelope::AgentRequest,
+    envelope::{self, AgentRequest},
     model_chain::ModelChain,
     orders::{Delivered, Orders},
     tools,
@@ -198,7 +198,7 @@ impl TaskRunner {
         if is_main_line {
             request.sampling.clone_from(&self.task.limits.sampling);
         }
-        let request = serde_json::to_vec(&request).map_err(Refusal::failed)?;
+        let request = envelope::encode(request)?;
         let agent = best_agent(&candidates);
         let orders = self.orders(&agent, is_main_line)?;
         let delivered = orders.order(candidates, &request, self.max_tokens(), caller).await?;
@@ -212,7 +212,7 @@ impl TaskRunner {
         delivered: Delivered,
         caller: &Caller,
     ) -> Delivery {
-        let Delivered { reply, files, stopped } = delivered;
+        let Delivered { reply, files, stopped, .. } = delivered;
         // The provider has given each as a notice already.
         reply.adapted.notes().iter().for_each(|note| _ = self.task.bill().adapted.add(note));
         let (paths, fault) = self.save(own, files).await;

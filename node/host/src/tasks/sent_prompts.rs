@@ -3,19 +3,18 @@
 //! much of that count as its own earlier requests explain.
 
 use std::{
-    collections::{HashMap, VecDeque},
-    hash::{BuildHasher, Hash, Hasher, RandomState},
+    hash::{BuildHasher, Hash, RandomState},
     time::{Duration, Instant},
 };
 
-use hansa_models::{ChatRequest, Json, Message, Part, Reply, settings::CACHE_MARK};
+use hansa_models::{ChatRequest, Reply};
 use hansa_protocol::NodeId;
 use parking_lot::Mutex;
-use serde_json::{Map, Value};
+
+use crate::routing::starts::{RecentStarts, is_shared_later, start_hashes};
 
 /// The shortest life of a service's cache. After it, a hit could only be someone else's doing.
 const LIFETIME: Duration = Duration::from_secs(300);
-const MAX_STARTS: usize = 4096;
 /// The most tokens that a template puts around one message.
 const FRAME_TOKENS: u64 = 16;
 
@@ -23,14 +22,8 @@ const FRAME_TOKENS: u64 = 16;
 pub(super) struct SentPrompts {
     /// Keyed, so that no peer can make two prompts that hash alike.
     hasher: RandomState,
-    starts: Mutex<Starts>,
-}
-
-#[derive(Default)]
-struct Starts {
-    /// By hash: the fewest tokens that a start can have, and when it was last sent.
-    known: HashMap<u64, (u64, Instant)>,
-    oldest_first: VecDeque<u64>,
+    /// The fewest tokens that each can have, and when it was last sent.
+    starts: Mutex<RecentStarts<(u64, Instant)>>,
 }
 
 /// The starts of one request.
@@ -42,24 +35,11 @@ pub(super) struct Outline {
 }
 
 impl SentPrompts {
-    /// Any setting may reach the prompt, so all are part of it. Cache marks are not, since they
-    /// move from one request to the next.
     pub(super) fn outline(&self, peer: NodeId, model: &str, request: &ChatRequest) -> Outline {
         let mut hasher = self.hasher.build_hasher();
         (peer, model).hash(&mut hasher);
-        for (name, value) in unmarked(&request.settings) {
-            name.hash(&mut hasher);
-            match name.as_str() {
-                "tools" => {
-                    value.items("").iter().for_each(|it| it.at("/function").hash(&mut hasher))
-                }
-                _ => value.hash(&mut hasher),
-            }
-        }
-        let each = request.messages.iter().map(|message| {
-            hash_message(message, &mut hasher);
-            (hasher.finish(), message.weight() as u64 + FRAME_TOKENS)
-        });
+        let most_tokens = request.messages.iter().map(|it| it.weight() as u64 + FRAME_TOKENS);
+        let each = start_hashes(request, hasher).into_iter().zip(most_tokens);
         let trailing_tokens = request.settings_weight(|name| name != "tools") as u64;
         Outline { ends: each.collect(), trailing_tokens }
     }
@@ -68,15 +48,14 @@ impl SentPrompts {
     pub(super) fn record(&self, outline: &Outline, reply: &Reply, now: Instant) -> u64 {
         let Outline { ends, trailing_tokens } = outline;
         let mut starts = self.starts.lock();
-        let known = ends.iter().filter_map(|(hash, _)| starts.known.get(hash));
+        let known = ends.iter().filter_map(|(hash, _)| starts.get(*hash));
         let fresh = known.filter(|(_, sent)| now.duration_since(*sent) < LIFETIME);
         let explained = fresh.map(|(tokens, _)| *tokens).max().unwrap_or_default();
         let kept = tokens_kept(reply);
         let mut tokens = reply.usage.input_tokens.saturating_sub(*trailing_tokens);
         for (position, (hash, most_tokens)) in ends.iter().enumerate().rev() {
-            // The next request shares the system prompt, or all but the last message or so.
-            if position == 0 || position + 2 >= ends.len() {
-                starts.insert(*hash, tokens.min(kept), now);
+            if is_shared_later(position, ends.len()) {
+                starts.insert(*hash, (tokens.min(kept), now));
             }
             tokens = tokens.saturating_sub(*most_tokens);
         }
@@ -93,29 +72,9 @@ fn tokens_kept(Reply { usage, cache, .. }: &Reply) -> u64 {
     }
 }
 
-fn unmarked(fields: &Map<String, Value>) -> impl Iterator<Item = (&String, &Value)> {
-    fields.iter().filter(|(name, _)| ![CACHE_MARK, "cache_control"].contains(&name.as_str()))
-}
-
-impl Starts {
-    fn insert(&mut self, hash: u64, tokens: u64, now: Instant) {
-        if self.known.insert(hash, (tokens, now)).is_none() {
-            self.oldest_first.push_back(hash);
-        }
-        if self.oldest_first.len() > MAX_STARTS {
-            self.oldest_first.pop_front().and_then(|oldest| self.known.remove(&oldest));
-        }
-    }
-}
-
-fn hash_message(message: &Message, hasher: &mut impl Hasher) {
-    (&message.role, message.text()).hash(hasher);
-    unmarked(&message.rest).for_each(|field| field.hash(hasher));
-    message.content.parts().iter().filter_map(Part::media).for_each(|media| media.hash(hasher));
-}
-
 #[cfg(test)]
 mod tests {
+    use hansa_models::Message;
     use hansa_protocol::{Finish, Usage};
 
     use super::*;

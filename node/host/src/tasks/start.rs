@@ -98,7 +98,7 @@ impl Tasks {
         request: TaskRequest,
         handed_over: Option<CancellationToken>,
     ) -> Result<Task> {
-        let TaskRequest { work, asker, id, adapted } = request;
+        let TaskRequest { work, asker, id, adapted, keeps_text } = request;
         work.check()?;
         let lifecycle = &self.services.lifecycle;
         match id {
@@ -115,10 +115,17 @@ impl Tasks {
         };
         let job = job.map_err(|error| self.root_cause(error))?;
         self.running.require_room()?;
+        // While writes fail, a call must learn of it before it starts.
+        let is_recorded_late = matches!(job, Job::Call(_))
+            && id.is_none()
+            && handed_over.is_none()
+            && self.log.failure().is_none();
         let id = id.unwrap_or_else(|| TaskId(rand::random()));
         let mut task =
             TaskContext::new(id, asker, job.limits(), config.values.defaults.limits.credits);
         task.handed_over = handed_over;
+        task.keeps_text = keeps_text;
+        task.is_recorded_late = is_recorded_late;
         task.bill().adapted = adapted;
         let report = job.first_report(&task);
         Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
@@ -199,12 +206,12 @@ impl Tasks {
     ) -> Result<hansa_agent::Answer, Refusal> {
         match job {
             Job::Agent(task) => {
-                self.open(report, Some(&task.ask), caller).await?;
+                self.open(&runner.task, report, Some(&task.ask), caller).await?;
                 runner.run_agent_task(*task, report, caller).await
             }
             // A call is never made again after a restart, so its messages need not be stored.
             Job::Call(call) => {
-                self.open(report, None, caller).await?;
+                self.open(&runner.task, report, None, caller).await?;
                 runner.run_call(*call, caller).await
             }
             Job::Resumed(ask) => runner.resume(*ask, report, caller).await,
@@ -214,11 +221,16 @@ impl Tasks {
     /// Stores the task, and says that it has started.
     async fn open(
         &self,
+        task: &TaskContext,
         report: &TaskReport,
         ask: Option<&Ask>,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        self.log.start(report, ask).await.map_err(Refusal::failed)?;
+        if task.is_recorded_late {
+            self.log.start_soon(report).await;
+        } else {
+            self.log.start(report, ask).await.map_err(Refusal::failed)?;
+        }
         self.announce(report);
         caller.tell(Event::Started { task_id: report.task_id }).await;
         Ok(())

@@ -61,7 +61,7 @@ impl Content {
     }
 
     /// Its plain text, or the text of each part that has some.
-    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
         self.plain().into_iter().chain(self.parts().iter().filter_map(Part::as_text))
     }
 

@@ -18,12 +18,16 @@ mod openai_responses;
 mod probe;
 mod remedies;
 mod server;
+mod slots;
 mod stream;
 mod translate;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    num::NonZeroU16,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 pub use address::{is_this_machine, ollama_url};
@@ -34,6 +38,7 @@ use hansa_protocol::{Finish, Refusal, RefusalKind};
 use knowledge::Knowledge;
 pub use remedies::is_lack_of_tools;
 pub use server::Server;
+use slots::Slots;
 use tokio::sync::Notify;
 
 use crate::{Abilities, Broken, Caller, Capacity, ChatRequest, Model, Reply, Vectors};
@@ -95,6 +100,8 @@ pub struct HostedEntry {
     pub stated: Abilities,
     /// The longest answer, unless one is stated or the server's is shorter.
     pub usual_max_tokens: u32,
+    /// How many calls the server runs at once, in place of what it says.
+    pub slots: Option<NonZeroU16>,
 }
 
 /// One model on a [`Server`].
@@ -102,6 +109,7 @@ pub struct Hosted {
     server: Server,
     entry: HostedEntry,
     knowledge: Knowledge,
+    slots: Slots,
     /// Set once OpenAI has answered a call with tools through its Responses API.
     tools_need_responses: AtomicBool,
 }
@@ -110,7 +118,13 @@ impl Hosted {
     /// `changed` is notified when a probe finds something new.
     pub fn new(server: Server, entry: HostedEntry, changed: Arc<Notify>) -> Self {
         let knowledge = Knowledge::new(changed);
-        Self { server, entry, knowledge, tools_need_responses: AtomicBool::new(false) }
+        Self {
+            server,
+            entry,
+            knowledge,
+            slots: Slots::default(),
+            tools_need_responses: AtomicBool::new(false),
+        }
     }
 
     fn unfit(&self, cause: String) -> Refusal {
@@ -154,6 +168,10 @@ impl Hosted {
             id: &self.entry.id,
             context: sets_context.then_some(context),
             profile: &profile,
+        };
+        let _slot = match self.entry.slots.or(profile.slots) {
+            Some(count) => self.slots.take(count, caller).await,
+            None => None,
         };
         let mut retries = 0;
         let mut remedied = 0;

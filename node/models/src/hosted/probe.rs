@@ -1,5 +1,7 @@
 //! Asks a server what one of its models can do. Each kind of server says it in its own way.
 
+use std::num::NonZeroU16;
+
 use serde_json::{Value, json};
 
 use super::{Api, Server, fault::Fault};
@@ -16,6 +18,8 @@ pub(super) struct Profile {
     /// The types of Anthropic's `thinking` that it takes.
     pub(super) thinking_types: Option<Vec<&'static str>>,
     pub(super) engine: Engine,
+    /// How many calls it runs at once.
+    pub(super) slots: Option<NonZeroU16>,
 }
 
 /// The program behind an OpenAI-compatible address, where its own routes do better.
@@ -54,6 +58,7 @@ async fn compatible(server: &Server, id: &str) -> Result<Profile, Fault> {
         profile.engine = Engine::LlamaCpp;
         if let Ok(properties) = server.ask("../props", None).await {
             profile.abilities = llama_cpp(&properties).or(profile.abilities);
+            profile.slots = serde_json::from_value(properties.at("/total_slots").clone()).ok();
         }
     } else if list.items("/data").iter().any(|entry| entry.text("/owned_by") == "library")
         && let Ok(shown) = server.ask("../api/show", Some(json!({ "model": id }))).await
@@ -124,7 +129,9 @@ fn ollama(shown: &Value) -> Profile {
         images: holds(capabilities, "vision"),
         documents: Some(false),
     };
-    Profile { abilities, trained_context, ..Profile::default() }
+    // It does not tell its OLLAMA_NUM_PARALLEL, which is 1 unless set. A cloud model has no slots here.
+    let slots = shown.get("remote_host").is_none().then_some(NonZeroU16::MIN);
+    Profile { abilities, trained_context, slots, ..Profile::default() }
 }
 
 fn anthropic(model: &Value) -> Profile {

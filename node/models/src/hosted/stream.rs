@@ -2,7 +2,6 @@
 
 use std::io;
 
-use eventsource_stream::Eventsource;
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use reqwest::Response;
 use tokio_util::{
@@ -11,7 +10,7 @@ use tokio_util::{
 };
 
 use super::{answer::Answer, dialect::Dialect, fault::Fault};
-use crate::{Caller, root_cause};
+use crate::{Caller, event_data, root_cause};
 
 /// Each token comes wrapped in a few hundred bytes of JSON.
 const MAX_STREAM_BYTES: usize = 256 << 20;
@@ -64,5 +63,5 @@ fn chunks(response: Response, dialect: Dialect) -> BoxStream<'static, Result<Str
         let lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new());
         return lines.map_err(|error| error.to_string()).boxed();
     }
-    bytes.eventsource().map_ok(|event| event.data).map_err(|error| error.to_string()).boxed()
+    event_data(bytes).map_err(|error| error.to_string()).boxed()
 }

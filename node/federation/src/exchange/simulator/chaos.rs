@@ -10,6 +10,7 @@ use super::{
     healing,
     machine::{Image, blank, key},
     model::Tally,
+    overtaking::{order_in, overtake},
     rogue::Rogue,
     world::{DAY, World},
 };
@@ -21,6 +22,8 @@ const STEPS: usize = 300;
 struct Chaos {
     world: World,
     random: StdRng,
+    /// The host, if any, that speaks only link 1.
+    old_host: usize,
     mangles: bool,
     restores: bool,
     lapses: bool,
@@ -49,7 +52,9 @@ pub(super) fn run(seed: u64) -> Tally {
     let copies = vec![vec![blank()]; hosts];
     let placed = Vec::new();
 
-    let mut chaos = Chaos { world, random, mangles, restores, lapses, copies, placed };
+    let old_host = random.random_range(0..hosts * 3);
+
+    let mut chaos = Chaos { world, random, old_host, mangles, restores, lapses, copies, placed };
     healing::link_all(&mut chaos.world);
     (0..STEPS).for_each(|_| chaos.step());
     healing::heal_and_check(&mut chaos.world);
@@ -67,7 +72,8 @@ impl Chaos {
         let peer = (host + random.random_range(1..world.size())) % world.size();
         match random.random_range(0..100) {
             0..38 => self.deliver(),
-            38..68 => world.sync(host),
+            38..64 => world.sync(host),
+            64..68 => world.hosts[host].stall(),
             68..76 => {
                 let cap = Credits(random.random_range(24..60));
                 self.placed.push((host, peer, world.place(host, peer, random.random(), cap)));
@@ -96,7 +102,28 @@ impl Chaos {
                 _ => wire.swap(0, other),
             }
         }
-        (0..self.random.random_range(1..5)).for_each(|_| _ = self.world.deliver(from, to));
+        for _ in 0..self.random.random_range(1..5) {
+            match [from, to].contains(&self.old_host) {
+                true => self.world.model.count("link 1"),
+                false => self.reorder(from, to),
+            }
+            self.world.deliver(from, to);
+        }
+    }
+
+    /// On link 2 a message overtakes others, and now and then an order's base is missing.
+    fn reorder(&mut self, from: usize, to: usize) {
+        let Self { world, random, .. } = self;
+        let Some(wire) = world.wires.get_mut(&(from, to)).filter(|wire| !wire.is_empty()) else {
+            return;
+        };
+        let position = random.random_range(0..wire.len());
+        overtake(wire, position).into_iter().for_each(|event| world.model.count(event));
+        if let Some(task) = wire.front().and_then(order_in).filter(|_| random.random_ratio(1, 8)) {
+            wire.pop_front();
+            world.model.count("missed");
+            world.input(from, Input::Missed(key(to).id(), task));
+        }
     }
 
     fn misbehave(&mut self, victim: usize) {

@@ -78,6 +78,16 @@ impl Debts {
         self.clients.entry(peer).or_default().is_resolved |= matches!(command, Command::Resolve);
     }
 
+    pub(super) fn started(&mut self, job: &Job) {
+        let client = self.clients.entry(job.client).or_default();
+        client.started.insert(job.task, Started { cap: job.cap, cost: None, is_billable: false });
+    }
+
+    /// A crash came within the one sync that a model's job runs ahead of the disk.
+    pub(super) fn start_lost(&mut self, client: NodeId, task: TaskId) {
+        self.clients.entry(client).or_default().started.remove(&task);
+    }
+
     pub(super) fn worked(&mut self, job: &Job, is_billable: bool) {
         let client = self.clients.entry(job.client).or_default();
         client
@@ -103,10 +113,7 @@ impl Debts {
         }
         for effect in effects {
             if let Effect::Run(job) = effect {
-                let client = self.clients.entry(job.client).or_default();
-                client
-                    .started
-                    .insert(job.task, Started { cap: job.cap, cost: None, is_billable: false });
+                self.started(job);
             }
         }
         self.read_entries(machine, now);

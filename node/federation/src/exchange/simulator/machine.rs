@@ -33,6 +33,10 @@ pub(super) struct Machine {
     pub(super) running: VecDeque<Job>,
     /// The jobs that were told to stop.
     pub(super) stopped: BTreeSet<(NodeId, TaskId)>,
+    /// The jobs that have started, and whose start is not on disk.
+    pub(super) started_early: Vec<(NodeId, TaskId)>,
+    /// While its disk is busy: the inputs that wait for it, which text overtakes.
+    backlog: Option<Vec<Input>>,
     db: Connection,
     unsynced: Vec<Effect>,
     sealer: Sealer,
@@ -59,6 +63,8 @@ impl Machine {
             exchange,
             running: VecDeque::new(),
             stopped: BTreeSet::new(),
+            started_early: Vec::new(),
+            backlog: None,
             db,
             unsynced: Vec::new(),
             sealer,
@@ -70,27 +76,54 @@ impl Machine {
     }
 
     pub(super) fn is_synced(&self) -> bool {
-        self.db.is_autocommit()
+        self.db.is_autocommit() && self.backlog.is_none()
     }
 
-    pub(super) fn input(&mut self, now: Timestamp, input: Input) {
-        if self.is_synced() {
+    pub(super) fn stall(&mut self) {
+        self.backlog.get_or_insert_default();
+    }
+
+    /// Returns the effects that wait for no commit.
+    pub(super) fn input(&mut self, now: Timestamp, input: Input) -> Vec<Effect> {
+        let mut early = Vec::new();
+        let Some(input) = self.exchange.stream(input, &mut early) else { return early };
+        if let Some(backlog) = &mut self.backlog {
+            backlog.push(input);
+            return early;
+        }
+        if self.db.is_autocommit() {
             self.db.execute_batch("BEGIN").unwrap();
         }
         let mut tables = Tables::new(&self.db, self.id, &self.sealer);
-        self.unsynced.extend(self.exchange.handle(now, input, &mut tables).unwrap());
+        let mut effects = self.exchange.handle(now, input, &mut tables).unwrap();
+        early.extend(effects.extract_if(.., |effect| effect.is_early()));
+        self.unsynced.extend(effects);
+        for effect in &early {
+            if let Effect::Run(job) = effect {
+                self.started_early.push((job.client, job.task));
+            }
+        }
+        early
+    }
+
+    /// Ends a stall, and gives the inputs that waited.
+    pub(super) fn take_backlog(&mut self) -> Vec<Input> {
+        self.backlog.take().unwrap_or_default()
     }
 
     /// Commits, and only then gives up the effects, as the driver does.
     pub(super) fn sync(&mut self) -> Vec<Effect> {
-        self.db.execute_batch("COMMIT").unwrap();
+        if !self.db.is_autocommit() {
+            self.db.execute_batch("COMMIT").unwrap();
+        }
+        self.started_early.clear();
         std::mem::take(&mut self.unsynced)
     }
 
     /// What would be on the disk after a power cut. The machine must then be booted again, unless
     /// it was synced.
     pub(super) fn image(&mut self) -> Image {
-        if !self.is_synced() {
+        if !self.db.is_autocommit() {
             self.db.execute_batch("ROLLBACK").unwrap();
         }
         self.db.serialize(MAIN_DB).unwrap().to_vec()

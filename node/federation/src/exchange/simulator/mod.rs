@@ -9,6 +9,7 @@ mod forgery;
 mod healing;
 mod machine;
 mod model;
+mod overtaking;
 mod rogue;
 mod scenarios;
 mod world;
@@ -58,7 +59,14 @@ fn the_books_survive_every_seed() {
     let events = ["payment", "dispute", "waiver", "gift", "checkpoint", "lost commit", "restore"];
     let limits = ["earn.maxDaily ", "earn.maxDailyPerPeer", "spend.maxDaily", "spend.minBalance"];
     let debts = ["unbilled work", "cancelled before any text", "receipt to the rogue"];
-    for event in events.into_iter().chain(limits).chain(debts).filter(|_| seeds().count() >= 300) {
+    let links = ["link 1", "overtaken", "withdrawn", "missed", "lost start"];
+    for event in events
+        .into_iter()
+        .chain(limits)
+        .chain(debts)
+        .chain(links)
+        .filter(|_| seeds().count() >= 300)
+    {
         assert!(all.contains_key(event), "no seed led to {event}");
     }
 }

@@ -72,6 +72,8 @@ pub(super) struct Model {
     pub(super) runs: Vec<TaskId>,
     /// What each run of a job comes to, by provider, client and task.
     costs: BTreeMap<(usize, usize, TaskId), Vec<Credits>>,
+    /// The runs whose start a crash lost.
+    lost_starts: BTreeSet<(usize, usize, TaskId)>,
     signed: BTreeSet<Hash>,
     /// The highest total that each honest host has seen, by payer and payee.
     pub(super) seen_totals: BTreeMap<(usize, usize), Credits>,
@@ -94,6 +96,7 @@ impl Model {
             overruled,
             runs,
             costs: BTreeMap::new(),
+            lost_starts: BTreeSet::new(),
             signed,
             seen_totals,
             disputes_are_fair,
@@ -163,11 +166,17 @@ impl Model {
         let client = number(job.client);
         // Only a replay, or a model call, can reach a restored host that has forgotten the task.
         let repeatable = !self.is_honest(client) || matches!(job.target, Target::Model(_));
-        let excused = repeatable && self.disks[host].restores > 0;
+        let is_lost = self.lost_starts.remove(&(host, client, job.task));
+        let excused = repeatable && (self.disks[host].restores > 0 || is_lost);
         let costs = self.costs.entry((host, client, job.task)).or_default();
         assert!(excused || costs.is_empty(), "task {} ran twice", job.task);
         costs.push(cost(job));
         self.runs.push(job.task);
+    }
+
+    pub(super) fn start_lost(&mut self, host: usize, client: usize, task: TaskId) {
+        self.count("lost start");
+        self.lost_starts.insert((host, client, task));
     }
 
     /// Checks all that a host has just made durable.

@@ -102,11 +102,16 @@ impl World {
         self.hosts[host].exchange.accounts.get(key(peer).id()).map(|account| account.state())
     }
 
-    /// The input is handled at once. Nothing comes of it until [`sync`](Self::sync).
+    /// Only early effects come of it until [`sync`](Self::sync).
     pub(super) fn input(&mut self, host: usize, input: Input) {
         if let Some(machine) = self.hosts.get_mut(host) {
             trace(format_args!("{host} handles {input:?}"));
-            machine.input(self.now.plus(self.skews[host]), input);
+            for effect in machine.input(self.now.plus(self.skews[host]), input) {
+                if let Effect::Run(job) = &effect {
+                    self.debts[host].started(job);
+                }
+                self.perform(host, effect);
+            }
         }
     }
 
@@ -119,7 +124,9 @@ impl World {
         let Some(machine) = self.hosts.get_mut(host).filter(|machine| !machine.is_synced()) else {
             return;
         };
+        machine.take_backlog().into_iter().for_each(|input| self.input(host, input));
         trace(format_args!("{host} syncs"));
+        let machine = &mut self.hosts[host];
         let all = machine.sync();
         self.model.synced(host, machine);
         let now = self.now.plus(self.skews[host]);
@@ -170,6 +177,10 @@ impl World {
     pub(super) fn crash(&mut self, host: usize) {
         self.model.count(if self.hosts[host].is_synced() { "crash" } else { "lost commit" });
         trace(format_args!("{host} crashes"));
+        for (client, task) in std::mem::take(&mut self.hosts[host].started_early) {
+            self.model.start_lost(host, number(client), task);
+            self.debts[host].start_lost(client, task);
+        }
         let image = self.hosts[host].image();
         self.boot(host, &image);
     }
@@ -228,7 +239,7 @@ impl World {
         self.model.ordered(task, client, provider, cap);
         let provider = key(provider).id();
         let offer = offer(agent);
-        let request = b"{}".to_vec();
+        let request = "{}".into();
         let parent = task;
         let max_tokens = 100;
         let max_cost = Some(cap);
