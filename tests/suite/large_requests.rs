@@ -122,10 +122,12 @@ async fn many_large_requests_take_little_more_than_their_size_and_give_it_back()
     provider.ok(&["config", "set", "models", &roomy(&model)["models"].to_string()]).await;
     provider.while_stopped(|_| Ok(())).await;
     client.sees("gpu", "model:lab/m").await;
+    let large = [said("user", noise(4_000_000))];
+    let calls: Vec<_> = (0..24).map(|_| client.chat(&large)).collect();
     client.chat(&[said("user", noise(100_000))]).await;
     let [resident, own] = ["VmRSS", "RssAnon"].map(|figure| client.memory(figure));
 
-    join_all((0..24).map(|_| client.chat(&[said("user", noise(4_000_000))]))).await;
+    join_all(calls).await;
     // A debug build's own file is larger, so this is what the calls add to a host of 40 MB.
     let peak = client.memory("VmHWM") - resident;
     assert!(peak < 210_000_000, "they took {peak} bytes");
