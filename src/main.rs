@@ -1,5 +1,10 @@
 //! The `hansa` command. Its source is in `node/cli`.
 
+/// glibc keeps the memory of large requests for good. This gives it back within seconds, idle or not.
+#[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
+
 fn main() -> std::process::ExitCode {
     hansa_cli::main()
 }

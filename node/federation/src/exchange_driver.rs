@@ -14,7 +14,7 @@ use hansa_protocol::{
 use hansa_store::StoreError;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc, oneshot, watch},
-    time::{self, MissedTickBehavior},
+    time::{self, Instant, MissedTickBehavior},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +30,8 @@ use crate::{
 const QUEUE: usize = 1024;
 const BATCH: usize = 256;
 const SWEEP_EVERY: Duration = Duration::from_secs(60 * 60);
+/// How long inputs that [can wait](Input::can_wait) do so.
+const LINGER: Duration = Duration::from_millis(20);
 const RETRY_STORE: Duration = Duration::from_secs(1);
 
 pub(crate) enum Request {
@@ -66,6 +68,17 @@ impl ExchangeHandle {
 struct Batch {
     inputs: Vec<Input>,
     permits: Vec<OwnedSemaphorePermit>,
+    /// When it must be committed, if it has begun to wait.
+    due: Option<Instant>,
+}
+
+impl Batch {
+    fn is_due(&mut self, now: Instant) -> bool {
+        !self.inputs.is_empty()
+            && (self.inputs.len() >= BATCH
+                || !self.inputs.iter().all(Input::can_wait)
+                || *self.due.get_or_insert(now + LINGER) <= now)
+    }
 }
 
 /// A batch that is being written.
@@ -133,12 +146,14 @@ impl ExchangeDriver {
             let was_failed = self.exchange.is_err();
             let shared = self.exchange.as_ref().ok();
             let early = OptionFuture::from(shared.map(|shared| shared.has_early.notified()));
+            let due = self.pending.due.filter(|_| self.commit.is_none());
             let commit = OptionFuture::from(self.commit.as_mut().map(|it| &mut it.effects));
             tokio::select! {
                 _ = self.requests.recv_many(&mut requests, BATCH), if has_room => {}
                 () = self.jobs.reports(&mut reports), if has_room => {}
                 Some(()) = early => self.perform_early().await,
                 Some(committed) = commit => self.committed(committed).await,
+                Some(()) = OptionFuture::from(due.map(time::sleep_until)) => {}
                 _ = ticks.tick(), if self.needs_ticks => self.tick().await,
                 _ = sweeps.tick() => self.pending.inputs.push(Input::Sweep),
                 () = time::sleep(RETRY_STORE), if was_failed => {}
@@ -154,7 +169,9 @@ impl ExchangeDriver {
             for request in requests.drain(..) {
                 self.take(request).await;
             }
-            self.begin_commit();
+            if self.pending.is_due(Instant::now()) {
+                self.begin_commit();
+            }
         }
         self.pending.inputs.push(Input::Tick);
         self.flush().await;
@@ -268,7 +285,7 @@ impl ExchangeDriver {
         if self.commit.is_some() || self.pending.inputs.is_empty() {
             return;
         }
-        let Batch { inputs, permits } = std::mem::take(&mut self.pending);
+        let Batch { inputs, permits, .. } = std::mem::take(&mut self.pending);
         let orders = inputs.iter().filter_map(client_order).collect();
         match self.exchange.clone() {
             Ok(shared) => {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use hansa_ledger::{Limits, Work};
 use hansa_protocol::{
     Blob, Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target, TaskId, Usage,
-    wire::{FromProvider, Message},
+    wire::{Books, FromProvider, Message},
 };
 
 /// The owner's settings for trade.
@@ -130,6 +130,18 @@ pub(crate) enum Input {
     Output(NodeId, TaskId, String),
     Notice(NodeId, TaskId, String),
     Done(NodeId, TaskId, Result<Served, Failure>),
+}
+
+impl Input {
+    /// Whether no task waits for it, so that it may wait to share a later input's commit. A task
+    /// acts on a receipt only at the `Finished` that follows it.
+    pub(crate) fn can_wait(&self) -> bool {
+        match self {
+            Self::Message(_, Message::Books(Books::Entries(entries))) => entries.len() == 1,
+            Self::Message(_, Message::Books(Books::Stored(_))) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Debug)]
