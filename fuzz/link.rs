@@ -3,13 +3,13 @@
 
 use std::time::Instant;
 
-use hansa_link::{Receiver, Room, Sender, Version};
+use hansa_link::{HeldMemory, Receiver, Sender, Version};
 use hansa_protocol::wire::{Frame, FromClient, MAX_REQUEST_BYTES, Message};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let now = Instant::now();
-    let mut receiver = Receiver::new(Version::Two, Room::default());
-    let mut sender = Sender::new(Version::Two, Room::default());
+    let mut receiver = Receiver::new(Version::Two, HeldMemory::default());
+    let mut sender = Sender::new(Version::Two, HeldMemory::default());
     let mut rest = bytes;
     // Each frame follows one byte that gives its length.
     while let Some((length, after)) = rest.split_first()

@@ -15,6 +15,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 const MAX_REQUESTS: usize = 64;
 const MAX_BYTES: usize = 16 << 20;
 const MAX_BYTES_ON_ALL_LINKS: usize = 64 << 20;
+/// Only a link's latest few requests may take the last of that, so that busy links leave some.
+const RESERVE_BYTES: usize = 16 << 20;
+const LATEST_REQUESTS: usize = 4;
 const LIFETIME: Duration = Duration::from_secs(10 * 60);
 /// A sender stops using a request sooner, so that it does not lapse while the next is on its way.
 const USEFUL_FOR: Duration = Duration::from_secs(9 * 60);
@@ -23,9 +26,9 @@ const LONGEST_BASE_RATIO: usize = 4;
 
 /// The memory that all of a host's links share for their held requests.
 #[derive(Clone)]
-pub struct Room(Arc<Semaphore>);
+pub struct HeldMemory(Arc<Semaphore>);
 
-impl Default for Room {
+impl Default for HeldMemory {
     fn default() -> Self {
         Self(Semaphore::new(MAX_BYTES_ON_ALL_LINKS).into())
     }
@@ -40,21 +43,23 @@ struct Request {
 
 pub(crate) struct Held {
     oldest_first: VecDeque<Request>,
-    room: Room,
+    room: HeldMemory,
 }
 
 impl Held {
-    pub(crate) fn new(room: Room) -> Self {
+    pub(crate) fn new(room: HeldMemory) -> Self {
         Self { oldest_first: VecDeque::new(), room }
     }
 
-    /// When the host has no room, a link makes it at its own cost.
+    /// Drops this link's oldest requests until the new one fits.
     pub(crate) fn hold(&mut self, task: TaskId, bytes: Blob, now: Instant) {
         self.forget(task);
         let size = u32::try_from(bytes.len()).unwrap_or(u32::MAX);
         loop {
             let used: usize = self.oldest_first.iter().map(|request| request.bytes.len()).sum();
-            if self.oldest_first.len() < MAX_REQUESTS
+            let is_tight = self.room.0.available_permits() < RESERVE_BYTES + bytes.len();
+            let most = if is_tight { LATEST_REQUESTS } else { MAX_REQUESTS };
+            if self.oldest_first.len() < most
                 && used + bytes.len() <= MAX_BYTES
                 && let Ok(room) = self.room.0.clone().try_acquire_many_owned(size)
             {

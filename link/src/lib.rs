@@ -15,7 +15,7 @@ use hansa_protocol::{
     codec::DecodeError,
     wire::{FromClient, LINK, LINK_2, MAX_REQUEST_BYTES, Message},
 };
-pub use held::Room;
+pub use held::HeldMemory;
 pub use packing::{Packing, Unpacking};
 pub use receiver::Receiver;
 pub use sender::Sender;

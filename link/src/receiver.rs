@@ -8,7 +8,7 @@ use hansa_protocol::{
 };
 
 use crate::{
-    LinkError, Room, Unpacking, Version, held::Held, lanes::LIMITS, window::ACKNOWLEDGE_BYTES,
+    HeldMemory, LinkError, Unpacking, Version, held::Held, lanes::LIMITS, window::ACKNOWLEDGE_BYTES,
 };
 
 /// The receiving end of a link.
@@ -23,7 +23,7 @@ pub struct Receiver {
 
 impl Receiver {
     /// One that has read nothing.
-    pub fn new(version: Version, room: Room) -> Self {
+    pub fn new(version: Version, room: HeldMemory) -> Self {
         let held = Held::new(room);
         Self { version, lanes: Default::default(), received: 0, acknowledged: 0, held }
     }

@@ -11,7 +11,7 @@ use hansa_protocol::{
 };
 
 use crate::{
-    LinkError, Packing, Precedence, Room, Version,
+    HeldMemory, LinkError, Packing, Precedence, Version,
     held::Held,
     lanes::{Content, Lanes, Parcel, Piece},
     window::Window,
@@ -50,7 +50,7 @@ pub struct Sender {
 
 impl Sender {
     /// One with nothing to send.
-    pub fn new(version: Version, room: Room) -> Self {
+    pub fn new(version: Version, room: HeldMemory) -> Self {
         Self {
             version,
             control: VecDeque::new(),
@@ -170,7 +170,7 @@ impl Sender {
         let is_last = ends.is_some();
         self.window.send(bytes.len(), now);
         self.waiting_bytes -= bytes.len() + if is_last { FRAME_OVERHEAD } else { 0 };
-        // Only now, or a short difference from it could arrive first.
+        // It is a base only once it has wholly left, or a difference from it could arrive first.
         if let Some(Content::Order(task, Some(request))) = ends {
             self.held.hold(task, request, now);
         }

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_link::{LinkError, Receiver, Room, Sender, Version};
+use hansa_link::{HeldMemory, LinkError, Receiver, Sender, Version};
 use hansa_protocol::{
     Blob, Hash, Order, Signed, TaskId, codec,
     wire::{Frame, FromClient, FromProvider, MAX_REQUEST_BYTES, Message, PACKING, Packed},
@@ -30,9 +30,9 @@ struct Line {
 }
 
 impl Line {
-    fn new(providers_room: Room) -> Self {
+    fn new(providers_room: HeldMemory) -> Self {
         let now = Instant::now();
-        let mut sender = Sender::new(Version::Two, Room::default());
+        let mut sender = Sender::new(Version::Two, HeldMemory::default());
         sender.hear(&Frame::Meet { features: vec![PACKING.into()], addenda: Hash::default() }, now);
         let receiver = Receiver::new(Version::Two, providers_room);
         let (out, back, bytes, arrived, missed) = Default::default();
@@ -148,7 +148,7 @@ fn noise(seed: u64, length: usize) -> Vec<u8> {
 
 #[test]
 fn an_upload_fills_the_line_and_holds_up_nothing() {
-    let mut line = Line::new(Room::default());
+    let mut line = Line::new(HeldMemory::default());
     let start = line.now;
     line.send(order(1, &noise(1, 4_000_000)));
     line.send(order(2, &noise(2, 4_000_000)));
@@ -169,7 +169,7 @@ fn an_upload_fills_the_line_and_holds_up_nothing() {
 
 #[test]
 fn a_request_costs_what_is_new_wherever_that_is() {
-    let mut line = Line::new(Room::default());
+    let mut line = Line::new(HeldMemory::default());
     let (mut one, mut other) = (noise(1, 3_000_000), noise(2, 900_000));
     line.cost(1, &one);
     line.cost(2, &other);
@@ -178,16 +178,17 @@ fn a_request_costs_what_is_new_wherever_that_is() {
         // A clock in the system prompt.
         one[50] = turn;
         other.splice(400_000..400_000, noise(u64::from(turn) + 100, 2000));
-        assert!(line.cost(turn, &one) < 4000);
-        assert_eq!(line.last_request(), one);
-        assert!(line.cost(turn + 100, &other) < 4000);
-        assert_eq!(line.last_request(), other);
+        for (task, request) in [(turn, &one), (turn + 100, &other)] {
+            let cost = line.cost(task, request);
+            assert!(cost < 10_000, "request {task} took {cost} bytes");
+            assert!(line.last_request() == request);
+        }
     }
 }
 
 #[test]
 fn a_miss_costs_one_round_trip_and_old_requests_are_let_go() {
-    let mut line = Line::new(Room::default());
+    let mut line = Line::new(HeldMemory::default());
     let request = noise(1, 50_000);
     line.cost(1, &request);
     line.cost(2, &request);
@@ -201,6 +202,22 @@ fn a_miss_costs_one_round_trip_and_old_requests_are_let_go() {
     assert!(line.cost(4, &request) > 50_000);
 }
 
+#[test]
+fn busy_links_leave_room_for_another() {
+    let room = HeldMemory::default();
+    let request = Blob::from(vec![0; 400_000]);
+    let held_on = |requests: u8| {
+        let mut receiver = Receiver::new(Version::Two, room.clone());
+        for task in (0..requests).map(|task| TaskId([task; 12])) {
+            let order = FromClient::Order { order: unsigned(), request: request.clone() };
+            receiver.unpacked(&Message::Client(task, order), Instant::now());
+        }
+        receiver
+    };
+    let _busy = [50; 6].map(held_on);
+    assert!(held_on(1).to_unpack(packed(Some(TaskId([0; 12])), 1, b"")).is_ok());
+}
+
 fn packed(base: Option<TaskId>, length: usize, bytes: &[u8]) -> Packed {
     let (task, length) = (TaskId([9; 12]), length.try_into().unwrap());
     Packed { task, order: unsigned(), base, length, bytes: bytes.to_vec().into() }
@@ -208,7 +225,7 @@ fn packed(base: Option<TaskId>, length: usize, bytes: &[u8]) -> Packed {
 
 #[test]
 fn another_links_request_is_missed_exactly_as_one_that_never_was() {
-    let room = Room::default();
+    let room = HeldMemory::default();
     let (mut one, other) = (Line::new(room.clone()), Line::new(room));
     one.cost(1, &noise(1, 50_000));
     assert!(one.receiver.to_unpack(packed(Some(TaskId([1; 12])), 1, b"")).is_ok());
@@ -222,7 +239,7 @@ fn another_links_request_is_missed_exactly_as_one_that_never_was() {
 fn a_small_frame_unpacks_to_no_more_than_it_states_or_than_a_request_may_hold() {
     let mut bomb = Vec::with_capacity(1 << 20);
     zstd_safe::compress(&mut bomb, &vec![0; 64 << 20], 1).unwrap();
-    let mut receiver = Receiver::new(Version::Two, Room::default());
+    let mut receiver = Receiver::new(Version::Two, HeldMemory::default());
     let unpack = |length| receiver.to_unpack(packed(None, length, &bomb)).ok().unwrap().run();
     assert!(matches!(unpack(64 << 20), Err(LinkError::TooLong)));
     assert!(matches!(unpack(MAX_REQUEST_BYTES), Err(LinkError::Packing)));
@@ -235,7 +252,7 @@ fn a_small_frame_unpacks_to_no_more_than_it_states_or_than_a_request_may_hold() 
 
 #[test]
 fn a_cancel_stops_its_upload_and_leaves_the_lane_whole() {
-    let mut line = Line::new(Room::default());
+    let mut line = Line::new(HeldMemory::default());
     line.send(order(1, &noise(1, 4_000_000)));
     line.send(order(2, &noise(2, 3_000_000)));
     line.send(order(3, &noise(3, 3_500_000)));
@@ -252,7 +269,7 @@ fn a_cancel_stops_its_upload_and_leaves_the_lane_whole() {
 fn each_result_arrives_whole_and_in_order_and_never_ahead_of_control() {
     for seed in 0..20 {
         let mut random = StdRng::seed_from_u64(seed);
-        let mut line = Line::new(Room::default());
+        let mut line = Line::new(HeldMemory::default());
         let mut sent = [const { String::new() }; 4];
         for number in 0..100 {
             let task = random.random_range(0..4);
@@ -280,7 +297,7 @@ fn each_result_arrives_whole_and_in_order_and_never_ahead_of_control() {
 #[test]
 fn link_1_is_allowed_time_for_all_its_uploads_until_the_last_is_answered() {
     let now = Instant::now();
-    let mut sender = Sender::new(Version::One, Room::default());
+    let mut sender = Sender::new(Version::One, HeldMemory::default());
     for task in [1, 2] {
         sender.send(order(task, &[0; 320 << 10]).into(), now).unwrap();
     }

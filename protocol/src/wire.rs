@@ -28,6 +28,8 @@ pub const MAX_RESULT_BYTES: usize = 8 << 20;
 pub const WINDOW_BYTES: u64 = 256 << 10;
 /// The most entries in one [`Books::Entries`].
 pub const PAGE_ENTRIES: u64 = 256;
+/// The most addenda in one [`Frame::Addenda`].
+pub const ADDENDA_PER_FRAME: usize = 64;
 /// How many buckets the logs fall into for [`Gossip::Checksums`].
 pub const BUCKETS: usize = 64;
 

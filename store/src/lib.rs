@@ -144,7 +144,7 @@ impl Database {
         &self,
         job: impl FnOnce(&Connection) -> Result<T, StoreError> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.0.writer.settle().await;
+        self.0.writer.flush_deferred().await;
         let _turn = self.0.readers.acquire().await.map_err(|_| StoreError::Closed)?;
         let path = self.0.path.clone();
         let read = tokio::task::spawn_blocking(move || {

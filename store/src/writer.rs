@@ -130,7 +130,7 @@ impl Writer {
     }
 
     /// Returns once each deferred job has been committed, or has failed.
-    pub(crate) async fn settle(&self) {
+    pub(crate) async fn flush_deferred(&self) {
         if self.deferred.lock().is_pending() {
             drop(self.run(|_| Ok(())).await);
         }

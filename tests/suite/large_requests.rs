@@ -154,6 +154,23 @@ async fn a_conversation_stays_with_the_peer_that_has_read_it() {
 }
 
 #[tokio::test]
+async fn calls_that_share_a_system_prompt_go_to_one_peer_in_turn_and_to_both_at_once() {
+    let (client, all) = providers(2, 4).await;
+    let system = said("system", noise(2000));
+    let ask = |text: &str| client.chat(&[system.clone(), said("user", text)]);
+    for text in ["one", "two", "three"] {
+        ask(text).await;
+    }
+    let [warm, cold] = [3, 0].map(|calls| &all.iter().find(|it| it.0.calls() == calls).unwrap().0);
+    let first = tokio::spawn(ask("hold"));
+    warm.holds(1).await;
+    ask("four").await;
+    assert_eq!(cold.calls(), 1);
+    warm.release();
+    first.await.unwrap();
+}
+
+#[tokio::test]
 async fn a_server_gets_as_many_calls_as_it_has_slots_and_the_wait_is_no_silence() {
     let model = ModelServer::start().await;
     let lab = json!({ "timeoutSeconds": 2, "retries": 0, "models": { "m": { "slots": 2 } } });

@@ -164,7 +164,7 @@ impl ExchangeDriver {
                 self.needs_ticks = self.exchange.is_ok();
             }
             for report in reports.drain(..) {
-                self.input(report).await;
+                self.stream_or_queue(report).await;
             }
             for request in requests.drain(..) {
                 self.take(request).await;
@@ -184,7 +184,7 @@ impl ExchangeDriver {
         }
         let moving = self.links.iter().filter(|(_, link)| link.take_progress());
         for peer in moving.map(|(peer, _)| *peer).collect::<Vec<_>>() {
-            self.input(Input::Progress(peer)).await;
+            self.stream_or_queue(Input::Progress(peer)).await;
         }
         // An order that nobody follows any more is collected at the provider's pace.
         let abandoned = self.followers.extract_if(|_, (_, follower)| follower.is_closed());
@@ -220,7 +220,7 @@ impl ExchangeDriver {
                 {
                     self.jobs.collected(peer, task, bytes);
                 }
-                if !self.input(input).await {
+                if !self.stream_or_queue(input).await {
                     self.pending.permits.push(permit);
                 }
             }
@@ -257,7 +257,7 @@ impl ExchangeDriver {
     }
 
     /// Handles an input now if it needs no storage, and says so. Otherwise it waits for a commit.
-    async fn input(&mut self, input: Input) -> bool {
+    async fn stream_or_queue(&mut self, input: Input) -> bool {
         let Ok(shared) = &self.exchange else {
             self.pending.inputs.push(input);
             return false;

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hansa_link::Room;
+use hansa_link::HeldMemory;
 use hansa_protocol::{
     Addendum, Address, Card, Header, HostKey, NodeId, Record, Roster, RosterError, Signed,
     Verified,
@@ -25,7 +25,6 @@ use crate::{
 
 const BROADCAST_QUEUE: usize = 1024;
 pub(crate) const RECORDS_PER_MESSAGE: usize = 256;
-pub(crate) const ADDENDA_PER_FRAME: usize = 64;
 
 /// The present members, for checks that libp2p makes from its own tasks.
 #[derive(Clone, Default)]
@@ -58,7 +57,7 @@ pub(crate) struct Node {
     pub(crate) members: Members,
     pub(crate) worker: Arc<dyn Worker>,
     pub(crate) calls: Calls,
-    pub(crate) room: Room,
+    pub(crate) held_memory: HeldMemory,
     pub(crate) directory: Mutex<Directory>,
     /// Fires when the roster, a card or a member's presence changes.
     pub(crate) changed: watch::Sender<()>,
@@ -113,7 +112,7 @@ impl Node {
             members,
             worker,
             calls: Calls::default(),
-            room: Room::default(),
+            held_memory: HeldMemory::default(),
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
             broadcasts: broadcast::Sender::new(BROADCAST_QUEUE),
@@ -186,9 +185,7 @@ impl Node {
         if let Err(error) = self.db.write(move |db| tables::put_addenda(db, &new)).await {
             tracing::warn!(%error, "addenda cannot be stored");
         }
-        for batch in signed.chunks(ADDENDA_PER_FRAME) {
-            self.spread(from, Frame::Addenda(batch.to_vec()));
-        }
+        self.spread(from, Frame::Addenda(signed));
     }
 
     /// Keeps a card and passes it on, if it is new.

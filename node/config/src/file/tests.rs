@@ -71,7 +71,7 @@ fn variables_are_filled_in_and_a_missing_key_costs_only_its_models() {
 }
 
 #[test]
-fn set_finds_a_key_in_any_spelling_and_keeps_text_as_text() {
+fn set_finds_a_key_in_any_spelling_and_cannot_restart_as_text() {
     let mut text = "{ Gateway: { port: 1 } }".to_owned();
     for (key, value) in [
         ("gateway.port", "2"),

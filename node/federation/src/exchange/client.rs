@@ -144,8 +144,7 @@ impl Client {
     }
 
     pub(super) fn send_again(&mut self, peer: NodeId, task: TaskId, step: &mut Step) {
-        let open_order = self.open.get_mut(&(peer, task));
-        if let Some(open_order) = open_order.filter(|order| order.request.is_some()) {
+        if let Some(open_order) = self.open.get_mut(&(peer, task)) {
             open_order.announce(step);
         }
     }

@@ -101,11 +101,13 @@ impl Provider {
                 self.take(IncomingOrder { peer, task, signed: order, request }, balance, step)
             }
             FromClient::Collect(offset) => self.collect(peer, task, offset, step),
-            // Its order may have been withdrawn on the way, so the client must hear that it is over.
-            FromClient::Cancel if !self.live.contains_key(&(peer, task)) => {
-                self.collect(peer, task, 0, step)
+            FromClient::Cancel => {
+                // Its order may have been withdrawn on the way, and the client must hear the end.
+                if !self.live.get(&(peer, task)).is_some_and(Serving::is_followed) {
+                    self.collect(peer, task, 0, step)?;
+                }
+                self.cancel(peer, task, step)
             }
-            FromClient::Cancel => self.cancel(peer, task, step),
         }
     }
 

@@ -276,7 +276,7 @@ impl Connections {
     fn start_link(&mut self, id: ConnectionId, version: Version, stream: Stream) {
         let Some(connection) = self.all.get_mut(&id) else { return };
         connection.state = State::Linked;
-        let sender = Sender::new(version, self.node.room.clone());
+        let sender = Sender::new(version, self.node.held_memory.clone());
         let outbox = Outbox::new(NEXT_LINK.fetch_add(1, Ordering::Relaxed), sender);
         let link = Arc::new(Link {
             node: self.node.clone(),

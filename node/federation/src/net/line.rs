@@ -4,7 +4,7 @@ use std::{io, time::Instant};
 
 use futures::SinkExt;
 use hansa_link::Receiver;
-use hansa_protocol::wire::{Frame, Packed};
+use hansa_protocol::wire::{Frame, MAX_FRAME_BYTES, Packed};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::bytes::Bytes;
 
@@ -45,6 +45,7 @@ impl<R: AsyncRead + Unpin> Incoming<'_, R> {
 
     /// `None` if the peer must send the order again.
     async fn unpack(&mut self, packed: Packed) -> Result<Option<(Frame, usize)>, String> {
+        let order_size = packed.order.size();
         let unpacking = match self.receiver.to_unpack(packed) {
             Ok(unpacking) => unpacking,
             Err(missed) => {
@@ -55,7 +56,7 @@ impl<R: AsyncRead + Unpin> Incoming<'_, R> {
         let size = unpacking.size();
         let order = compute(size, || unpacking.run()).await?.map_err(|error| error.to_string())?;
         self.receiver.unpacked(&order, Instant::now());
-        Ok(Some((order.into(), size)))
+        Ok(Some((order.into(), MAX_FRAME_BYTES.min(order_size + size))))
     }
 }
 

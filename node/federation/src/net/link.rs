@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use hansa_link::{Receiver, Version};
 use hansa_protocol::{
     Address, Hash, MemoryAnswer, MemoryAsk, NodeId, Timestamp,
-    wire::{Frame, Gossip, MAX_FRAME_BYTES, Message, PACKING},
+    wire::{ADDENDA_PER_FRAME, Frame, Gossip, MAX_FRAME_BYTES, Message, PACKING},
 };
 use libp2p::{Multiaddr, Stream};
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ use crate::{
     Route,
     exchange::Input,
     exchange_driver::{ExchangeHandle, Request},
-    node::{ADDENDA_PER_FRAME, Broadcast, Node, RECORDS_PER_MESSAGE},
+    node::{Broadcast, Node, RECORDS_PER_MESSAGE},
     now,
     outbox::Outbox,
     peer_book::LastContact,
@@ -92,7 +92,7 @@ impl Link {
             InspectWriter::new(output, |sent: &[u8]| self.clocks.lock().sent += sent.len() as u64);
         let mut incoming = Incoming {
             reader: Reader::new(input, MAX_FRAME_BYTES),
-            receiver: Receiver::new(self.version, self.node.room.clone()),
+            receiver: Receiver::new(self.version, self.node.held_memory.clone()),
             outbox: &self.outbox,
         };
         let mut writer = frame::writer(output);
@@ -158,6 +158,9 @@ impl Link {
             let (message, size) = match incoming.next().await {
                 Ok((Frame::Message(message), size)) => (message, size),
                 Ok((Frame::Meet { .. }, _)) if has_met => return "it said hello twice".into(),
+                Ok((Frame::Addenda(all), _)) if all.len() > ADDENDA_PER_FRAME => {
+                    return format!("a frame holds more than {ADDENDA_PER_FRAME} addenda");
+                }
                 Ok((frame, size)) => {
                     has_met |= matches!(frame, Frame::Meet { .. });
                     self.take_frame(frame, size, &room).await;

@@ -59,7 +59,7 @@ impl Prompt {
     }
 
     pub(super) async fn start(self, host: &Host, asker: Asker) -> Result<Task, Failure> {
-        let Self { model, mut request, max_tokens, stream: keeps_text } = self;
+        let Self { model, mut request, max_tokens, stream: cannot_restart } = self;
         let max_tokens = max_tokens.map(NonZeroU32::get);
         request.settings.retain(|name, value| name != "tools" || !is_neutral(name, value));
         if request.messages.is_empty() {
@@ -70,7 +70,7 @@ impl Prompt {
             let request = TaskRequest::new(Call { max_tokens, ..call }, asker);
             return host
                 .tasks()
-                .start(TaskRequest { keeps_text, ..request })
+                .start(TaskRequest { cannot_restart, ..request })
                 .await
                 .map_err(not_started);
         };
@@ -89,8 +89,11 @@ impl Prompt {
         ask.agent = Some(agent.into());
         ask.sampling = request.settings;
         ask.max_tokens = max_tokens;
-        let request =
-            TaskRequest { adapted: request.adapted, keeps_text, ..TaskRequest::new(ask, asker) };
+        let request = TaskRequest {
+            adapted: request.adapted,
+            cannot_restart,
+            ..TaskRequest::new(ask, asker)
+        };
         host.tasks().start(request).await.map_err(not_started)
     }
 }

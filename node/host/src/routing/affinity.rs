@@ -33,15 +33,15 @@ impl Affinity {
         let starts = start_hashes(request, self.hasher.build_hasher());
         let Some((messages, peer)) = self.longest_read(&starts) else { return starts };
         let (shared, new) = request.messages.split_at(messages);
-        let goes_on = new.first().is_some_and(|next| next.role == "assistant");
+        let is_next_turn = new.first().is_some_and(|next| next.role == "assistant");
         let shared_bytes = || {
             shared.iter().map(Message::weight).sum::<usize>() + request.settings_weight(|_| true)
         };
         let suits = |Candidate { peer: of, standing, .. }: &Candidate| {
             *of == peer
-                && standing.is_as_good_when_free_as(&best)
-                && (goes_on
-                    || (standing.is_full <= best.is_full && shared_bytes() >= LEAST_SHARED_BYTES))
+                && standing.is_no_worse_ignoring_load(&best)
+                && (is_next_turn
+                    || (standing.is_as_free_as(&best) && shared_bytes() >= LEAST_SHARED_BYTES))
         };
         if let Some(ahead) =
             candidates.iter().position(suits).and_then(|at| candidates.get_mut(..=at))

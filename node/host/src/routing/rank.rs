@@ -62,17 +62,23 @@ pub(crate) struct Candidate {
 pub(crate) struct Standing {
     recent_failures: u32,
     is_new_to_session: bool,
-    pub(super) is_full: bool,
+    is_full: bool,
     price: Credits,
     busy_permille: u64,
     round_trip: Option<Duration>,
+    own_orders: u32,
 }
 
 impl Standing {
     /// Whether only its load or its distance could rank it below `other`.
-    pub(super) fn is_as_good_when_free_as(&self, other: &Self) -> bool {
+    pub(super) fn is_no_worse_ignoring_load(&self, other: &Self) -> bool {
         let lasting = |it: &Self| (it.recent_failures, it.is_new_to_session, it.price);
         lasting(self) <= lasting(other)
+    }
+
+    /// Its model may have one slot, however many its card has, so this host's own orders count too.
+    pub(super) fn is_as_free_as(&self, other: &Self) -> bool {
+        self.is_full <= other.is_full && self.own_orders <= other.own_orders
     }
 }
 
@@ -130,6 +136,7 @@ impl PeerView {
                     price: offer.price.cost(Usage::counted(1_000_000, 1_000_000)),
                     busy_permille,
                     round_trip: peer.presence.round_trip,
+                    own_orders: record.in_flight,
                 };
                 ranked.push(Candidate {
                     peer: peer.id,

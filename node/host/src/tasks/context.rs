@@ -23,8 +23,8 @@ pub(super) struct TaskContext {
     pub(super) guest: Option<Guest>,
     /// For a detached task: fires once the task is safe with the host that will run it.
     pub(super) handed_over: Option<CancellationToken>,
-    /// See [`TaskRequest::keeps_text`](super::TaskRequest::keeps_text).
-    pub(super) keeps_text: bool,
+    /// See [`TaskRequest::cannot_restart`](super::TaskRequest::cannot_restart).
+    pub(super) cannot_restart: bool,
     /// Whether it goes on while its record is written. That suits a plain call whose caller waits:
     /// it runs no tool, and nothing would look for it after a restart.
     pub(super) is_recorded_late: bool,
@@ -143,7 +143,7 @@ impl TaskContext {
             asker,
             guest: None,
             handed_over: None,
-            keeps_text: false,
+            cannot_restart: false,
             is_recorded_late: false,
             waiting: Arc::default(),
             saving_files: Default::default(),

@@ -246,7 +246,7 @@ impl Orders<'_> {
                     }
                 }
                 OrderEvent::Text(piece) => {
-                    if self.is_main_line && self.task.keeps_text {
+                    if self.is_main_line && self.task.cannot_restart {
                         patience = patience.max(SILENCE_TO_GIVE_UP);
                     }
                     result.push_str(&piece);

@@ -23,7 +23,7 @@ pub struct TaskRequest {
     /// What the front door has changed of its client's request.
     pub adapted: Adaptations,
     /// Whether its caller passes text on at once, and cannot take it back at an `Event::Restart`.
-    pub keeps_text: bool,
+    pub cannot_restart: bool,
 }
 
 impl TaskRequest {
@@ -34,7 +34,7 @@ impl TaskRequest {
             asker,
             id: None,
             adapted: Adaptations::default(),
-            keeps_text: false,
+            cannot_restart: false,
         }
     }
 }

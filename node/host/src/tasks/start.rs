@@ -98,7 +98,7 @@ impl Tasks {
         request: TaskRequest,
         handed_over: Option<CancellationToken>,
     ) -> Result<Task> {
-        let TaskRequest { work, asker, id, adapted, keeps_text } = request;
+        let TaskRequest { work, asker, id, adapted, cannot_restart } = request;
         work.check()?;
         let lifecycle = &self.services.lifecycle;
         match id {
@@ -124,7 +124,7 @@ impl Tasks {
         let mut task =
             TaskContext::new(id, asker, job.limits(), config.values.defaults.limits.credits);
         task.handed_over = handed_over;
-        task.keeps_text = keeps_text;
+        task.cannot_restart = cannot_restart;
         task.is_recorded_late = is_recorded_late;
         task.bill().adapted = adapted;
         let report = job.first_report(&task);

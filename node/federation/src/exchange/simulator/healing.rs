@@ -39,6 +39,14 @@ pub(super) fn come_to_rest(world: &mut World) {
 pub(super) fn heal_and_check(world: &mut World) {
     let honest = pairs(world.hosts.len());
     let ends = honest.clone().flat_map(|(a, b)| [(a, b), (b, a)]);
+    // A new link would hide an order that is stuck on the one that stands.
+    world.settle();
+    for (host, peer) in ends.clone().filter(|_| !world.model.disputes_are_fair) {
+        let accounts = &world.hosts[host].exchange.accounts;
+        if world.wires.contains_key(&(host, peer)) && accounts.is_open(key(peer).id()) {
+            check_no_open_order(world, host, peer);
+        }
+    }
     link_all(world);
     for round in 0.. {
         come_to_rest(world);
@@ -55,11 +63,7 @@ pub(super) fn heal_and_check(world: &mut World) {
             world.link(host, peer);
         }
     }
-    for (host, peer) in ends.clone() {
-        let live = world.hosts[host].tables().live_deals().unwrap();
-        let mut orders = live.iter().filter(|deal| deal.order.provider == key(peer).id());
-        assert!(orders.next().is_none(), "host {host} still waits on {peer}: {live:?}");
-    }
+    ends.for_each(|(host, peer)| check_no_open_order(world, host, peer));
 
     world.sweep_after(DAY * 32);
     come_to_rest(world);
@@ -86,6 +90,12 @@ pub(super) fn heal_and_check(world: &mut World) {
         let own = exchange.accounts.get(rogue).map_or(Credits::ZERO, |account| account.received());
         assert!(heads.total(rogue, machine.id) >= own, "the rogue took back a payment");
     }
+}
+
+fn check_no_open_order(world: &World, host: usize, peer: usize) {
+    let live = world.hosts[host].tables().live_deals().unwrap();
+    let mut orders = live.iter().filter(|deal| deal.order.provider == key(peer).id());
+    assert!(orders.next().is_none(), "host {host} still waits on {peer}: {live:?}");
 }
 
 fn check_account(world: &World, a: usize, b: usize) {

@@ -9,6 +9,7 @@ use hansa_protocol::{
 use super::{
     healing::{come_to_rest, link_all},
     machine::{blank, key},
+    overtaking::{order_in, overtake},
     world::{COST, DAY, NO_LIMITS, World},
 };
 use crate::exchange::{Command, Input, Served};
@@ -278,4 +279,27 @@ fn a_crash_counts_the_cap_of_the_job_that_ran_once_and_nothing_for_those_that_wa
     world.deliver_all();
     (0..2).for_each(|_| world.crash(1));
     assert_eq!(unbilled(&world), Credits(100));
+}
+
+#[test]
+fn a_cancel_that_withdraws_a_repeated_order_still_ends_it() {
+    let mut world = World::new(2, Credits(1000), NO_LIMITS, 1);
+    world.link(0, 1);
+    world.deliver_all();
+    let task = world.place(0, 1, false, Credits(50));
+    world.sync(0);
+    while world.deliver(0, 1) {}
+    // Its acceptance is lost with the link, so the client sends it again.
+    world.link(0, 1);
+    while !world.wires[&(0, 1)].iter().any(|message| order_in(message).is_some()) {
+        world.deliver(0, 1);
+        world.deliver(1, 0);
+        (0..2).for_each(|host| world.sync(host));
+    }
+    world.input(0, Input::Cancel(key(1).id(), task));
+    world.sync(0);
+    let wire = world.wires.get_mut(&(0, 1)).unwrap();
+    assert_eq!(overtake(wire, wire.len() - 1), Some("withdrawn"));
+    world.settle();
+    assert!(world.outcomes.contains_key(&task));
 }
