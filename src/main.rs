@@ -1,6 +1,6 @@
 //! The `hansa` command. Its source is in `node/cli`.
 
-/// glibc keeps the memory of large requests for good. This gives it back within seconds, idle or not.
+/// glibc keeps the memory of large requests for good. This gives it back, even when the host is idle.
 #[cfg(target_os = "linux")]
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
