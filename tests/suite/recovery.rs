@@ -160,7 +160,9 @@ async fn a_full_disk_refuses_new_work_says_why_and_signs_nothing() {
         // By now the failed write has closed the link, and the cause must still be named.
         nodes[1].fails(&["ask", "hello"], "disk is full").await;
         assert!(nodes[full].ok(&["status"]).await.contains("disk is full"));
-        assert_eq!((model.calls(), nodes[1].json(&["ledger", "list"]).await), (calls, entries));
+        assert_eq!(nodes[1].json(&["ledger", "list"]).await, entries);
+        // A provider starts its model while it writes the order that finds the disk full.
+        assert!(model.calls() <= calls + usize::from(full == 0));
 
         disk.free();
         until("work goes on", async || nodes[1].run(&["ask", "hello"]).await.status.success())

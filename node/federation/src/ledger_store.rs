@@ -56,6 +56,11 @@ impl LedgerStore {
         inputs: Vec<Input>,
     ) -> impl Future<Output = Result<Vec<Effect>, StoreError>> + use<> {
         let (db, me, sealer) = (self.db.clone(), self.key.id(), self.sealer.clone());
+        // While writes fail, a model that started early would work for nothing, order after order.
+        let is_failing = db.failure().is_some();
+        let is_early = move |effect: &mut Effect| {
+            effect.is_early() && !(is_failing && matches!(effect, Effect::Run(_)))
+        };
         let handle = move |db: &_| {
             let mut tables = Tables::new(db, me, &sealer);
             let mut effects = Vec::new();
@@ -63,7 +68,7 @@ impl LedgerStore {
             for input in inputs {
                 effects.extend(state.exchange.handle(now(), input, &mut tables)?);
             }
-            state.early.extend(effects.extract_if(.., |effect| effect.is_early()));
+            state.early.extend(effects.extract_if(.., is_early));
             let has_early = !state.early.is_empty();
             drop(state);
             if has_early {

@@ -103,9 +103,15 @@ function editor() {
   const hint =
     "`(hidden 1)` and the like stand for secrets, which stay on the host. Leave them in place, or type new values.";
   const save = async () => {
-    const reply = await put("config/file", { text: text.value, version: read.version });
-    await reread();
-    return saved(reply);
+    // What was typed meanwhile would be replaced by the saved file.
+    text.readOnly = true;
+    try {
+      const reply = await put("config/file", { text: text.value, version: read.version });
+      await reread();
+      return saved(reply);
+    } finally {
+      text.readOnly = false;
+    }
   };
   return [watcher, form([field("hansa.json5", text, hint), elsewhere], "Check and save", save)];
 }
