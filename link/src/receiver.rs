@@ -68,7 +68,8 @@ impl Receiver {
 
     /// Finds the base of a packed order, or else gives the frame that says that it is missing.
     pub fn to_unpack(&self, packed: Packed) -> Result<Unpacking, Box<Frame>> {
-        let find = |base| self.held.get(base).ok_or(Frame::Missed { task: packed.task, base });
+        let missed = |base| Box::new(Frame::Missed { task: packed.task, base });
+        let find = |base| self.held.get(base).ok_or_else(|| missed(base));
         Ok(Unpacking { base: packed.base.map(find).transpose()?, packed })
     }
 

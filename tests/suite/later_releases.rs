@@ -90,7 +90,7 @@ async fn a_member_cannot_use_or_probe_the_request_that_another_has_sent() {
     let mut link = rogue.link_2().await;
     let packed = |base, length| {
         let Message::Client(task, FromClient::Order { order, .. }) = rogue.order("", |_| {}) else {
-            unreachable!()
+            panic!("not an order")
         };
         Frame::Packed(Packed { task, order, base, length, bytes: "".into() })
     };
