@@ -25,6 +25,6 @@ pub(crate) fn with_local_network(finding: &str, next_step: String) -> String {
     }
     format!(
         "{next_step}. macOS may also be denying this host the local network: allow hansa in System \
-         Settings > Privacy & Security > LoadedConfig Network, or start it from Terminal"
+         Settings > Privacy & Security > Local Network, or start it from Terminal"
     )
 }
