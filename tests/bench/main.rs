@@ -1,6 +1,6 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
 //! `cargo bench -- calls`, `failover`, `gateway`, `model`, `crowd`, `million`, `skills`, `memory`,
-//! `lists`, `batch`, `console`, `proxy`, `litellm`, `uplink` or `kills`.
+//! `lists`, `batch`, `console`, `proxy`, `litellm`, `uplink`, `sizes` or `kills`.
 #![cfg(test)]
 
 mod batch;
@@ -14,6 +14,7 @@ mod lists;
 mod memory;
 mod million;
 mod proxy;
+mod sizes;
 mod skills;
 mod slow_line;
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -50,6 +51,9 @@ async fn main() {
     }
     if wanted("uplink") {
         uplink::run().await;
+    }
+    if wanted("sizes") {
+        sizes::run().await;
     }
     if wanted("crowd") {
         crowd::run().await;

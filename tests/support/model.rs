@@ -228,6 +228,9 @@ impl ModelServer {
                     }
                 }
             }
+            ["block", kilobytes] => {
+                say(&"a".repeat(kilobytes.parse::<usize>().unwrap() * 1000)).await
+            }
             // LiteLLM ends a stream that repeats itself.
             ["tokens", count] => {
                 for n in 0..count.parse().unwrap() {
