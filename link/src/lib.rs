@@ -12,13 +12,16 @@ mod window;
 
 use hansa_protocol::{
     TaskId,
-    codec::DecodeError,
-    wire::{FromClient, LINK, LINK_2, MAX_REQUEST_BYTES, Message},
+    codec::{self, DecodeError},
+    wire::{Frame, FromClient, LINK, LINK_2, MAX_REQUEST_BYTES, Message},
 };
 pub use held::HeldMemory;
 pub use packing::{Packing, Unpacking};
 pub use receiver::Receiver;
 pub use sender::Sender;
+
+/// Link 1 does not acknowledge bytes, so they are taken to move this fast.
+pub const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The protocol that two hosts have agreed on.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +42,15 @@ impl Version {
             LINK => Some(Self::One),
             LINK_2 => Some(Self::Two),
             _ => None,
+        }
+    }
+
+    /// The last frame of a link, which says why it ends.
+    pub fn goodbye(self, reason: String) -> Vec<u8> {
+        let goodbye = Message::Goodbye(reason);
+        match self {
+            Self::One => codec::encode(&goodbye),
+            Self::Two => codec::encode(&Frame::from(goodbye)),
         }
     }
 }

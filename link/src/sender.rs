@@ -7,11 +7,11 @@ use std::{
 
 use hansa_protocol::{
     Blob, TaskId, codec,
-    wire::{Frame, FromClient, Message, PACKING},
+    wire::{Frame, FromClient, MAX_OPEN_TASKS, Message, PACKING},
 };
 
 use crate::{
-    HeldMemory, LinkError, Packing, Precedence, Version,
+    HeldMemory, LinkError, Packing, Precedence, SLOWEST_BYTES_PER_SECOND, Version,
     held::Held,
     lanes::{Content, Lanes, Parcel, Piece},
     window::Window,
@@ -22,10 +22,6 @@ const MAX_WAITING_BYTES: usize = 128 << 20;
 const FRAME_OVERHEAD: usize = 256;
 /// A shorter request fits in one packet as it is.
 const PACK_FROM_BYTES: usize = 1 << 10;
-/// As many as a pair may have open.
-const MAX_MISSED: usize = 2048;
-/// Link 1 does not acknowledge bytes, so there an upload is taken to move this fast.
-const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 
 /// The sending end of a link.
 pub struct Sender {
@@ -193,7 +189,7 @@ impl Sender {
                 self.held.forget(*task);
                 self.held.forget(*base);
                 self.missed.push_front(*task);
-                self.missed.truncate(MAX_MISSED);
+                self.missed.truncate(MAX_OPEN_TASKS);
             }
             Frame::Message(Message::Provider(task, _)) => {
                 self.upload.take_if(|(uploaded, _)| uploaded == task);

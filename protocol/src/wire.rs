@@ -26,6 +26,8 @@ pub const MAX_REQUEST_BYTES: usize = 8 << 20;
 pub const MAX_RESULT_BYTES: usize = 8 << 20;
 /// How much of a result a provider sends beyond what its client has confirmed.
 pub const WINDOW_BYTES: u64 = 256 << 10;
+/// The most tasks that a client may have open with one provider.
+pub const MAX_OPEN_TASKS: usize = 2048;
 /// The most entries in one [`Books::Entries`].
 pub const PAGE_ENTRIES: u64 = 256;
 /// The most addenda in one [`Frame::Addenda`].

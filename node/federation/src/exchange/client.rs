@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use hansa_ledger::{Bill, BillState, Deal, DealKey, LimitUsage, Side, Stage, Work};
 use hansa_protocol::{
     Blob, Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
-    wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
+    wire::{FromClient, FromProvider, MAX_OPEN_TASKS, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
 };
 
 use super::{
@@ -117,7 +117,7 @@ impl Client {
         let limit_usage = self.limit_usage(peer, step)?;
         let order = if step.accounts.is_frozen(peer) {
             Err(frozen())
-        } else if self.tasks_with(peer).len() >= intake::MAX_OPEN_PER_PEER {
+        } else if self.tasks_with(peer).len() >= MAX_OPEN_TASKS {
             Err(intake::too_many_open())
         } else {
             intake::make(&placement, limit_usage, step)

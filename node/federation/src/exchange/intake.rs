@@ -3,13 +3,10 @@
 use hansa_ledger::LimitUsage;
 use hansa_protocol::{
     Credits, Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing,
-    wire::MAX_REQUEST_BYTES,
+    wire::{MAX_OPEN_TASKS, MAX_REQUEST_BYTES},
 };
 
 use super::{Placement, Step};
-
-/// The most unsettled tasks between one client and one provider.
-pub(super) const MAX_OPEN_PER_PEER: usize = 2048;
 
 /// Sizes the cap, checks the client's own limits, and signs.
 pub(super) fn make(
@@ -127,7 +124,7 @@ fn check_size(request: &[u8]) -> Result<(), Refusal> {
 
 pub(super) fn too_many_open() -> Refusal {
     Refusal::declined(format!(
-        "{MAX_OPEN_PER_PEER} tasks between these two hosts are unsettled, which is the limit; \
+        "{MAX_OPEN_TASKS} tasks between these two hosts are unsettled, which is the limit; \
          try again when some have finished"
     ))
 }

@@ -116,7 +116,8 @@ impl Exchange {
             Input::Output(peer, task, text) => provider.output(peer, task, &text, effects),
             Input::Notice(peer, task, text) => provider.notice(peer, task, text, effects),
             // A peer whose account never opens must still count as silent.
-            Input::Progress(peer) if self.accounts.is_open(peer) => client.heard(peer),
+            Input::Progress(peer) if !self.accounts.is_open(peer) => {}
+            Input::Progress(peer) => client.heard(peer),
             Input::Message(peer, Message::Provider(task, message))
                 if self.accounts.is_open(peer) =>
             {
@@ -192,6 +193,7 @@ impl Parts {
                 step.effects.push(Effect::CommandDone(id, result));
             }
             Input::Missed(peer, task) => client.send_again(peer, task, step),
+            // `stream` has taken these.
             Input::Output(..) | Input::Notice(..) | Input::Progress(_) => {}
             Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
             Input::Terms(_) => provider.start_queued(step)?,

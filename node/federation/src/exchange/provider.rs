@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use hansa_ledger::{Deal, DealKey, LimitUsage, Side, Stage, Storage};
 use hansa_protocol::{
     Blob, Body, Credits, NodeId, Order, Refusal, RefusalKind, Signed, Target, TaskId, Timestamp,
-    wire::{FromClient, FromProvider, MAX_RESULT_BYTES, Message},
+    wire::{FromClient, FromProvider, MAX_OPEN_TASKS, MAX_RESULT_BYTES, Message},
 };
 use hansa_store::StoreError;
 
@@ -125,7 +125,7 @@ impl Provider {
         let accepted = intake::authenticate(signed, expected, step).and_then(|order| {
             let max_tokens = intake::accept(&order, &request, limit_usage, step)?;
             intake::check_funds(order.cap, balance, unpaid + limit_usage.held_with_peer)?;
-            if self.tasks_of(peer).len() >= intake::MAX_OPEN_PER_PEER {
+            if self.tasks_of(peer).len() >= MAX_OPEN_TASKS {
                 return Err(intake::too_many_open());
             }
             self.queue.has_room(peer, &request).map(|()| (order, max_tokens))

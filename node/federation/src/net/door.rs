@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use hansa_protocol::{
-    Act, Hash, Name, NodeId, Record, Role, Roster, Signed, Timestamp,
+    Act, Hash, Name, NodeId, Record, Role, Roster, Signed, Timestamp, codec,
     wire::{Answer, Knock, MAX_FRAME_BYTES, MAX_KNOCK_BYTES},
 };
 use hansa_store::StoreError;
@@ -32,7 +32,9 @@ pub(super) async fn knock(
 ) -> Result<Answer, String> {
     let exchange = async {
         let mut stream = opening.await?.1.compat();
-        frame::finish(&mut frame::writer(&mut stream), &knock).await.map_err(|e| e.to_string())?;
+        frame::finish(&mut frame::writer(&mut stream), codec::encode(&knock))
+            .await
+            .map_err(|e| e.to_string())?;
         Reader::new(stream, MAX_FRAME_BYTES).next().await
     };
     timeout(PATIENCE, exchange).await.map_err(|_| "it did not answer")?
@@ -76,7 +78,9 @@ pub(super) async fn answer(node: &Node, peer: NodeId, stream: Stream) {
     if let Answer::Refused(reason) = &answer {
         tracing::debug!(%peer, reason, "refused at the door");
     }
-    drop(timeout(PATIENCE, frame::finish(&mut frame::writer(stream), &answer)).await);
+    drop(
+        timeout(PATIENCE, frame::finish(&mut frame::writer(stream), codec::encode(&answer))).await,
+    );
 }
 
 async fn decide(node: &Node, peer: NodeId, knock: Knock) -> Result<Answer, StoreError> {

@@ -4,7 +4,7 @@ use std::io;
 
 use futures::{SinkExt, StreamExt};
 use hansa_protocol::{
-    codec::{self, Decode, Encode},
+    codec::{self, Decode},
     wire::MAX_FRAME_BYTES,
 };
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -49,11 +49,11 @@ pub(super) fn writer<W: AsyncWrite>(stream: W) -> Writer<W> {
     LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_write(stream)
 }
 
-/// Sends the last value of a stream, and closes it.
+/// Sends the last frame of a stream, and closes it.
 pub(super) async fn finish<W: AsyncWrite + Unpin>(
     writer: &mut Writer<W>,
-    value: &impl Encode,
+    frame: Vec<u8>,
 ) -> io::Result<()> {
-    writer.send(Bytes::from(codec::encode(value))).await?;
+    writer.send(Bytes::from(frame)).await?;
     SinkExt::<Bytes>::close(writer).await
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use hansa_link::{Receiver, Version};
+use hansa_link::{Receiver, SLOWEST_BYTES_PER_SECOND, Version};
 use hansa_protocol::{
     Address, Hash, MemoryAnswer, MemoryAsk, NodeId, Timestamp,
     wire::{ADDENDA_PER_FRAME, Frame, Gossip, MAX_FRAME_BYTES, Message, PACKING},
@@ -38,8 +38,6 @@ const PING_EVERY: Duration = Duration::from_secs(10);
 const DEAD_AFTER: Duration = Duration::from_secs(25);
 /// The wait for a pong when there is cause to doubt the path.
 const PROBE_PATIENCE: Duration = Duration::from_secs(2);
-/// On link 1, a ping waits behind all that was sent before it.
-const SLOWEST_BYTES_PER_SECOND: u64 = 32 << 10;
 const LOAD_EVERY: Duration = Duration::from_millis(250);
 const GOODBYE_PATIENCE: Duration = Duration::from_secs(1);
 const WAITING_ASKS: usize = 32;
@@ -119,11 +117,7 @@ impl Link {
         // Closing the connection drops what is in flight, so wait for the peer to have read it.
         let goodbye = async {
             line::write_ready(&mut writer, &self.outbox).await?;
-            let goodbye = Message::Goodbye(reason.clone());
-            match self.version {
-                Version::One => frame::finish(&mut writer, &goodbye).await?,
-                Version::Two => frame::finish(&mut writer, &Frame::from(goodbye)).await?,
-            }
+            frame::finish(&mut writer, self.version.goodbye(reason.clone())).await?;
             while incoming.reader.next_bytes().await.is_ok() {}
             std::io::Result::Ok(())
         };
@@ -317,6 +311,7 @@ impl Link {
             self.ping();
             self.outbox.expire();
             if probed {
+                // On link 1, a ping waits behind all that was sent before it.
                 let backlog =
                     Duration::from_secs(self.clocks.lock().sent / SLOWEST_BYTES_PER_SECOND);
                 // The check ends at the first byte from the peer, so the next check can start at once.

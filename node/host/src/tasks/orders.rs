@@ -12,7 +12,7 @@ use hansa_protocol::{Blob, Credits, Event, NodeId, Refusal, RefusalKind, Target}
 use super::{
     Router,
     context::TaskContext,
-    envelope::{EmbedRequest, ResultPosition, Trailer},
+    envelope::{self, EmbedRequest, ResultPosition, Trailer},
 };
 use crate::{
     books::{Meter, MeteredCall, Spent},
@@ -128,8 +128,8 @@ impl Orders<'_> {
         texts: &[String],
         caller: &Caller,
     ) -> Result<Vec<Vec<f32>>, Refusal> {
-        let request = serde_json::json!({ "input": texts }).to_string();
-        let delivered = self.order(candidates, &request.into_bytes().into(), 1, caller).await?;
+        let request = envelope::encode(EmbedRequest { input: texts.to_vec() })?;
+        let delivered = self.order(candidates, &request, 1, caller).await?;
         Ok(EmbedRequest::vectors(&delivered.reply.text))
     }
 
