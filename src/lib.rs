@@ -62,7 +62,7 @@ pub use host::Host;
 pub mod api {
     pub use hansa_api::{
         AccountReport, Ask, Balance, EntryFilter, EntryReport, File, ForkReport, HeaderReport,
-        LimitReport, LinkReport, MemberBalance, Membership, PeerReport, ReceiptReport, Share,
-        Status, Tried,
+        LimitReport, LinkReport, MemberBalance, Membership, Paused, PeerReport, ReceiptReport,
+        Share, Status, Tried,
     };
 }

@@ -1,4 +1,4 @@
-//! Stores an entry, and brings up to date what it bears on: a receipt's state, and the day's totals.
+//! Stores an entry, and brings up to date the state of the receipt that it bears on.
 
 use hansa_protocol::{Body, Header, SignedEntry, codec};
 use hansa_store::StoreError;
@@ -63,17 +63,6 @@ impl Tables<'_> {
         self.execute(
             "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (author, to, seq, task, kind, at, amount, state, signed_header, signed_body),
-        )
-    }
-
-    /// Counts one of this host's own entries towards the day on which it was signed.
-    pub(crate) fn count_in_day(&self, header: &Header, body: &Body) -> Result<(), StoreError> {
-        let spent = body.paid();
-        let earned = body.amount().less(body.paid());
-        self.execute(
-            "INSERT INTO days (day, peer, earned, spent) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT DO UPDATE SET earned = earned + ?3, spent = spent + ?4",
-            (header.at.day(), header.counterparty.0, earned.0, spent.0),
         )
     }
 }

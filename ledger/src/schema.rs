@@ -3,7 +3,8 @@
 use hansa_store::Schema;
 
 /// The ledger's tables, and their migrations.
-pub const SCHEMA: Schema = Schema { name: "ledger", steps: &[FIRST_TABLES, UNBILLED_WORK, LISTS] };
+pub const SCHEMA: Schema =
+    Schema { name: "ledger", steps: &[FIRST_TABLES, UNBILLED_WORK, LISTS, LIMITS_APART] };
 
 const FIRST_TABLES: &str = "
         CREATE TABLE accounts (peer BLOB PRIMARY KEY, confirmed INTEGER NOT NULL) STRICT;
@@ -83,4 +84,16 @@ const LISTS: &str = "
                 FROM entries, (SELECT 0 AS side UNION SELECT 1 UNION SELECT 2)
                 WHERE entries.rowid > NEW.rowid - 256 GROUP BY host;
         END;
+    ";
+
+/// For the limits that gifts and shares can have to themselves.
+const LIMITS_APART: &str = "
+        -- The part of `spent` that was gifts.
+        ALTER TABLE days ADD COLUMN given INTEGER NOT NULL DEFAULT 0;
+
+        -- The work under a share that has limits of its own, which `days` leaves out.
+        CREATE TABLE share_days (
+            day INTEGER NOT NULL, share TEXT NOT NULL, peer BLOB NOT NULL,
+            earned INTEGER NOT NULL, unbilled INTEGER NOT NULL, PRIMARY KEY (day, share, peer)
+        ) STRICT, WITHOUT ROWID;
     ";

@@ -16,6 +16,19 @@ pub struct Day {
     pub unbilled_for_peer: Credits,
     /// Paid to everyone.
     pub spent: Credits,
+    /// The part of that which was gifts.
+    pub given: Credits,
+}
+
+/// Which totals are meant.
+#[derive(Clone, Copy, Debug)]
+pub struct DayKey<'a> {
+    /// The UTC day.
+    pub day: u64,
+    /// The peer in question.
+    pub peer: NodeId,
+    /// A share that has limits of its own. `None` is all other work.
+    pub share: Option<&'a str>,
 }
 
 impl Day {
@@ -83,10 +96,13 @@ pub trait Storage {
     fn open_bills(&self, provider: NodeId, client: NodeId) -> Result<Vec<OpenBill>, StoreError>;
 
     /// The totals of one day.
-    fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError>;
+    fn day(&self, key: DayKey) -> Result<Day, StoreError>;
 
-    /// Adds to a day's work for `peer` that ended with no receipt.
-    fn add_unbilled(&mut self, day: u64, peer: NodeId, amount: Credits) -> Result<(), StoreError>;
+    /// Adds to a day's work that ended with no receipt.
+    fn add_unbilled(&mut self, key: DayKey, amount: Credits) -> Result<(), StoreError>;
+
+    /// Moves the amount of a new receipt to its share's totals, if the key names a share.
+    fn count_apart(&mut self, key: DayKey, amount: Credits) -> Result<(), StoreError>;
 
     /// One deal.
     fn deal(&self, key: DealKey) -> Result<Option<Deal>, StoreError>;

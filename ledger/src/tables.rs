@@ -7,7 +7,7 @@ use hansa_protocol::{
 use hansa_store::StoreError;
 use rusqlite::{Connection, Params, Row, types::Type};
 
-use crate::{Bill, BillState, Day, Deal, DealKey, Fork, OpenBill, Side, Storage};
+use crate::{Bill, BillState, Day, DayKey, Deal, DealKey, Fork, OpenBill, Side, Storage};
 
 /// The ledger's tables, within one transaction.
 pub struct Tables<'a> {
@@ -196,31 +196,16 @@ impl Storage for Tables<'_> {
         })
     }
 
-    fn day(&self, day: u64, peer: NodeId) -> Result<Day, StoreError> {
-        let sql = "SELECT sum(earned), sum(earned) FILTER (WHERE peer = ?1),
-                          sum(unbilled) FILTER (WHERE peer = ?1), sum(spent)
-                   FROM days WHERE day = ?2";
-        let mut totals = self.rows(sql, (peer.0, day), |row| {
-            let sum = |column| row.get::<_, Option<u64>>(column).map(|n| Credits(n.unwrap_or(0)));
-            Ok(Day {
-                earned: sum(0)?,
-                earned_from_peer: sum(1)?,
-                unbilled_for_peer: sum(2)?,
-                spent: sum(3)?,
-            })
-        })?;
-        Ok(totals.pop().unwrap_or_default())
+    fn day(&self, key: DayKey) -> Result<Day, StoreError> {
+        self.totals(key)
     }
 
-    fn add_unbilled(&mut self, day: u64, peer: NodeId, amount: Credits) -> Result<(), StoreError> {
-        if amount == Credits::ZERO {
-            return Ok(());
-        }
-        self.execute(
-            "INSERT INTO days VALUES (?1, ?2, 0, 0, ?3)
-             ON CONFLICT DO UPDATE SET unbilled = unbilled + ?3",
-            (day, peer.0, amount.0),
-        )
+    fn add_unbilled(&mut self, key: DayKey, amount: Credits) -> Result<(), StoreError> {
+        self.count_unbilled(key, amount)
+    }
+
+    fn count_apart(&mut self, key: DayKey, amount: Credits) -> Result<(), StoreError> {
+        self.move_earnings(key, amount)
     }
 
     fn deal(&self, key: DealKey) -> Result<Option<Deal>, StoreError> {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use bincode::{Decode, Encode};
 
-use crate::{Hash, NodeId, Roster, Signable, Signed, Verified};
+use crate::{Hash, NodeId, Roster, Signable, Signed, Verified, codec};
 
 /// A signature shows only who said it. A release that knows the kind judges whether its author may.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -23,16 +23,41 @@ pub struct Addendum {
     /// A higher one replaces a lower one of the same author, kind and subject.
     pub version: u64,
     /// Values by name. A reader skips the names that it does not know.
-    pub fields: BTreeMap<String, Vec<u8>>,
+    pub fields: Fields,
+}
+
+/// An addendum's values, each encoded by itself.
+pub type Fields = BTreeMap<String, Vec<u8>>;
+
+/// What an addendum says, of a kind that this release knows and of which an author has one.
+pub trait Declaration: Sized {
+    /// Its [`Addendum::kind`].
+    const KIND: &str;
+
+    /// Its values.
+    fn fields(&self) -> Fields;
+
+    /// A value that is missing or cannot be read counts as its default.
+    fn read(addendum: &Addendum) -> Self;
 }
 
 impl Addendum {
     /// The most bytes that one may take.
     pub const MAX_BYTES: usize = 64 << 10;
 
+    /// One that says `what`.
+    pub fn of<T: Declaration>(what: &T, federation: Hash, author: NodeId, version: u64) -> Self {
+        let kind = T::KIND.into();
+        Self { federation, author, kind, subject: Vec::new(), version, fields: what.fields() }
+    }
+
+    pub(crate) fn field<T: Decode<()> + Default>(&self, name: &str) -> T {
+        self.fields.get(name).and_then(|bytes| codec::decode(bytes).ok()).unwrap_or_default()
+    }
+
     /// The same for all its versions.
     pub fn id(&self) -> Hash {
-        Hash::of(crate::codec::encode(&(self.author, &self.kind, &self.subject)))
+        Hash::of(codec::encode(&(self.author, &self.kind, &self.subject)))
     }
 }
 
@@ -73,6 +98,12 @@ impl Addenda {
         let addendum = signed.verify().ok()?;
         held.insert(id, addendum.clone());
         Some(addendum)
+    }
+
+    /// What `author` has declared, and the version of that.
+    pub fn declared<T: Declaration>(&self, author: NodeId) -> Option<(T, u64)> {
+        let is_it = |it: &&Verified<Addendum>| it.kind == T::KIND && it.subject.is_empty();
+        self.0.get(&author)?.values().find(is_it).map(|it| (T::read(it), it.version))
     }
 
     /// All of them.

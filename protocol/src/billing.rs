@@ -74,6 +74,12 @@ pub fn clamp(order: &Order, usage: Usage, result: &str) -> Usage {
     }
 }
 
+/// The input tokens that a provider leaves off a receipt, so that `cached` tokens cost only `percent`
+/// of the price. The receipt then adds up by the one rule that every release checks.
+pub fn waived_for_cache(cached: u64, percent: u8) -> u64 {
+    cached.saturating_mul(100_u8.saturating_sub(percent).into()) / 100
+}
+
 /// What `usage` costs under `order`.
 pub fn amount(order: &Order, usage: Usage) -> Credits {
     order.price.cost(usage).min(order.cap)

@@ -149,6 +149,9 @@ pub struct TaskReport {
     /// What was changed or left out so that the model could take the request.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub adapted: Vec<String>,
+    /// What it has used, and will soon run out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// What its client paid.
     pub cost_micro: Credits,
     /// The most that it was allowed to cost.
@@ -184,6 +187,7 @@ impl TaskReport {
             cached_tokens: 0,
             cache_write_tokens: 0,
             adapted: Vec::new(),
+            warnings: Vec::new(),
             cost_micro: Credits::ZERO,
             max_cost_micro: None,
             files: Vec::new(),

@@ -4,6 +4,8 @@
 //! by position, so new ones go last; `tests/protocol/golden.txt` holds the bytes.
 
 mod addendum;
+mod allowance;
+mod availability;
 pub mod billing;
 mod blob;
 mod card;
@@ -28,7 +30,9 @@ mod states;
 mod time;
 pub mod wire;
 
-pub use addendum::{Addenda, Addendum};
+pub use addendum::{Addenda, Addendum, Declaration, Fields};
+pub use allowance::{MonthlyRaise, Raised};
+pub use availability::{Absence, Availability, WakeAddress};
 pub use blob::Blob;
 pub use card::{Address, Card, Offer, SkillCard, Target};
 pub use credits::{Credits, CreditsError, Price};

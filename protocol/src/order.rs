@@ -36,8 +36,14 @@ pub struct Order {
 }
 
 impl Order {
-    /// How far two clocks may differ. An order expires this long after it is placed.
+    /// How far two clocks may differ. An order that cannot wait expires this long after it is placed.
     pub const MAX_SKEW: Duration = Duration::from_secs(10 * 60);
+
+    /// Whether its client would have it wait through a provider's pause, which it says by giving the
+    /// order longer than usual.
+    pub fn can_wait(&self) -> bool {
+        self.expires_at > self.placed_at.plus(Self::MAX_SKEW)
+    }
 }
 
 impl Signable for Order {

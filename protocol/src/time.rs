@@ -46,6 +46,25 @@ impl Timestamp {
         self.0 / MILLIS_PER_DAY
     }
 
+    /// The number of the UTC month, from 0 for January 1970.
+    pub fn month(self) -> u32 {
+        let date = jiff::tz::Offset::UTC.to_datetime(self.exact());
+        u32::from(date.year().abs_diff(1970)) * 12 + u32::from(date.month().abs_diff(1))
+    }
+
+    /// When the next UTC month starts.
+    pub fn next_month(self) -> Self {
+        let date = jiff::tz::Offset::UTC.to_datetime(self.exact());
+        let days_left = date.days_in_month().abs_diff(date.day());
+        self.next_day().plus(Duration::from_millis(u64::from(days_left) * MILLIS_PER_DAY))
+    }
+
+    /// The same instant, for work with calendars.
+    pub fn exact(self) -> jiff::Timestamp {
+        let millis = i64::try_from(self.0).unwrap_or(i64::MAX);
+        jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX)
+    }
+
     /// When the next UTC day starts.
     pub fn next_day(self) -> Self {
         Self((self.day() + 1).saturating_mul(MILLIS_PER_DAY))
@@ -60,8 +79,7 @@ impl From<SystemTime> for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let millis = i64::try_from(self.0).unwrap_or(i64::MAX);
-        jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX).fmt(f)
+        self.exact().fmt(f)
     }
 }
 

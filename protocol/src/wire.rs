@@ -113,6 +113,10 @@ pub enum Frame {
     },
     /// Addenda, the sender's or passed on.
     Addenda(Vec<Signed<Addendum>>),
+    /// Asks the receiver to wake this member, if the two are on one LAN.
+    Wake(NodeId),
+    /// The sender has sent this member a wake-up packet.
+    Waking(NodeId),
 }
 
 impl From<Message> for Frame {

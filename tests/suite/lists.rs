@@ -106,7 +106,7 @@ async fn usage_pages_by_any_groups_while_a_day_gains_rows() {
     for list in ["/api/usage?days=2000&by=model", "/api/usage?days=2000&by=day,model"] {
         let before = whole(&history, list).await;
         // Each sorts last in its day, and so belongs to a page that has been read.
-        let add = "INSERT INTO usage SELECT max(day), 'main', 'z' || count(*), '', '', 0, 1, 1, 1, 0, 0, 0
+        let add = "INSERT INTO usage SELECT max(day), 'main', 'z' || count(*), '', '', 0, 1, 1, 1, 0, 0, 0, 0
                    FROM usage";
         let add_row = async || history.database().execute_batch(add).unwrap();
         let mut walked = pages(&history, list, add_row).await;

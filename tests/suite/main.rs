@@ -35,6 +35,7 @@ mod invites;
 mod large_requests;
 mod lasting;
 mod later_releases;
+mod lending;
 mod lifecycle;
 mod lists;
 mod logs;

@@ -69,7 +69,7 @@ pub(crate) fn uplink_bytes() -> u64 {
     shown[0]["bytes"].as_u64().unwrap()
 }
 
-fn run(wrapper: &[String], script: &str) {
+pub(crate) fn run(wrapper: &[String], script: &str) {
     let mut words = wrapper.iter().map(String::as_str).chain(["sh", "-ec", script]);
     let output = Command::new(words.next().unwrap()).args(words).output().unwrap();
     assert!(output.status.success(), "{script}: {}", text(&output.stderr));
@@ -124,7 +124,7 @@ impl Machine {
         vec!["nsenter".into(), format!("--net=/proc/{}/ns/net", self.0.id())]
     }
 
-    fn run(&self, script: &str) {
+    pub(crate) fn run(&self, script: &str) {
         run(&self.wrapper(), script);
     }
 

@@ -1,6 +1,8 @@
 //! A real model on a real Ollama and a real llama.cpp, for real clients on a peer.
 //! The first run downloads 1 GB.
 
+mod lending;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -95,7 +97,7 @@ struct Ollama {
     server: Server,
     /// The model's file, which llama.cpp reads too.
     gguf: PathBuf,
-    _home: TempDir,
+    home: TempDir,
 }
 
 async fn download(model: &str) -> PathBuf {
@@ -122,7 +124,13 @@ impl Ollama {
         printed(&ollama(&["create", "smol", "-q", "q8_0"]).output().await.unwrap());
         let shown = printed(&ollama(&["show", "smol", "--modelfile"]).output().await.unwrap());
         let gguf = shown.lines().find_map(|line| line.strip_prefix("FROM ")).unwrap().into();
-        Self { server, gguf, _home: home }
+        Self { server, gguf, home }
+    }
+
+    async fn run(&self, args: &[&str]) -> String {
+        let mut command = Command::new("ollama");
+        command.args(args).env("HOME", self.home.path()).env("OLLAMA_HOST", &self.server.url);
+        printed(&command.output().await.unwrap())
     }
 }
 

@@ -24,8 +24,12 @@ pub(crate) struct Canned {
 
 impl Canned {
     pub(crate) async fn start(replies: impl IntoIterator<Item = Response>) -> Self {
+        Self::start_on(0, replies).await
+    }
+
+    pub(crate) async fn start_on(port: u16, replies: impl IntoIterator<Item = Response>) -> Self {
         let replies = Arc::new(Mutex::new(VecDeque::from_iter(replies)));
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = tokio::net::TcpListener::bind(("127.0.0.1", port)).await.unwrap();
         let server = Self {
             url: format!("http://{}", listener.local_addr().unwrap()),
             requests: Arc::default(),

@@ -46,7 +46,8 @@ const FILL: &str = "
     SELECT (number << 32) + i, unhex(printf('%016x', i)), 1, 'note ' || i, '', 500, 0, i / 20000, 0
     FROM new CROSS JOIN partitions ON name = kind;
 
-    INSERT INTO usage SELECT unixepoch() / 86400 - 1001 + i / 100, 'main', 'lab/' || (i % 100), '', '',
+    INSERT INTO usage (day, agent, model, peer, key, served, calls, input, output, reasoning, estimated, cost_micro)
+    SELECT unixepoch() / 86400 - 1001 + i / 100, 'main', 'lab/' || (i % 100), '', '',
         0, 1, 10, 5, 0, 0, 0 FROM new;
 
     INSERT INTO batch_rows (batch, edition, place, hash, line, open, state, request)

@@ -231,6 +231,15 @@ impl ModelServer {
             ["block", kilobytes] => {
                 say(&"a".repeat(kilobytes.parse::<usize>().unwrap() * 1000)).await
             }
+            // So many tokens, which it counts, with so many milliseconds before each.
+            ["paced", tokens, millis] => {
+                for _ in 0..tokens.parse().unwrap() {
+                    if millis != "0" {
+                        tokio::time::sleep(Duration::from_millis(millis.parse().unwrap())).await;
+                    }
+                    say(" word").await;
+                }
+            }
             // LiteLLM ends a stream that repeats itself.
             ["tokens", count] => {
                 for n in 0..count.parse().unwrap() {
@@ -243,6 +252,7 @@ impl ModelServer {
         let written = match words[0] {
             "boast" => 50_000,
             "ponder" => 501,
+            "paced" => words[1].parse().unwrap(),
             "dense" => "echo: ".len() + prompt.len(),
             _ => 5,
         };

@@ -65,7 +65,7 @@ impl Turn<'_> {
     /// Takes the turn. Each step joins the session as it ends, and the prompt with the first.
     pub async fn take(mut self, caller: &Caller) -> Result<Answer, Refusal> {
         let Limits { steps, seconds, .. } = self.toolbox.environment.limits;
-        let deadline = Instant::now() + Duration::from_secs(seconds);
+        let started = Instant::now();
         let (mut step, mut collected) =
             self.resumed.take().map_or((0, None), |(n, reply)| (n, Some(reply)));
         let mut context = Context::load(self.session).await?;
@@ -98,6 +98,7 @@ impl Turn<'_> {
                 text.push_str("\n\n");
                 caller.tell(Event::Text { text: "\n\n".into() }).await;
             }
+            let deadline = started + Duration::from_secs(seconds) + self.model.time_paused();
             let results = self.toolbox.run(&calls, deadline, caller).await;
             let output_bytes = self.toolbox.environment.limits.output_bytes;
             let results = results::messages(&calls, results, output_bytes, self.room() / 3);

@@ -50,6 +50,15 @@ pub struct ModelReport {
     pub images: bool,
     /// Whether it turns text into vectors, in place of answering.
     pub embedding: bool,
+    /// Whether it costs its owner money.
+    #[serde(default)]
+    pub paid: bool,
+    /// Whether it is in memory, if its server says.
+    pub loaded: Option<bool>,
+    /// How fast it has lately written.
+    pub tokens_per_second: Option<u32>,
+    /// The same for the same weights, whatever they are called.
+    pub weights: Option<String>,
     /// The tiers that stand for it.
     pub tiers: Vec<String>,
     /// Why it cannot be used.
@@ -157,6 +166,9 @@ pub struct UsageReport {
     pub usage: Usage,
     /// What this host paid for them.
     pub cost_micro: Credits,
+    /// What they cost this host in money.
+    #[serde(default)]
+    pub money_micro: crate::Money,
 }
 
 /// What a peer's tasks may touch.

@@ -11,8 +11,11 @@ use serde::{Deserialize, Serialize};
 pub struct Balance {
     /// The allowance, plus all received, less all paid.
     pub balance_micro: i64,
-    /// What each member starts with.
+    /// What each member starts with, and the founder's raises.
     pub allowance_micro: Credits,
+    /// What the founder's host adds to that each month.
+    #[serde(default)]
+    pub monthly_raise_micro: Credits,
     /// The most that open orders may still cost.
     pub held_micro: Credits,
     /// One account for each peer that this host has traded with.
@@ -30,6 +33,17 @@ pub struct Balance {
     #[doc(hidden)]
     #[serde(skip)]
     pub _non_exhaustive: (),
+}
+
+/// The allowance after a raise.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RaiseReport {
+    /// Each member's allowance now.
+    pub allowance_micro: Credits,
+    /// What is added each month.
+    pub monthly_raise_micro: Credits,
+    /// The members on release 0.1, which never hear of a raise.
+    pub unaware: Vec<String>,
 }
 
 /// One `earn` or `spend` setting.

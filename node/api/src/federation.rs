@@ -1,6 +1,8 @@
 //! The federation, its members, and what they share.
 
-use hansa_protocol::{Hash, NodeId, Price, Role, Source, Timestamp};
+use std::fmt;
+
+use hansa_protocol::{Absence, Credits, Hash, NodeId, Price, Role, Source, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Share {
-    /// `model:GROUP/NAME`, `agent:ID`, `memory:PARTITION` or `folder:/PATH`.
+    /// `model:GROUP/NAME`, `model:GROUP/*`, `agent:ID`, `memory:PARTITION` or `folder:/PATH`.
     pub offer: String,
     /// What it costs.
     #[serde(default = "default_price")]
@@ -17,6 +19,19 @@ pub struct Share {
     /// The members who may use it; empty means all.
     #[serde(default)]
     pub with: Vec<String>,
+    /// The most to bill under it in a day. With this or the next, it has limits of its own, and its
+    /// work does not use up the host's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_daily_micro: Option<Credits>,
+    /// The most work under it for one peer in a day.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_daily_per_peer_micro: Option<Credits>,
+    /// What cached input costs, in percent of the input price. Default: 10.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cached_percent: Option<u8>,
+    /// In a reply: whether it costs this host money.
+    #[serde(default)]
+    pub paid: bool,
     /// In a reply: why it is not on offer now.
     #[serde(default)]
     pub problem: Option<String>,
@@ -29,7 +44,66 @@ fn default_price() -> Price {
 impl Share {
     /// `offer` at the default price, for all members.
     pub fn new(offer: impl Into<String>) -> Self {
-        Self { offer: offer.into(), price: Price::DEFAULT, with: Vec::new(), problem: None }
+        Self {
+            offer: offer.into(),
+            price: Price::DEFAULT,
+            with: Vec::new(),
+            max_daily_micro: None,
+            max_daily_per_peer_micro: None,
+            cached_percent: None,
+            paid: false,
+            problem: None,
+        }
+    }
+}
+
+/// What an owner should know before sharing a model or an agent.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct ShareAdvice {
+    /// The models behind it that cost money.
+    pub paid: Vec<PaidModel>,
+    /// A price that fits its dearest model's cost or size, if either is known.
+    pub suggested_price: Option<Price>,
+    /// What that price follows from, for a person.
+    pub basis: Option<String>,
+}
+
+/// A model that costs its owner money.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PaidModel {
+    /// Its group.
+    pub group: String,
+    /// Its name there.
+    pub name: String,
+    /// Whether the config says what it costs.
+    pub has_cost: bool,
+    /// Whether any budget bounds what peers can spend of it.
+    pub has_budget: bool,
+}
+
+/// A time in which a host serves no peer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Paused {
+    /// Why, in words that follow "it is", such as `paused` or `on battery`.
+    pub reason: String,
+    /// When it ends, if that is known.
+    pub until: Option<Timestamp>,
+}
+
+/// Such as `paused until 21:00`, by this machine's clock.
+impl fmt::Display for Paused {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.200}", self.reason)?;
+        let Some(until) = self.until.map(Timestamp::exact) else { return Ok(()) };
+        let is_soon = until.duration_since(jiff::Timestamp::now()).as_hours() < 20;
+        let form = if is_soon { "%H:%M" } else { "%Y-%m-%d %H:%M" };
+        write!(f, " until {}", jiff::tz::TimeZone::system().to_datetime(until).strftime(form))
+    }
+}
+
+impl From<&Absence> for Paused {
+    fn from(absence: &Absence) -> Self {
+        Self { reason: absence.reason.clone(), until: absence.until }
     }
 }
 
@@ -83,6 +157,14 @@ pub struct PeerReport {
     pub offers: Vec<String>,
     /// The price of each model and agent.
     pub prices: std::collections::BTreeMap<String, Price>,
+    /// While it serves nobody.
+    pub paused: Option<Paused>,
+    /// Why each thing that it shares with this host, and cannot serve, is not on offer.
+    #[serde(default)]
+    pub withdrawn: std::collections::BTreeMap<String, String>,
+    /// Whether it has agreed to be woken.
+    #[serde(default)]
+    pub can_be_woken: bool,
     /// The release that it runs.
     pub version: Option<String>,
     /// The link, while it is online.

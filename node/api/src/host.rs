@@ -6,7 +6,7 @@ use hansa_protocol::{Hash, NodeId, TaskId, TaskReport};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Approval, Membership};
+use crate::{Approval, Membership, Paused};
 
 /// Something that has happened on a host.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -53,6 +53,11 @@ pub struct Status {
     pub federation: Option<Membership>,
     /// What keeps it from working now, such as a full disk.
     pub problems: Vec<String>,
+    /// The balances and limits that will soon run out, each with what can be done about it.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// While it serves no peer.
+    pub sharing_paused: Option<Paused>,
     #[doc(hidden)]
     #[serde(skip)]
     pub _non_exhaustive: (),

@@ -16,6 +16,7 @@ mod host;
 mod keys;
 mod lists;
 mod memory;
+mod money;
 mod oversight;
 mod tasks;
 
@@ -31,5 +32,6 @@ pub use host::*;
 pub use keys::*;
 pub use lists::*;
 pub use memory::*;
+pub use money::*;
 pub use oversight::*;
 pub use tasks::*;

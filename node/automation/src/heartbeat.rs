@@ -1,4 +1,4 @@
-//! Looks at the models, the peers, the channels and the disk, and tells of each change once.
+//! Looks at the models, the peers, the channels, the disk and the credits, and tells of each change once.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -54,7 +54,11 @@ pub(crate) async fn keep_beating(host: Host) {
 
 async fn beat(host: &Host, values: &Values, failing: &mut BTreeSet<String>) {
     let findings = findings(host, values).await;
-    let news = news(failing, &findings);
+    let warnings = host.outlook().refresh().await;
+    let mut news = news(failing, &findings);
+    news.extend(
+        warnings.iter().filter(|it| !failing.contains(&it.subject)).map(ToString::to_string),
+    );
     if !news.is_empty() {
         let to = values.heartbeat.output.as_ref().unwrap_or(&values.channels.defaults.output);
         let text = host.config().redact(format!("{}: {}", host.peers().my_name(), news.join("\n")));
@@ -63,7 +67,8 @@ async fn beat(host: &Host, values: &Values, failing: &mut BTreeSet<String>) {
         }
     }
     let faults = findings.into_iter().filter(|(_, fault)| fault.is_some());
-    let now: BTreeSet<_> = faults.map(|(subject, _)| subject).collect();
+    let subjects = faults.map(|(subject, _)| subject);
+    let now: BTreeSet<_> = subjects.chain(warnings.into_iter().map(|it| it.subject)).collect();
     if now != *failing {
         failing.clone_from(&now);
         // If this fails, a restart tells of a fault once more.

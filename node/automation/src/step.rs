@@ -146,6 +146,11 @@ impl Runner<'_> {
         ask: Ask,
         timeout: Duration,
     ) -> Result<AttemptOutcome> {
+        // Before the step's time begins to run.
+        let waiting = self.host.tasks().router().outwait_pause(&ask, self.asker.grant().trust);
+        if self.cancel.run_until_cancelled(waiting).await.is_none() {
+            return Ok(AttemptOutcome::Cancelled);
+        }
         let task = TaskId(rand::random());
         state.report.task_id = Some(task);
         state.report.attempts += 1;

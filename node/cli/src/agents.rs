@@ -1,15 +1,11 @@
-//! `agent list|reload`, `models` and `usage`.
+//! `agent list|reload`.
 
 use anyhow::Result;
-use clap::{Args, Subcommand};
-use hansa_api::{AgentReport, ModelReport, UsageReport};
+use clap::Subcommand;
+use hansa_api::AgentReport;
 use hansa_gateway::api::Reloaded;
 
-use crate::{
-    context::Context,
-    pages::{self, PageOrAll},
-    term,
-};
+use crate::{context::Context, term};
 
 const SKILLS_SHOWN: usize = 6;
 
@@ -19,18 +15,6 @@ pub(crate) enum Agent {
     List,
     /// Read the config, the secrets and the skills again
     Reload,
-}
-
-#[derive(Args)]
-pub(crate) struct Usage {
-    /// Sum over all but these [default: all five]
-    #[arg(long, value_delimiter = ',', value_parser = ["day", "agent", "model", "peer", "key"])]
-    pub(crate) by: Vec<String>,
-    /// How many UTC days, today included
-    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
-    pub(crate) days: u32,
-    #[command(flatten)]
-    pub(crate) page: PageOrAll,
 }
 
 pub(crate) async fn list(cx: &Context) -> Result<()> {
@@ -56,66 +40,5 @@ pub(crate) async fn reload(cx: &Context) -> Result<()> {
             "reloaded; gateway.port and gateway.bind take effect when the host next starts".into()
         }
         false => "reloaded".into(),
-    })
-}
-
-pub(crate) async fn models(cx: &Context) -> Result<()> {
-    let models: Vec<ModelReport> = cx.client()?.get(&["models"]).await?;
-    let rows = models.iter().map(|model| {
-        let [context, answer] = [model.context_window, model.max_tokens]
-            .map(|tokens| tokens.map(|tokens| tokens.to_string()).unwrap_or_default());
-        let price = model.price.map_or("local".into(), |price| price.to_string());
-        let tools = if model.embedding {
-            "(embeds)"
-        } else if model.tools {
-            "yes"
-        } else {
-            "no"
-        }
-        .into();
-        [
-            model.name.clone(),
-            model.host.clone(),
-            context,
-            answer,
-            tools,
-            model.tiers.join(", "),
-            price,
-        ]
-    });
-    cx.report(&models, |models| match models.as_slice() {
-        [] => "no models; `hansa chat` sets one up".into(),
-        _ => term::table(["MODEL", "HOST", "CONTEXT", "ANSWER", "TOOLS", "TIERS", "PRICE"], rows),
-    })?;
-    models.iter().flat_map(|model| &model.problem).for_each(|problem| term::warn(problem));
-    Ok(())
-}
-
-pub(crate) async fn usage(cx: &Context, by: &[String], days: u32, page: &PageOrAll) -> Result<()> {
-    let query = [("by", (!by.is_empty()).then(|| by.join(","))), ("days", Some(days.to_string()))];
-    let sums = cx.client()?.page::<UsageReport>(&["usage"], &query, page).await?;
-    let rows = sums.rows.iter().map(|sum| {
-        let [day, agent, model, key] = [&sum.day, &sum.agent, &sum.model, &sum.key]
-            .map(|part| part.clone().unwrap_or("-".into()));
-        let served = sum.client.as_ref().map(|peer| format!("for {peer}"));
-        let peer =
-            sum.ran_on.as_ref().map(|peer| format!("on {peer}")).or(served).unwrap_or("-".into());
-        [
-            day,
-            agent,
-            model,
-            peer,
-            key,
-            sum.calls.to_string(),
-            term::tokens(sum.usage),
-            sum.cost_micro.to_string(),
-        ]
-    });
-    pages::report(cx, &sums, |sums| match sums {
-        [] => "no model was called in that time".into(),
-        _ => term::table(
-            ["DAY (UTC)", "AGENT", "MODEL", "PEER", "KEY", "CALLS", "USAGE", "PAID"],
-            rows,
-        ),
     })
 }

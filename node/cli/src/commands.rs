@@ -8,8 +8,9 @@ use hansa_api::RosterChange;
 
 use crate::{
     agents, ask, backup, batch, channels, chat, config, context::Context, credits, daemon, demo,
-    destination::Destination, keys, launch, ledger, logs, mcp, members, memory, oversight, peers,
-    schedules, secrets, service, sessions, skills, status, tasks, web, workflows,
+    destination::Destination, keys, launch, ledger, logs, mcp, members, memory, models, oversight,
+    peers, schedules, secrets, service, sessions, share, skills, status, tasks, usage, web,
+    workflows,
 };
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
@@ -63,10 +64,10 @@ pub(crate) enum Command {
     /// List the agents, or read the config and the skills again
     #[command(subcommand)]
     Agent(agents::Agent),
-    /// List the models that a task can name, here and on peers
-    Models,
-    /// Show the tokens used, by day, agent, model and peer
-    Usage(agents::Usage),
+    /// List the models that a task can name, here and on peers; or add, pull or remove one
+    Models(models::Models),
+    /// Show the tokens and the money used, what was earned, and what is left
+    Usage(usage::Usage),
     /// List, show, export or clear conversations
     #[command(subcommand)]
     Sessions(sessions::Sessions),
@@ -121,9 +122,9 @@ pub(crate) enum Command {
     /// Set what a peer's tasks may touch, or list that for each peer
     Trust(oversight::TrustArgs),
     /// Offer a model, an agent, memory or a folder to the federation, or list what is offered
-    Share(peers::ShareArgs),
+    Share(share::ShareArgs),
     /// Stop offering a model, an agent, memory or a folder
-    Unshare(peers::Unshare),
+    Unshare(share::Unshare),
     /// List the other members, and what they offer
     Peers(peers::Peers),
     /// Show the balance, today's limits and each account; or change an account
@@ -195,8 +196,8 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Tasks(command) => tasks::run(cx, command).await,
         Command::Agent(agents::Agent::List) => agents::list(cx).await,
         Command::Agent(agents::Agent::Reload) | Command::Reload => agents::reload(cx).await,
-        Command::Models => agents::models(cx).await,
-        Command::Usage(args) => agents::usage(cx, &args.by, args.days, &args.page).await,
+        Command::Models(args) => models::run(cx, args).await,
+        Command::Usage(args) => usage::run(cx, args).await,
         Command::Sessions(command) => sessions::run(cx, command).await,
         Command::Skills(command) => skills::run(cx, command),
         Command::Approvals => oversight::approvals(cx).await,
@@ -222,8 +223,8 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Trust(args) | Command::Federation(Federation::Trust(args)) => {
             oversight::trust(cx, args).await
         }
-        Command::Share(args) => peers::share(cx, args).await,
-        Command::Unshare(args) => peers::unshare(cx, args).await,
+        Command::Share(args) => share::share(cx, args).await,
+        Command::Unshare(args) => share::unshare(cx, args).await,
         Command::Peers(args) => peers::list(cx, args.all).await,
         Command::Federation(Federation::Peers) => peers::list(cx, false).await,
         Command::Credits(args) => credits::run(cx, args).await,

@@ -92,3 +92,8 @@ pub(crate) async fn reload(cx: &Context) -> Result<()> {
     }
     Ok(())
 }
+
+/// The dotted key of a path whose parts may have dots of their own.
+pub(crate) fn key(path: &[&str]) -> String {
+    path.iter().map(|part| format!("[\"{part}\"]")).collect()
+}

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use hansa_api::{AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance};
-use hansa_gateway::api::{AccountChange, Changed};
+use hansa_api::{
+    AccountReport, Balance, ForkReport, HeaderReport, LimitReport, MemberBalance, RaiseReport,
+};
+use hansa_gateway::api::{AccountChange, Changed, Raising};
 use hansa_protocol::{AccountState, Credits};
 
 use crate::{context::Context, term};
@@ -35,6 +37,17 @@ enum Change {
     },
     /// Reopen a frozen account at each side's highest signed total; both sides must run it
     Resolve { peer: String },
+    /// As the founder, raise every member's allowance. A raise cannot be taken back
+    Raise {
+        #[arg(value_name = "FC", required_unless_present = "stop")]
+        amount: Option<Credits>,
+        /// Also in each month to come
+        #[arg(long)]
+        monthly: bool,
+        /// End the monthly raises
+        #[arg(long, conflicts_with_all = ["amount", "monthly"])]
+        stop: bool,
+    },
 }
 
 pub(crate) async fn run(cx: &Context, args: CreditsArgs) -> Result<()> {
@@ -66,10 +79,15 @@ pub(crate) fn statement(credits: &Balance) -> String {
     let paid = sum(|line| line.paid_micro);
     let balance = term::balance(credits.balance_micro);
     let allowance = credits.allowance_micro;
+    let monthly = credits.monthly_raise_micro;
     let summary = term::fields([
         (
             "balance",
             format!("{balance} ({allowance} allowance + {received} received - {paid} paid)"),
+        ),
+        (
+            "raise",
+            (monthly > Credits::ZERO).then(|| format!("{monthly} each month")).unwrap_or_default(),
         ),
         ("held", format!("{}, for open orders", credits.held_micro)),
     ]);
@@ -149,6 +167,7 @@ async fn change(cx: &Context, change: Change) -> Result<()> {
         Change::Give { peer, amount } => {
             (AccountChange::Give { peer, amount_micro: amount }, "gave")
         }
+        Change::Raise { amount, monthly, .. } => return raise(cx, amount, monthly).await,
         Change::Waive { peer } => (AccountChange::Waive { peer }, "waived"),
         Change::Pay { task } => (AccountChange::Pay { task }, "paid"),
         Change::Resolve { peer } => {
@@ -159,6 +178,30 @@ async fn change(cx: &Context, change: Change) -> Result<()> {
     cx.report(&changed, |changed| format!("{done} {}", changed.amount_micro))?;
     if let AccountChange::Resolve { .. } = change {
         term::hint("the account opens once both sides have done so; `hansa credits` shows it");
+    }
+    Ok(())
+}
+
+/// With no `amount`, it ends the monthly raises.
+async fn raise(cx: &Context, amount: Option<Credits>, monthly: bool) -> Result<()> {
+    let path = ["credits", "raise"];
+    let report: RaiseReport = match amount {
+        Some(amount_micro) => cx.client()?.post(&path, &Raising { amount_micro, monthly }).await?,
+        None => cx.client()?.delete(&path).await?,
+    };
+    cx.report(&report, |RaiseReport { allowance_micro, monthly_raise_micro, .. }| {
+        match *monthly_raise_micro {
+            Credits::ZERO => format!("each member's allowance is {allowance_micro}"),
+            monthly => format!(
+                "each member's allowance is {allowance_micro}, and rises by {monthly} each month"
+            ),
+        }
+    })?;
+    if amount.is_some() && !report.unaware.is_empty() {
+        term::warn(&format!(
+            "release 0.1 never hears of a raise. Until they upgrade, these members cannot spend it, and will refuse and flag whoever does: {}",
+            report.unaware.join(", ")
+        ));
     }
     Ok(())
 }

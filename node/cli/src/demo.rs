@@ -135,21 +135,14 @@ async fn settled(host: &Client) -> Result<Balance> {
 /// Downloads the model here, where its progress can be shown, and returns its folder.
 #[cfg(feature = "embedded")]
 async fn fetch(model: &str) -> Result<std::path::PathBuf> {
-    use hansa_models::{Caller, Capacity, Embedded};
+    use hansa_models::{Capacity, Embedded};
 
     let folder = std::fs::canonicalize(model).map(|folder| folder.display().to_string());
     let capacity = Capacity { max_tokens: MAX_TOKENS, context_window: 0, tools: false };
     let model = Embedded::new(folder.unwrap_or(model.into()), capacity);
-    let (events, mut progress) = tokio::sync::mpsc::channel(64);
-    let caller = Caller { events, cancel: tokio_util::sync::CancellationToken::new() };
-    let mut screen = crate::screen::Screen::new(Text::Hidden);
-    let mut fetching = std::pin::pin!(model.fetch(&caller));
-    loop {
-        tokio::select! {
-            folder = &mut fetching => return screen.clear().and(Ok(std::path::absolute(folder?)?)),
-            Some(event) = progress.recv() => screen.show(event)?,
-        }
-    }
+    let folder =
+        crate::screen::Screen::new(Text::Hidden).follow(async |caller| model.fetch(&caller).await);
+    Ok(std::path::absolute(folder.await??)?)
 }
 
 #[cfg(not(feature = "embedded"))]

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
+use hansa_models::Caller;
 use hansa_protocol::Event;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -33,6 +34,20 @@ pub(crate) struct Screen {
 impl Screen {
     pub(crate) fn new(text: Text) -> Self {
         Self { text, markdown: Markdown::default(), mid_line: false, bar: None }
+    }
+
+    /// Shows what `work` tells its caller.
+    pub(crate) async fn follow<T>(mut self, work: impl AsyncFnOnce(Caller) -> T) -> Result<T> {
+        let (events, mut heard) = tokio::sync::mpsc::channel(64);
+        let showing = async {
+            let mut shown = Ok(());
+            while let Some(event) = heard.recv().await {
+                shown = shown.and_then(|()| self.show(event));
+            }
+            shown.and_then(|()| self.clear())
+        };
+        let (done, shown) = tokio::join!(work(Caller { events, ..Caller::unheard() }), showing);
+        shown.map(|()| done)
     }
 
     pub(crate) fn show(&mut self, event: Event) -> Result<()> {

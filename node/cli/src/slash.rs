@@ -5,7 +5,9 @@ use hansa_api::{AgentReport, ModelReport, PeerReport};
 use hansa_protocol::{Credits, Usage};
 use serde_json::Value;
 
-use crate::{agents, context::Context, credits, destination::Destination, peers, term};
+use crate::{
+    agents, context::Context, credits, destination::Destination, models, peers, term, usage,
+};
 
 const HELP: &str = "\
 /model [NAME]  list the models, or use one; `default` goes back
@@ -42,9 +44,9 @@ impl Chat {
     ) -> Result<()> {
         self.has_commands = true;
         match (word, argument) {
-            ("model", "") => return agents::models(cx).await,
+            ("model", "") => return models::list(cx).await,
             ("agent", "") => return agents::list(cx).await,
-            ("model", "default") => self.to.model = None,
+            ("model", "default") => self.to.model = Some("default".into()),
             ("agent", "default") => self.to.agent = None,
             ("model", name) => self.to.model = Some(known_model(cx, name).await?),
             ("agent", id) => self.to.agent = Some(known_agent(cx, id).await?),
@@ -58,7 +60,7 @@ impl Chat {
             }
             ("usage", "") => {
                 term::hint(&format!("this chat: {}, cost {}", term::tokens(self.usage), self.cost));
-                return agents::usage(cx, &[], 1, &Default::default()).await;
+                return usage::sums(cx, &[], 1, &Default::default()).await;
             }
             ("peers", "") => return peers::list(cx, false).await,
             ("credits", "") => return credits::show(cx, false).await,
@@ -84,9 +86,9 @@ fn without_peer(name: &str) -> &str {
 
 async fn known_model(cx: &Context, name: &str) -> Result<String> {
     let models: Vec<ModelReport> = cx.client()?.get(&["models"]).await?;
-    let mut names = models.iter().flat_map(|model| model.tiers.iter().chain([&model.name]));
     ensure!(
-        name.starts_with('@') || names.any(|known| known == without_peer(name)),
+        name.starts_with('@')
+            || models.iter().any(|model| models::answers_to(model, without_peer(name))),
         "there is no model {name} now; /model lists them"
     );
     Ok(name.into())

@@ -29,7 +29,9 @@ pub(crate) fn describe(
         ("models", if host.models.is_empty() { "none".into() } else { host.models.join(", ") }),
         ("federation", federation),
         ("addresses", addresses.collect::<Vec<_>>().join(", ")),
+        ("sharing", host.sharing_paused.as_ref().map(ToString::to_string).unwrap_or_default()),
         ("problem", host.problems.join("; ")),
+        ("warning", host.warnings.join(". ")),
     ])
 }
 

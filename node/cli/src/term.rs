@@ -97,6 +97,20 @@ pub(crate) fn prompt(question: &str) -> Result<String> {
     Ok(answer.trim().to_owned())
 }
 
+/// Numbers the choices, asks the question, and returns the answer.
+pub(crate) fn choose(choices: &[String], question: &str) -> Result<String> {
+    for (number, choice) in (1..).zip(choices) {
+        hint(&one_line(&format!("  {number}. {choice}")));
+    }
+    prompt(question)
+}
+
+/// The position that an answer to [`choose`] means; no answer means the first.
+pub(crate) fn chosen(answer: &str, choices: usize) -> Option<usize> {
+    let number = if answer.is_empty() { Some(1) } else { answer.parse::<usize>().ok() };
+    number?.checked_sub(1).filter(|position| *position < choices)
+}
+
 /// Asks a question whose answer is no unless it is yes.
 pub(crate) fn confirm(question: &str) -> Result<bool> {
     Ok(is_yes(&prompt(&format!("{question} [y/N]"))?))

@@ -12,7 +12,7 @@ pub enum Kind {
     Count(u64, u64),
     /// More than zero.
     Number,
-    /// FC, read exactly.
+    /// FC or money, read exactly.
     Amount,
     /// Any text.
     Text,
@@ -31,6 +31,8 @@ pub enum Kind {
     Peer,
     /// Items of one kind.
     List(Box<Kind>),
+    /// The same, where one item may stand without its brackets.
+    OneOrList(Box<Kind>),
     /// An object with these keys.
     Object(Vec<Field>),
     /// An object that is often pasted from another program, so an unknown key is only a warning.
@@ -49,6 +51,11 @@ const MAX_TYPOS: usize = 2;
 /// A [`Kind::List`] of `item`.
 pub fn list(item: Kind) -> Kind {
     Kind::List(item.into())
+}
+
+/// A [`Kind::OneOrList`] of `item`.
+pub fn one_or_list(item: Kind) -> Kind {
+    Kind::OneOrList(item.into())
 }
 
 /// A [`Kind::Map`] of `entry`.
@@ -79,7 +86,9 @@ impl Kind {
                 field.map(|field| (field.key.as_str(), &field.kind))
             }
             Self::Map(kind) => Some((key, kind)),
-            Self::List(kind) => key.parse::<usize>().ok().map(|_| (key, &**kind)),
+            Self::List(kind) | Self::OneOrList(kind) => {
+                key.parse::<usize>().ok().map(|_| (key, &**kind))
+            }
             _ => None,
         }
     }
@@ -88,7 +97,9 @@ impl Kind {
     pub fn unknown(&self, key: &str) -> String {
         let fields = match self {
             Self::Object(fields) | Self::Pasted(fields) => fields,
-            Self::List(_) => return "this is a list, so a position such as 0 comes next".into(),
+            Self::List(_) | Self::OneOrList(_) => {
+                return "this is a list, so a position such as 0 comes next".into();
+            }
             _ => return "the key before it holds one value, not more keys".into(),
         };
         let names = fields.iter().map(|field| field.key.as_str());

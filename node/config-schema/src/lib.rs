@@ -8,6 +8,6 @@ mod kind;
 mod section;
 mod setting;
 
-pub use kind::{Kind, POSITIVE, SECONDS, fold, list, map};
+pub use kind::{Kind, POSITIVE, SECONDS, fold, list, map, one_or_list};
 pub use section::Field;
 pub use setting::Setting;

@@ -22,8 +22,8 @@ use crate::{Kind, Setting};
 /// - `= DEFAULT` is written as in the config file. Without it, a key that is not set is `None`,
 ///   `false` or empty, and a nested section has its own defaults.
 /// - `as KIND` gives a [`Kind`] in place of the one that the field's type implies. Its variants,
-///   [`POSITIVE`](crate::POSITIVE), [`SECONDS`](crate::SECONDS), [`list`](crate::list) and
-///   [`map`](crate::map) need no import.
+///   [`POSITIVE`](crate::POSITIVE), [`SECONDS`](crate::SECONDS), [`list`](crate::list),
+///   [`one_or_list`](crate::one_or_list) and [`map`](crate::map) need no import.
 /// - `#[serde(flatten)]` on a nested section puts its keys beside the others.
 ///
 /// The calling crate must depend on `serde`.
@@ -51,7 +51,7 @@ macro_rules! section {
 
             fn kind() -> $crate::Kind {
                 #[allow(unused_imports)]
-                use $crate::{Kind::*, POSITIVE, SECONDS, list, map};
+                use $crate::{Kind::*, POSITIVE, SECONDS, list, map, one_or_list};
                 let mut fields = Vec::new();
                 $(
                     let field = $crate::Field::of::<$type>(stringify!($field));

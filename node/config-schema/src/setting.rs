@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf};
 
+use hansa_api::Money;
 use hansa_protocol::{Credits, Trust};
 use multiaddr::Multiaddr;
 
@@ -43,6 +44,7 @@ scalars! {
     usize => COUNT,
     f64 => Kind::Number,
     Credits => Kind::Amount,
+    Money => Kind::Amount,
     Multiaddr => Kind::Listen,
 }
 

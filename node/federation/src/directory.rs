@@ -2,11 +2,15 @@
 
 use std::{
     collections::{BTreeMap, VecDeque},
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
 use hansa_discovery::Source;
-use hansa_protocol::{Addenda, Card, NodeId, Role, Roster, Signed, Timestamp, Verified};
+use hansa_protocol::{
+    Addenda, Addendum, Availability, Card, Declaration, NodeId, Role, Roster, Signed, Timestamp,
+    Verified,
+};
 use libp2p::Multiaddr;
 
 const ATTEMPTS_KEPT: usize = 8;
@@ -60,6 +64,10 @@ pub struct Presence {
     pub attempts: VecDeque<Attempt>,
     /// Why its last link ended.
     pub last_link_ended: Option<String>,
+    /// Who last sent it a wake-up packet, and when this host learned of that.
+    pub(crate) woken_by: Option<(NodeId, Instant)>,
+    /// When this host last sent it one.
+    pub(crate) wake_sent: Option<Instant>,
     /// Which link `route` describes.
     pub(crate) link: u64,
 }
@@ -83,6 +91,8 @@ pub struct Peer {
     pub role: Role,
     /// Its newest card.
     pub card: Option<Card>,
+    /// What its card leaves out.
+    pub availability: Arc<Availability>,
     /// Whether and how it answers.
     pub presence: Presence,
 }
@@ -100,6 +110,8 @@ pub(crate) struct Directory {
     pub(crate) roster: Roster,
     pub(crate) cards: BTreeMap<NodeId, Verified<Card>>,
     pub(crate) addenda: Addenda,
+    /// Read from the addenda.
+    pub(crate) availability: BTreeMap<NodeId, Arc<Availability>>,
     pub(crate) presence: BTreeMap<NodeId, Presence>,
     pub(crate) sources: BTreeMap<Source, SourceState>,
     /// Failures at addresses whose owner is not known.
@@ -112,6 +124,7 @@ impl Directory {
             roster,
             cards: Default::default(),
             addenda: Default::default(),
+            availability: Default::default(),
             presence: Default::default(),
             sources: Default::default(),
             unclaimed: Default::default(),
@@ -128,6 +141,15 @@ impl Directory {
         wanted.then(|| card.verify().ok())?
     }
 
+    /// Keeps an addendum, and returns it, if it is new.
+    pub(crate) fn add_addendum(&mut self, signed: Signed<Addendum>) -> Option<Verified<Addendum>> {
+        let new = self.addenda.add(signed, &self.roster)?;
+        if new.kind == Availability::KIND && new.subject.is_empty() {
+            self.availability.insert(new.author, Availability::read(&new).into());
+        }
+        Some(new)
+    }
+
     pub(crate) fn peer(&self, id: NodeId) -> Option<Peer> {
         let role = self.roster.role(id)?;
         let mut presence = self.presence.get(&id).cloned().unwrap_or_default();
@@ -135,7 +157,9 @@ impl Directory {
             presence.attempts.extend(self.unclaimed.attempts.iter().cloned());
         }
         let card = self.cards.get(&id).filter(|_| role.is_member()).map(|card| (**card).clone());
-        Some(Peer { id, name: self.roster.label(id), role, card, presence })
+        let availability =
+            self.availability.get(&id).filter(|_| role.is_member()).cloned().unwrap_or_default();
+        Some(Peer { id, name: self.roster.label(id), role, card, availability, presence })
     }
 
     pub(crate) fn is_online(&self, id: NodeId) -> bool {

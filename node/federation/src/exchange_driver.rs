@@ -93,6 +93,7 @@ struct Commit {
 pub(crate) struct ExchangeDriver {
     ledger: LedgerStore,
     terms: Arc<Terms>,
+    allowance: watch::Receiver<Credits>,
     /// The exchange, or the error after which it must be loaded again.
     exchange: Result<Arc<SharedExchange>, StoreError>,
     needs_ticks: bool,
@@ -110,9 +111,11 @@ impl ExchangeDriver {
     pub(crate) async fn open(
         ledger: LedgerStore,
         terms: Arc<Terms>,
+        mut allowance: watch::Receiver<Credits>,
         worker: Arc<dyn Worker>,
     ) -> Result<(Self, ExchangeHandle), StoreError> {
         let exchange = Ok(ledger.load(terms.clone()).await?);
+        allowance.mark_changed();
         let (sender, requests) = mpsc::channel(QUEUE);
         let load = watch::Sender::new(0);
         let handle = ExchangeHandle { requests: sender, load: load.subscribe() };
@@ -120,6 +123,7 @@ impl ExchangeDriver {
         let driver = Self {
             ledger,
             terms,
+            allowance,
             exchange,
             needs_ticks: true,
             pending: Default::default(),
@@ -162,6 +166,12 @@ impl ExchangeDriver {
             if was_failed {
                 self.exchange = self.ledger.load(self.terms.clone()).await;
                 self.needs_ticks = self.exchange.is_ok();
+                self.allowance.mark_changed();
+            }
+            // Before the requests, so that an order that follows a raise on its link can spend it.
+            if self.exchange.is_ok() && self.allowance.has_changed().unwrap_or(false) {
+                let allowance = *self.allowance.borrow_and_update();
+                self.stream_or_queue(Input::Allowance(allowance)).await;
             }
             for report in reports.drain(..) {
                 self.stream_or_queue(report).await;

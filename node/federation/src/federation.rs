@@ -60,9 +60,10 @@ impl Federation {
         let ledger = LedgerStore { db: db.clone(), key: key.clone(), charter, sealer };
         let book = PeerBook::open(peer_book, db.clone()).await?;
         let node = Arc::new(Node::new(key, db, book, worker.clone(), membership));
-        node.publish_terms(&terms);
+        node.publish_terms(terms.clone()).await;
+        let allowance = node.allowance.subscribe();
         let (driver, handle) =
-            ExchangeDriver::open(ledger.clone(), Arc::new(terms), worker).await?;
+            ExchangeDriver::open(ledger.clone(), Arc::new(terms), allowance, worker).await?;
         let tasks = TaskTracker::new();
         let stop = CancellationToken::new();
         tasks.spawn(driver.run(stop.clone()));
@@ -118,7 +119,7 @@ impl Federation {
     pub async fn set_terms(&self, terms: Terms) {
         // The exchange gets the terms before the card goes out, so no order meets the old ones.
         self.exchange.send(Request::Input(Input::Terms(Arc::new(terms.clone())))).await;
-        self.node.publish_terms(&terms);
+        self.node.publish_terms(terms).await;
     }
 
     /// Says goodbye to the peers and closes the books.
@@ -170,6 +171,11 @@ impl Federation {
         let directory = self.node.directory.lock();
         let others = directory.roster.members().keys().filter(|id| **id != self.node.me);
         others.filter_map(|id| directory.peer(*id)).collect()
+    }
+
+    /// One of them.
+    pub fn peer(&self, id: NodeId) -> Option<Peer> {
+        self.node.directory.lock().peer(id)
     }
 
     /// What to call a host: its name, made unique, or else its node id.

@@ -3,6 +3,7 @@
 //! It knows no model and no agent. Work that peers order goes to the [`Worker`] that the host
 //! supplies.
 
+mod addenda;
 mod admin;
 mod calls;
 mod delegation;
@@ -18,6 +19,7 @@ mod node;
 mod outbox;
 mod peer_book;
 mod tables;
+mod wake;
 
 pub use admin::found;
 pub use delegation::Delegation;

@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use hansa_link::HeldMemory;
 use hansa_protocol::{
-    Addendum, Address, Card, Header, HostKey, NodeId, Record, Roster, RosterError, Signed,
-    Verified,
+    Address, Availability, Card, Credits, Header, HostKey, NodeId, Record, Roster, RosterError,
+    Signed, Verified,
     wire::{Frame, Message},
 };
 use hansa_store::{Database, StoreError};
@@ -64,6 +64,10 @@ pub(crate) struct Node {
     pub(crate) broadcasts: broadcast::Sender<Broadcast>,
     /// Fires, for good, on proof that another running host has this key.
     pub(crate) key_elsewhere: CancellationToken,
+    /// Each member's allowance, which the exchange follows.
+    pub(crate) allowance: watch::Sender<Credits>,
+    /// What this host should declare beside its card.
+    pub(crate) availability: Mutex<Availability>,
     /// What this host's card should say. The directory holds the last one signed.
     card: Mutex<Card>,
 }
@@ -93,7 +97,7 @@ impl Node {
         };
         let mut directory = Directory::new(roster);
         for addendum in addenda {
-            directory.addenda.add(addendum, &directory.roster);
+            directory.add_addendum(addendum);
         }
         for card in book.cards() {
             let card = directory.check_card(card);
@@ -113,6 +117,8 @@ impl Node {
             worker,
             calls: Calls::default(),
             held_memory: HeldMemory::default(),
+            allowance: watch::Sender::new(directory.addenda.allowance(directory.roster.charter())),
+            availability: Mutex::default(),
             directory: Mutex::new(directory),
             changed: watch::Sender::new(()),
             broadcasts: broadcast::Sender::new(BROADCAST_QUEUE),
@@ -170,24 +176,6 @@ impl Node {
         Ok(())
     }
 
-    /// Keeps and passes on those that are new. If they cannot be stored, the first link after a
-    /// restart brings them again.
-    pub(crate) async fn add_addenda(&self, addenda: Vec<Signed<Addendum>>, from: NodeId) {
-        let add = |signed| {
-            let Directory { addenda, roster, .. } = &mut *self.directory.lock();
-            addenda.add(signed, roster)
-        };
-        let new: Vec<_> = addenda.into_iter().filter_map(add).collect();
-        if new.is_empty() {
-            return;
-        }
-        let signed: Vec<_> = new.iter().map(|addendum| addendum.signed().clone()).collect();
-        if let Err(error) = self.db.write(move |db| tables::put_addenda(db, &new)).await {
-            tracing::warn!(%error, "addenda cannot be stored");
-        }
-        self.spread(from, Frame::Addenda(signed));
-    }
-
     /// Keeps a card and passes it on, if it is new.
     pub(crate) fn add_card(&self, card: Signed<Card>, from: NodeId) {
         let mut directory = self.directory.lock();
@@ -205,8 +193,11 @@ impl Node {
         }
     }
 
-    pub(crate) fn publish_terms(&self, terms: &Terms) {
-        let Terms { offers, memories, slots, .. } = terms.clone();
+    pub(crate) async fn publish_terms(&self, terms: Terms) {
+        let Terms { offers, memories, slots, availability, .. } = terms;
+        *self.availability.lock() = availability;
+        // First, so that a peer knows why an offer has gone by the time that it has.
+        self.declare_availability().await;
         self.publish(|card| (card.offers, card.memories, card.slots) = (offers, memories, slots));
     }
 
@@ -241,7 +232,7 @@ impl Node {
         self.changed.send_replace(());
     }
 
-    fn spread(&self, from: NodeId, frame: impl Into<Frame>) {
+    pub(crate) fn spread(&self, from: NodeId, frame: impl Into<Frame>) {
         // It fails only when no link is up, and each new link catches up anyway.
         drop(self.broadcasts.send(Broadcast { from, frame: frame.into() }));
     }

@@ -10,15 +10,16 @@ use tokio::sync::Mutex;
 
 use crate::{
     access::Access,
-    books::{Books, Meter},
+    books::{Books, Meter, Outlook},
+    budgets::Budgets,
     chats::Chats,
     lifecycle::{Lifecycle, blocking},
     memory::Memory,
     ops::{Ops, was_paused},
-    peers::{Peers, Shares},
+    peers::{Peers, Serving, Shares},
     runtime::{LoadedConfig, Runtime},
     schemas,
-    tasks::{self, MemoryVectors, Provider, Router, Services, Tasks},
+    tasks::{self, MemoryVectors, OwnModels, Provider, Router, Services, Tasks},
 };
 
 /// A running host. Clones are handles to the same one.
@@ -31,10 +32,12 @@ struct Parts {
     runtime: Arc<Runtime>,
     access: Arc<Access>,
     peers: Arc<Peers>,
+    serving: Arc<Serving>,
     shares: Arc<Shares>,
     memory: Arc<Memory>,
     books: Books,
     meter: Arc<Meter>,
+    outlook: Arc<Outlook>,
     chats: Chats,
     tasks: Arc<Tasks>,
     /// Held during a reload, so that the last reading of the config is the one that stands.
@@ -57,15 +60,26 @@ impl Parts {
             let runtime = Arc::new(Runtime::load(home, tasks::tool_names(), shared)?);
             let db = open_database(runtime.home())?;
             let peers = Arc::new(Peers::new(db.clone(), runtime.clone()));
-            Ok((lock, runtime, db, peers))
+            let serving = Arc::new(Serving::load(runtime.clone()));
+            Ok((lock, runtime, db, peers, serving))
         });
-        let (_lock, runtime, db, peers) = on_disk.await?;
+        let (_lock, runtime, db, peers, serving) = on_disk.await?;
+        runtime.look_briefly(runtime.config().unlisted_groups()).await;
         let access = Arc::new(Access::load(&db, runtime.owner_token(), tasks::charged).await?);
-        let shares = Arc::new(Shares::load(peers.clone(), lifecycle.clone()).await?);
+        let budgets = Arc::new(Budgets::load(db.clone()).await?);
+        let shares =
+            Shares::load(peers.clone(), budgets.clone(), serving.clone(), lifecycle.clone());
+        let shares = Arc::new(shares.await?);
         let meter = Arc::new(Meter::new(db.clone()));
+        let outlook =
+            Arc::new(Outlook::new(runtime.clone(), peers.clone(), shares.clone(), budgets.clone()));
+        let own_models = OwnModels { budgets: budgets.clone(), meter: meter.clone() };
         let router = Arc::new(Router::new(runtime.clone(), peers.clone()));
-        let vectors =
-            MemoryVectors { peers: peers.clone(), router: router.clone(), meter: meter.clone() };
+        let vectors = MemoryVectors {
+            peers: peers.clone(),
+            router: router.clone(),
+            own_models: own_models.clone(),
+        };
         let memory = Memory::open(
             db.clone(),
             runtime.clone(),
@@ -82,12 +96,15 @@ impl Parts {
             shares: shares.clone(),
             memory: memory.clone(),
             meter: meter.clone(),
+            own_models,
+            outlook: outlook.clone(),
+            serving: serving.clone(),
             router,
             sessions: SessionStore::new(db.clone()),
         };
         Ok(Self {
             tasks: Tasks::new(db.clone(), services).into(),
-            books: Books::new(db.clone(), runtime.clone(), peers.clone()),
+            books: Books::new(db.clone(), runtime.clone(), peers.clone(), budgets),
             chats: Chats::new(db.clone(), runtime.clone(), lifecycle.clone()),
             reloading: Mutex::default(),
             db,
@@ -98,6 +115,8 @@ impl Parts {
             shares,
             memory,
             meter,
+            outlook,
+            serving,
             _lock,
         })
     }
@@ -115,8 +134,11 @@ impl Host {
         parts.lifecycle.spawn(async move {
             tokio::join!(
                 own.meter.keep_writing(),
-                own.shares.keep_publishing(),
-                own.shares.keep_probing(),
+                own.outlook.keep_watching(&own.meter),
+                own.books.keep_raising(),
+                own.serving.keep_watching(),
+                own.serving.keep_awake(),
+                own.shares.keep_up(),
                 own.memory.keep_in_step(),
                 own.tasks.keep_history_short()
             );
@@ -202,6 +224,11 @@ impl Host {
         &self.0.meter
     }
 
+    /// What will soon run out.
+    pub fn outlook(&self) -> &Outlook {
+        &self.0.outlook
+    }
+
     /// What it keeps for chat channels.
     pub fn chats(&self) -> &Chats {
         &self.0.chats
@@ -223,11 +250,12 @@ impl Host {
             shares,
             memory,
             books,
+            outlook,
             chats,
             tasks,
             ..
         } = &*self.0;
-        Ops { db, lifecycle, runtime, access, peers, shares, memory, books, chats, tasks }
+        Ops { db, lifecycle, runtime, access, peers, shares, memory, books, outlook, chats, tasks }
     }
 }
 

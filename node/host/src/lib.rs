@@ -1,14 +1,16 @@
 //! One running host. [`Host`] starts its parts and hands them out.
 //!
 //! Each part is a module with its own struct and private state, and imports only those above it in
-//! this list: [`lifecycle`], [`runtime`], [`access`], [`peers`], `routing`, [`memory`], [`books`],
-//! [`chats`], [`tasks`], [`ops`].
+//! this list: [`lifecycle`], `machine`, [`runtime`], [`access`], `budgets`, [`peers`], `routing`,
+//! [`memory`], [`books`], [`chats`], [`tasks`], [`ops`].
 
 pub mod access;
 pub mod books;
+mod budgets;
 pub mod chats;
 mod host;
 pub mod lifecycle;
+mod machine;
 pub mod memory;
 pub mod ops;
 pub mod peers;

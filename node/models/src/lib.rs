@@ -2,24 +2,33 @@
 
 mod abilities;
 mod adapt;
+mod condition;
 mod content;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod events;
 mod hosted;
 mod json;
+pub mod names;
 mod request;
 pub mod settings;
+mod slots;
+
+use std::time::Duration;
 
 pub use abilities::Abilities;
 pub use adapt::Adaptations;
 use async_trait::async_trait;
+pub use condition::Condition;
 pub use content::{Body, Content, Inline, Part};
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 pub use events::event_data;
 use hansa_protocol::{Event, Finish, Refusal, Usage};
-pub use hosted::{Api, Hosted, HostedEntry, Server, is_lack_of_tools, is_this_machine, ollama_url};
+pub use hosted::{
+    Api, Hosted, HostedEntry, Listed, Listing, Program, Server, bedrock_url, is_lack_of_tools,
+    is_this_machine, ollama_url,
+};
 pub use json::{Json, Shape};
 pub use request::{ChatRequest, Message, ToolCall};
 use serde_json::{Map, Value};
@@ -35,6 +44,21 @@ pub trait Model: Send + Sync {
     /// What is known of its abilities.
     fn abilities(&self) -> Abilities {
         Abilities::default()
+    }
+
+    /// How it stands now.
+    fn condition(&self) -> Condition {
+        Condition::default()
+    }
+
+    /// Frees the memory that it takes, if its server allows that and no call is running.
+    async fn unload(&self) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    /// How long its calls have waited for a paused host, which no limit on a task's time counts.
+    fn time_paused(&self) -> Duration {
+        Duration::ZERO
     }
 
     /// Asks its server what it can do, unless that is known. Fails if the server cannot say yet.

@@ -20,6 +20,9 @@ pub struct ChatRequest {
     /// How it has been changed on this host.
     #[serde(skip)]
     pub adapted: Adaptations,
+    /// Whether a peer asks. Its call then waits behind the owner's.
+    #[serde(skip)]
+    pub is_for_peer: bool,
     /// Everything else, such as `temperature` or `tools`.
     #[serde(flatten)]
     pub settings: Map<String, Value>,
@@ -161,7 +164,13 @@ impl Message {
 impl ChatRequest {
     /// A request with no further settings.
     pub fn new(messages: Vec<Message>, max_tokens: u32) -> Self {
-        Self { messages, max_tokens, adapted: Adaptations::default(), settings: Map::new() }
+        Self {
+            messages,
+            max_tokens,
+            adapted: Adaptations::default(),
+            is_for_peer: false,
+            settings: Map::new(),
+        }
     }
 
     /// The [weight](Message::weight) of all that the model reads, from which tokens are estimated.

@@ -1,6 +1,7 @@
 //! The signed formats, the roster's rules, and the reading of what people paste.
 #![cfg(test)]
 
+mod allowance;
 mod billing;
 mod golden;
 mod roster;

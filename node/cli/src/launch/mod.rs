@@ -103,8 +103,10 @@ async fn endpoint(client: &Client, asked: Option<String>) -> Result<Endpoint> {
     let model = model.context("neither this host nor a peer has a model; see `hansa models`")?;
     let peers: Vec<PeerReport> = client.get(&["peers"]).await.unwrap_or_default();
     let is_named = |report: &&ModelReport| match model.split_once('@') {
-        Some((name, peer)) => report.name == name && is_called(&report.host, peer, &peers),
-        None => report.name == model || report.tiers.contains(&model),
+        Some((name, peer)) => {
+            crate::models::answers_to(report, name) && is_called(&report.host, peer, &peers)
+        }
+        None => crate::models::answers_to(report, &model),
     };
     // This host's own comes first. Of peers any may answer, so the smallest context must do.
     let named = models.iter().filter(is_named);

@@ -16,8 +16,8 @@ section! {
         pub max_tokens: u32 = 8192 as POSITIVE,
         /// The models to try when one fails.
         pub fallback: Vec<String>,
-        /// The model that each tier stands for.
-        pub tiers: BTreeMap<String, String>,
+        /// The models that each tier stands for, in the order in which they are tried.
+        pub tiers: BTreeMap<String, Vec<String>> as map(one_or_list(Text)),
         /// The folder that agents work in.
         pub workspace: String = "workspace",
         /// The bounds of a task.

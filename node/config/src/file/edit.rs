@@ -3,7 +3,7 @@
 use hansa_config_schema::Kind;
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstInputValue, CstNode, CstRootNode},
+    cst::{CstInputValue, CstNode, CstObject, CstObjectProp, CstRootNode},
 };
 use serde_json::Value;
 
@@ -27,14 +27,39 @@ pub(super) fn parts(key: &str) -> Vec<String> {
 
 /// Sets `key` to `typed`, which is JSON5 or else plain text.
 pub(super) fn set(text: &str, schema: &Kind, key: &str, typed: &str) -> Result<String, Problem> {
-    let root = CstRootNode::parse(text, &ParseOptions::default())
-        .map_err(|error| Problem::new("", format!("{error}; mend it with `hansa config edit`")))?;
+    let root = parse(text)?;
     root.object_value_or_set();
     let parts = parts(key);
     let root_value = root.value().filter(|_| !parts.is_empty());
     let node = root_value.ok_or_else(|| Problem::new("", "name a key, such as gateway.port"))?;
     put(&node, schema, &parts, typed).map_err(|message| Problem::new(key, message))?;
     Ok(root.to_string())
+}
+
+/// The text without the key that `path` leads to, if it has that key.
+pub(crate) fn unset(text: &str, schema: &Kind, path: &[&str]) -> Result<Option<String>, Problem> {
+    let root = parse(text)?;
+    let mut property: Option<CstObjectProp> = None;
+    let mut kind = schema;
+    for part in path {
+        let object = property.map_or_else(|| root.object_value(), |it| it.object_value());
+        let Some((object, (name, inner))) = object.zip(kind.child(part)) else { return Ok(None) };
+        let Some(found) = find(&object, kind, name) else { return Ok(None) };
+        property = Some(found);
+        kind = inner;
+    }
+    Ok(property.map(CstObjectProp::remove).map(|()| root.to_string()))
+}
+
+fn parse(text: &str) -> Result<CstRootNode, Problem> {
+    CstRootNode::parse(text, &ParseOptions::default())
+        .map_err(|error| Problem::new("", format!("{error}; mend it with `hansa config edit`")))
+}
+
+/// The key `name`, however it is spelt.
+fn find(object: &CstObject, kind: &Kind, name: &str) -> Option<CstObjectProp> {
+    let same = |spelt: String| kind.child(&spelt).is_some_and(|(proper, _)| proper == name);
+    object.properties().into_iter().find(|property| property.decoded_name().is_some_and(same))
 }
 
 fn put(node: &CstNode, kind: &Kind, path: &[String], typed: &str) -> Result<(), String> {
@@ -55,8 +80,7 @@ fn put(node: &CstNode, kind: &Kind, path: &[String], typed: &str) -> Result<(), 
         return Ok(());
     }
     let object = node.as_object().ok_or(format!("the value that holds {part} is not an object"))?;
-    let same = |spelt: String| kind.child(&spelt).is_some_and(|(proper, _)| proper == name);
-    let property = object.properties().into_iter().find(|p| p.decoded_name().is_some_and(same));
+    let property = find(&object, kind, name);
     let nested = property.as_ref().and_then(|property| property.value());
     let nested = nested.filter(|value| value.as_object().is_some() || value.as_array().is_some());
     match (property, nested) {
@@ -74,12 +98,17 @@ fn build(kind: &Kind, path: &[String], typed: &str) -> Result<CstInputValue, Str
         kind.child(part).ok_or_else(|| format!("{part}: {}", kind.unknown(part)))?;
     let value = build(inner, rest, typed)?;
     Ok(match kind {
-        Kind::List(_) => CstInputValue::Array(vec![value]),
+        Kind::List(_) | Kind::OneOrList(_) => CstInputValue::Array(vec![value]),
         _ => CstInputValue::Object(vec![(name.to_owned(), value)]),
     })
 }
 
 fn leaf(kind: &Kind, typed: &str) -> CstInputValue {
+    if let Kind::OneOrList(item) = kind
+        && !typed.trim_start().starts_with('[')
+    {
+        return leaf(item, typed);
+    }
     match jsonc_parser::parse_to_serde_value(typed, &ParseOptions::default()) {
         Ok(Value::Null) if typed.trim() != "null" => typed.into(),
         Ok(value @ (Value::String(_) | Value::Null)) => input(value),

@@ -7,6 +7,8 @@ use hansa_protocol::{Credits, Trust};
 use multiaddr::Multiaddr;
 use serde::Deserialize;
 
+use super::Hours;
+
 section! {
     /// How the host meets its peers, and on what terms.
     pub struct Federation {
@@ -29,8 +31,33 @@ section! {
         pub routing: Routing = "auto",
         /// How many of its peers' tasks it runs at once.
         pub max_concurrent_tasks: u32 = 16 as Count(1, 4096),
+        /// When it serves its peers.
+        pub serve: Serve,
         /// What it earns and spends.
         economy: Economy,
+    }
+}
+
+section! {
+    /// When a host serves its peers. Its owner is served at any time.
+    pub struct Serve {
+        /// Such as `mon-fri 09:00-17:00`, in the machine's time zone. With none, it is all day.
+        hours: Vec<String> as one_or_list(Text),
+        /// Whether it goes on while the machine is on battery.
+        pub on_battery: bool = true,
+        /// Whether it goes on while the machine or its GPU is busy with something else.
+        pub when_busy: bool = true,
+        /// Whether it keeps the machine from sleeping while it works for a peer.
+        pub stay_awake: bool = true,
+        /// Whether a member on its LAN may wake the machine for a task.
+        pub wake_on_lan: bool,
+    }
+}
+
+impl Serve {
+    /// It fails only for a config that cannot be run.
+    pub fn hours(&self) -> Result<Hours, String> {
+        Hours::parse(&self.hours)
     }
 }
 
@@ -73,6 +100,8 @@ section! {
     struct Spend {
         /// In a UTC day.
         max_daily: Credits = 200,
+        /// Given in a UTC day. Gifts then do not count against `maxDaily`.
+        max_daily_gifts: Option<Credits>,
         /// The balance to keep.
         min_balance: Credits = 10,
     }
@@ -131,6 +160,7 @@ impl Federation {
             earn_per_task: earn.max_per_task,
             spend_daily: spend.max_daily,
             min_balance: spend.min_balance,
+            gifts_daily: spend.max_daily_gifts,
         }
     }
 }

@@ -10,6 +10,7 @@ mod defaults;
 mod edit;
 mod federation;
 mod gateway;
+mod hours;
 pub(crate) mod mask;
 mod memory;
 mod models;
@@ -25,12 +26,14 @@ use std::{
 
 pub use agents::*;
 pub use automation::{Heartbeat, Webhook};
-pub use federation::{Federation, Routing};
+pub(crate) use edit::unset;
+pub use federation::{Federation, Routing, Serve};
 pub use gateway::{Auth, Bind, GatewaySettings};
 use hansa_api::Problem;
 use hansa_config_schema::{Field, Kind, Setting};
+pub use hours::Hours;
 pub use memory::{Embedder, MemorySettings};
-pub use models::{Group, ModelEntry};
+pub use models::{Budget, Cost, Group, ModelEntry};
 use read::{Env, Reading, read};
 use serde_json::{Value, json};
 pub use values::{History, Values};
@@ -188,6 +191,18 @@ fn check_names(values: &Values) -> Vec<Problem> {
         let rule = "a tier's name is 1 to 128 bytes without \"/\" or \"@\"";
         problems.push(Problem::new(format!("defaults.tiers.{tier}"), rule));
     }
+    for (tier, _) in values.defaults.tiers.iter().filter(|(_, models)| models.is_empty()) {
+        problems.push(Problem::new(format!("defaults.tiers.{tier}"), "it names no model"));
+    }
+    problems.extend(values.models.iter().flat_map(|(name, group)| group.problems(name)));
+    problems.extend(
+        values
+            .federation
+            .serve
+            .hours()
+            .err()
+            .map(|why| Problem::new("federation.serve.hours", why)),
+    );
     problems.extend(values.gateway.problems());
     problems
 }

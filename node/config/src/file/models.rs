@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use hansa_api::{Money, Problem};
 use hansa_config_schema::{Kind, section};
 
 const PROVIDERS: &[&str] =
-    &["openai-compat", "openai", "anthropic", "google", "ollama", "embedded"];
+    &["openai-compat", "openai", "anthropic", "bedrock", "google", "ollama", "embedded"];
 
 section! {
     /// The models of one server.
@@ -14,14 +15,22 @@ section! {
         pub provider: Option<String> as Choice(PROVIDERS),
         /// The server, in place of the provider's usual one.
         pub api_base_url: Option<String>,
-        /// The server's key.
-        pub api_key: Option<String> as Secret,
+        /// Bedrock's AWS region, such as `us-east-1`.
+        pub region: Option<String>,
+        /// The server's keys, which are used in turn.
+        pub api_key: Vec<String> as one_or_list(Secret),
         /// The longest silence from the server.
         pub timeout_seconds: Option<u64> as SECONDS,
         /// How often a failed call is repeated.
         pub retries: Option<u32> as Count(0, 10),
         /// More fields that peers may set in a request.
         pub peer_fields: Vec<String>,
+        /// The most money that its models may cost.
+        pub budget: Budget,
+        /// Whether it also has every model that its server lists, now and later.
+        pub all_models: bool,
+        /// The names of the listed models to leave out.
+        pub except: Vec<String>,
         /// Its models, by name.
         pub models: BTreeMap<String, ModelEntry>,
     }
@@ -29,6 +38,7 @@ section! {
 
 section! {
     /// One model. What is not set here is asked of its server.
+    #[derive(Clone, Default)]
     pub struct ModelEntry {
         /// The server's name for it.
         pub id: Option<String>,
@@ -46,5 +56,64 @@ section! {
         pub images: Option<bool>,
         /// Whether it turns text into vectors, and does not answer.
         pub embedding: bool,
+        /// What its service bills.
+        pub cost: Option<Cost>,
+    }
+}
+
+section! {
+    /// Money for a million tokens.
+    #[derive(Clone, Copy)]
+    pub struct Cost {
+        /// For tokens that the model reads.
+        pub input: Option<Money>,
+        /// For those of them that came from a cache. Default: `input`.
+        pub cached_input: Option<Money>,
+        /// For those that went into a cache, where that is billed apart. Default: 1.25 times `input`.
+        pub cache_write: Option<Money>,
+        /// For tokens that it writes.
+        pub output: Option<Money>,
+    }
+}
+
+section! {
+    /// Money, by UTC days and months.
+    #[derive(Clone, Copy, Default, PartialEq)]
+    pub struct Budget {
+        /// For all callers in a day.
+        pub daily: Option<Money>,
+        /// For all callers in a month.
+        pub monthly: Option<Money>,
+        /// The part that peers may use in a day.
+        pub peers_daily: Option<Money>,
+        /// The part that peers may use in a month.
+        pub peers_monthly: Option<Money>,
+    }
+}
+
+impl Group {
+    pub(super) fn problems(&self, group: &str) -> Vec<Problem> {
+        let lacks = |entry: &ModelEntry| {
+            entry.cost.is_some_and(|cost| {
+                cost.input.is_none() || (cost.output.is_none() && !entry.embedding)
+            })
+        };
+        let lacking = self.models.iter().filter(|(_, entry)| lacks(entry));
+        let mut problems: Vec<_> = lacking
+            .map(|(name, _)| {
+                Problem::new(
+                    format!("models.{group}.models.{name}.cost"),
+                    "it needs both input and output, such as { input: 3, output: 15 }",
+                )
+            })
+            .collect();
+        let is_region = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        if !self.region.iter().all(is_region) {
+            problems.push(Problem::new(
+                format!("models.{group}.region"),
+                "it is an AWS region, such as us-east-1",
+            ));
+        }
+        problems
     }
 }

@@ -82,10 +82,14 @@ impl Reader<'_> {
             (ast::Value::Object(object), Kind::Object(_) | Kind::Pasted(_) | Kind::Map(_)) => {
                 return Some(self.object(object, kind, key));
             }
-            (ast::Value::Array(array), Kind::List(kind)) => {
+            (ast::Value::Array(array), Kind::List(kind) | Kind::OneOrList(kind)) => {
                 let items = array.elements.iter().enumerate();
                 let read = |(n, item)| self.value(item, kind, &format!("{key}.{n}"));
                 return Some(items.filter_map(read).collect());
+            }
+            (_, Kind::OneOrList(kind)) => {
+                let item = self.value(node, kind, key)?;
+                return Some(if self.env.is_some() { json!([item]) } else { item });
             }
             (ast::Value::Object(object), Kind::Peer) => {
                 let fields = vec![Field::of::<String>("host"), Field::of::<u16>("port")];
@@ -260,7 +264,7 @@ fn expected(kind: &Kind) -> String {
         Kind::Version => format!("{VERSION} (a higher one needs a newer Hansa)"),
         Kind::Count(least, most) => format!("a whole number from {least} to {most}"),
         Kind::Number => "a number above 0".into(),
-        Kind::Amount => "an amount of FC with at most six decimals, such as 2.5".into(),
+        Kind::Amount => "an amount with at most six decimals, such as 2.5".into(),
         Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
         Kind::Listen => {
             "an address like /ip4/0.0.0.0/udp/19790/quic-v1 or /ip6/::/tcp/19790".into()

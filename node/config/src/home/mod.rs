@@ -124,6 +124,14 @@ impl Home {
         }
     }
 
+    /// Takes out the key that `path` leads to, and returns whether the file had it.
+    pub fn unset_config(&self, path: &[&str]) -> Result<bool> {
+        let _editing = self.edit()?;
+        let edited = config::unset(&self.config_text()?, &self.schema(), path);
+        let edited = edited.map_err(|problem| unchanged(&[problem]))?;
+        edited.map_or(Ok(false), |text| self.write(CONFIG, &text).map(|()| true))
+    }
+
     /// The config, or its errors, for a host that will have only the variables that `is_kept`.
     pub fn read_config(&self, is_kept: fn(&str) -> bool) -> Result<Result<Config, Vec<Problem>>> {
         self.parse(&self.config_text()?, is_kept)

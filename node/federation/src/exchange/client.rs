@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_ledger::{Bill, BillState, Deal, DealKey, LimitUsage, Side, Stage, Work};
+use hansa_ledger::{Bill, BillState, DayKey, Deal, DealKey, LimitUsage, Side, Stage, Work};
 use hansa_protocol::{
     Blob, Body, Credits, NodeId, Order, Refusal, Signed, Target, TaskId, billing,
     wire::{FromClient, FromProvider, MAX_OPEN_TASKS, MAX_RESULT_BYTES, Message, WINDOW_BYTES},
@@ -103,7 +103,7 @@ impl Client {
 
     pub(super) fn limit_usage(&self, peer: NodeId, step: &Step) -> Handled<LimitUsage> {
         let now = step.now;
-        let today = step.store.day(step.now.day(), peer)?;
+        let today = step.store.day(DayKey { day: now.day(), peer, share: None })?;
         Ok(LimitUsage { now, today, held: self.held(), held_with_peer: Credits::ZERO })
     }
 

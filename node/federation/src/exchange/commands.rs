@@ -63,8 +63,11 @@ impl Parts {
     fn pay(&self, peer: NodeId, body: Body, step: &mut Step) -> CommandResult {
         let amount = body.paid();
         let limit_usage = self.client.limit_usage(peer, step)?;
-        let allowed =
-            step.terms.limits.allow_spending(amount, step.accounts.balance(), limit_usage);
+        let limits = &step.terms.limits;
+        let allowed = match body {
+            Body::Gift { .. } => limits.allow_gift(amount, step.accounts.balance(), limit_usage),
+            _ => limits.allow_spending(amount, step.accounts.balance(), limit_usage),
+        };
         if allowed.is_ok() {
             step.append(peer, body)?;
         }

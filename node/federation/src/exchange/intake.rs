@@ -1,12 +1,12 @@
 //! The making of an order by a client, and its checking by a provider.
 
-use hansa_ledger::LimitUsage;
+use hansa_ledger::{Deal, LimitUsage};
 use hansa_protocol::{
-    Credits, Hash, NodeId, Order, Refusal, Signed, TaskId, Verified, billing,
+    Credits, Hash, NodeId, Offer, Order, Refusal, Signed, TaskId, Verified, billing,
     wire::{MAX_OPEN_TASKS, MAX_REQUEST_BYTES},
 };
 
-use super::{Placement, Step};
+use super::{Placement, Step, Terms};
 
 /// Sizes the cap, checks the client's own limits, and signs.
 pub(super) fn make(
@@ -14,7 +14,8 @@ pub(super) fn make(
     limit_usage: LimitUsage,
     step: &Step,
 ) -> Result<Verified<Order>, Refusal> {
-    let Placement { task, provider, offer, request, max_tokens, max_cost, .. } = placement;
+    let Placement { task, provider, offer, request, max_tokens, max_cost, can_wait, .. } =
+        placement;
     check_size(request)?;
     let request_bytes = request.len() as u64;
     let mut max_tokens = offer.max_tokens.min(*max_tokens);
@@ -40,7 +41,7 @@ pub(super) fn make(
         price: offer.price,
         cap,
         placed_at: step.now,
-        expires_at: step.now.plus(Order::MAX_SKEW),
+        expires_at: step.now.plus(if *can_wait { Deal::LAPSES_AFTER } else { Order::MAX_SKEW }),
     };
     Ok(Verified::sign(order, &step.accounts.key))
 }
@@ -85,9 +86,7 @@ pub(super) fn accept(
             Order::MAX_SKEW.as_secs()
         )));
     }
-    let mut offers = step.terms.offers.iter();
-    let offer = offers.find(|offer| offer.target == order.target && offer.is_open_to(order.client));
-    let offer = offer.ok_or_else(|| Refusal::declined("that is not shared with you"))?;
+    let offer = offer_for(order, step.terms)?;
     if !order.price.covers(offer.price) {
         return Err(Refusal::declined(format!("the price is now {}", offer.price)));
     }
@@ -96,8 +95,27 @@ pub(super) fn accept(
     if max_tokens == 0 {
         return Err(Refusal::over_limit(format!("a cap of {} leaves no answer", order.cap)));
     }
-    step.terms.limits.allow_earning(order.cap, limit_usage)?;
+    step.terms.limits.allow_earning(order.cap, step.terms.limits_of(&order.target), limit_usage)?;
     Ok(max_tokens)
+}
+
+fn offer_for<'a>(order: &Order, terms: &'a Terms) -> Result<&'a Offer, Refusal> {
+    let paused = terms.availability.pause.iter().flat_map(|pause| &pause.offers);
+    let offer = terms.offers.iter().chain(paused).find(|offer| is_ordered(offer, order));
+    check_available(order, terms)?;
+    offer.ok_or_else(|| Refusal::declined("that is not shared with you"))
+}
+
+fn is_ordered(offer: &Offer, order: &Order) -> bool {
+    offer.target == order.target && offer.is_open_to(order.client)
+}
+
+/// Fails if what an order is for is away, unless that is for a pause and the order can wait.
+pub(super) fn check_available(order: &Order, terms: &Terms) -> Result<(), Refusal> {
+    let pause = terms.availability.pause.iter().filter(|_| !order.can_wait());
+    let mut absences = pause.chain(&terms.availability.withdrawn);
+    let absence = absences.find(|it| it.offers.iter().any(|offer| is_ordered(offer, order)));
+    absence.map_or(Ok(()), |absence| Err(Refusal::declined(absence)))
 }
 
 /// Whether a client's balance covers a cap, beyond what it `owes` here or may come to.

@@ -86,7 +86,7 @@ impl Exchange {
         for deal in store.live_deals()? {
             match deal.key.side {
                 Side::Client => client.restore(deal),
-                Side::Provider => provider.restore(deal, now, store)?,
+                Side::Provider => provider.restore(deal, now, &terms, store)?,
             }
         }
         Ok(Self { accounts, terms, parts: Parts { run, client, provider, gossip } })
@@ -115,6 +115,7 @@ impl Exchange {
         match input {
             Input::Output(peer, task, text) => provider.output(peer, task, &text, effects),
             Input::Notice(peer, task, text) => provider.notice(peer, task, text, effects),
+            Input::Allowance(allowance) => self.accounts.allowance = allowance,
             // A peer whose account never opens must still count as silent.
             Input::Progress(peer) if !self.accounts.is_open(peer) => {}
             Input::Progress(peer) => client.heard(peer),
@@ -194,9 +195,9 @@ impl Parts {
             }
             Input::Missed(peer, task) => client.send_again(peer, task, step),
             // `stream` has taken these.
-            Input::Output(..) | Input::Notice(..) | Input::Progress(_) => {}
+            Input::Output(..) | Input::Notice(..) | Input::Progress(_) | Input::Allowance(_) => {}
             Input::Done(peer, task, outcome) => provider.done(peer, task, outcome, step)?,
-            Input::Terms(_) => provider.start_queued(step)?,
+            Input::Terms(_) => provider.follow_terms(step)?,
             Input::Tick => {
                 client.tick(step);
                 provider.tick(step);

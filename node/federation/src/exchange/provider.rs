@@ -13,9 +13,9 @@ use hansa_protocol::{
 use hansa_store::StoreError;
 
 use super::{
-    Effect, Failure, Handled, Job, Served, Step, intake,
+    Effect, Failure, Handled, Job, Served, Step, Terms, intake,
     queue::Queue,
-    serving::{Serving, Unbilled, tell},
+    serving::{Serving, Unbilled, day_of, tell},
 };
 
 #[derive(Default)]
@@ -39,6 +39,11 @@ fn put_off(target: &Target) -> FromProvider {
     }
 }
 
+fn decline(peer: NodeId, task: TaskId, refusal: Refusal, step: &mut Step) -> Handled {
+    tell(peer, task, FromProvider::Ended(refusal), step);
+    Ok(())
+}
+
 /// An order as it arrives, before any check.
 struct IncomingOrder {
     peer: NodeId,
@@ -52,11 +57,12 @@ impl Provider {
         &mut self,
         mut deal: Deal,
         now: Timestamp,
+        terms: &Terms,
         store: &mut dyn Storage,
     ) -> Result<(), StoreError> {
         if deal.stage == Stage::Running {
             // How far the job came is lost, so what it held stays counted.
-            store.add_unbilled(now.day(), deal.key.peer, deal.order.cap)?;
+            store.add_unbilled(day_of(&deal.order, now, terms), deal.order.cap)?;
         }
         if deal.stage.work().is_none() {
             let reason = "it stopped while the task ran, and charged nothing for that order";
@@ -82,9 +88,17 @@ impl Provider {
         self.live.keys().filter(|(of, _)| *of == peer).map(|(_, task)| *task).collect()
     }
 
-    /// What each peer's unbilled tasks may yet cost it.
-    pub(super) fn holds(&self) -> impl Iterator<Item = (NodeId, Credits)> + Clone {
-        self.live.iter().map(|((peer, _), serving)| (*peer, serving.hold()))
+    /// What each peer's unbilled tasks may yet cost it, of those that are counted under `share`.
+    pub(super) fn holds(
+        &self,
+        share: Option<&str>,
+        terms: &Terms,
+    ) -> impl Iterator<Item = (NodeId, Credits)> + Clone {
+        let counted = self
+            .live
+            .iter()
+            .filter(move |(_, it)| terms.counted_under(&it.deal.order.target) == share);
+        counted.map(|((peer, _), serving)| (*peer, serving.hold()))
     }
 
     /// `balance` is the client's.
@@ -119,23 +133,25 @@ impl Provider {
         {
             return self.collect(peer, task, 0, step);
         }
-        let limit_usage = self.limit_usage(peer, step)?;
         let unpaid: Credits = step.store.open_bills(me, peer)?.iter().map(|bill| bill.amount).sum();
+        let theirs = self.live.iter().filter(|((of, _), _)| *of == peer);
+        let owes = unpaid + theirs.map(|(_, serving)| serving.hold()).sum();
         let expected = intake::Expected { client: peer, provider: me, task };
-        let accepted = intake::authenticate(signed, expected, step).and_then(|order| {
-            let max_tokens = intake::accept(&order, &request, limit_usage, step)?;
-            intake::check_funds(order.cap, balance, unpaid + limit_usage.held_with_peer)?;
+        let order = match intake::authenticate(signed, expected, step) {
+            Ok(order) => order,
+            Err(refusal) => return decline(peer, task, refusal, step),
+        };
+        let limit_usage = self.limit_usage(&order, step)?;
+        let accepted = intake::accept(&order, &request, limit_usage, step).and_then(|max_tokens| {
+            intake::check_funds(order.cap, balance, owes)?;
             if self.tasks_of(peer).len() >= MAX_OPEN_TASKS {
                 return Err(intake::too_many_open());
             }
-            self.queue.has_room(peer, &request).map(|()| (order, max_tokens))
+            self.queue.has_room(peer, &request).map(|()| max_tokens)
         });
-        let (order, max_tokens) = match accepted {
-            Ok(accepted) => accepted,
-            Err(refusal) => {
-                tell(peer, task, FromProvider::Ended(refusal), step);
-                return Ok(());
-            }
+        let max_tokens = match accepted {
+            Ok(max_tokens) => max_tokens,
+            Err(refusal) => return decline(peer, task, refusal, step),
         };
         if step.terms.slots == 0 {
             tell(peer, task, put_off(&order.target), step);
@@ -157,24 +173,41 @@ impl Provider {
         if let Some(queued) = self.live.get(&(peer, task)).filter(|it| it.deal.stage == Stage::Open)
         {
             step.store.put_deal(&queued.deal)?;
-            let queued = "all its slots are busy, so the task is queued";
-            tell(peer, task, FromProvider::Notice(queued.into()), step);
+            let queued = match &step.terms.availability.pause {
+                Some(pause) => format!("{pause}, so the task waits"),
+                None => "all its slots are busy, so the task is queued".into(),
+            };
+            tell(peer, task, FromProvider::Notice(queued), step);
         }
         Ok(())
     }
 
-    fn limit_usage(&self, peer: NodeId, step: &Step) -> Result<LimitUsage, StoreError> {
-        let holds = self.holds();
+    fn limit_usage(&self, order: &Order, step: &Step) -> Result<LimitUsage, StoreError> {
+        let day = day_of(order, step.now, step.terms);
+        let holds = self.holds(day.share, step.terms);
         Ok(LimitUsage {
             now: step.now,
-            today: step.store.day(step.now.day(), peer)?,
+            today: step.store.day(day)?,
             held: holds.clone().map(|(_, cap)| cap).sum(),
-            held_with_peer: holds.filter(|(with, _)| *with == peer).map(|(_, cap)| cap).sum(),
+            held_with_peer: holds.filter(|(with, _)| *with == day.peer).map(|(_, cap)| cap).sum(),
         })
     }
 
-    pub(super) fn start_queued(&mut self, step: &mut Step) -> Handled {
-        while (self.running.len() as u64) < step.terms.slots.into()
+    /// Declines the queued tasks that new terms would keep waiting, and starts those that they let run.
+    pub(super) fn follow_terms(&mut self, step: &mut Step) -> Handled {
+        let queued = self.live.iter().filter(|(_, serving)| serving.deal.stage == Stage::Open);
+        let declined = queued.filter_map(|(name, Serving { deal, .. })| {
+            Some((*name, intake::check_available(&deal.order, step.terms).err()?))
+        });
+        for ((peer, task), refusal) in declined.collect::<Vec<_>>() {
+            self.stop(peer, task, refusal, step)?;
+        }
+        self.start_queued(step)
+    }
+
+    fn start_queued(&mut self, step: &mut Step) -> Handled {
+        while step.terms.availability.pause.is_none()
+            && (self.running.len() as u64) < step.terms.slots.into()
             && let Some(job) = self.queue.pop()
         {
             let Some(serving) = self.live.get_mut(&(job.client, job.task)) else { continue };
@@ -193,8 +226,7 @@ impl Provider {
                 Some(_) => Refusal::failed("the task is already settled"),
                 None => Refusal::new(RefusalKind::Interrupted, "it has no record of the task"),
             };
-            tell(peer, task, FromProvider::Ended(refusal), step);
-            return Ok(());
+            return decline(peer, task, refusal, step);
         };
         serving.open_window(offset, step)?;
         serving.deliver(step)
@@ -283,7 +315,7 @@ impl Provider {
         self.queue.remove(peer, task);
         let Some(Serving { mut deal, .. }) = self.live.remove(&(peer, task)) else { return Ok(()) };
         let Unbilled { refusal, amount } = unbilled;
-        step.store.add_unbilled(step.now.day(), peer, amount)?;
+        step.store.add_unbilled(day_of(&deal.order, step.now, step.terms), amount)?;
         tell(peer, task, FromProvider::Ended(refusal.clone()), step);
         deal.stage = Stage::Ended(refusal);
         step.store.put_deal(&deal)?;

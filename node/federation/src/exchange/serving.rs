@@ -1,12 +1,13 @@
 //! One task on the provider's side: its result, how much of it the client has, and its receipt.
 
-use hansa_ledger::{Deal, DealKey, Stage, Work};
+use hansa_ledger::{DayKey, Deal, DealKey, Stage, Work};
 use hansa_protocol::{
-    Body, Credits, Finish, Hash, NodeId, Receipt, Refusal, RefusalKind, TaskId, Usage, billing,
+    Body, Credits, Finish, Hash, NodeId, Order, Receipt, Refusal, RefusalKind, TaskId, Timestamp,
+    Usage, billing,
     wire::{FromProvider, Message, WINDOW_BYTES},
 };
 
-use super::{Effect, Failure, Handled, Served, Step};
+use super::{Effect, Failure, Handled, Served, Step, Terms};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -33,6 +34,11 @@ struct Reader {
     sent: usize,
     window_end: usize,
     finished: bool,
+}
+
+/// The totals that work on an order counts towards.
+pub(super) fn day_of<'a>(order: &Order, now: Timestamp, terms: &'a Terms) -> DayKey<'a> {
+    DayKey { day: now.day(), peer: order.client, share: terms.counted_under(&order.target) }
 }
 
 pub(super) fn tell(peer: NodeId, task: TaskId, message: FromProvider, step: &mut Step) {
@@ -147,6 +153,7 @@ impl Serving {
             let result_hash = Hash::of(&self.result);
             let receipt = Receipt { order, model, usage, finish, amount, result_hash };
             step.append(peer, Body::Receipt(receipt))?;
+            step.store.count_apart(day_of(&self.deal.order, step.now, step.terms), amount)?;
         }
         self.deal.stage = Stage::Billed(work.clone());
         step.store.put_deal(&self.deal)?;

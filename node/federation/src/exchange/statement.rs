@@ -12,9 +12,11 @@ use super::Exchange;
 pub struct Statement {
     /// The allowance, plus all received, less all paid, in millionths.
     pub balance: i64,
+    /// What each member started with, and the founder's raises.
+    pub allowance: Credits,
     /// The caps of this host's open orders.
     pub held: Credits,
-    /// What its peers' tasks that are not yet billed may earn it, by peer.
+    /// What its peers' tasks that are not yet billed may earn it, by peer. Shares that have limits of their own are left out.
     pub held_for_earning: BTreeMap<NodeId, Credits>,
     /// The accounts that have an entry.
     pub accounts: Vec<AccountLine>,
@@ -56,13 +58,14 @@ impl Exchange {
             totals.extend([((me, *peer), *paid), ((*peer, me), *received)]);
         }
         let mut held_for_earning = BTreeMap::<_, Credits>::new();
-        for (peer, hold) in self.parts.provider.holds() {
+        for (peer, hold) in self.parts.provider.holds(None, &self.terms) {
             let held = held_for_earning.entry(peer).or_default();
             *held = *held + hold;
         }
         let compared = self.accounts.iter().filter(|(_, account)| account.is_compared());
         Statement {
             balance: self.accounts.balance(),
+            allowance: self.accounts.allowance,
             held: self.parts.client.held(),
             held_for_earning,
             accounts,

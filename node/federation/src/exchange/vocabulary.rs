@@ -2,9 +2,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use hansa_ledger::{Limits, Work};
+use hansa_ledger::{Limits, ShareLimits, Work};
 use hansa_protocol::{
-    Blob, Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target, TaskId, Usage,
+    Availability, Blob, Credits, Finish, NodeId, Offer, Price, Refusal, SharedMemory, Target,
+    TaskId, Usage,
     wire::{Books, FromProvider, Message},
 };
 
@@ -19,6 +20,33 @@ pub struct Terms {
     pub slots: u32,
     /// The limits on earning and spending.
     pub limits: Limits,
+    /// The shares that have limits of their own.
+    pub share_limits: Vec<ShareLimits>,
+    /// What it shares and does not offer now.
+    pub availability: Availability,
+}
+
+impl Terms {
+    /// Those of a host that offers nothing.
+    pub fn new(limits: Limits) -> Self {
+        Self {
+            offers: Vec::new(),
+            memories: Vec::new(),
+            slots: 0,
+            limits,
+            share_limits: Vec::new(),
+            availability: Availability::default(),
+        }
+    }
+
+    pub(super) fn limits_of(&self, target: &Target) -> Option<&ShareLimits> {
+        self.share_limits.iter().find(|limits| limits.targets.contains(target))
+    }
+
+    /// The name of the share under which `target` is counted, if that has limits of its own.
+    pub(super) fn counted_under(&self, target: &Target) -> Option<&str> {
+        self.limits_of(target).map(|limits| limits.share.as_str())
+    }
 }
 
 /// Work that this host wants from a peer.
@@ -38,6 +66,8 @@ pub struct Placement {
     pub max_tokens: u32,
     /// The most to pay, if that is less than the request could cost.
     pub max_cost: Option<Credits>,
+    /// Whether a provider that is paused should keep it for later.
+    pub can_wait: bool,
 }
 
 /// Work that a peer wants from this host.
@@ -114,6 +144,8 @@ pub(crate) enum Input {
     /// The peer is no longer a member.
     Removed(NodeId),
     Terms(Arc<Terms>),
+    /// Each member's allowance, with the founder's raises.
+    Allowance(Credits),
     Tick,
     /// Lets what is too old lapse. Any pace above once a day will do.
     Sweep,

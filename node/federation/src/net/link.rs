@@ -227,6 +227,10 @@ impl Link {
         match frame {
             Frame::Meet { addenda, .. } => self.share_addenda(addenda),
             Frame::Addenda(addenda) => self.node.add_addenda(addenda, self.peer).await,
+            Frame::Wake(member) if self.node.send_wake_packet(member) => {
+                self.outbox.send(Frame::Waking(member));
+            }
+            Frame::Waking(member) => self.node.heard_of_waking(member, self.peer),
             Frame::Missed { task, .. } => {
                 self.pass_to_exchange(Input::Missed(self.peer, task), size, room).await;
             }

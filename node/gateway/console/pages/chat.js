@@ -75,7 +75,9 @@ function open(session, history) {
     const chosen = Object.entries(lists)
       .filter(([, list]) => list.value)
       .map(([name, list]) => [name, list.value]);
-    const task = { text: text.value, session, files: await attach([...files.files]), ...Object.fromEntries(chosen) };
+    // With no model named, the session would keep its last one, whatever the list shows.
+    const named = { model: "default", ...Object.fromEntries(chosen) };
+    const task = { text: text.value, session, files: await attach([...files.files]), ...named };
     const turn = new Turn(task);
     hint.remove();
     log.append(

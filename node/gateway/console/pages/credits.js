@@ -88,7 +88,7 @@ function view({ credits, history, entries }) {
     credits.members.map((it) => failure({ message: `${flag(it)} An admin can revoke that member.` })),
     h(
       "div.stats",
-      stat("Balance", fc(credits.balance_micro), `of ${fc(credits.allowance_micro)} at the start`),
+      stat("Balance", fc(credits.balance_micro), `with an allowance of ${fc(credits.allowance_micro)}`),
       stat("Earned", sum("earned_micro"), "in this period"),
       stat("Spent", sum("spent_micro"), "in this period"),
       stat("Held", fc(credits.held_micro), "for open orders"),

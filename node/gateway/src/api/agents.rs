@@ -4,7 +4,7 @@ use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
     AgentReport, Approval, Ask, AuditEntry, Cursor, ModelReport, Paging, SessionName,
-    SessionReport, Status, TrustReport, UsageReport,
+    SessionReport, Status, TrustReport, UsageReport, UsageTotals,
 };
 use hansa_models::{Api, Server};
 use hansa_protocol::Trust;
@@ -33,6 +33,7 @@ pub(super) fn routes() -> Routes {
             post_with(served, about("The models that a server lists")),
         )
         .add("/api/usage", Read, get_with(usage, about("Calls, tokens and cost")))
+        .add("/api/usage/totals", Read, get_with(totals, about("Money, earnings and what is left")))
         .add("/api/sessions", Read, get_with(sessions, about("The newest sessions")))
         .add("/api/session", Read, get_with(session, about("One session's messages")))
         .add("/api/session", Owner, delete_with(clear, about("Delete a session")))
@@ -65,8 +66,20 @@ async fn served(
 ) -> JsonResult<Vec<String>> {
     let api =
         Api::named(&provider).ok_or_else(|| Failure::invalid("that provider has no server"))?;
-    let server = Server::new(api, api_base_url.as_deref(), api_key).map_err(Failure::invalid)?;
+    let server = Server::new(api, api_base_url.as_deref(), Vec::from_iter(api_key))
+        .map_err(Failure::invalid)?;
     Ok(Json(server.models().await.map_err(Failure::invalid)?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Days {
+    /// How many UTC days, today included. Default: 30.
+    days: Option<u32>,
+}
+
+async fn totals(State(app): App, Options(Days { days }): Options<Days>) -> JsonResult<UsageTotals> {
+    Ok(Json(app.host.books().totals(days.unwrap_or(30)).await?))
 }
 
 async fn models(State(app): App) -> Json<Vec<ModelReport>> {

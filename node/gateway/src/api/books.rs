@@ -1,9 +1,9 @@
 //! The routes under `/api/credits` and `/api/ledger`.
 
-use aide::axum::routing::{get_with, post_with};
+use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, body::Bytes, extract::State, http::header};
 use futures::stream;
-use hansa_api::{Balance, Cursor, EntryFilter, EntryReport, Error, History, Proof};
+use hansa_api::{Balance, Cursor, EntryFilter, EntryReport, Error, History, Proof, RaiseReport};
 use hansa_host::lifecycle::blocking;
 use hansa_ledger::Audit;
 use hansa_protocol::{Credits, Timestamp};
@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     JsonResult, Routes, Which, about,
     document::{Media, Other},
+    finish,
     pages::{PageResult, Paged},
 };
 use crate::{
@@ -26,6 +27,8 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .add("/api/credits", Read, get_with(credits, about("The balance, limits and accounts")))
         .add("/api/credits", Owner, post_with(change, about("Give, waive, pay or resolve")))
+        .add("/api/credits/raise", Owner, post_with(raise, about("Raise every member's allowance")))
+        .add("/api/credits/raise", Owner, delete_with(stop_raises, about("End the monthly raises")))
         .add("/api/credits/history", Read, get_with(history, about("How credits have moved")))
         .add(
             "/api/ledger/{id}/proof",
@@ -59,6 +62,28 @@ async fn history(
 
 async fn proofs(State(app): App, Segment(id): Segment) -> JsonResult<Vec<Proof>> {
     Ok(Json(app.host.books().proofs_of(app.host.tasks().find(&id).await?).await?))
+}
+
+/// The body of `POST /api/credits/raise`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Raising {
+    /// What to add.
+    pub amount_micro: Credits,
+    /// Whether to add it in each month to come as well.
+    #[serde(default)]
+    pub monthly: bool,
+}
+
+async fn raise(State(app): App, Body(body): Body<Raising>) -> JsonResult<RaiseReport> {
+    Ok(Json(
+        finish(async move { app.host.books().raise(body.amount_micro, body.monthly).await })
+            .await?,
+    ))
+}
+
+async fn stop_raises(State(app): App) -> JsonResult<RaiseReport> {
+    Ok(Json(finish(async move { app.host.books().stop_raises().await }).await?))
 }
 
 /// The body of `POST /api/credits`.

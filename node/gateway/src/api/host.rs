@@ -48,6 +48,7 @@ pub struct GatewayStatus {
 }
 
 async fn status(State(app): App) -> Json<GatewayStatus> {
+    app.host.outlook().refresh().await;
     let mut host = app.host.ops().status();
     host.problems.extend(app.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
     let gateway_url = app.url().into();

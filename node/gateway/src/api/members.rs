@@ -1,10 +1,10 @@
-//! The routes for the federation: its members, invites and shares.
+//! The routes for the federation: its members and invites.
 
 use std::{path::PathBuf, time::Duration};
 
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
-use hansa_api::{Invitation, PeerReport, RosterChange, Share, Status};
+use hansa_api::{Invitation, PeerReport, RosterChange, Status};
 use hansa_protocol::{Credits, NodeId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,9 +32,6 @@ pub(super) fn routes() -> Routes {
         .add("/api/roster", Owner, post_with(change_member, about("Revoke, promote or demote")))
         .add("/api/peers", Read, get_with(peers, about("The other members")))
         .add("/api/peers/{peer}", Read, get_with(peer, about("One member")))
-        .add("/api/shares", Read, get_with(shares, about("What this host offers")))
-        .add("/api/shares", Owner, post_with(share, about("Offer something")))
-        .add("/api/shares/{*offer}", Owner, delete_with(unshare, about("Stop offering it")))
 }
 
 /// The body of `POST /api/federation`.
@@ -164,16 +161,4 @@ async fn peers(State(app): App, Options(which): Options<Which>) -> JsonResult<Ve
 
 async fn peer(State(app): App, Segment(peer): Segment) -> JsonResult<PeerReport> {
     Ok(Json(app.host.peers().report(&peer)?))
-}
-
-async fn shares(State(app): App) -> JsonResult<Vec<Share>> {
-    Ok(Json(app.host.shares().list().await?))
-}
-
-async fn share(State(app): App, Body(share): Body<Share>) -> JsonResult<Vec<Share>> {
-    Ok(Json(finish(async move { app.host.shares().share(share).await }).await?))
-}
-
-async fn unshare(State(app): App, Segment(offer): Segment) -> JsonResult<Vec<Share>> {
-    Ok(Json(finish(async move { app.host.shares().unshare(&offer).await }).await?))
 }

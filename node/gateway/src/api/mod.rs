@@ -12,13 +12,14 @@ mod keys;
 mod members;
 mod memory;
 mod pages;
+mod shares;
 mod streams;
 mod tasks;
 
 pub use agents::Trusting;
 use aide::transform::TransformOperation;
 use axum::Json;
-pub use books::{AccountChange, Changed};
+pub use books::{AccountChange, Changed, Raising};
 pub use console::LoginLink;
 use hansa_api::{Error, ErrorKind};
 pub use host::{GatewayStatus, Reloaded};
@@ -27,6 +28,7 @@ pub use memory::{Following, Importing};
 pub use pages::NEXT_PAGE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+pub use shares::{Pausing, Sharing};
 pub(crate) use streams::server_sent;
 
 use crate::{failure::Failure, route_list::Routes};
@@ -39,7 +41,7 @@ pub(crate) fn routes() -> Routes {
         ("tasks", tasks::routes().merge(streams::routes())),
         ("agents", agents::routes()),
         ("memory", memory::routes()),
-        ("federation", members::routes()),
+        ("federation", members::routes().merge(shares::routes())),
         ("books", books::routes()),
         ("home", home::routes()),
         ("console", console::routes()),

@@ -81,8 +81,9 @@ pub(crate) async fn read_body(
     if body.size_hint().lower() > most as u64 {
         return Err(too_long());
     }
+    // Growing would copy it several times. A page takes no memory until it is written.
+    let mut bytes = Vec::with_capacity(body.size_hint().lower().try_into().unwrap_or(0));
     let mut pieces = body.into_data_stream();
-    let mut bytes = Vec::new();
     let start = Instant::now();
     let mut held = room.clone().try_acquire_many_owned(0).map_err(busy)?;
     loop {

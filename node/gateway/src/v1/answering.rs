@@ -94,7 +94,12 @@ pub(super) fn settlement(report: &TaskReport) -> Value {
     json!({ "task_id": report.task_id, "ran_on": report.ran_on, "model": report.model, "cost_micro": report.cost_micro, "adapted": report.adapted })
 }
 
-fn headers(task: TaskId, ran_on: Option<&str>, cost: Option<u64>) -> HeaderMap {
+fn headers(
+    task: TaskId,
+    ran_on: Option<&str>,
+    cost: Option<u64>,
+    warnings: &[String],
+) -> HeaderMap {
     let values = [
         ("x-hansa-task-id", Some(task.to_string())),
         (
@@ -102,6 +107,10 @@ fn headers(task: TaskId, ran_on: Option<&str>, cost: Option<u64>) -> HeaderMap {
             ran_on.map(|name| utf8_percent_encode(name, NOT_IN_HEADERS).to_string()),
         ),
         ("x-hansa-cost-micro", cost.map(|cost| cost.to_string())),
+        (
+            "x-hansa-warning",
+            warnings.first().map(|text| utf8_percent_encode(text, CONTROLS).to_string()),
+        ),
     ];
     let header = |(name, value): (&str, Option<String>)| {
         Some((name.parse().ok()?, HeaderValue::try_from(value?).ok()?))
@@ -126,7 +135,12 @@ fn failure_of(report: &TaskReport) -> Option<Failure> {
 
 /// The reply for a task that has ended: its `body`, or else why it has none.
 pub(super) fn concluded<T: Serialize>(report: &TaskReport, body: impl FnOnce() -> T) -> Response {
-    let headers = headers(report.task_id, report.ran_on.as_deref(), Some(report.cost_micro.0));
+    let headers = headers(
+        report.task_id,
+        report.ran_on.as_deref(),
+        Some(report.cost_micro.0),
+        &report.warnings,
+    );
     match failure_of(report) {
         None => (headers, Json(body())).into_response(),
         Some(failure) => (headers, failure).into_response(),
@@ -174,7 +188,7 @@ pub(super) async fn answer<W: Wording>(
             _ => {}
         }
     };
-    let headers = headers(head.task, ran_on.as_deref(), None);
+    let headers = headers(head.task, ran_on.as_deref(), None, &host.outlook().about_own_work());
     let mut streaming =
         Streaming { task: Some(task), head, wording, has_spoken: false, out: Out::default() };
     streaming.wording.open(&streaming.head, &mut streaming.out);

@@ -7,8 +7,10 @@ use hansa_api::{
     AccountReport, Balance, Error, ForkReport, HeaderReport, LimitReport, MemberBalance, Result,
 };
 use hansa_federation::{AccountLine, Command, Peer, Statement, now};
-use hansa_ledger::{BillState, Day, Limits, OpenBill, Storage, Tables};
-use hansa_protocol::{Body, Credits, Header, NodeId, Roster, Signed, TaskId, Timestamp, codec};
+use hansa_ledger::{BillState, Day, DayKey, Limits, OpenBill, Storage, Tables};
+use hansa_protocol::{
+    Body, Credits, Header, MonthlyRaise, NodeId, Roster, Signed, TaskId, Timestamp, codec,
+};
 use hansa_store::StoreError;
 
 use super::Books;
@@ -24,6 +26,7 @@ impl Books {
         let roster = federation.roster();
         let me = self.runtime.node_id();
         let limits = self.runtime.config().values.federation.limits();
+        let (_, MonthlyRaise(monthly_raise_micro)) = federation.raises();
         let now = now();
         let read = federation.read_books(move |books| {
             let lines = statement.accounts.iter().map(|line| account(line, me, &roster, books));
@@ -32,7 +35,8 @@ impl Books {
             let unbilled = books.unbilled(now.day())?;
             Ok(Balance {
                 balance_micro: statement.balance,
-                allowance_micro: roster.charter().allowance,
+                allowance_micro: statement.allowance,
+                monthly_raise_micro,
                 held_micro: statement.held,
                 accounts,
                 limits: use_of(limits, &statement, &unbilled, now, books)?,
@@ -149,7 +153,7 @@ fn header(signed: &Signed<Header>) -> Result<HeaderReport, StoreError> {
     Ok(HeaderReport { seq, at, total_paid_micro: total_paid, hash, signed, _non_exhaustive: () })
 }
 
-fn use_of(
+pub(super) fn use_of(
     limits: Limits,
     statement: &Statement,
     unbilled: &BTreeMap<NodeId, Credits>,
@@ -161,7 +165,7 @@ fn use_of(
     let mut dearest = (Credits::ZERO, Credits::ZERO);
     let traded = statement.accounts.iter().map(|line| &line.peer);
     for peer in traded.chain(holds.keys()).chain(unbilled.keys()) {
-        today = books.day(now.day(), *peer)?;
+        today = books.day(DayKey { day: now.day(), peer: *peer, share: None })?;
         let its = (today.used_by_peer(), holds.get(peer).copied().unwrap_or_default());
         dearest = std::cmp::max_by_key(dearest, its, |(used, held)| *used + *held);
     }
@@ -169,20 +173,23 @@ fn use_of(
         ("earn.maxDaily", limits.earn_daily, Some((today.earned, holds.values().copied().sum()))),
         ("earn.maxDailyPerPeer", limits.earn_daily_per_peer, Some(dearest)),
         ("earn.maxPerTask", limits.earn_per_task, None),
-        ("spend.maxDaily", limits.spend_daily, Some((today.spent, statement.held))),
+        ("spend.maxDaily", limits.spend_daily, Some((limits.spent(today), statement.held))),
         ("spend.minBalance", limits.min_balance, None),
     ];
     let report = |(key, limit_micro, today): (&str, _, Option<_>)| {
         let (used_micro, held_micro) = today.unzip();
         LimitReport { key: key.into(), limit_micro, used_micro, held_micro, _non_exhaustive: () }
     };
-    Ok(all.map(report).into())
+    let gifts = limits
+        .gifts_daily
+        .map(|limit| ("spend.maxDailyGifts", limit, Some((today.given, Credits::ZERO))));
+    Ok(all.into_iter().chain(gifts).map(report).collect())
 }
 
 fn members(statement: &Statement, roster: &Roster, all: bool) -> Vec<MemberBalance> {
     let balances = roster.members().keys().map(|id| {
         let reckoning = statement.members.get(id);
-        let balance_micro = reckoning.map_or(roster.charter().allowance.signed(), |r| r.balance);
+        let balance_micro = reckoning.map_or(statement.allowance.signed(), |r| r.balance);
         let inflated_micro = reckoning.map(|r| r.from_overdrafts).unwrap_or_default();
         let name = roster.label(*id);
         let overdrawn = balance_micro < 0;

@@ -4,17 +4,23 @@ mod credits;
 mod entries;
 mod export;
 mod history;
+mod outlook;
 mod proof;
+mod raises;
+mod totals;
 mod usage;
+mod warnings;
 
 use std::sync::Arc;
 
 pub use export::{Export, verify_export};
 use hansa_store::{Database, Schema};
+pub use outlook::Outlook;
 pub use usage::Meter;
 pub(crate) use usage::{MeteredCall, Spent};
+pub use warnings::Warning;
 
-use crate::{peers::Peers, runtime::Runtime};
+use crate::{budgets::Budgets, peers::Peers, runtime::Runtime};
 
 pub(crate) const SCHEMAS: &[Schema] = &[hansa_ledger::SCHEMA, usage::SCHEMA];
 
@@ -23,10 +29,18 @@ pub struct Books {
     db: Database,
     runtime: Arc<Runtime>,
     peers: Arc<Peers>,
+    budgets: Arc<Budgets>,
+    /// Held from the reading of the allowance to its raise.
+    raising: tokio::sync::Mutex<()>,
 }
 
 impl Books {
-    pub(crate) fn new(db: Database, runtime: Arc<Runtime>, peers: Arc<Peers>) -> Self {
-        Self { db, runtime, peers }
+    pub(crate) fn new(
+        db: Database,
+        runtime: Arc<Runtime>,
+        peers: Arc<Peers>,
+        budgets: Arc<Budgets>,
+    ) -> Self {
+        Self { db, runtime, peers, budgets, raising: Default::default() }
     }
 }

@@ -3,7 +3,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_api::{Cursor, Error, Page, Paging, Result, UsageGroup, UsageReport};
+use hansa_api::{Cursor, Error, Money, Page, Paging, Result, UsageGroup, UsageReport};
 use hansa_federation::now;
 use hansa_protocol::{Credits, Hash, Timestamp, Usage};
 use hansa_store::{Database, Schema, StoreError};
@@ -21,7 +21,7 @@ pub(crate) const SCHEMA: Schema = Schema {
             output INTEGER NOT NULL, reasoning INTEGER NOT NULL, estimated INTEGER NOT NULL,
             cost_micro INTEGER NOT NULL, PRIMARY KEY (day, agent, model, peer, key, served)
         ) STRICT, WITHOUT ROWID;
-    "],
+    ", "ALTER TABLE usage ADD COLUMN money_micro INTEGER NOT NULL DEFAULT 0;"],
 };
 
 const WRITE_AFTER: Duration = Duration::from_secs(1);
@@ -29,11 +29,12 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Whose tokens a call took.
 pub(crate) enum Spent<'a> {
-    Here,
+    /// This host's, which cost it this much.
+    Here(Money),
     /// This peer's, for this much.
     On(&'a str, Credits),
     /// This host's, for this peer.
-    For(&'a str),
+    For(&'a str, Money),
 }
 
 /// Day, agent, model, peer, API key, and whether it was served.
@@ -44,9 +45,11 @@ struct Counts {
     calls: u64,
     usage: Usage,
     cost: Credits,
+    money: Money,
 }
 
 /// Whose call it was. A plain call's agent is empty.
+#[derive(Clone, Copy)]
 pub(crate) struct MeteredCall<'a> {
     pub(crate) agent: &'a str,
     pub(crate) model: &'a str,
@@ -58,24 +61,26 @@ pub struct Meter {
     db: Database,
     unwritten: Mutex<BTreeMap<Key, Counts>>,
     changed: Notify,
+    /// Notified a moment after any call. It has one listener.
+    pub(super) written: Notify,
 }
 
 impl Meter {
     pub(crate) fn new(db: Database) -> Self {
-        Self { db, unwritten: Mutex::default(), changed: Notify::new() }
+        Self { db, unwritten: Mutex::default(), changed: Notify::new(), written: Notify::new() }
     }
 
     pub(crate) fn add(&self, call: MeteredCall<'_>, spent: Spent<'_>, usage: Usage) {
         let MeteredCall { agent, model, key } = call;
-        let (peer, served, cost) = match spent {
-            Spent::Here => ("", false, Credits::ZERO),
-            Spent::On(peer, cost) => (peer, false, cost),
-            Spent::For(peer) => (peer, true, Credits::ZERO),
+        let (peer, served, cost, money) = match spent {
+            Spent::Here(money) => ("", false, Credits::ZERO, money),
+            Spent::On(peer, cost) => (peer, false, cost, Money::ZERO),
+            Spent::For(peer, money) => (peer, true, Credits::ZERO, money),
         };
         let model = format!("{model:.260}");
         let key = key.unwrap_or_default().into();
         let key = (now().day(), agent.into(), model, peer.into(), key, served);
-        add(self.unwritten.lock().entry(key).or_default(), Counts { calls: 1, usage, cost });
+        add(self.unwritten.lock().entry(key).or_default(), Counts { calls: 1, usage, cost, money });
         self.changed.notify_one();
     }
 
@@ -84,6 +89,7 @@ impl Meter {
             self.changed.notified().await;
             tokio::time::sleep(WRITE_AFTER).await;
             self.write().await;
+            self.written.notify_one();
         }
     }
 
@@ -101,14 +107,16 @@ fn add(sum: &mut Counts, more: Counts) {
     sum.calls += more.calls;
     sum.usage = sum.usage + more.usage;
     sum.cost = sum.cost + more.cost;
+    sum.money = sum.money + more.money;
 }
 
 fn put(db: &Connection, key: Key, counts: Counts) -> Result<(), StoreError> {
-    let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+    let sql = "INSERT INTO usage VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13)
                ON CONFLICT DO UPDATE SET calls = calls + ?7, input = input + ?8, output = output + ?9,
-                   reasoning = reasoning + ?10, estimated = estimated OR ?11, cost_micro = cost_micro + ?12";
+                   reasoning = reasoning + ?10, estimated = estimated OR ?11, cost_micro = cost_micro + ?12,
+                   money_micro = money_micro + ?13";
     let (day, agent, model, peer, key, served) = key;
-    let Counts { calls, usage, cost } = counts;
+    let Counts { calls, usage, cost, money } = counts;
     // A peer's agent may claim any count. These keep a day's sums within SQLite's integers.
     let [input, output, reasoning] =
         [usage.input_tokens, usage.output_tokens, usage.reasoning_tokens]
@@ -126,6 +134,7 @@ fn put(db: &Connection, key: Key, counts: Counts) -> Result<(), StoreError> {
         reasoning,
         usage.estimated,
         cost.0,
+        money.0,
     );
     Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
 }
@@ -134,12 +143,28 @@ fn put(db: &Connection, key: Key, counts: Counts) -> Result<(), StoreError> {
 type Group = [Option<String>; 6];
 
 fn counted(row: &rusqlite::Row<'_>) -> rusqlite::Result<(Key, Counts)> {
-    let (day, agent, model, peer, key, served, calls, input, output, reasoning, estimated, cost) =
-        row.try_into()?;
+    let (
+        day,
+        agent,
+        model,
+        peer,
+        key,
+        served,
+        calls,
+        input,
+        output,
+        reasoning,
+        estimated,
+        cost,
+        money,
+    ) = row.try_into()?;
     let mut usage = Usage::counted(input, output);
     usage.reasoning_tokens = reasoning;
     usage.estimated = estimated;
-    Ok(((day, agent, model, peer, key, served), Counts { calls, usage, cost: Credits(cost) }))
+    Ok((
+        (day, agent, model, peer, key, served),
+        Counts { calls, usage, cost: Credits(cost), money: Money(money) },
+    ))
 }
 
 fn group_of(key: Key, by: &[UsageGroup]) -> Group {
@@ -189,10 +214,23 @@ fn sums(
         older += if day < last_day { sums.len() - known } else { 0 };
     }
     let mut rows = Vec::new();
-    for ((day, group), Counts { calls, usage, cost: cost_micro }) in sums.into_iter().rev() {
+    for ((day, group), Counts { calls, usage, cost: cost_micro, money: money_micro }) in
+        sums.into_iter().rev()
+    {
         let cursor = cursor_of(day, &group);
         let [day, agent, model, key, ran_on, client] = group;
-        let sum = UsageReport { day, agent, model, key, ran_on, client, calls, usage, cost_micro };
+        let sum = UsageReport {
+            day,
+            agent,
+            model,
+            key,
+            ran_on,
+            client,
+            calls,
+            usage,
+            cost_micro,
+            money_micro,
+        };
         rows.push((cursor, sum));
     }
     Ok(rows)

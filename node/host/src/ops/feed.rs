@@ -45,7 +45,8 @@ fn each_change(changes: watch::Receiver<()>) -> impl Stream<Item = ()> {
 fn member_changes(peers: Arc<Peers>) -> impl Stream<Item = Change> {
     let outline = |peers: &Peers| {
         let gist = |peer: Peer| {
-            (peer.id, peer.role, peer.presence.route.is_some(), peer.card.map(|card| card.version))
+            let card = peer.card.map(|card| card.version);
+            (peer.id, peer.role, peer.presence.route.is_some(), card, peer.availability)
         };
         peers.joined().map(|federation| {
             (federation.role(), Vec::from_iter(federation.peers().into_iter().map(gist)))

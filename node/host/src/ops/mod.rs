@@ -16,7 +16,7 @@ use hansa_store::Database;
 
 use crate::{
     access::Access,
-    books::Books,
+    books::{Books, Outlook},
     chats::Chats,
     lifecycle::Lifecycle,
     memory::Memory,
@@ -35,6 +35,7 @@ pub struct Ops<'a> {
     pub(crate) shares: &'a Shares,
     pub(crate) memory: &'a Memory,
     pub(crate) books: &'a Books,
+    pub(crate) outlook: &'a Outlook,
     pub(crate) chats: &'a Chats,
     pub(crate) tasks: &'a Tasks,
 }

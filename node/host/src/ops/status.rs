@@ -17,6 +17,8 @@ impl Ops<'_> {
             default_model: self.peers.catalog().default_model(),
             federation: self.peers.joined().map(|federation| membership(federation)),
             problems: self.problems(),
+            warnings: self.outlook.warnings().iter().map(ToString::to_string).collect(),
+            sharing_paused: self.shares.paused(),
             _non_exhaustive: (),
         }
     }

@@ -1,11 +1,13 @@
 //! What a card says of the things that are shared.
 
 use hansa_agent::skills::Library;
-use hansa_api::{Error, Result};
-use hansa_models::Abilities;
+use hansa_models::Capacity;
 use hansa_protocol::{Card, Offer, SkillCard, Target, codec};
 
-use super::shared::{ShareRow, Shared};
+use super::{
+    labels::{self, Labels},
+    shared::{ShareRow, Shared},
+};
 use crate::runtime::LoadedConfig;
 
 /// The part of a card for offers and memory.
@@ -13,54 +15,73 @@ const OFFER_BYTES: usize = Card::MAX_BYTES / 4;
 /// The part for skills. Addresses have the rest.
 const SKILL_BYTES: usize = Card::MAX_BYTES / 2;
 
-/// An offer has no field for these abilities, so a model's offer lists them as its labels.
-pub(super) const THINKING: &str = "thinking";
-pub(super) const IMAGES: &str = "images";
-
-fn model_labels(abilities: Abilities) -> Vec<String> {
-    let all = [(THINKING, abilities.thinking), (IMAGES, abilities.images)].into_iter();
-    all.filter(|(_, has)| *has == Some(true)).map(|(label, _)| label.into()).collect()
+/// Why a share's target is not on offer, as far as the config says. A share stays when its model leaves
+/// the config, and is on offer again when the model is back.
+pub(super) fn config_fault(target: &Target, config: &LoadedConfig) -> Option<String> {
+    match target {
+        Target::Model(name) => config.models.get(name).err(),
+        Target::Agent(id) => config.serving_agent(id).err(),
+    }
 }
 
-/// The offer that a share makes, if it is of a model or an agent, or why the config rules it out.
-/// A share stays when its model leaves the config, and is on offer again when the model is back.
-pub(super) fn offer(row: &ShareRow, config: &LoadedConfig) -> Result<Option<Offer>, String> {
-    let (target, model, labels) = match &row.shared {
-        Shared::Memory(_) if !config.values.memory.enabled => {
-            return Err("memory.enabled is false".into());
+/// The offer that a share makes of one of its targets. With no model behind it, it has only its terms.
+pub(super) fn offer(row: &ShareRow, target: Target, config: &LoadedConfig) -> Offer {
+    let bare = Offer { with: row.with.clone(), ..Offer::new(target.clone(), row.price, 0, 0) };
+    let Some((name, model)) = config.name_behind(&target).zip(config.model_behind(&target)) else {
+        return bare;
+    };
+    let is_paid = config.models.is_paid(name);
+    let labels = match &target {
+        Target::Model(_) => {
+            let condition = model.condition();
+            let weights = config.models.weights(name);
+            let labels = Labels {
+                thinking: model.abilities().thinking == Some(true),
+                images: model.abilities().images == Some(true),
+                is_paid,
+                is_loaded: condition.is_loaded,
+                tokens_per_second: condition.tokens_per_second,
+                slots: condition.slots.map(|slots| slots.get().into()),
+                weights: weights.as_deref(),
+            };
+            labels.write()
         }
-        Shared::Memory(_) | Shared::Folder(_) => return Ok(None),
-        Shared::Offer(target @ Target::Model(name)) => {
-            let model = config.models.get(name)?;
-            let labels = model_labels(model.abilities());
-            (target, model, labels)
-        }
-        Shared::Offer(target @ Target::Agent(id)) => {
-            let serving = config.serving_agent(id)?;
-            let labels = serving.own.mesh.capabilities.iter().take(32);
-            (target, serving.model, labels.map(|label| format!("{label:.64}")).collect())
+        Target::Agent(id) => {
+            let capabilities = config.agent(id).into_iter().flat_map(|own| &own.mesh.capabilities);
+            let capabilities = capabilities.take(32).map(|label| format!("{label:.64}"));
+            capabilities.chain(Labels { is_paid, ..Labels::default() }.write()).collect()
         }
     };
-    let capacity = model.capacity();
-    let plain = Offer::new(target.clone(), row.price, capacity.max_tokens, capacity.context_window);
-    let embeds = matches!(target, Target::Model(name) if config.models.embeds(name));
-    Ok(Some(Offer { with: row.with.clone(), tools: capacity.tools, embeds, labels, ..plain }))
+    let Capacity { max_tokens, context_window, tools } = model.capacity();
+    let embeds = matches!(&target, Target::Model(name) if config.models.embeds(name));
+    Offer { max_tokens, context_window, tools, embeds, labels, ..bare }
 }
 
-pub(super) fn offers(rows: &[ShareRow], config: &LoadedConfig) -> Vec<Offer> {
-    rows.iter().flat_map(|row| offer(row, config)).flatten().collect()
-}
-
-/// Fails unless all of `rows` fit on one card.
-pub(super) fn require_room(rows: &[ShareRow], config: &LoadedConfig) -> Result<()> {
+/// Every offer that the shares make, with as many of their labels as there is room for. What is then
+/// still too much is left out, from the end, and whole groups are last. Returns whether all fit.
+pub(super) fn offers(rows: &[ShareRow], config: &LoadedConfig) -> (Vec<Offer>, bool) {
+    let (groups, single): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|row| row.shared.whole_group().is_some());
+    let of_row = |row| {
+        ShareRow::targets(row, rows, config)
+            .into_iter()
+            .map(move |target| offer(row, target, config))
+    };
+    let mut offers: Vec<_> = single.into_iter().chain(groups).flat_map(of_row).collect();
     let memories = rows.iter().filter(|row| matches!(row.shared, Shared::Memory(_)));
     let memory_bytes: usize = memories
         .map(|row| codec::encode(&(row.shared.to_string(), &row.with, u64::MAX)).len())
         .sum();
-    match codec::encode(&offers(rows, config)).len() + memory_bytes {
-        ..=OFFER_BYTES => Ok(()),
-        _ => Err(Error::refused("this host's card is full; unshare something first")),
+    if codec::encode(&offers).len() + memory_bytes <= OFFER_BYTES {
+        return (offers, true);
     }
+    offers.iter_mut().for_each(labels::keep_essential);
+    let mut used = memory_bytes;
+    offers.retain(|offer| {
+        used += codec::encode(offer).len();
+        used <= OFFER_BYTES
+    });
+    (offers, used <= OFFER_BYTES)
 }
 
 /// Puts the agents' skills on their offers, but not the bundled ones, which every host has. If they

@@ -2,13 +2,11 @@
 
 use hansa_api::{AgentReport, ModelReport};
 use hansa_config::Accepted;
+use hansa_models::names;
 use hansa_protocol::Target;
 use serde_json::json;
 
-use super::{
-    Peers,
-    card::{IMAGES, THINKING},
-};
+use super::{Peers, labels::Labels};
 
 /// A view of this host's config and its peers' cards together.
 pub struct Catalog<'a> {
@@ -24,13 +22,15 @@ impl Peers {
 
 impl Catalog<'_> {
     /// The model for a program that names none: the config's default, or else this host's first,
-    /// or else the peer's model that suits an agent best.
+    /// or else the peer's model that suits an agent best. A paid one comes last.
     pub fn default_model(&self) -> Option<String> {
         let config = self.peers.runtime.config();
         let own = config.values.defaults.model.as_ref().or(config.models.first());
         own.cloned().or_else(|| {
             let answering = self.models().into_iter().filter(|model| !model.embedding).rev();
-            answering.max_by_key(|model| (model.tools, model.context_window)).map(|best| best.name)
+            answering
+                .max_by_key(|model| (!model.paid, model.tools, model.context_window))
+                .map(|best| best.name)
         })
     }
 
@@ -69,18 +69,21 @@ impl Catalog<'_> {
     pub fn models(&self) -> Vec<ModelReport> {
         let config = self.peers.runtime.config();
         let mut reports = Vec::new();
-        let tiers = |names: &[&str]| {
-            let tiers = config
-                .values
-                .defaults
-                .tiers
-                .iter()
-                .filter(|(_, model)| names.contains(&model.as_str()));
+        let tiers = |name: &str, peer: Option<&str>| {
+            let is_it = |listed: &String| {
+                let (model, at) = listed
+                    .split_once('@')
+                    .map_or((listed.as_str(), None), |(model, at)| (model, Some(at)));
+                names::distance(model, name).is_some() && (at.is_none() || at == peer)
+            };
+            let tiers =
+                config.values.defaults.tiers.iter().filter(|(_, models)| models.iter().any(is_it));
             tiers.map(|(tier, _)| tier.clone()).collect()
         };
         for (name, model) in &config.models.by_name {
             let capacity = model.as_ref().ok().map(|model| model.capacity());
             let abilities = model.as_ref().map(|model| model.abilities()).unwrap_or_default();
+            let condition = config.models.condition(name);
             reports.push(ModelReport {
                 name: name.clone(),
                 host: self.peers.my_name(),
@@ -91,7 +94,11 @@ impl Catalog<'_> {
                 thinking: abilities.thinking == Some(true),
                 images: abilities.images == Some(true),
                 embedding: config.models.embeds(name),
-                tiers: tiers(&[name]),
+                paid: config.models.is_paid(name),
+                loaded: condition.is_loaded,
+                tokens_per_second: condition.tokens_per_second,
+                weights: config.models.weights(name),
+                tiers: tiers(name, None),
                 problem: model.as_ref().err().cloned(),
             });
         }
@@ -99,6 +106,7 @@ impl Catalog<'_> {
             let offers = peer.card.iter().flat_map(|card| &card.offers);
             for offer in offers.filter(|offer| offer.is_open_to(self.peers.me())) {
                 let Target::Model(name) = &offer.target else { continue };
+                let labels = Labels::of(offer);
                 reports.push(ModelReport {
                     name: name.clone(),
                     host: peer.name.clone(),
@@ -106,10 +114,14 @@ impl Catalog<'_> {
                     context_window: Some(offer.context_window),
                     max_tokens: Some(offer.max_tokens),
                     tools: offer.tools,
-                    thinking: offer.labels.iter().any(|label| label == THINKING),
-                    images: offer.labels.iter().any(|label| label == IMAGES),
+                    thinking: labels.thinking,
+                    images: labels.images,
                     embedding: offer.embeds,
-                    tiers: tiers(&[name, &format!("{name}@{}", peer.name)]),
+                    paid: labels.is_paid,
+                    loaded: labels.is_loaded,
+                    tokens_per_second: labels.tokens_per_second,
+                    weights: labels.weights.map(Into::into),
+                    tiers: tiers(name, Some(&peer.name)),
                     problem: None,
                 });
             }

@@ -1,13 +1,18 @@
 //! This host's place in its federation: membership, the members' names, and what it shares.
 
+mod advice;
 mod card;
 mod catalog;
 mod invites;
+pub(crate) mod labels;
 mod membership;
 mod names;
 mod reports;
+mod serving;
 mod shared;
 mod shares;
+mod terms;
+mod upkeep;
 
 use std::{
     sync::{Arc, OnceLock},
@@ -18,8 +23,9 @@ pub use catalog::Catalog;
 use hansa_api::{Error, NextStep, Result};
 use hansa_config::home::PEER_BOOK;
 use hansa_federation::{Federation, Peer, Setup, Terms, Worker};
-use hansa_protocol::NodeId;
+use hansa_protocol::{NodeId, Timestamp};
 use hansa_store::{Database, Schema};
+pub(crate) use serving::Serving;
 pub(crate) use shared::partition_name;
 pub use shares::Shares;
 use tokio::sync::{Mutex, SetOnce};
@@ -49,7 +55,7 @@ impl Peers {
         Self {
             federation: SetOnce::new(),
             worker: OnceLock::new(),
-            terms: Mutex::new(Terms { offers: Vec::new(), memories: Vec::new(), slots: 0, limits }),
+            terms: Mutex::new(Terms::new(limits)),
             joining: Mutex::default(),
             how_to_join: runtime.home().how_to_join(),
             db,
@@ -95,6 +101,11 @@ impl Peers {
         if let Some(federation) = self.joined() {
             federation.set_terms(new).await;
         }
+    }
+
+    /// When the first of its withdrawn offers is due back.
+    async fn next_reopening(&self) -> Option<Timestamp> {
+        self.terms.lock().await.availability.withdrawn.iter().filter_map(|it| it.until).min()
     }
 
     pub(crate) fn joined(&self) -> Option<&Arc<Federation>> {

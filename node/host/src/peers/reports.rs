@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hansa_api::{Error, LinkReport, PeerReport, Result, Tried};
+use hansa_api::{Error, LinkReport, Paused, PeerReport, Result, Tried};
 use hansa_federation::Peer;
 use hansa_protocol::NodeId;
 
@@ -30,7 +30,11 @@ impl Peers {
 }
 
 fn report(peer: Peer, me: NodeId) -> PeerReport {
-    let Peer { id, name, role, card, presence } = peer;
+    let Peer { id, name, role, card, availability, presence } = peer;
+    let withdrawn = availability.withdrawn.iter().flat_map(|absence| {
+        let open = absence.offers.iter().filter(|offer| offer.is_open_to(me));
+        open.map(move |offer| (offer.target.to_string(), Paused::from(absence).to_string()))
+    });
     let offers = card.iter().flat_map(|card| &card.offers).filter(|offer| offer.is_open_to(me));
     let skills = offers.clone().flat_map(|offer| &offer.skills);
     let skills: BTreeSet<_> = skills.map(|skill| format!("skill:{}", skill.name)).collect();
@@ -66,6 +70,9 @@ fn report(peer: Peer, me: NodeId) -> PeerReport {
             .chain(skills)
             .collect(),
         prices: offers.map(|offer| (offer.target.to_string(), offer.price)).collect(),
+        paused: availability.pause.as_ref().map(Paused::from),
+        withdrawn: withdrawn.collect(),
+        can_be_woken: !availability.wake.is_empty(),
         version: card.as_ref().map(|card| card.software.clone()),
         tried: tried.collect(),
         link,

@@ -6,18 +6,28 @@ use std::{
 };
 
 use hansa_api::{Error, Result};
+use hansa_ledger::ShareLimits;
 use hansa_protocol::{Credits, NodeId, Price, Target, codec};
 use hansa_store::{Schema, StoreError};
 use rusqlite::Connection;
 
+use crate::runtime::{LoadedConfig, group_of};
+
 pub(crate) const SCHEMA: Schema = Schema {
     name: "shares",
-    steps: &["
+    steps: &[
+        "
         CREATE TABLE shares (
             offer TEXT PRIMARY KEY, input_micro INTEGER NOT NULL, output_micro INTEGER NOT NULL,
             only_with BLOB NOT NULL
         ) STRICT;
-    "],
+    ",
+        "
+        ALTER TABLE shares ADD COLUMN daily_micro INTEGER;
+        ALTER TABLE shares ADD COLUMN daily_per_peer_micro INTEGER;
+        ALTER TABLE shares ADD COLUMN cached_percent INTEGER;
+    ",
+    ],
 };
 
 const MAX_PARTITION_BYTES: usize = 128;
@@ -42,6 +52,12 @@ pub(super) enum Shared {
 }
 
 impl Shared {
+    /// The `GROUP` of `model:GROUP/*`.
+    pub(super) fn whole_group(&self) -> Option<&str> {
+        let Self::Offer(Target::Model(name)) = self else { return None };
+        name.strip_suffix("/*").filter(|group| !group.contains('/'))
+    }
+
     pub(super) fn parse(offer: &str) -> Result<Self> {
         match offer.split_once(':') {
             Some(("model", name)) => Ok(Self::Offer(Target::Model(name.into()))),
@@ -74,13 +90,51 @@ pub(super) struct ShareRow {
     pub(super) price: Price,
     /// Empty means all members.
     pub(super) with: Vec<NodeId>,
+    pub(super) daily: Option<Credits>,
+    pub(super) daily_per_peer: Option<Credits>,
+    pub(super) cached_percent: Option<u8>,
 }
 
 impl ShareRow {
     pub(super) fn store(&self, db: &Connection) -> Result<(), StoreError> {
-        let Self { shared, price, with } = self;
-        let columns = (shared.to_string(), price.input.0, price.output.0, codec::encode(with));
-        Ok(db.execute("INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?)", columns).map(drop)?)
+        let Self { shared, price, with, daily, daily_per_peer, cached_percent } = self;
+        let [daily, daily_per_peer] = [daily, daily_per_peer].map(|limit| limit.map(|it| it.0));
+        let columns = (
+            shared.to_string(),
+            price.input.0,
+            price.output.0,
+            codec::encode(with),
+            daily,
+            daily_per_peer,
+            cached_percent,
+        );
+        Ok(db
+            .execute("INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?)", columns)
+            .map(drop)?)
+    }
+
+    /// The models or the agent that it puts on offer. `GROUP/*` is each model of the group that has no
+    /// share of its own among `all`.
+    pub(super) fn targets(&self, all: &[Self], config: &LoadedConfig) -> Vec<Target> {
+        let Shared::Offer(target) = &self.shared else { return Vec::new() };
+        let Some(group) = self.shared.whole_group() else { return vec![target.clone()] };
+        let models = config.models.by_name.keys().filter(|name| group_of(name) == group);
+        let has_share = |target: &Target| {
+            all.iter().any(|row| matches!(&row.shared, Shared::Offer(own) if own == target))
+        };
+        models.cloned().map(Target::Model).filter(|target| !has_share(target)).collect()
+    }
+
+    /// Its own limits. With none for the day it has as much as the host, and one peer may have all of that.
+    pub(super) fn limits(&self, all: &[Self], config: &LoadedConfig) -> Option<ShareLimits> {
+        Some(ShareLimits {
+            daily: self
+                .daily
+                .or(self.daily_per_peer.map(|_| config.values.federation.limits().earn_daily))?,
+            daily_per_peer: self.daily_per_peer.or(self.daily)?,
+            share: self.shared.to_string(),
+            targets: self.targets(all, config),
+        })
     }
 }
 
@@ -90,14 +144,17 @@ pub(super) fn delete(db: &Connection, shared: &Shared) -> Result<(), StoreError>
 
 pub(super) fn load(db: &Connection) -> Result<Vec<ShareRow>, StoreError> {
     let mut query = db.prepare_cached("SELECT * FROM shares ORDER BY offer")?;
-    let rows = query.query_map([], |row| row.try_into())?;
-    rows.map(|row| {
-        let (offer, input, output, with): (String, u64, u64, Vec<u8>) = row?;
+    let rows = query.query_and_then([], |row| {
+        let offer: String = row.get(0)?;
+        let with: Vec<u8> = row.get(3)?;
         Ok(ShareRow {
             shared: Shared::parse(&offer).map_err(StoreError::damaged)?,
-            price: Price { input: Credits(input), output: Credits(output) },
+            price: Price { input: Credits(row.get(1)?), output: Credits(row.get(2)?) },
             with: codec::decode(&with).map_err(StoreError::damaged)?,
+            daily: row.get::<_, Option<_>>(4)?.map(Credits),
+            daily_per_peer: row.get::<_, Option<_>>(5)?.map(Credits),
+            cached_percent: row.get(6)?,
         })
-    })
-    .collect()
+    })?;
+    rows.collect()
 }

@@ -9,6 +9,9 @@ use hansa_protocol::{NodeId, Trust};
 use super::{ModelSource, Search, Want, split_peer};
 use crate::runtime::{HostedAgent, LoadedConfig};
 
+/// The name that stands for an agent's own model, in a session that has kept another.
+const OWN_MODEL: &str = "default";
+
 pub(crate) enum Choice {
     Here(ModelSource),
     Peers(Search),
@@ -43,7 +46,7 @@ impl<'a> Chooser<'a> {
     pub(crate) fn named(&self, ask: &'a Ask) -> Result<Named<'a>> {
         let (agent, at_agent) = split_peer(ask.agent.as_deref());
         let (model, at_model) =
-            split_peer(ask.model.as_deref().map(|name| self.config.resolve_tier(name)));
+            split_peer(named_model(ask, self.config).map(|name| self.config.resolve_tier(name)));
         let peers = [ask.peer.as_deref(), at_agent, at_model].into_iter().flatten();
         let mut peers = peers.map(self.find_member).collect::<Result<Vec<_>>>()?;
         peers.dedup();
@@ -92,8 +95,8 @@ impl<'a> Chooser<'a> {
         let pinned = pinned.filter(|_| named.peer.is_none()).map(self.find_member).transpose()?;
         let model = named.model.or(usual);
         let peer = named.peer.or(pinned);
-        if let Some(name) = model.filter(|name| own.is_some() && self.is_here(name, peer)) {
-            return self.here(name);
+        if let Some(here) = model.filter(|_| own.is_some()).and_then(|name| self.here(name, peer)) {
+            return here;
         } else if peer == Some(self.me) {
             let id = named.agent.or(own.map(|own| own.agent.id.as_str()));
             id.map(|id| self.config.serving_agent(id)).transpose().map_err(Error::not_found)?;
@@ -107,34 +110,49 @@ impl<'a> Chooser<'a> {
                 trust.word()
             )));
         }
-        Ok(Choice::Peers(Search { wants, only: peer, with: None }))
+        Ok(Choice::Peers(Search { wants, only: peer, last_used: None, can_wait: false }))
     }
 
     /// For a model or a tier, with or without `@PEER`.
     pub(crate) fn for_model(&self, name: &str) -> Result<Choice> {
         let (model, peer) = split_peer(Some(self.config.resolve_tier(name)));
         let peer = peer.map(self.find_member).transpose()?;
-        match model {
-            Some(name) if self.is_here(name, peer) => self.here(name),
-            _ => Ok(Choice::Peers(Search::new(model.map_or(Want::AnyModel, Want::model), peer))),
+        let elsewhere =
+            || Ok(Choice::Peers(Search::new(model.map_or(Want::AnyModel, Want::model), peer)));
+        model.and_then(|name| self.here(name, peer)).unwrap_or_else(elsewhere)
+    }
+
+    /// `None` if the model is for a peer to give.
+    fn here(&self, typed: &str, peer: Option<NodeId>) -> Option<Result<Choice>> {
+        if peer.is_some_and(|peer| peer != self.me) {
+            return None;
         }
-    }
-
-    fn is_here(&self, model: &str, peer: Option<NodeId>) -> bool {
-        peer.map_or(self.config.models.has(model), |peer| peer == self.me)
-    }
-
-    fn here(&self, name: &str) -> Result<Choice> {
-        let model = self.config.models.get(name).map_err(Error::refused)?;
-        Ok(Choice::Here(ModelSource::Here(name.into(), model)))
+        let name = match self.config.models.find(typed) {
+            Ok(found) => found.or(peer.map(|_| typed))?,
+            Err(unclear) => return Some(Err(Error::invalid(unclear))),
+        };
+        let model = self.config.models.get(name).map_err(Error::refused);
+        Some(model.map(|model| Choice::Here(ModelSource::Here(name.into(), model))))
     }
 }
 
-/// The models to try after the one that `own` has.
+/// The model or the tier that a task names.
+pub(crate) fn named_model<'a>(ask: &'a Ask, config: &LoadedConfig) -> Option<&'a str> {
+    ask.model.as_deref().filter(|name| config.resolve_tier(name) != OWN_MODEL)
+}
+
+/// The models to try after the one that `own` has: the rest of its tier, and then `defaults.fallback`.
 pub(crate) fn fallback(config: &LoadedConfig, own: &HostedAgent) -> Vec<String> {
-    let first = own.model.as_deref().map(|name| config.resolve_tier(name));
-    let all = config.values.defaults.fallback.iter().map(|name| config.resolve_tier(name));
-    all.filter(|name| Some(*name) != first).map(Into::into).collect()
+    let mut chain = Vec::new();
+    for name in own.model.iter().chain(&config.values.defaults.fallback) {
+        let rest = config.rest_of_tier(name).iter().map(String::as_str);
+        for model in [name.as_str()].into_iter().chain(rest).map(|it| config.own_name(it)) {
+            if !chain.contains(&model) {
+                chain.push(model);
+            }
+        }
+    }
+    chain.into_iter().skip(usize::from(own.model.is_some())).map(Into::into).collect()
 }
 
 /// What would do, best first. `is_pinned` says that the agent's own model names a peer.

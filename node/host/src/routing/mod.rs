@@ -11,11 +11,13 @@ mod rank;
 mod search;
 pub(crate) mod skills;
 pub(crate) mod starts;
+mod want;
 
 pub(crate) use affinity::Affinity;
 pub(crate) use plan::{ModelPlan, ModelSource, TaskPlan};
-pub(crate) use rank::{Candidate, PeerView, Record, Want, best_agent};
+pub(crate) use rank::{Candidate, LastUsed, PeerView, Readiness, Record, best_agent};
 pub(crate) use search::Search;
+pub(crate) use want::{Want, shared_by};
 
 /// Splits `NAME`, `NAME@PEER` or `@PEER`.
 pub(crate) fn split_peer(text: Option<&str>) -> (Option<&str>, Option<&str>) {

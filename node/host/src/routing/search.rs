@@ -2,35 +2,55 @@
 
 use std::collections::BTreeSet;
 
-use hansa_api::{Error, ErrorKind, Listing, NextStep};
+use hansa_api::{Error, ErrorKind, Listing, NextStep, Paused};
 use hansa_federation::Peer;
-use hansa_protocol::{NodeId, Offer, Target};
+use hansa_protocol::{Absence, NodeId, Offer};
 
-use super::{Candidate, PeerView, Want};
+use super::{Candidate, LastUsed, PeerView, Readiness, Want, want::shared_by};
 use crate::runtime::LoadedConfig;
 
 /// What a task needs from a peer.
+#[derive(Clone)]
 pub(crate) struct Search {
     /// What would do, best first.
     pub(crate) wants: Vec<Want>,
     /// A peer that the owner named.
     pub(crate) only: Option<NodeId>,
-    /// The peer that the conversation is with.
-    pub(crate) with: Option<NodeId>,
+    pub(crate) last_used: Option<LastUsed>,
+    /// Whether the task would wait through a peer's pause.
+    pub(crate) can_wait: bool,
 }
 
 impl Search {
     pub(crate) fn new(want: Want, only: Option<NodeId>) -> Self {
-        Self { wants: vec![want], only, with: None }
+        Self { wants: vec![want], only, last_used: None, can_wait: false }
     }
 
-    /// The ranked offers for the first want that has any.
+    /// With what its names mean among these peers. It fails if that is not clear.
+    pub(crate) fn resolved(&self, peers: &[Peer], me: NodeId) -> Result<Self, Error> {
+        let allowed = || peers.iter().filter(|peer| self.allows(peer.id));
+        let wants = self.wants.iter().map(|want| want.resolved(allowed(), me));
+        Ok(Self { wants: wants.collect::<Result<_, _>>().map_err(Error::invalid)?, ..self.clone() })
+    }
+
+    /// The ranked offers for the first want that has any. A peer that must be woken or waited for comes
+    /// after all that are ready, and a paid offer that was not asked for comes after everything.
     pub(crate) fn candidates(&self, view: &PeerView) -> Option<Vec<Candidate>> {
-        self.wants.iter().find_map(|want| {
-            let mut ranked = view.rank(want, self.with);
-            ranked.retain(|candidate| self.allows(candidate.peer));
-            Some(ranked).filter(|ranked| !ranked.is_empty())
-        })
+        let readiness = [Readiness::Online, Readiness::Asleep]
+            .into_iter()
+            .chain(self.can_wait.then_some(Readiness::Paused));
+        let best = |spends_unasked: bool, readiness: Readiness| {
+            self.wants.iter().find_map(|want| {
+                let mut ranked = view.rank_those(readiness, want, self.last_used.as_ref());
+                ranked.retain(|it| {
+                    self.allows(it.peer) && want.would_spend_unasked(&it.offer) == spends_unasked
+                });
+                Some(ranked).filter(|ranked| !ranked.is_empty())
+            })
+        };
+        [false, true]
+            .into_iter()
+            .find_map(|spends| readiness.clone().find_map(|it| best(spends, it)))
     }
 
     /// Whether `peer` is offline, and might serve if it were not.
@@ -47,9 +67,18 @@ impl Search {
         self.only.is_none_or(|only| only == peer)
     }
 
+    fn is_met_by(&self, offer: &Offer) -> bool {
+        self.wants.iter().any(|want| want.is_met_by(offer))
+    }
+
     fn offers_of<'a>(&self, peer: &'a Peer) -> Vec<&'a Offer> {
-        let offers = peer.card.iter().flat_map(|card| &card.offers);
-        offers.filter(|offer| self.wants.iter().any(|want| want.is_met_by(offer))).collect()
+        shared_by(peer).filter(|offer| self.is_met_by(offer)).collect()
+    }
+
+    /// Why a peer has taken what is wanted off its card.
+    fn absence<'a>(&self, peer: &'a Peer, me: NodeId) -> Option<&'a Absence> {
+        let has_it = |offer: &Offer| self.is_met_by(offer) && offer.is_open_to(me);
+        peer.availability.absences().find(|absence| absence.offers.iter().any(has_it))
     }
 
     /// Says what was wanted, who has it, and why each was ruled out.
@@ -59,8 +88,8 @@ impl Search {
         };
         let concerned: Vec<_> = view.peers.iter().filter(is_concerned).collect();
         let wanted = match self.wants.last() {
-            Some(Want::Exactly(Target::Model(name))) => format!("the model {name}"),
-            Some(Want::Exactly(Target::Agent(id))) => format!("the agent {id}"),
+            Some(Want::Model(wanted)) => format!("the model {}", wanted.typed),
+            Some(Want::Agent(id)) => format!("the agent {id}"),
             Some(Want::Skill(name)) if concerned.is_empty() => {
                 let missing = format!("neither this host nor a peer has the skill {name}");
                 return Error::not_listed(missing, Listing::Skills);
@@ -93,7 +122,7 @@ impl Search {
         let settings = &config.values.federation;
         let offers = self.offers_of(peer);
         let names: Vec<_> = offers.iter().map(|offer| offer.target.to_string()).collect();
-        let names = names.join(", ");
+        let names = format!("{:.300}", names.join(", "));
         if !peer.role.is_member() {
             "is no longer a member".into()
         } else if offers.is_empty() {
@@ -104,6 +133,15 @@ impl Search {
             format!("has {names}, but this host's federation.enabled is false")
         } else if !offers.iter().any(|offer| offer.is_open_to(me)) {
             format!("has {names}, but not for this host")
+        } else if let Some(absence) =
+            self.absence(peer, me).filter(|_| peer.presence.route.is_some())
+        {
+            let verb = if peer.availability.pause.as_ref() == Some(absence) {
+                "is"
+            } else {
+                "cannot serve it:"
+            };
+            format!("has {names}, but {verb} {}", Paused::from(absence))
         } else {
             let cause = peer.presence.last_link_ended.as_ref().map(|why| format!(" ({why})"));
             format!("has {names}, but is offline{}", cause.unwrap_or_default())

@@ -63,6 +63,11 @@ impl Scores {
     }
 
     fn offers_of(&self, skill: &str) -> Vec<Candidate> {
-        self.view.rank(&Want::Skill(skill.into()), None)
+        let want = Want::Skill(skill.into());
+        let mut ranked = self.view.rank(&want, None);
+        if ranked.iter().any(|it| !want.would_spend_unasked(&it.offer)) {
+            ranked.retain(|it| !want.would_spend_unasked(&it.offer));
+        }
+        ranked
     }
 }

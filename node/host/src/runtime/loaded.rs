@@ -4,11 +4,14 @@ use std::{ops::Deref, path::PathBuf, sync::Arc};
 
 use hansa_agent::{Agent, McpServer, Redactor, Search, ToolEnvironment, Web};
 use hansa_api::Problem;
-use hansa_config::{AgentEntry, Config, Home, Mesh, SearchEntry, Values, home::SKILLS};
+use hansa_config::{AgentEntry, Config, Group, Home, Mesh, SearchEntry, Values, home::SKILLS};
 use hansa_models::Model;
 use hansa_protocol::Target;
 
-use super::models::Models;
+use super::{
+    found::Found,
+    models::{Models, group_of},
+};
 
 /// An agent of this host.
 pub(crate) struct HostedAgent {
@@ -27,7 +30,8 @@ pub(crate) struct ServingAgent<'a> {
 
 /// A config, with all that was made from it. It never changes: a reload makes another.
 pub struct LoadedConfig {
-    config: Config,
+    config: Arc<Config>,
+    pub(super) found: Found,
     pub(crate) warnings: Vec<Problem>,
     pub(crate) models: Models,
     pub(crate) agents: Vec<Arc<HostedAgent>>,
@@ -47,13 +51,26 @@ impl LoadedConfig {
     /// Keeps the models and MCP servers of an `earlier` one whose entries are unchanged. It reads
     /// the disk, so it blocks.
     pub(crate) fn new(
-        mut config: Config,
+        config: Config,
         home: &Home,
         host_tools: &[&str],
         earlier: Option<&Self>,
     ) -> Self {
-        let mut warnings = std::mem::take(&mut config.ignored);
-        let models = Models::new(&config, home, earlier.map(|old| &old.models), &mut warnings);
+        let found = earlier.map_or_else(|| Found::read(home), |old| old.found.clone());
+        Self::with(config.into(), found, home, host_tools, earlier)
+    }
+
+    /// The same, with the models that the servers were `found` to have.
+    pub(super) fn with(
+        config: Arc<Config>,
+        found: Found,
+        home: &Home,
+        host_tools: &[&str],
+        earlier: Option<&Self>,
+    ) -> Self {
+        let mut warnings = config.ignored.clone();
+        let models =
+            Models::new(&config, &found, home, earlier.map(|old| &old.models), &mut warnings);
         let tools = tool_environment(&config, home, earlier.map(|old| &old.tools), &mut warnings);
         warnings.extend(
             home.extensions().iter().flat_map(|it| (it.check_config)(&config, home.path())),
@@ -81,7 +98,7 @@ impl LoadedConfig {
             warnings.extend(faults.map(|fault| Problem::new(format!("agents.{position}"), fault)));
         }
         warnings.extend(unknown_channel_agents(values));
-        Self { config, warnings, models, agents, tools, skill_folders }
+        Self { config, found, warnings, models, agents, tools, skill_folders }
     }
 
     /// `text` without any secret of the config.
@@ -93,23 +110,66 @@ impl LoadedConfig {
         self.agents.iter().find(|own| own.agent.id == id)
     }
 
-    /// The model that a tier stands for. Any other name stands for itself.
+    pub(super) fn file(&self) -> Arc<Config> {
+        self.config.clone()
+    }
+
+    /// The groups that have every model of their servers.
+    pub(crate) fn followed_groups(&self) -> Vec<String> {
+        let followed = self.values.models.iter().filter(|(_, group)| group.all_models);
+        followed.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The followed groups whose servers have never yet said what they have.
+    pub(crate) fn unlisted_groups(&self) -> Vec<String> {
+        self.followed_groups()
+            .into_iter()
+            .filter(|group| !self.found.0.contains_key(group))
+            .collect()
+    }
+
+    /// The first model that a tier stands for. Any other name stands for itself.
     pub(crate) fn resolve_tier<'a>(&'a self, name: &'a str) -> &'a str {
-        self.values.defaults.tiers.get(name).map_or(name, String::as_str)
+        self.values
+            .defaults
+            .tiers
+            .get(name)
+            .and_then(|all| all.first())
+            .map_or(name, String::as_str)
+    }
+
+    /// The models of a tier after its first.
+    pub(crate) fn rest_of_tier(&self, name: &str) -> &[String] {
+        self.values.defaults.tiers.get(name).and_then(|all| all.get(1..)).unwrap_or_default()
+    }
+
+    /// The full name of the model of this host that a name or a tier means, or else what it stands for.
+    pub(crate) fn own_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let name = self.resolve_tier(name);
+        self.models.find(name).ok().flatten().unwrap_or(name)
+    }
+
+    /// The group that a model of this host is in.
+    pub(crate) fn group(&self, model: &str) -> Option<&Group> {
+        self.values.models.get(group_of(model))
+    }
+
+    /// The name of the model that would serve a peer's order for `target`.
+    pub(crate) fn name_behind<'a>(&'a self, target: &'a Target) -> Option<&'a str> {
+        match target {
+            Target::Model(name) => Some(name),
+            Target::Agent(id) => self.serving_agent(id).ok().map(|serving| serving.model_name),
+        }
     }
 
     /// The model that would serve a peer's order for `target`.
     pub(crate) fn model_behind(&self, target: &Target) -> Option<Arc<dyn Model>> {
-        match target {
-            Target::Model(name) => self.models.get(name).ok(),
-            Target::Agent(id) => self.serving_agent(id).ok().map(|serving| serving.model),
-        }
+        self.models.get(self.name_behind(target)?).ok()
     }
 
     /// The further fields that peers may set in a request for this model.
     pub(crate) fn peer_fields(&self, model: &str) -> &[String] {
-        let group = model.split_once('/').and_then(|(group, _)| self.values.models.get(group));
-        group.map_or(&[], |group| &group.peer_fields)
+        self.group(model).map_or(&[], |group| &group.peer_fields)
     }
 
     /// An agent with its model, which must be this host's: a peer's task is never passed on.
@@ -124,7 +184,7 @@ impl LoadedConfig {
             ));
         }
         let name = own.model.as_ref().ok_or(format!("the agent {id} has no model on this host"))?;
-        let model_name = self.resolve_tier(name);
+        let model_name = self.own_name(name);
         Ok(ServingAgent { own, model_name, model: self.models.get(model_name)? })
     }
 }

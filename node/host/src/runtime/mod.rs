@@ -1,7 +1,10 @@
 //! What the home and one reading of its config give: models, agents and skills.
 
+mod following;
+mod found;
 mod loaded;
 mod models;
+mod recipe;
 mod skills;
 
 use std::{sync::Arc, time::Duration};
@@ -14,6 +17,7 @@ use hansa_models::Model;
 use hansa_protocol::{HostKey, NodeId};
 pub use loaded::LoadedConfig;
 pub(crate) use loaded::{HostedAgent, ServingAgent};
+pub(crate) use models::group_of;
 use parking_lot::RwLock;
 use skills::SkillCache;
 use tokio::sync::{Mutex, Notify, oneshot, watch};
@@ -32,6 +36,8 @@ pub struct Runtime {
     lifecycle: Arc<Lifecycle>,
     name: RwLock<String>,
     config: RwLock<Arc<LoadedConfig>>,
+    /// Held while a config is made from the one before.
+    loading: Mutex<()>,
     skills: Arc<Mutex<SkillCache>>,
     reloads: watch::Sender<()>,
     /// Notified when a model's abilities or the skills may have changed.
@@ -52,6 +58,7 @@ impl Runtime {
             name: name_in(&home, key.id()).into(),
             abilities_changed: config.models.changed.clone(),
             config: RwLock::new(config.into()),
+            loading: Mutex::default(),
             skills: Arc::default(),
             reloads: watch::Sender::default(),
             key,
@@ -64,6 +71,7 @@ impl Runtime {
     /// Reads the config, the secrets and the skills again. A config that cannot be run changes
     /// nothing.
     pub(crate) async fn reload(self: &Arc<Self>) -> Result<Arc<LoadedConfig>> {
+        let loading = self.loading.lock().await;
         let runtime = self.clone();
         let read = blocking(move || {
             let home = &runtime.home;
@@ -79,6 +87,8 @@ impl Runtime {
         *self.config.write() = config.clone();
         self.skills.lock().await.forget();
         self.reloads.send_replace(());
+        drop(loading);
+        self.look_briefly(config.followed_groups()).await;
         Ok(config)
     }
 
@@ -87,7 +97,7 @@ impl Runtime {
         self.config.read().clone()
     }
 
-    /// Fires each time the config has been read again.
+    /// Fires each time the config has been read again, or has gained or lost a model.
     pub fn reloads(&self) -> watch::Receiver<()> {
         self.reloads.subscribe()
     }
@@ -136,12 +146,24 @@ impl Runtime {
             .await;
     }
 
-    /// The probes go on after the wait, so that the next caller finds them done.
     pub(crate) async fn probe_briefly(&self, models: Vec<Arc<dyn Model>>) {
+        self.briefly(async move { _ = probe_all(&models).await }).await;
+    }
+
+    /// The work goes on after the wait, so that the next caller finds it done.
+    async fn briefly(&self, work: impl Future<Output = ()> + Send + 'static) {
         let (done, waiting) = oneshot::channel();
-        self.lifecycle.spawn(async move { _ = done.send(probe_all(&models).await) });
+        self.lifecycle.spawn(async move {
+            work.await;
+            _ = done.send(());
+        });
         drop(tokio::time::timeout(PROBE_PATIENCE, waiting).await);
     }
+}
+
+/// The models that a host on this home has, whether or not it is running. It blocks.
+pub fn own_model_names(home: &Home) -> Result<Vec<String>> {
+    Ok(LoadedConfig::new(home.config()?, home, &[], None).models.names())
 }
 
 /// Asks each model's server what the model can do, and returns whether all have said.

@@ -1,62 +1,43 @@
-//! The models that the config describes.
+//! The models that the config describes, and those that its servers were found to have.
 
-use std::{collections::BTreeMap, num::NonZeroU16, path::Path, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc};
 
-use hansa_api::Problem;
-use hansa_config::{Config, Embedder, Group, Home, ModelEntry};
+use hansa_api::{Money, Problem};
+use hansa_config::{Budget, Config, Cost, Embedder, Group, Home, ModelEntry};
 use hansa_models::{
-    Abilities, Api, Capacity, Hosted, HostedEntry, Model, Server, settings::OVERRIDDEN,
+    Condition, Server,
+    names::{self, Known},
+    settings::OVERRIDDEN,
 };
 use hansa_protocol::{Hash, codec};
 use tokio::sync::Notify;
 
-/// On a CPU, reading more takes minutes, and its cache would pass a gigabyte.
-const EMBEDDED: Capacity = Capacity { max_tokens: 512, context_window: 2048, tools: false };
-/// As sentence-transformers reads MiniLM.
-const ENCODER: Capacity = Capacity { max_tokens: 1, context_window: 256, tools: false };
-
-/// All that a model is made from. One whose recipe is unchanged survives a reload.
-#[derive(Clone, PartialEq)]
-struct Recipe {
-    engine: Engine,
-    id: String,
-    embeds: bool,
-}
-
-#[derive(Clone, PartialEq)]
-enum Engine {
-    Server(ServerRecipe),
-    Embedded(Capacity),
-}
-
-#[derive(Clone, PartialEq)]
-struct ServerRecipe {
-    api: Api,
-    url: Option<String>,
-    key: Option<String>,
-    timeout: Duration,
-    retries: u32,
-    stated: Abilities,
-    usual_max_tokens: u32,
-    slots: Option<NonZeroU16>,
-}
-
-/// A model, or why it cannot be used.
-pub(crate) type Usable = Result<Arc<dyn Model>, String>;
+use super::{
+    found::Found,
+    recipe::{GroupServer, Recipe, Usable},
+};
 
 #[derive(Default)]
 pub(crate) struct Models {
     pub(crate) by_name: BTreeMap<String, Usable>,
     recipes: BTreeMap<String, Recipe>,
+    costs: BTreeMap<String, Cost>,
+    servers: BTreeMap<String, GroupServer>,
     /// The embedding model that runs in the process for memory, and its source.
     pub(crate) encoder: Option<(String, Usable)>,
     /// Notified when a server says something new of a model. It outlasts a reload.
     pub(crate) changed: Arc<Notify>,
 }
 
+/// The `GROUP` of `GROUP/NAME`.
+pub(crate) fn group_of(model: &str) -> &str {
+    model.split('/').next().unwrap_or_default()
+}
+
 impl Models {
-    pub(crate) fn new(
+    pub(super) fn new(
         config: &Config,
+        found: &Found,
         home: &Home,
         earlier: Option<&Self>,
         warnings: &mut Vec<Problem>,
@@ -66,20 +47,26 @@ impl Models {
         let max_tokens = config.values.defaults.max_tokens;
         for (group_name, group) in &config.values.models {
             let key = format!("models.{group_name}");
-            if group.models.is_empty() {
-                warnings.push(Problem::new(&key, "it lists no models"));
+            warnings.extend(group_warnings(&key, group));
+            let old_server = earlier.and_then(|old| old.servers.get(group_name));
+            let server = config.require_set(&key).and_then(|()| GroupServer::of(group, old_server));
+            match &server {
+                Ok(server) => {
+                    made.servers.extend(server.clone().map(|it| (group_name.clone(), it)))
+                }
+                Err(cause) if group.models.is_empty() => {
+                    warnings.push(Problem::new(&key, format!("it cannot be used: {cause}")))
+                }
+                Err(_) => {}
             }
-            let is_fixed = |name: &&String| {
-                OVERRIDDEN.contains(&name.as_str()) || ["model", "stream"].contains(&name.as_str())
-            };
-            for name in group.peer_fields.iter().filter(is_fixed) {
-                let why = format!("no request may set {name}, so listing it has no effect");
-                warnings.push(Problem::new(format!("{key}.peerFields"), why));
-            }
-            for (short, entry) in &group.models {
+            for (short, entry) in entries(group_name, group, found) {
                 let name = format!("{group_name}/{short}");
-                let model = config.require_set(&key).and_then(|()| {
-                    let recipe = recipe(group, short, entry, max_tokens, home)?;
+                let id = entry.id.clone().unwrap_or(short);
+                let model = server.clone().and_then(|server| {
+                    let recipe = match server {
+                        Some(server) => Recipe::hosted(server, id, &entry, max_tokens),
+                        None => Recipe::embedded(group, id, &entry, home)?,
+                    };
                     warnings.extend(recipe.missing_folder());
                     let kept = earlier.filter(|old| old.recipes.get(&name) == Some(&recipe));
                     let kept = kept.and_then(|old| old.by_name.get(&name)?.clone().ok());
@@ -90,15 +77,16 @@ impl Models {
                 });
                 let model = model.map_err(|cause| format!("{name} cannot be used: {cause}"));
                 warnings.extend(model.as_ref().err().map(|cause| Problem::new(&key, cause)));
+                made.costs.extend(entry.cost.map(|cost| (name.clone(), cost)));
                 made.by_name.insert(name, model);
             }
         }
         if let Embedder::InProcess(id) = config.values.memory.embedder() {
-            let id = source(id, home);
-            let kept = earlier.and_then(|old| old.encoder.clone()).filter(|(old, _)| *old == id);
-            let recipe = Recipe { engine: Engine::Embedded(ENCODER), id: id.clone(), embeds: true };
+            let recipe = Recipe::encoder(id, home);
+            let kept =
+                earlier.and_then(|old| old.encoder.clone()).filter(|(old, _)| *old == recipe.id);
             warnings.extend(recipe.missing_folder());
-            made.encoder = kept.or_else(|| Some((id, recipe.make(changed))));
+            made.encoder = kept.or_else(|| Some((recipe.id.clone(), recipe.make(changed))));
         }
         made
     }
@@ -107,30 +95,74 @@ impl Models {
         self.by_name.contains_key(name)
     }
 
+    /// The full name of the model that `typed` means, if this host has one. It fails if that is not clear.
+    pub(crate) fn find(&self, typed: &str) -> Result<Option<&str>, String> {
+        if let Some((name, _)) = self.by_name.get_key_value(typed) {
+            return Ok(Some(name));
+        }
+        let named = self.by_name.keys().filter(|name| names::distance(typed, name).is_some());
+        let weighed: Vec<_> = named.map(|name| (name, self.weights(name))).collect();
+        let known =
+            weighed.iter().map(|(name, weights)| Known { name, weights: weights.as_deref() });
+        let first = names::meant(typed, known)?.first().map(|it| it.name);
+        Ok(first.and_then(|name| self.by_name.get_key_value(name)).map(|(name, _)| name.as_str()))
+    }
+
     pub(crate) fn names(&self) -> Vec<String> {
         self.by_name.keys().cloned().collect()
+    }
+
+    /// Each group's server.
+    pub(crate) fn servers(&self) -> impl Iterator<Item = (&String, &Server)> {
+        self.servers.iter().map(|(group, it)| (group, &*it.server))
     }
 
     pub(crate) fn embeds(&self, name: &str) -> bool {
         self.recipes.get(name).is_some_and(|recipe| recipe.embeds)
     }
 
+    pub(crate) fn condition(&self, name: &str) -> Condition {
+        self.by_name
+            .get(name)
+            .and_then(|model| model.as_ref().ok())
+            .map(|model| model.condition())
+            .unwrap_or_default()
+    }
+
+    pub(crate) fn cost(&self, name: &str) -> Option<Cost> {
+        self.costs.get(name).copied()
+    }
+
+    /// Whether it states a cost, or states none and is a hosted service's.
+    pub(crate) fn is_paid(&self, name: &str) -> bool {
+        match self.cost(name) {
+            Some(cost) => cost.input.max(cost.output) > Some(Money::ZERO),
+            None => self.condition(name).is_service,
+        }
+    }
+
+    /// The same on any host for the same model: its digest, or else what follows from its name within
+    /// its group and its server's id for it.
+    pub(crate) fn weights(&self, name: &str) -> Option<String> {
+        let by_names = || {
+            let names = [name.split_once('/')?.1, &names::from_id(&self.recipes.get(name)?.id)];
+            Some(Hash::of(codec::encode(&names.map(names::plain))).to_string())
+        };
+        self.condition(name).digest.or_else(by_names).map(|whole| format!("{whole:.16}"))
+    }
+
     /// Changes with its server and its id there. It is a hash, since an address may hold a key.
     pub(crate) fn fingerprint(&self, name: &str) -> String {
-        let place = self
-            .recipes
-            .get(name)
-            .map(|recipe| (&recipe.id, recipe.server().map(|server| &server.url)));
+        let place = self.recipes.get(name).map(|recipe| (&recipe.id, recipe.url()));
         format!("{:.8}", Hash::of(codec::encode(&place)).to_string())
     }
 
-    /// Of those that answer: the first that can be used, or else the first.
+    /// The first of those that answer. One that can be used goes before one that cannot, and then one
+    /// that is free before one that is paid.
     pub(crate) fn first(&self) -> Option<&String> {
-        let mut answering = self.by_name.iter().filter(|(name, _)| !self.embeds(name));
+        let answering = self.by_name.iter().filter(|(name, _)| !self.embeds(name));
         answering
-            .clone()
-            .find(|(_, model)| model.is_ok())
-            .or(answering.next())
+            .min_by_key(|(name, model)| (model.is_err(), self.is_paid(name)))
             .map(|(name, _)| name)
     }
 
@@ -144,107 +176,46 @@ impl Models {
     }
 }
 
-fn recipe(
-    group: &Group,
-    name: &str,
-    entry: &ModelEntry,
-    max_tokens: u32,
-    home: &Home,
-) -> Result<Recipe, String> {
-    let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
-    let id = entry.id.clone().unwrap_or_else(|| name.to_owned());
-    let embeds = entry.embedding;
-    let provider = group.provider.as_deref().ok_or("its group has no provider")?;
-    let Some(api) = Api::named(provider) else {
-        let engine = Engine::Embedded(embedded_capacity(group, entry)?);
-        return Ok(Recipe { engine, id: source(id, home), embeds });
-    };
-    if matches!(api, Api::OpenAi | Api::Anthropic | Api::Google) && url.is_none() && key.is_none() {
-        return Err("its group has no apiKey".into());
-    }
-    let stated = Abilities {
-        context_window: entry.context_window,
-        max_tokens: entry.max_tokens,
-        tools: entry.tools.or(embeds.then_some(false)),
-        thinking: entry.thinking,
-        images: entry.images,
-        documents: None,
-    };
-    let server = ServerRecipe {
-        api,
-        url: url.clone(),
-        key: key.clone(),
-        timeout: timeout_seconds.map_or(Server::TIMEOUT, Duration::from_secs),
-        retries: retries.unwrap_or(Server::RETRIES),
-        stated,
-        usual_max_tokens: max_tokens,
-        slots: entry.slots.and_then(NonZeroU16::new),
-    };
-    Ok(Recipe { engine: Engine::Server(server), id, embeds })
-}
-
-fn embedded_capacity(group: &Group, entry: &ModelEntry) -> Result<Capacity, &'static str> {
-    let Group { api_base_url: url, api_key: key, timeout_seconds, retries, .. } = group;
-    if url.is_some() || key.is_some() || timeout_seconds.is_some() || retries.is_some() {
-        return Err("an embedded model takes no apiBaseUrl, apiKey, timeoutSeconds or retries");
-    } else if entry.slots.is_some() {
-        return Err("an embedded model runs one call at a time, and takes no slots");
-    } else if !group.peer_fields.is_empty() {
-        return Err("an embedded model has no further fields for peerFields to open");
-    } else if [entry.tools, entry.thinking, entry.images].contains(&Some(true)) {
-        return Err("an embedded model cannot call tools, think or see images");
-    }
-    let usual = if entry.embedding { ENCODER } else { EMBEDDED };
-    Ok(Capacity {
-        max_tokens: entry.max_tokens.unwrap_or(usual.max_tokens),
-        context_window: entry.context_window.unwrap_or(usual.context_window),
-        tools: false,
-    })
-}
-
-/// The absolute path of a folder, or else the name of a repository.
-fn source(id: String, home: &Home) -> String {
-    let path = home.resolve(&id);
-    if id.starts_with(['/', '~', '.']) || path.is_dir() { path.display().to_string() } else { id }
-}
-
-impl Recipe {
-    fn server(&self) -> Option<&ServerRecipe> {
-        if let Engine::Server(server) = &self.engine { Some(server) } else { None }
-    }
-
-    fn make(self, changed: &Arc<Notify>) -> Usable {
-        match self.engine {
-            Engine::Server(ServerRecipe {
-                api,
-                url,
-                key,
-                timeout,
-                retries,
-                stated,
-                usual_max_tokens,
-                slots,
-            }) => {
-                let server = Server::new(api, url.as_deref(), key)?.patience(timeout, retries);
-                let entry = HostedEntry { id: self.id, stated, usual_max_tokens, slots };
-                Ok(Arc::new(Hosted::new(server, entry, changed.clone())))
-            }
-            #[cfg(feature = "embedded")]
-            Engine::Embedded(capacity) if self.embeds => {
-                Ok(Arc::new(hansa_models::Encoder::new(self.id, capacity.context_window)))
-            }
-            #[cfg(feature = "embedded")]
-            Engine::Embedded(capacity) => {
-                Ok(Arc::new(hansa_models::Embedded::new(self.id, capacity)))
-            }
-            #[cfg(not(feature = "embedded"))]
-            Engine::Embedded(_) => Err("this build has no embedded models".into()),
+/// A group's own entries, and then those that its server adds.
+fn entries(name: &str, group: &Group, found: &Found) -> BTreeMap<String, ModelEntry> {
+    let mut entries = group.models.clone();
+    let ids = group.models.iter().map(|(short, entry)| entry.id.as_ref().unwrap_or(short));
+    let left_out: Vec<_> =
+        ids.chain(&group.except).map(|id| names::plain(&names::from_id(id))).collect();
+    for model in found.0.get(name).into_iter().flatten().filter(|_| group.all_models) {
+        let short = names::from_id(&model.id);
+        if !left_out.contains(&names::plain(&short)) {
+            let id = Some(model.id.clone());
+            entries.entry(short).or_insert(ModelEntry {
+                id,
+                embedding: model.embeds,
+                ..ModelEntry::default()
+            });
         }
     }
+    entries
+}
 
-    fn missing_folder(&self) -> Option<Problem> {
-        let path = Path::new(&self.id);
-        let missing = self.server().is_none() && path.is_absolute() && !path.is_dir();
-        missing.then(|| Problem::new("models", format!("the folder {} does not exist", self.id)))
+fn group_warnings(key: &str, group: &Group) -> Vec<Problem> {
+    let mut warnings = Vec::new();
+    if group.models.is_empty() && !group.all_models {
+        warnings
+            .push(Problem::new(key, "it lists no models; `allModels: true` takes its server's"));
     }
+    if !group.except.is_empty() && !group.all_models {
+        warnings.push(Problem::new(format!("{key}.except"), "it has no effect without allModels"));
+    }
+    let is_fixed = |name: &&String| {
+        OVERRIDDEN.contains(&name.as_str()) || ["model", "stream"].contains(&name.as_str())
+    };
+    for name in group.peer_fields.iter().filter(is_fixed) {
+        let why = format!("no request may set {name}, so listing it has no effect");
+        warnings.push(Problem::new(format!("{key}.peerFields"), why));
+    }
+    let uncosted = group.models.iter().filter(|(_, entry)| entry.cost.is_none());
+    for (name, _) in uncosted.filter(|_| group.budget != Budget::default()) {
+        let why = "it states no cost, so it takes no call that the group's budget covers";
+        warnings.push(Problem::new(format!("{key}.models.{name}"), why));
+    }
+    warnings
 }

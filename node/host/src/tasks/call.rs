@@ -6,15 +6,14 @@ use hansa_protocol::{Event, Finish, Refusal};
 
 use super::{Call, Input, envelope::EmbedRequest, model_chain::ModelChain, runner::TaskRunner};
 use crate::{
-    books::{MeteredCall, Spent},
-    routing::ModelSource,
+    routing::{ModelPlan, ModelSource},
     runtime::LoadedConfig,
 };
 
 /// A [`Call`], with where it is to run.
 pub(super) struct ModelCall {
     pub(super) call: Call,
-    pub(super) source: ModelSource,
+    pub(super) models: ModelPlan,
 }
 
 /// Leaves out the offers that cannot take the input, or says why none can. An offer without tools
@@ -51,20 +50,20 @@ impl TaskRunner {
         caller: &Caller,
     ) -> Result<Answer, Refusal> {
         match planned.call.input {
-            Input::Chat(request) => self.chat(planned.source, request, caller).await,
-            Input::Embed(texts) => self.embed(&planned.source, &texts, caller).await,
+            Input::Chat(request) => self.chat(planned.models, request, caller).await,
+            Input::Embed(texts) => self.embed(&planned.models.source, &texts, caller).await,
         }
     }
 
     async fn chat(
         &self,
-        source: ModelSource,
+        models: ModelPlan,
         mut request: ChatRequest,
         caller: &Caller,
     ) -> Result<Answer, Refusal> {
         request.max_tokens = self.max_tokens();
         self.task.bill().adapted = std::mem::take(&mut request.adapted);
-        let model = ModelChain::new(self, "", source.into(), true);
+        let model = ModelChain::new(self, "", models, true);
         Ok(self.answer_of(model.complete(request, caller).await?))
     }
 
@@ -111,10 +110,9 @@ impl TaskRunner {
         caller: &Caller,
     ) -> Result<Vec<Vec<f32>>, Refusal> {
         self.wait_here(format!("the model {name}"));
-        let embedded = caller.cancel.run_until_cancelled(model.embed(texts, caller)).await;
-        let (vectors, usage) = embedded.transpose()?.unwrap_or_default();
-        let call = MeteredCall { agent: "", model: name, key: self.task.key_name() };
-        self.services.meter.add(call, Spent::Here, usage);
+        let embedded =
+            self.services.own_models.embed(self.own_call("", name, model), texts, caller);
+        let (vectors, usage) = embedded.await?.unwrap_or_default();
         let mut bill = self.task.bill();
         bill.ran_on = Some(self.services.peers.my_name());
         bill.model = Some(name.into());

@@ -1,6 +1,6 @@
 //! What a task shares with all its subagents: one budget, one bill, and the ids of its orders.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use hansa_api::Ask;
 use hansa_ledger::Work;
@@ -23,6 +23,8 @@ pub(super) struct TaskContext {
     pub(super) guest: Option<Guest>,
     /// For a detached task: fires once the task is safe with the host that will run it.
     pub(super) handed_over: Option<CancellationToken>,
+    /// Whether nobody waits for it, so that its orders wait through a peer's pause.
+    pub(super) can_wait: bool,
     /// See [`TaskRequest::cannot_restart`](super::TaskRequest::cannot_restart).
     pub(super) cannot_restart: bool,
     /// Whether it goes on while its record is written. That suits a plain call whose caller waits:
@@ -80,6 +82,10 @@ pub(super) struct Bill {
     pub(super) cost: Credits,
     /// The caps of the orders that may yet be billed.
     pub(super) reserved: Credits,
+    /// The groups whose models have cost it money.
+    pub(super) paid_groups: BTreeSet<String>,
+    /// How long its orders have waited for peers' pauses.
+    pub(super) time_paused: Duration,
     pub(super) subtasks: u32,
     pub(super) files: Vec<String>,
     /// Of a plain call: the rest of the model's message.
@@ -143,6 +149,7 @@ impl TaskContext {
             asker,
             guest: None,
             handed_over: None,
+            can_wait: false,
             cannot_restart: false,
             is_recorded_late: false,
             waiting: Arc::default(),

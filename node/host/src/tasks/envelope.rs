@@ -80,6 +80,9 @@ pub(super) struct Trailer {
     /// The input tokens that came from the provider's cache, as far as this client may know.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) cached_tokens: Option<NonZeroU64>,
+    /// Those of them that the receipt leaves out, which is how cached input costs less.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) waived_tokens: Option<NonZeroU64>,
 }
 
 impl Trailer {

@@ -12,6 +12,7 @@ use super::{
     KeySessions,
     texts::{LongTexts, excerpt},
 };
+use crate::routing::LastUsed;
 
 pub(super) const SCHEMA: Schema = Schema {
     name: "tasks",
@@ -44,6 +45,12 @@ pub(super) const SCHEMA: Schema = Schema {
         CREATE INDEX tasks_by_key_sessions ON tasks (
             substr(session, 1, instr(session, ':') + instr(substr(session, instr(session, ':') + 1), ':'))
         ) WHERE session GLOB '*:*:*';
+    ",
+    "
+        -- The model and the peer that a task named, which its session keeps.
+        ALTER TABLE tasks ADD COLUMN named_model TEXT;
+        ALTER TABLE tasks ADD COLUMN named_peer TEXT;
+        CREATE INDEX tasks_naming_models ON tasks (session) WHERE session IS NOT NULL AND named_model IS NOT NULL;
     ",
     ],
 };
@@ -126,18 +133,31 @@ impl TaskLog {
         self.db.write(move |db| Ok(db.execute(sql, (cost.0, task.0)).map(drop)?)).await
     }
 
-    /// The peer that a conversation is with.
-    pub(super) async fn last_provider(
+    /// The peer that a conversation is with, and its model there.
+    pub(super) async fn last_used(
         &self,
         session: Option<String>,
-    ) -> Result<Option<NodeId>, StoreError> {
+    ) -> Result<Option<LastUsed>, StoreError> {
         let Some(session) = session else { return Ok(None) };
-        let sql = "SELECT provider FROM tasks WHERE session = ? AND provider IS NOT NULL
-                   ORDER BY rowid DESC LIMIT 1";
+        let sql = "SELECT provider, report ->> 'model' FROM tasks WHERE session = ? AND provider IS NOT NULL
+               ORDER BY rowid DESC LIMIT 1";
+        let read = |row: &Row<'_>| Ok(LastUsed { peer: NodeId(row.get(0)?), model: row.get(1)? });
+        self.db
+            .write(move |db| Ok(db.prepare_cached(sql)?.query_row([session], read).optional()?))
+            .await
+    }
+
+    /// The model that was last named in a session, and the peer that was named with it.
+    pub(super) async fn named_model(
+        &self,
+        session: String,
+    ) -> Result<(Option<String>, Option<String>), StoreError> {
+        let sql = "SELECT named_model, named_peer FROM tasks WHERE session = ? AND named_model IS NOT NULL
+               ORDER BY rowid DESC LIMIT 1";
         let find = move |db: &Connection| {
-            Ok(db.prepare_cached(sql)?.query_row([session], |row| row.get(0)).optional()?)
+            Ok(db.prepare_cached(sql)?.query_row([session], |row| row.try_into()).optional()?)
         };
-        Ok(self.db.write(find).await?.map(NodeId))
+        Ok(self.db.write(find).await?.unwrap_or_default())
     }
 
     /// Those before the row `end`, newest first, each as its row and its [`excerpt`].
@@ -211,7 +231,7 @@ fn put(
     ask: Option<Ask>,
 ) -> impl FnOnce(&Connection) -> Result<(), StoreError> + use<> {
     let sql =
-        "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
+        "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT DO UPDATE
                    SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8,
                        request = ?9, long_texts = ?10";
     let mut report = report.clone();
@@ -231,8 +251,10 @@ fn put(
             now().day(),
             charged.0,
             Json(&report),
-            Json(ask),
+            Json(&ask),
             Json(texts),
+            ask.as_ref().and_then(|ask| ask.model.as_ref()),
+            ask.as_ref().and_then(|ask| ask.peer.as_ref()),
         );
         Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
     }

@@ -20,6 +20,7 @@ mod model_chain;
 mod model_hosts;
 mod orders;
 mod outcome;
+mod own_models;
 mod provider;
 mod reports;
 mod request;
@@ -35,6 +36,7 @@ mod start;
 mod texts;
 mod tools;
 mod vectors;
+mod waking;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -46,6 +48,7 @@ pub use list::KeySessions;
 use log::TaskLog;
 pub(crate) use log::charged;
 pub use model_hosts::ModelHost;
+pub(crate) use own_models::OwnModels;
 pub(crate) use provider::Provider;
 pub use request::{Call, Input, TaskRequest, Work};
 pub use router::Router;

@@ -1,15 +1,14 @@
 //! The model that an agent sees: one here or on a peer, and after it the fallbacks.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use hansa_models::{Caller, Capacity, ChatRequest, Json, Model, Reply, is_lack_of_tools};
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
 use parking_lot::Mutex;
 
 use super::{envelope, runner::TaskRunner};
-use crate::{
-    books::{MeteredCall, Spent},
-    routing::{Candidate, ModelPlan, ModelSource},
-};
+use crate::routing::{Candidate, ModelPlan, ModelSource};
 
 pub(super) struct ModelChain<'a> {
     runner: &'a TaskRunner,
@@ -64,14 +63,13 @@ impl<'a> ModelChain<'a> {
         if request.max_tokens == 0 {
             return Ok(Reply::new(String::new(), Usage::default(), Finish::Length));
         }
-        let reply = model.complete_counting(request, caller).await.map_err(|broken| {
-            let mut bill = task.bill();
-            bill.wasted = bill.wasted + broken.usage;
-            broken.refusal
-        })?;
-        let spent = task.guest.as_ref().map_or(Spent::Here, |guest| Spent::For(&guest.name));
-        let call = MeteredCall { agent: self.agent, model: &name, key: task.key_name() };
-        services.meter.add(call, spent, reply.usage);
+        let call = self.runner.own_call(self.agent, &name, &*model);
+        let reply =
+            services.own_models.complete(call, request, caller).await.map_err(|broken| {
+                let mut bill = task.bill();
+                bill.wasted = bill.wasted + broken.usage;
+                broken.refusal
+            })?;
         let mut bill = task.bill();
         bill.usage = bill.usage + reply.usage;
         Ok(reply)
@@ -132,9 +130,9 @@ impl<'a> ModelChain<'a> {
                 Ok(reply) => return Ok(reply),
                 Err(refusal) => refusal,
             };
-            // The turn mends these two itself, and a peer's result cannot start again.
-            let is_for_turn =
-                refusal.kind == RefusalKind::ContextFull || is_lack_of_tools(&refusal);
+            // An agent's turn mends these two itself, and a peer's result cannot start again.
+            let is_for_turn = !self.agent.is_empty()
+                && (refusal.kind == RefusalKind::ContextFull || is_lack_of_tools(&refusal));
             if is_for_turn || (spoke && task.guest.is_some()) || caller.cancel.is_cancelled() {
                 return Err(failed(&failures, refusal));
             }
@@ -167,6 +165,10 @@ impl<'a> ModelChain<'a> {
 impl Model for ModelChain<'_> {
     fn capacity(&self) -> Capacity {
         self.models.lock().source.capacity()
+    }
+
+    fn time_paused(&self) -> Duration {
+        self.runner.task.bill().time_paused
     }
 
     async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {

@@ -2,10 +2,11 @@
 
 use hansa_api::{Error, NextStep, Result};
 use hansa_config::Routing;
+use hansa_models::Caller;
 use hansa_protocol::{NodeId, Offer};
 
-use super::Router;
-use crate::routing::{Search, Want, split_peer};
+use super::{Router, waking::wake};
+use crate::routing::{Readiness, Search, Want, split_peer};
 
 /// A host that offers a model.
 #[derive(Clone)]
@@ -29,10 +30,11 @@ impl Router {
         let (name, only) = self.aim(config.resolve_tier(model), only)?;
         let is_allowed = |host| only.is_empty() || only.contains(&host);
         let mut hosts = Vec::new();
-        if is_allowed(me) && config.models.get(name).is_ok() {
+        let own = config.own_name(name);
+        if is_allowed(me) && config.models.get(own).is_ok() {
             hosts.push(ModelHost {
                 host: me,
-                model: name.into(),
+                model: own.into(),
                 slots: settings.max_concurrent_tasks,
                 offer: None,
             });
@@ -42,9 +44,15 @@ impl Router {
             return Ok(hosts);
         }
         let view = self.view(self.peers.online(&config));
-        for found in
-            view.rank(&Want::model(name), None).into_iter().filter(|it| is_allowed(it.peer))
-        {
+        let allowed = view.peers.iter().filter(|peer| is_allowed(peer.id));
+        let want = Want::model(name).resolved(allowed, me).map_err(Error::invalid)?;
+        for found in view.rank(&want, None) {
+            if !is_allowed(found.peer)
+                || want.would_spend_unasked(&found.offer)
+                || hosts.iter().any(|it| it.host == found.peer)
+            {
+                continue;
+            }
             let card = view
                 .peers
                 .iter()
@@ -52,7 +60,7 @@ impl Router {
                 .and_then(|it| it.card.as_ref());
             hosts.push(ModelHost {
                 host: found.peer,
-                model: format!("{name}@{}", found.peer),
+                model: format!("{}@{}", found.offer.target.name(), found.peer),
                 slots: card.map_or(1, |card| card.slots.max(1)),
                 offer: Some(found.offer),
             });
@@ -80,6 +88,11 @@ impl Router {
         let found = self
             .candidates(&Search::new(Want::model(name), named.first().copied()), &config)
             .await?;
+        if let Some(asleep) = found.iter().find(|it| it.readiness == Readiness::Asleep) {
+            wake(self.peers.federation()?, asleep.peer, &Caller::unheard())
+                .await
+                .map_err(Error::unavailable)?;
+        }
         if self.hosts_of(model, only)?.is_empty() {
             let peers: Vec<_> = found.into_iter().map(|found| found.name).collect();
             let why = format!(

@@ -3,20 +3,22 @@
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
-use hansa_api::File;
+use hansa_api::{File, Paused};
 use hansa_federation::{Delegation, Federation, OrderEvent, Placement, now};
 use hansa_ledger::{Deal, Work};
 use hansa_models::{Caller, Reply};
-use hansa_protocol::{Blob, Credits, Event, NodeId, Refusal, RefusalKind, Target};
+use hansa_protocol::{Blob, Credits, Event, NodeId, Refusal, RefusalKind, Target, Usage};
+use tokio::time::Interval;
 
 use super::{
     Router,
     context::TaskContext,
     envelope::{self, EmbedRequest, ResultPosition, Trailer},
+    waking,
 };
 use crate::{
     books::{Meter, MeteredCall, Spent},
-    routing::Candidate,
+    routing::{Candidate, Readiness},
 };
 
 /// After this much silence, a model call moves on if another peer can take it, and its caller
@@ -24,6 +26,7 @@ use crate::{
 const SILENCE_TO_MOVE_ON: Duration = Duration::from_secs(2);
 /// After this much, any task gives up. Its order is settled when the two hosts next meet.
 const SILENCE_TO_GIVE_UP: Duration = Duration::from_secs(20);
+const PAUSE_CHECK: Duration = Duration::from_millis(500);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Orders work for one agent of a task.
@@ -142,6 +145,18 @@ impl Orders<'_> {
         caller: &Caller,
     ) -> (String, OrderOutcome) {
         let Candidate { peer, name, offer, .. } = candidate;
+        if candidate.readiness == Readiness::Asleep {
+            self.task.wait_for("it to wake", name);
+            match caller
+                .cancel
+                .run_until_cancelled(waking::wake(self.federation, *peer, caller))
+                .await
+            {
+                Some(Ok(())) => {}
+                Some(Err(refusal)) => return (String::new(), OrderOutcome::Unpaid(refusal)),
+                None => return (String::new(), OrderOutcome::Cancelled),
+            }
+        }
         let bytes = request.len() as u64;
         let (cap, left) = match self.task.reserve(offer, bytes, max_tokens, now()) {
             Ok(reserved) => reserved,
@@ -162,6 +177,7 @@ impl Orders<'_> {
             request: request.clone(),
             max_tokens,
             max_cost: Some(cap),
+            can_wait: self.task.can_wait,
         };
         self.task.wait_for("its order to be accepted", name);
         let order = self.federation.place(placement).await;
@@ -188,26 +204,44 @@ impl Orders<'_> {
 
     fn deliver(&self, provider: NodeId, work: Work, mut text: String) -> Delivered {
         let name = self.federation.name_of(provider);
-        let Work { model, usage, finish, amount } = work;
+        let Work { model, mut usage, finish, amount } = work;
+        let trailer = Trailer::take(&mut text);
+        let cached = trailer.cached_tokens.map_or(0, u64::from).min(u32::MAX.into());
+        let waived = Usage::counted(trailer.waived_tokens.map_or(0, u64::from).min(cached), 0);
+        usage = usage + waived;
         let call = MeteredCall { agent: self.agent, model: &model, key: self.task.key_name() };
         self.meter.add(call, Spent::On(&name, amount), usage);
+        let mut bill = self.task.bill();
+        bill.usage = bill.usage + waived;
         // Vectors come in several orders, none of which a restart could go on from.
         if self.is_main_line || self.agent.is_empty() {
-            let mut bill = self.task.bill();
             bill.ran_on = Some(name);
             bill.provider = Some(provider);
             bill.model = Some(model);
         }
-        let trailer = Trailer::take(&mut text);
         let mut reply = Reply::new(text, usage, finish);
         reply.rest = trailer.message;
         reply.adapted = trailer.adapted;
-        reply.cache.read = trailer.cached_tokens.map_or(0, u64::from).min(usage.input_tokens);
+        reply.cache.read = cached.min(usage.input_tokens);
         Delivered {
             reply,
             provider: Some(provider),
             files: trailer.files,
             stopped: trailer.stopped,
+        }
+    }
+
+    /// Counts one `PAUSE_CHECK` of an order's wait, if that is for its provider's pause.
+    fn count_pause(&self, provider: NodeId, target: &Target, name: &str) {
+        let availability = self.federation.peer(provider).map(|peer| peer.availability);
+        let mut bill = self.task.bill();
+        match availability.as_ref().and_then(|it| it.pause.as_ref()) {
+            Some(pause) => {
+                bill.time_paused += PAUSE_CHECK;
+                self.task.wait_for(format!("its host, which is {}", Paused::from(pause)), name);
+            }
+            None if !bill.time_paused.is_zero() => self.task.wait_for(describe(target), name),
+            None => {}
         }
     }
 
@@ -223,13 +257,19 @@ impl Orders<'_> {
         let mut result = String::new();
         let mut position = ResultPosition::default();
         let mut cancelled = None;
+        let mut pause_checks = self.task.can_wait.then(|| tokio::time::interval(PAUSE_CHECK));
         let outcome = loop {
             let deadline = OptionFuture::from(cancelled.map(tokio::time::sleep_until));
+            let pause_check = OptionFuture::from(pause_checks.as_mut().map(Interval::tick));
             let event = tokio::select! {
                 event = order.next() => event,
                 () = caller.cancel.cancelled(), if cancelled.is_none() => {
                     order.cancel().await;
                     cancelled = Some(tokio::time::Instant::now() + CANCEL_PATIENCE);
+                    continue;
+                }
+                Some(_) = pause_check, if result.is_empty() => {
+                    self.count_pause(order.provider(), target, &name);
                     continue;
                 }
                 Some(()) = deadline => return (result, OrderOutcome::Cancelled),
@@ -260,7 +300,12 @@ impl Orders<'_> {
                     return (result, OrderOutcome::Silent);
                 }
                 OrderEvent::Silent(SILENCE_TO_MOVE_ON) => {
-                    caller.notice(format!("waiting for {name}")).await
+                    caller.notice(format!("waiting for {name}")).await;
+                    // A machine that has just gone to sleep still seems to be linked.
+                    let peer = self.federation.peer(order.provider());
+                    if peer.is_some_and(|peer| !peer.availability.wake.is_empty()) {
+                        waking::send_packet(self.federation, order.provider(), caller).await;
+                    }
                 }
                 OrderEvent::Silent(_) => {}
                 OrderEvent::Withheld(refusal) => break OrderOutcome::Withheld(refusal),
@@ -291,8 +336,7 @@ fn cancelled(mut text: String) -> Delivered {
 }
 
 fn went_silent(federation: &Federation, provider: NodeId) -> Refusal {
-    let peer = federation.peers().into_iter().find(|peer| peer.id == provider);
-    let last = peer.and_then(|mut peer| peer.presence.attempts.pop_front());
+    let last = federation.peer(provider).and_then(|mut peer| peer.presence.attempts.pop_front());
     let cause = last.map(|attempt| format!(" ({})", attempt.error)).unwrap_or_default();
     Refusal::failed(format!(
         "it stopped answering{cause}; if it finished the work, that is collected and paid for when \

@@ -29,6 +29,10 @@ impl Tasks {
                 report.error_kind = Some(kind);
             }
         }
+        report.warnings = self.services.outlook.about(bill.cost > Credits::ZERO, &bill.paid_groups);
+        for warning in &report.warnings {
+            caller.notice(warning).await;
+        }
         if let Some(error) = &report.error {
             tracing::warn!(%task, cause = ?format!("{error:.1000}"), "a task failed");
         }

@@ -12,10 +12,10 @@ use async_trait::async_trait;
 use hansa_agent::attachment::{self, OutputFolder};
 use hansa_api::{Change, File, Result};
 use hansa_federation::{Failure, Job, Served, Worker};
-use hansa_models::{Broken, Caller, ChatRequest, Model, Reply};
+use hansa_models::{Broken, Caller, ChatRequest, Reply};
 use hansa_protocol::{
     Blob, Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Principal, Refusal, Target,
-    Trust, Usage,
+    Trust, Usage, billing,
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
@@ -25,15 +25,16 @@ use super::{
     Services, Tasks,
     context::{Guest, TaskContext, TaskLimits},
     envelope::{self, AgentRequest, EmbedRequest, MAX_SESSION_BYTES, ResultPosition, Trailer},
+    own_models::OwnCall,
     request::check_sampling,
     runner::{AgentContext, TaskRunner, cancelled_by},
     sent_prompts::SentPrompts,
 };
 use crate::{
     access::Asker,
-    books::{MeteredCall, Spent},
+    books::MeteredCall,
     lifecycle::blocking,
-    routing::{ModelPlan, ModelSource, choice},
+    routing::{Candidate, ModelPlan, ModelSource, choice},
     runtime::{LoadedConfig, ServingAgent},
 };
 
@@ -57,6 +58,7 @@ impl Worker for Provider {
         tracing::debug!(client = %job.client, task = %job.task, target = %job.target, "serving");
         let paused = services.lifecycle.until_paused();
         let paused = paused.map_err(|_| Refusal::declined("its owner has paused it"))?;
+        let _job = services.serving.start_job();
         let config = services.runtime.config();
         let mut position = ResultPosition::default();
         let is_model = matches!(job.target, Target::Model(_));
@@ -116,27 +118,31 @@ impl Provider {
         caller: &Caller,
     ) -> Result<(Served, Trailer), Failure> {
         let model = config.models.get(name).map_err(Refusal::declined)?;
+        let client = services.peers.name_of(job.client);
+        let metered = MeteredCall { agent: "", model: name, key: None };
+        let call = OwnCall { config, model: &*model, metered, peer: Some(&client) };
         let reply = if config.models.embeds(name) {
-            embed(&*model, request, caller).await?
+            embed(services, call, request, caller).await?
         } else {
             let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(request)? };
             request.restrict_to_peer(config.peer_fields(name)).map_err(Refusal::unfit)?;
             let outline = self.sent_prompts.outline(job.client, name, &request);
-            let completed = model.complete_counting(request, caller).await;
+            let completed = services.own_models.complete(call, request, caller).await;
             let mut reply =
                 completed.map_err(|Broken { refusal, usage }| Failure { refusal, usage })?;
             let own = self.sent_prompts.record(&outline, &reply, Instant::now());
             reply.cache.read = reply.cache.read.min(own);
             reply
         };
-        let call = MeteredCall { agent: "", model: name, key: None };
-        services.meter.add(call, Spent::For(&services.peers.name_of(job.client)), reply.usage);
-        let served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
+        let mut served = Served { model: name.into(), usage: reply.usage, finish: reply.finish };
         // An empty result is how the exchange tells that a stopped job gave its client nothing.
         if reply.finish == Finish::Cancelled {
             return Ok((served, Trailer::default()));
         }
+        let waived = waived_for_cache(services, name, job.client, reply.cache.read);
+        served.usage.input_tokens = served.usage.input_tokens.saturating_sub(waived);
         let trailer = Trailer {
+            waived_tokens: NonZeroU64::new(waived),
             message: reply.rest,
             adapted: reply.adapted,
             cached_tokens: NonZeroU64::new(reply.cache.read),
@@ -146,12 +152,26 @@ impl Provider {
     }
 }
 
+/// A client on release 0.1 would take the receipt's count for the length of its prompt.
+fn waived_for_cache(services: &Services, model: &str, client: NodeId, cached: u64) -> u64 {
+    let card = || services.peers.joined()?.peer(client)?.card;
+    if cached == 0 || Candidate::runs_first_release(card().as_ref()) {
+        return 0;
+    }
+    billing::waived_for_cache(cached, services.shares.cached_percent(model))
+}
+
 fn parse<T: DeserializeOwned>(request: Blob) -> Result<T, Refusal> {
     envelope::parse(&request)
         .map_err(|error| Refusal::unfit(format!("the request cannot be read: {error}")))
 }
 
-async fn embed(model: &dyn Model, request: Blob, caller: &Caller) -> Result<Reply, Refusal> {
+async fn embed(
+    services: &Services,
+    call: OwnCall<'_>,
+    request: Blob,
+    caller: &Caller,
+) -> Result<Reply, Refusal> {
     let most = EmbedRequest::MAX_TEXTS;
     let request = parse(request).ok().filter(|EmbedRequest { input }| input.len() <= most);
     let unfit = || Refusal::unfit(format!("that model only turns up to {most} texts into vectors"));
@@ -159,8 +179,7 @@ async fn embed(model: &dyn Model, request: Blob, caller: &Caller) -> Result<Repl
     if caller.cancel.is_cancelled() {
         return Ok(Reply::cancelled());
     }
-    let embedded = caller.cancel.run_until_cancelled(model.embed(&input, caller)).await;
-    let Some((vectors, usage)) = embedded.transpose()? else {
+    let Some((vectors, usage)) = services.own_models.embed(call, &input, caller).await? else {
         let usage = Usage::estimated(input.iter().map(String::len).sum(), 0);
         return Ok(Reply::new(String::new(), usage, Finish::Cancelled));
     };

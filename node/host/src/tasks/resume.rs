@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     access::Asker,
-    routing::{Candidate, ModelSource},
+    routing::{Candidate, ModelSource, Readiness},
 };
 
 fn interrupted() -> Refusal {
@@ -38,12 +38,13 @@ impl Tasks {
             // Release 0.1 stored no grant, and gave every task of the host's own full trust.
             let grant = report.grant.clone().unwrap_or(Grant::new(Principal::Owner, None));
             let budget = config.values.defaults.limits.credits;
-            let task = TaskContext::new(
+            let mut task = TaskContext::new(
                 report.task_id,
                 Asker::restored(grant, key),
                 TaskLimits::of(&ask),
                 budget,
             );
+            task.can_wait = true;
             let runner = TaskRunner::new(&self.services, config, task);
             self.spawn(runner, Job::Resumed(ask.into()), report, lifecycle.pause_token())
                 .unattended();
@@ -133,6 +134,7 @@ impl TaskRunner {
             name: peers.name_of(key.peer),
             offer: Offer { price: order.price, ..offer },
             is_first_release,
+            readiness: Readiness::Online,
             standing: Default::default(),
         }
     }

@@ -16,12 +16,13 @@ use parking_lot::Mutex;
 use crate::{
     peers::Peers,
     routing::{
-        Affinity, Candidate, ModelPlan, ModelSource, PeerView, Record, Search, TaskPlan, Want,
+        Affinity, Candidate, LastUsed, ModelPlan, ModelSource, PeerView, Readiness, Record, Search,
+        TaskPlan, Want,
         choice::{self, Choice, Chooser},
         consent,
         skills::Scores,
     },
-    runtime::{HostedAgent, LoadedConfig, Runtime},
+    runtime::{LoadedConfig, Runtime},
 };
 
 /// How long a task waits for a member that is offline and has what it needs. It covers a host
@@ -42,6 +43,14 @@ pub struct Router {
     /// With the version of the card that they are from.
     profiles: Mutex<HashMap<NodeId, (u64, SkillProfiles)>>,
     started: Instant,
+}
+
+/// What a plan depends on, beside the task's own words.
+#[derive(Default)]
+pub(super) struct Background {
+    pub(super) last_used: Option<LastUsed>,
+    /// Whether nobody waits for it, so that it can wait for a peer.
+    pub(super) can_wait: bool,
 }
 
 /// Counts as an order in flight until it is dropped.
@@ -68,14 +77,13 @@ impl Router {
         }
     }
 
-    /// The agent for a task with the level `trust`, and its models. `with` is the peer that the
-    /// task's session last used.
+    /// The agent for a task with the level `trust`, and its models.
     pub(super) async fn plan(
         &self,
         ask: &Ask,
         trust: Trust,
         config: &LoadedConfig,
-        with: Option<NodeId>,
+        background: Background,
     ) -> Result<TaskPlan> {
         let chooser =
             Chooser { config, me: self.peers.me(), find_member: &|name| self.peers.find(name) };
@@ -86,7 +94,8 @@ impl Router {
         let first = async {
             let mut choice = chooser.for_task(&named, own.map(AsRef::as_ref), trust)?;
             if let Choice::Peers(search) = &mut choice {
-                search.with = with;
+                search.last_used = background.last_used;
+                search.can_wait = background.can_wait;
             }
             self.settle(choice, config, ask.consent).await
         };
@@ -97,23 +106,56 @@ impl Router {
             {
                 Ok(TaskPlan::PeerAgent(found))
             }
-            (first, Some(own)) if named.allows_fallback() => {
-                Ok(TaskPlan::OwnAgent(own.clone(), self.with_fallback(first, own, config).await?))
+            (first, Some(own)) => {
+                let fallback = match (&ask.model, &ask.peer) {
+                    _ if named.allows_fallback() => choice::fallback(config, own),
+                    (Some(tier), None) => config.rest_of_tier(tier).into(),
+                    _ => Vec::new(),
+                };
+                Ok(TaskPlan::OwnAgent(
+                    own.clone(),
+                    self.with_fallback(first, fallback, config).await?,
+                ))
             }
-            (Ok(source), Some(own)) => Ok(TaskPlan::OwnAgent(own.clone(), source.into())),
             (first, _) => {
                 Err(first.err().unwrap_or_else(|| Error::not_found("this host has no agent")))
             }
         }
     }
 
+    /// Waits while the best that a task could do is to wait for a peer's pause to end.
+    pub async fn outwait_pause(&self, ask: &Ask, trust: Trust) {
+        let Some(federation) = self.peers.joined() else { return };
+        let mut changes = federation.changes();
+        loop {
+            let background = Background { last_used: None, can_wait: true };
+            let found = match self.plan(ask, trust, &self.runtime.config(), background).await {
+                Ok(
+                    TaskPlan::PeerAgent(found)
+                    | TaskPlan::OwnAgent(_, ModelPlan { source: ModelSource::Peers(found), .. }),
+                ) => found,
+                _ => return,
+            };
+            if found.iter().all(|it| it.readiness != Readiness::Paused)
+                || changes.changed().await.is_err()
+            {
+                return;
+            }
+        }
+    }
+
+    /// The models that a name stands for: its own, or each of its tier in turn.
+    pub(super) async fn plan_models(&self, name: &str, config: &LoadedConfig) -> Result<ModelPlan> {
+        let first = self.find_model(name, config, None).await;
+        self.with_fallback(first, config.rest_of_tier(name).into(), config).await
+    }
+
     async fn with_fallback(
         &self,
         first: Result<ModelSource>,
-        own: &HostedAgent,
+        mut fallback: Vec<String>,
         config: &LoadedConfig,
     ) -> Result<ModelPlan> {
-        let mut fallback = choice::fallback(config, own);
         let source = match first {
             Err(error) if error.kind() != ErrorKind::NeedsConsent => {
                 self.next_fallback(&mut fallback, config, None).await.map_err(|skipped| {
@@ -183,29 +225,38 @@ impl Router {
         search: &Search,
         config: &LoadedConfig,
     ) -> Result<Vec<Candidate>> {
-        let none = || search.explain(config, &self.view(self.peers.known()));
+        let me = self.peers.me();
+        let none = || {
+            let view = self.view(self.peers.known());
+            search
+                .resolved(&view.peers, me)
+                .map_or_else(|unclear| unclear, |it| it.explain(config, &view))
+        };
         let federation = self.peers.joined().ok_or_else(none)?;
         federation.require_membership()?;
         let settings = &config.values.federation;
         if settings.is_isolated() || settings.network().is_none() {
             return Err(none());
         }
-        let misses_none = |peers: &[Peer]| !peers.iter().any(|peer| search.misses(peer));
+        // What a name means may change with each card that comes in.
+        let found =
+            |peers: Vec<Peer>| search.resolved(&peers, me).ok()?.candidates(&self.view(peers));
+        let missed = |peers: &[Peer]| {
+            let Ok(search) = search.resolved(peers, me) else { return Vec::new() };
+            peers.iter().filter(|peer| search.misses(peer)).map(|peer| peer.id).collect()
+        };
         if let Some(left) = FIRST_DIALS.checked_sub(self.started.elapsed()) {
-            self.peers.wait_for(left, misses_none).await;
+            self.peers.wait_for(left, |peers| missed(peers).is_empty()).await;
         }
-        let view = self.view(federation.peers());
-        if let Some(candidates) = search.candidates(&view) {
+        if let Some(candidates) = found(federation.peers()) {
             return Ok(candidates);
         }
-        for peer in view.peers.iter().filter(|peer| search.misses(peer)) {
-            federation.reach(peer.id).await;
+        for peer in missed(&federation.peers()) {
+            federation.reach(peer).await;
         }
-        let is_settled = |peers: &[Peer]| {
-            misses_none(peers) || search.candidates(&self.view(peers.into())).is_some()
-        };
+        let is_settled = |peers: &[Peer]| missed(peers).is_empty() || found(peers.into()).is_some();
         self.peers.wait_for(REACH_PATIENCE, is_settled).await;
-        search.candidates(&self.view(federation.peers())).ok_or_else(none)
+        found(federation.peers()).ok_or_else(none)
     }
 
     /// How well the online peers' skills fit a message. `None` if they have none.

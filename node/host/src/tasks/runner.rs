@@ -12,7 +12,7 @@ use hansa_agent::{
 };
 use hansa_api::{Cause, Error, File};
 use hansa_config::Accepted;
-use hansa_models::{Caller, Message, Reply};
+use hansa_models::{Caller, Message, Model, Reply};
 use hansa_protocol::{Finish, Grant, Refusal, Trust};
 
 use super::{
@@ -21,12 +21,14 @@ use super::{
     envelope::{self, AgentRequest},
     model_chain::ModelChain,
     orders::{Delivered, Orders},
+    own_models::OwnCall,
     tools,
 };
 use crate::{
+    books::MeteredCall,
     lifecycle::blocking,
     routing::{Candidate, ModelPlan, ModelSource, best_agent},
-    runtime::{HostedAgent, LoadedConfig},
+    runtime::{HostedAgent, LoadedConfig, group_of},
 };
 
 /// The tier that writes summaries, if it names a model of this host.
@@ -169,15 +171,37 @@ impl TaskRunner {
         )
     }
 
+    /// A call of this task to the model `name` of this host.
+    pub(super) fn own_call<'a>(
+        &'a self,
+        agent: &'a str,
+        name: &'a str,
+        model: &'a dyn Model,
+    ) -> OwnCall<'a> {
+        if self.config.models.cost(name).is_some() {
+            self.task.bill().paid_groups.insert(group_of(name).into());
+        }
+        let metered = MeteredCall { agent, model: name, key: self.task.key_name() };
+        OwnCall {
+            config: &self.config,
+            model,
+            metered,
+            peer: self.task.guest.as_ref().map(|guest| guest.name.as_str()),
+        }
+    }
+
     pub(super) fn summariser<'a>(&'a self, agent: &'a AgentContext) -> ModelChain<'a> {
-        let name = self.config.resolve_tier(SUMMARISER);
+        let name = self.config.own_name(SUMMARISER);
+        let is_tier = self.config.values.defaults.tiers.contains_key(SUMMARISER);
         let fallback = match &agent.models.source {
             ModelSource::Here(own, _) => vec![own.clone()],
             ModelSource::Peers(_) => Vec::new(),
         };
         let plan = match self.config.models.get(name) {
-            Ok(model) => ModelPlan { source: ModelSource::Here(name.into(), model), fallback },
-            Err(_) => agent.models.clone(),
+            Ok(model) if is_tier => {
+                ModelPlan { source: ModelSource::Here(name.into(), model), fallback }
+            }
+            _ => agent.models.clone(),
         };
         ModelChain::new(self, agent.id(), plan, false)
     }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use hansa_agent::SessionStore;
 
-use super::Router;
+use super::{OwnModels, Router};
 use crate::{
     access::Access,
-    books::Meter,
+    books::{Meter, Outlook},
     lifecycle::Lifecycle,
     memory::Memory,
-    peers::{Peers, Shares},
+    peers::{Peers, Serving, Shares},
     runtime::Runtime,
 };
 
@@ -23,6 +23,9 @@ pub(crate) struct Services {
     pub(crate) shares: Arc<Shares>,
     pub(crate) memory: Arc<Memory>,
     pub(crate) meter: Arc<Meter>,
+    pub(crate) own_models: OwnModels,
+    pub(crate) outlook: Arc<Outlook>,
+    pub(crate) serving: Arc<Serving>,
     pub(crate) router: Arc<Router>,
     pub(crate) sessions: SessionStore,
 }

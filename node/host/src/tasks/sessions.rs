@@ -12,6 +12,7 @@ use super::{
     Services,
     context::{TaskContext, TaskLimits},
     log::TaskLog,
+    router::Background,
     runner::TaskRunner,
     texts::move_out_of_session,
 };
@@ -71,8 +72,12 @@ impl<'a> Sessions<'a> {
         let cancel = lifecycle.until_paused()?;
         let config = runtime.config();
         let name = ask.session.clone().ok_or_else(|| Error::invalid("no session is named"))?;
-        let with = self.log.last_provider(ask.session.clone()).await?;
-        let TaskPlan::OwnAgent(own, models) = router.plan(ask, Trust::Full, &config, with).await?
+        let background = Background {
+            last_used: self.log.last_used(ask.session.clone()).await?,
+            can_wait: false,
+        };
+        let TaskPlan::OwnAgent(own, models) =
+            router.plan(ask, Trust::Full, &config, background).await?
         else {
             return Err(Error::refused(
                 "a peer's agent keeps the conversation, and summarises it as it fills",

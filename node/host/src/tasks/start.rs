@@ -11,14 +11,15 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Call, Task, TaskRequest, Tasks, Work,
+    Call, Input, Task, TaskRequest, Tasks, Work,
     agent_task::AgentTask,
     call::{self, ModelCall},
     context::{TaskContext, TaskLimits},
     handle::stopped,
+    router::Background,
     runner::{TaskRunner, cancelled_by},
 };
-use crate::{lifecycle::STOPPING, runtime::LoadedConfig};
+use crate::{lifecycle::STOPPING, routing::choice::named_model, runtime::LoadedConfig};
 
 const EVENT_QUEUE: usize = 64;
 
@@ -90,7 +91,15 @@ impl Tasks {
 
     /// Finds what would keep a task from starting now, and starts none.
     pub async fn check(&self, ask: &Ask, trust: Trust) -> Result<()> {
-        self.router().plan(ask, trust, &self.services.runtime.config(), None).await.map(drop)
+        self.router()
+            .plan(
+                ask,
+                trust,
+                &self.services.runtime.config(),
+                Background { last_used: None, can_wait: true },
+            )
+            .await
+            .map(drop)
     }
 
     async fn launch(
@@ -109,8 +118,15 @@ impl Tasks {
         }
         let cancel = lifecycle.until_paused()?;
         let config = self.services.runtime.config();
+        let can_wait = matches!(work, Work::Agent(_)) && (handed_over.is_some() || id.is_some());
         let job = match work {
-            Work::Agent(ask) => self.plan_agent_task(*ask, asker.grant().trust, &config).await,
+            Work::Agent(mut ask) => {
+                // A schedule or a workflow says anew each time what it wants.
+                if id.is_none() {
+                    self.keep_model(&mut ask, &config).await?;
+                }
+                self.plan_agent_task(*ask, asker.grant().trust, can_wait, &config).await
+            }
             Work::Call(call) => self.plan_call(*call, &config).await,
         };
         let job = job.map_err(|error| self.root_cause(error))?;
@@ -124,6 +140,7 @@ impl Tasks {
         let mut task =
             TaskContext::new(id, asker, job.limits(), config.values.defaults.limits.credits);
         task.handed_over = handed_over;
+        task.can_wait = can_wait;
         task.cannot_restart = cannot_restart;
         task.is_recorded_late = is_recorded_late;
         task.bill().adapted = adapted;
@@ -131,38 +148,56 @@ impl Tasks {
         Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
     }
 
+    /// A session goes on with the model that was last named in it.
+    async fn keep_model(&self, ask: &mut Ask, config: &LoadedConfig) -> Result<()> {
+        let is_own_agent = ask.agent.as_deref().is_none_or(|id| config.agent(id).is_some());
+        let names_nothing = ask.model.is_none() && ask.peer.is_none() && ask.skill.is_none();
+        if let Some(session) = ask.session.clone().filter(|_| is_own_agent && names_nothing) {
+            (ask.model, ask.peer) = self.log.named_model(session).await?;
+        }
+        Ok(())
+    }
+
     async fn plan_agent_task(
         &self,
         mut ask: Ask,
         trust: Trust,
+        can_wait: bool,
         config: &LoadedConfig,
     ) -> Result<Job> {
         ask.text = config.redact(ask.text);
         ask.skill = ask.skill.map(|name| name.trim().to_lowercase());
-        let names_nothing =
-            [&ask.agent, &ask.model, &ask.peer, &ask.skill].iter().all(|it| it.is_none());
+        let names_nothing = [&ask.agent, &ask.peer, &ask.skill].iter().all(|it| it.is_none())
+            && named_model(&ask, config).is_none();
         let skill_match = match names_nothing && trust == Trust::Full {
             true => {
                 self.router().score_skills(&ask.text, config).await.and_then(|it| it.clear_match())
             }
             false => None,
         };
-        let with = self.log.last_provider(ask.session.clone()).await?;
+        let last_used = self.log.last_used(ask.session.clone()).await?;
         let is_auto = config.values.federation.routing == Routing::Auto;
         // With a match, the plan is only for the case that its peer declines.
-        let plan = match self.router().plan(&ask, trust, config, with).await {
-            Err(error) if skill_match.is_none() || !is_auto => return Err(error),
-            plan => plan,
-        };
+        let plan =
+            match self.router().plan(&ask, trust, config, Background { last_used, can_wait }).await
+            {
+                Err(error) if skill_match.is_none() || !is_auto => return Err(error),
+                plan => plan,
+            };
         Ok(Job::Agent(AgentTask { ask, plan, skill_match }.into()))
     }
 
     async fn plan_call(&self, mut call: Call, config: &LoadedConfig) -> Result<Job> {
-        let source = self.router().find_model(&call.model, config, None).await?;
-        let source = call::fit(source, &call.input, config);
-        let source = source.map_err(|fault| Error::invalid(format!("{} {fault}", call.model)))?;
+        let mut models = match call.input {
+            Input::Chat(_) => self.router().plan_models(&call.model, config).await?,
+            // Another model's vectors would not compare with this one's.
+            Input::Embed(_) => self.router().find_model(&call.model, config, None).await?.into(),
+        };
+        let source = call::fit(models.source, &call.input, config);
+        models.source =
+            source.map_err(|fault| Error::invalid(format!("{} {fault}", call.model)))?;
         call.input.redact(&config.tools.secrets);
-        Ok(Job::Call(ModelCall { call, source }.into()))
+        Ok(Job::Call(ModelCall { call, models }.into()))
     }
 
     /// A host that cannot write its ledger closes its links, so its peers only seem to be away.

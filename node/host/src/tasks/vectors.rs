@@ -8,13 +8,14 @@ use hansa_models::Caller;
 use hansa_protocol::TaskId;
 
 use super::{
-    Router,
+    OwnModels, Router,
     context::{TaskContext, TaskLimits},
     orders::Orders,
+    own_models::OwnCall,
 };
 use crate::{
     access::Asker,
-    books::{Meter, MeteredCall, Spent},
+    books::MeteredCall,
     memory::VectorSource,
     peers::Peers,
     routing::{Search, Want, split_peer},
@@ -24,7 +25,7 @@ use crate::{
 pub(crate) struct MemoryVectors {
     pub(crate) peers: Arc<Peers>,
     pub(crate) router: Arc<Router>,
-    pub(crate) meter: Arc<Meter>,
+    pub(crate) own_models: OwnModels,
 }
 
 #[async_trait]
@@ -46,10 +47,11 @@ impl VectorSource for MemoryVectors {
             }
             _ => config.models.encoder.clone().ok_or("no embedding model is set")?,
         };
-        let (vectors, usage) =
-            model?.embed(&texts, caller).await.map_err(|refusal| refusal.reason)?;
-        self.meter.add(MeteredCall { agent: "", model: &name, key: None }, Spent::Here, usage);
-        Ok(vectors)
+        let metered = MeteredCall { agent: "", model: &name, key: None };
+        let call = OwnCall { config, model: &*model?, metered, peer: None };
+        let embedded =
+            self.own_models.embed(call, &texts, caller).await.map_err(|refusal| refusal.reason)?;
+        Ok(embedded.ok_or("it was cancelled")?.0)
     }
 }
 
@@ -78,7 +80,7 @@ impl MemoryVectors {
         let orders = Orders {
             federation,
             router: &self.router,
-            meter: &self.meter,
+            meter: &self.own_models.meter,
             task,
             agent: "",
             is_main_line: false,

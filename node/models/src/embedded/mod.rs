@@ -14,7 +14,7 @@ mod sample;
 mod transfer;
 mod weights;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{num::NonZeroU16, path::PathBuf, sync::Arc};
 
 use async_trait::async_trait;
 use download::{CONFIG, JINJA, TEMPLATE, TOKENIZER, WEIGHTS};
@@ -24,7 +24,7 @@ use hansa_protocol::Refusal;
 use prompt::Template;
 use tokio::{runtime::Handle, sync::Mutex};
 
-use crate::{Abilities, Caller, Capacity, ChatRequest, Model, Reply};
+use crate::{Abilities, Caller, Capacity, ChatRequest, Condition, Model, Reply, slots::Slots};
 
 const FILES: [&str; 4] = [CONFIG, TOKENIZER, TEMPLATE, WEIGHTS];
 
@@ -35,12 +35,13 @@ pub struct Embedded {
     source: String,
     capacity: Capacity,
     engine: Arc<Mutex<Option<Engine>>>,
+    slots: Slots,
 }
 
 impl Embedded {
     /// `source` is the absolute path of a folder, or a Hugging Face repository.
     pub fn new(source: String, capacity: Capacity) -> Self {
-        Self { source, capacity, engine: Arc::default() }
+        Self { source, capacity, engine: Arc::default(), slots: Slots::default() }
     }
 
     /// The folder that holds the model's files, downloaded if they are not yet there.
@@ -64,6 +65,20 @@ impl Model for Embedded {
         Abilities::TEXT_ONLY
     }
 
+    fn condition(&self) -> Condition {
+        let is_loaded = self.engine.try_lock().map_or(true, |engine| engine.is_some());
+        Condition {
+            is_loaded: Some(is_loaded),
+            slots: Some(NonZeroU16::MIN),
+            ..Condition::default()
+        }
+    }
+
+    async fn unload(&self) -> Result<(), Refusal> {
+        drop(self.engine.try_lock().map(|mut engine| engine.take()));
+        Ok(())
+    }
+
     async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
         let unfit =
             |cause| Refusal::unfit(format!("the embedded model cannot take the request: {cause}"));
@@ -72,11 +87,12 @@ impl Model for Embedded {
         request.fit_roles();
         let adapted = std::mem::take(&mut request.adapted);
         let ready = async {
+            let slot = self.slots.take(NonZeroU16::MIN, request.is_for_peer, caller).await;
             let engine = self.engine.clone().lock_owned().await;
             let folder = if engine.is_none() { self.fetch(caller).await? } else { PathBuf::new() };
-            Ok((engine, folder))
+            Ok((slot, engine, folder))
         };
-        let Some((mut engine, folder)) =
+        let Some((_slot, mut engine, folder)) =
             caller.cancel.run_until_cancelled(ready).await.transpose()?
         else {
             return Ok(Reply::cancelled());

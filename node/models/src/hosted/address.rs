@@ -9,7 +9,7 @@ use super::Api;
 /// The URL that an API's routes follow. People give it with or without its last part.
 pub(super) fn base_url(api: Api, given: Option<&str>) -> Result<Url, String> {
     let (service, last) = match api {
-        Api::OpenAiCompat => (None, ""),
+        Api::OpenAiCompat | Api::Bedrock => (None, ""),
         Api::OpenAi => (Some("https://api.openai.com/v1".into()), ""),
         Api::Anthropic => (Some("https://api.anthropic.com".into()), "/v1"),
         Api::Google => (Some("https://generativelanguage.googleapis.com".into()), "/v1beta"),
@@ -35,6 +35,11 @@ pub fn is_this_machine(url: &Url) -> bool {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),
         Err(_) => host.rsplit('.').next() == Some("localhost"),
     }
+}
+
+/// Bedrock's address in an AWS region.
+pub fn bedrock_url(region: &str) -> String {
+    format!("https://bedrock-runtime.{}.amazonaws.com", region.to_lowercase())
 }
 
 /// Where Ollama's own command would find its server.

@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::{Duration, Instant},
 };
 
 use hansa_protocol::{Event, Finish, Usage, wire::MAX_RESULT_BYTES};
@@ -73,6 +74,7 @@ pub(super) struct Answer {
     text: String,
     /// How much of the text the caller has been told.
     told: usize,
+    first_text: Option<Instant>,
     usage: Option<Usage>,
     /// Plain reasoning, by the field that brought it.
     reasoning: BTreeMap<&'static str, String>,
@@ -134,6 +136,7 @@ impl Answer {
             self.untold.clear();
         }
         if let Some(text) = self.text.get(self.told..).filter(|text| !text.is_empty()) {
+            self.first_text.get_or_insert_with(Instant::now);
             caller.tell(Event::Text { text: text.into() }).await;
             self.told = self.text.len();
         }
@@ -198,6 +201,11 @@ impl Answer {
         } else {
             Ok(())
         }
+    }
+
+    /// How long its text has taken. Some servers hold a tool call back, so one with a call does not say.
+    pub(super) fn writing_time(&self) -> Option<Duration> {
+        self.first_text.filter(|_| self.calls.is_empty()).map(|start| start.elapsed())
     }
 
     pub(super) fn cancel(&mut self) {

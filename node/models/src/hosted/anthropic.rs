@@ -246,7 +246,7 @@ pub(super) fn take(chunk: &Value, answer: &mut Answer) -> Result<(), Fault> {
     Ok(())
 }
 
-fn extend_thinking(answer: &mut Answer, field: &str, more: &str) {
+pub(super) fn extend_thinking(answer: &mut Answer, field: &str, more: &str) {
     let block =
         answer.blocks.get_mut(THINKING).and_then(|blocks| blocks.last_mut()?.as_object_mut());
     if let Some(Value::String(text)) = block.map(|block| block.entry(field).or_insert("".into())) {

@@ -5,10 +5,11 @@ use serde_json::Value;
 use super::{
     Api,
     answer::Answer,
-    anthropic, completion,
+    anthropic, bedrock, completion,
     fault::Fault,
     google, ollama, openai, openai_responses,
     probe::{Engine, Profile},
+    stream::Framing,
 };
 use crate::{ChatRequest, Json};
 
@@ -18,6 +19,7 @@ pub(super) enum Dialect {
     OpenAiChat,
     OpenAiResponses,
     Anthropic,
+    Bedrock,
     Google,
     OllamaChat,
     OllamaGenerate,
@@ -42,6 +44,7 @@ impl Dialect {
             (Api::OpenAiCompat, None) => Self::CompatibleChat,
             (Api::OpenAi, None) => Self::OpenAiChat,
             (Api::Anthropic, None) => Self::Anthropic,
+            (Api::Bedrock, None) => Self::Bedrock,
             (Api::Google, None) => Self::Google,
             (Api::Ollama, None) => Self::OllamaChat,
             (Api::Ollama, Some(_)) => Self::OllamaGenerate,
@@ -49,7 +52,7 @@ impl Dialect {
                 Self::LlamaCppInfill
             }
             (Api::OpenAiCompat | Api::OpenAi, Some(_)) => Self::Completions,
-            (Api::Anthropic | Api::Google, Some(_)) => {
+            (Api::Anthropic | Api::Bedrock | Api::Google, Some(_)) => {
                 return Err("it answers messages, and cannot continue plain text".into());
             }
         })
@@ -61,6 +64,7 @@ impl Dialect {
             Self::CompatibleChat | Self::OpenAiChat => "chat/completions".into(),
             Self::OpenAiResponses => "responses".into(),
             Self::Anthropic => "messages".into(),
+            Self::Bedrock => bedrock::path(id),
             Self::Google => google::path(id),
             Self::OllamaChat => "../api/chat".into(),
             Self::OllamaGenerate => "../api/generate".into(),
@@ -79,6 +83,7 @@ impl Dialect {
             Self::OpenAiChat => Ok(openai::body(request, to.id)),
             Self::OpenAiResponses => openai_responses::body(request, to.id),
             Self::Anthropic => anthropic::body(request, to),
+            Self::Bedrock => bedrock::body(request, to),
             Self::Google => google::body(request),
             Self::OllamaChat => ollama::chat_body(request, to),
             Self::OllamaGenerate => ollama::generate_body(request, to),
@@ -87,9 +92,12 @@ impl Dialect {
         }
     }
 
-    /// Whether its stream is lines of JSON, and not server-sent events.
-    pub(super) fn streams_lines(self) -> bool {
-        matches!(self, Self::OllamaChat | Self::OllamaGenerate)
+    pub(super) fn framing(self) -> Framing {
+        match self {
+            Self::OllamaChat | Self::OllamaGenerate => Framing::Lines,
+            Self::Bedrock => Framing::AwsEvents,
+            _ => Framing::ServerSent,
+        }
     }
 
     pub(super) fn take(self, data: &str, answer: &mut Answer) -> Result<(), Fault> {
@@ -105,6 +113,7 @@ impl Dialect {
             }
             Self::OpenAiResponses => openai_responses::take(&chunk, answer)?,
             Self::Anthropic => anthropic::take(&chunk, answer)?,
+            Self::Bedrock => bedrock::take(&chunk, answer)?,
             Self::Google => google::take(&chunk, answer)?,
             Self::OllamaChat | Self::OllamaGenerate => ollama::take(&chunk, answer),
             Self::LlamaCppInfill => completion::take_infill(&chunk, answer),

@@ -29,6 +29,7 @@ impl Hosted {
                 (format!("{model}:batchEmbedContents"), body, places)
             }
             Api::Anthropic => return Err(Refusal::unfit("Anthropic's API has no embeddings")),
+            Api::Bedrock => return Err(Refusal::unfit("Bedrock's Converse API has no embeddings")),
         };
         let reply = self.server.post_for_json(&path, &body, caller).await?;
         let mut items: Vec<_> = reply.items(list).iter().collect();

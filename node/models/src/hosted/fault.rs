@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use crate::Json;
 
-/// How OpenAI, Anthropic, Google, Ollama, llama.cpp and vLLM say that a request does not fit.
-const CONTEXT_FULL: [&str; 7] = [
+/// How OpenAI, Anthropic, Bedrock, Google, Ollama, llama.cpp and vLLM say that a request does not fit.
+const CONTEXT_FULL: [&str; 8] = [
+    "input is too long",
     "context length",
     "context_length",
     "context limit",
@@ -38,6 +39,7 @@ pub(super) struct Fault {
     /// For an error within a stream, the status that it stands for.
     pub(super) status: Option<u16>,
     pub(super) is_unreachable: bool,
+    pub(super) is_timeout: bool,
     /// Whether the model read the request, and its service then ended the answer.
     pub(super) is_after_reading: bool,
 }
@@ -57,6 +59,7 @@ impl Fault {
             retry: Retry::Never,
             status: None,
             is_unreachable: false,
+            is_timeout: false,
             is_after_reading: false,
         }
     }
@@ -74,7 +77,8 @@ impl Fault {
     /// A server that is down or silent is not tried again.
     pub(super) fn of_transport(error: &reqwest::Error) -> Self {
         if error.is_timeout() && !error.is_connect() {
-            return Self::failed("it took the request and timed out; timeoutSeconds sets the wait");
+            let cause = "it took the request and timed out; timeoutSeconds sets the wait";
+            return Self { is_timeout: true, ..Self::failed(cause) };
         }
         let cause = crate::root_cause(error);
         Self {
@@ -120,6 +124,11 @@ impl Fault {
             fault.retry = Retry::Never;
         }
         fault
+    }
+
+    /// Whether the server is down, silent or still starting.
+    pub(super) fn is_away(&self) -> bool {
+        self.is_unreachable || self.is_timeout || matches!(self.status, Some(502..=504))
     }
 
     /// Whether the cause holds any of these, which are in lower case.

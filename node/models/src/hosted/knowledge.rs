@@ -48,6 +48,11 @@ impl Knowledge {
         self.profile.read().clone()
     }
 
+    /// Says that something else of the model has changed.
+    pub(super) fn announce(&self) {
+        self.changed.notify_one();
+    }
+
     /// The profile stands until a probe replaces it.
     pub(super) fn expire(&self) {
         self.is_fresh.store(false, Ordering::Relaxed);

@@ -5,20 +5,25 @@
 mod address;
 mod answer;
 mod anthropic;
+mod bedrock;
 mod completion;
 mod content;
 mod dialect;
 mod embed;
 mod fault;
 mod google;
+mod keys;
 mod knowledge;
+mod listing;
 mod ollama;
 mod openai;
 mod openai_responses;
 mod probe;
+mod pull;
 mod remedies;
 mod server;
-mod slots;
+mod sight;
+mod speed;
 mod stream;
 mod translate;
 
@@ -30,18 +35,23 @@ use std::{
     },
 };
 
-pub use address::{is_this_machine, ollama_url};
+pub use address::{bedrock_url, is_this_machine, ollama_url};
 use answer::Answer;
 use async_trait::async_trait;
 use dialect::{Addressee, Dialect};
 use hansa_protocol::{Finish, Refusal, RefusalKind};
 use knowledge::Knowledge;
+pub use listing::{Listed, Listing, Program};
+use parking_lot::Mutex;
 pub use remedies::is_lack_of_tools;
 pub use server::Server;
-use slots::Slots;
-use tokio::sync::Notify;
+use speed::Speed;
+use tokio::sync::{Notify, RwLock};
 
-use crate::{Abilities, Broken, Caller, Capacity, ChatRequest, Model, Reply, Vectors};
+use crate::{
+    Abilities, Broken, Caller, Capacity, ChatRequest, Condition, Model, Reply, Vectors, names,
+    slots::Slots,
+};
 
 /// How often one call is changed and sent again after a refusal.
 const MAX_REMEDIES: u32 = 6;
@@ -55,6 +65,8 @@ pub enum Api {
     OpenAi,
     /// Anthropic's messages.
     Anthropic,
+    /// Amazon Bedrock's Converse API.
+    Bedrock,
     /// Google's Gemini API.
     Google,
     /// Ollama's own API, which alone can set the size of its context.
@@ -68,6 +80,7 @@ impl Api {
             "openai-compat" => Self::OpenAiCompat,
             "openai" => Self::OpenAi,
             "anthropic" => Self::Anthropic,
+            "bedrock" => Self::Bedrock,
             "google" => Self::Google,
             "ollama" => Self::Ollama,
             _ => return None,
@@ -80,7 +93,7 @@ impl Api {
             Self::OpenAiCompat => 32_768,
             // Ollama is told this size, and sets memory aside for all of it.
             Self::Ollama => 16_384,
-            Self::OpenAi | Self::Anthropic | Self::Google => 128_000,
+            Self::OpenAi | Self::Anthropic | Self::Bedrock | Self::Google => 128_000,
         }
     }
 
@@ -106,24 +119,38 @@ pub struct HostedEntry {
 
 /// One model on a [`Server`].
 pub struct Hosted {
-    server: Server,
+    server: Arc<Server>,
     entry: HostedEntry,
     knowledge: Knowledge,
     slots: Slots,
+    speed: Mutex<Speed>,
+    /// Why its server says that it has no such model, until a call or a reload says otherwise.
+    missing: Mutex<Option<String>>,
+    /// Each call reads it, so that none is cut off by an unloading.
+    in_use: RwLock<()>,
     /// Set once OpenAI has answered a call with tools through its Responses API.
     tools_need_responses: AtomicBool,
 }
 
 impl Hosted {
-    /// `changed` is notified when a probe finds something new.
-    pub fn new(server: Server, entry: HostedEntry, changed: Arc<Notify>) -> Self {
+    /// `changed` is notified when anything new is learned of it.
+    pub fn new(server: Arc<Server>, entry: HostedEntry, changed: Arc<Notify>) -> Self {
         let knowledge = Knowledge::new(changed);
         Self {
             server,
             entry,
             knowledge,
             slots: Slots::default(),
+            speed: Mutex::default(),
+            missing: Mutex::default(),
+            in_use: RwLock::default(),
             tools_need_responses: AtomicBool::new(false),
+        }
+    }
+
+    fn set_missing(&self, why: Option<String>) {
+        if std::mem::replace(&mut *self.missing.lock(), why.clone()) != why {
+            self.knowledge.announce();
         }
     }
 
@@ -170,9 +197,10 @@ impl Hosted {
             profile: &profile,
         };
         let _slot = match self.entry.slots.or(profile.slots) {
-            Some(count) => self.slots.take(count, caller).await,
+            Some(count) => self.slots.take(count, request.is_for_peer, caller).await,
             None => None,
         };
+        let _in_use = self.in_use.read().await;
         let mut retries = 0;
         let mut remedied = 0;
         loop {
@@ -188,7 +216,13 @@ impl Hosted {
                 // The server may have restarted with other settings.
                 self.knowledge.expire();
             }
-            if answer.has_output() || fault.is_after_reading {
+            if fault.status == Some(404)
+                && request.completion().is_none()
+                && fault.cause.contains(to.id)
+            {
+                self.set_missing(Some(self.server.refusal(&fault).reason));
+            }
+            if answer.has_output() || fault.is_after_reading || fault.is_timeout {
                 return Err(self.server.refusal(&fault));
             }
             *answer = Answer::default();
@@ -201,6 +235,7 @@ impl Hosted {
                 self.server.wait_to_retry(&fault, &mut retries, caller).await?;
             }
         }
+        self.set_missing(None);
         if dialect == Dialect::OpenAiResponses && request.has_tools() {
             self.tools_need_responses.store(true, Ordering::Relaxed);
         }
@@ -229,12 +264,47 @@ impl Model for Hosted {
         self.entry.stated.or(self.knowledge.profile().abilities).or(self.server.api.abilities())
     }
 
+    fn condition(&self) -> Condition {
+        let id = &self.entry.id;
+        let sight = self.server.sight.lock().clone();
+        let listing = sight.listing.as_deref();
+        let listed = listing.and_then(|listing| listing.find(id));
+        let missing = match listed {
+            Some(_) => None,
+            None if listing.is_some_and(Listing::is_complete) => {
+                Some(format!("its server has no model {id}"))
+            }
+            None => self.missing.lock().clone(),
+        };
+        let Listed { digest, is_loaded, parameters, is_remote, .. } =
+            listed.cloned().unwrap_or_default();
+        Condition {
+            fault: sight.fault.or(missing),
+            digest,
+            is_loaded: is_loaded.filter(|_| !is_remote),
+            parameters,
+            tokens_per_second: self.speed.lock().stated,
+            slots: self.entry.slots.or(self.knowledge.profile().slots),
+            is_service: is_remote || self.server.is_service(),
+        }
+    }
+
+    async fn unload(&self) -> Result<(), Refusal> {
+        let listing = self.server.listing().await?;
+        let is_loaded = listing.find(&self.entry.id).is_some_and(|it| it.is_loaded == Some(true));
+        match self.in_use.try_write() {
+            Ok(_idle) if is_loaded => self.server.unload(listing.program, &self.entry.id).await,
+            _ => Ok(()),
+        }
+    }
+
     async fn probe(&self) -> Result<(), Refusal> {
         let learned = self.knowledge.learn(&self.server, &self.entry.id).await;
         learned.map_err(|unknown| unknown.refusal)
     }
 
     fn expire_probe(&self) {
+        self.set_missing(None);
         self.knowledge.expire();
     }
 
@@ -262,7 +332,12 @@ impl Model for Hosted {
         if was_lowered && answer.finish == Some(Finish::Length) {
             request.adapted.add(remedies::LIMIT_LOWERED);
         }
+        let took = answer.writing_time();
         let mut reply = answer.into_reply(request);
+        let written = reply.usage.output_tokens.saturating_sub(reply.usage.reasoning_tokens);
+        if took.is_some_and(|took| self.speed.lock().record(written, took)) {
+            self.knowledge.announce();
+        }
         reply.cache.needs_marks =
             self.server.api == Api::Anthropic || openai::is_claude(&self.entry.id);
         Ok(reply)
@@ -275,11 +350,11 @@ impl Model for Hosted {
     /// Only a doubt, since some servers answer to any id.
     async fn check(&self) -> Result<Option<String>, Refusal> {
         let own = &self.entry.id;
+        if self.server.api == Api::Bedrock {
+            return Ok(Some("Bedrock lists no models, so only a call can tell".into()));
+        }
         let listed = self.server.models().await?;
-        // Ollama's list adds `:latest`, and Google's `models/`.
-        let bare =
-            |id: &str| id.trim_start_matches("models/").trim_end_matches(":latest").to_owned();
-        let is_listed = listed.iter().any(|id| bare(id) == bare(own));
+        let is_listed = listed.iter().any(|id| names::plain(id) == names::plain(own));
         let doubt = || format!("its server lists no {own}, only: {:.300}", listed.join(", "));
         Ok((!is_listed).then(doubt))
     }

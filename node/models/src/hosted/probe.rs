@@ -33,8 +33,8 @@ pub(super) enum Engine {
 
 pub(super) async fn probe(server: &Server, id: &str) -> Result<Profile, Fault> {
     match server.api {
-        // Its list holds nothing but names.
-        Api::OpenAi => Ok(Profile::default()),
+        // OpenAI's list holds nothing but names, and Bedrock has none.
+        Api::OpenAi | Api::Bedrock => Ok(Profile::default()),
         Api::OpenAiCompat => compatible(server, id).await,
         Api::Anthropic => Ok(anthropic(&server.ask(&format!("models/{id}"), None).await?)),
         Api::Google => {

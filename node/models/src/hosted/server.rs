@@ -6,10 +6,12 @@ use std::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
+use bytes::Bytes;
 use hansa_protocol::Refusal;
+use parking_lot::Mutex;
 use reqwest::{Body, Client, Method, RequestBuilder, Response, Url, header, redirect};
 use serde_json::Value;
 
@@ -17,8 +19,10 @@ use super::{
     Api,
     address::{base_url, is_this_machine},
     fault::{Fault, Retry},
+    keys::Keys,
+    sight::Sight,
 };
-use crate::{Caller, Json, root_cause};
+use crate::{Caller, root_cause};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const LIST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,11 +33,12 @@ const FIRST_WAIT: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 const MAX_BODY_BYTES: usize = 8 << 20;
 
-/// A server's address and key.
+/// A server's address and keys. All the models of a group share one.
 pub struct Server {
     pub(super) api: Api,
     base: Url,
-    key: Option<String>,
+    keys: Keys,
+    pub(super) sight: Mutex<Sight>,
     timeout: Duration,
     retries: u32,
     /// Made on first use: loading the system's certificates takes time and memory.
@@ -47,11 +52,12 @@ impl Server {
     pub const RETRIES: u32 = 2;
 
     /// Without `base`, it is the API's own service.
-    pub fn new(api: Api, base: Option<&str>, key: Option<String>) -> Result<Self, String> {
+    pub fn new(api: Api, base: Option<&str>, keys: Vec<String>) -> Result<Self, String> {
         Ok(Self {
             api,
             base: base_url(api, base)?,
-            key: key.map(|key| key.trim().to_owned()).filter(|key| !key.is_empty()),
+            keys: Keys::new(keys),
+            sight: Mutex::default(),
             timeout: Self::TIMEOUT,
             retries: Self::RETRIES,
             client: OnceLock::new(),
@@ -63,28 +69,34 @@ impl Server {
         Self { timeout, retries, ..self }
     }
 
+    /// Whether it is a hosted service, which bills for its calls. A model server that its owner has put
+    /// behind HTTPS and a key looks the same.
+    pub fn is_service(&self) -> bool {
+        match self.api {
+            Api::OpenAiCompat | Api::Ollama => {
+                self.base.scheme() == "https" && self.keys.count() > 0
+            }
+            Api::OpenAi | Api::Anthropic | Api::Bedrock | Api::Google => true,
+        }
+    }
+
     /// The ids of the models that it serves.
     pub async fn models(&self) -> Result<Vec<String>, Refusal> {
-        let (path, list, id) = match self.api {
-            Api::OpenAiCompat | Api::OpenAi => ("models", "/data", "/id"),
-            Api::Anthropic => ("models?limit=1000", "/data", "/id"),
-            Api::Google => ("models?pageSize=1000", "/models", "/name"),
-            Api::Ollama => ("tags", "/models", "/name"),
-        };
-        let listing = async {
-            json(send(self.request(Method::GET, path)?.timeout(LIST_TIMEOUT)).await?).await
-        };
-        let reply = listing.await.map_err(|fault| self.refusal(&fault))?;
-        Ok(reply.items(list).iter().map(|model| model.text(id).to_owned()).collect())
+        Ok(self.listing().await?.models.into_iter().map(|model| model.id).collect())
+    }
+
+    /// One try at a question that a server answers at once.
+    pub(super) async fn ask_briefly(&self, path: &str) -> Result<Value, Fault> {
+        json(self.send(Method::GET, path, |request| request.timeout(LIST_TIMEOUT)).await?).await
     }
 
     /// One try at a question that runs no model. With a `body`, it is a POST.
     pub(super) async fn ask(&self, path: &str, body: Option<Value>) -> Result<Value, Fault> {
-        let request = match body {
-            Some(body) => self.request(Method::POST, path)?.json(&body),
-            None => self.request(Method::GET, path)?,
+        let method = if body.is_some() { Method::POST } else { Method::GET };
+        let finish = |request: RequestBuilder| {
+            body.iter().fold(request, RequestBuilder::json).timeout(PROBE_TIMEOUT)
         };
-        json(send(request.timeout(PROBE_TIMEOUT)).await?).await
+        json(self.send(method, path, finish).await?).await
     }
 
     /// One try at a call. `is_sent` is set once the body is on its way over a connection.
@@ -94,16 +106,45 @@ impl Server {
         body: Value,
         is_sent: Arc<AtomicBool>,
     ) -> Result<Response, Fault> {
-        let bytes = serde_json::to_vec(&body).map_err(|error| Fault::unfit(error.to_string()))?;
+        let bytes = Bytes::from(
+            serde_json::to_vec(&body).map_err(|error| Fault::unfit(error.to_string()))?,
+        );
         drop(body);
-        let request = self.request(Method::POST, path)?;
-        let request = request.header(header::CONTENT_TYPE, "application/json");
-        let request = request.header(header::CONTENT_LENGTH, bytes.len());
-        let body = futures::stream::once(async move {
-            is_sent.store(true, Ordering::Relaxed);
-            Ok::<_, Infallible>(bytes)
-        });
-        send(request.body(Body::wrap_stream(body))).await
+        let finish = |request: RequestBuilder| {
+            let request = request.header(header::CONTENT_TYPE, "application/json");
+            let request = request.header(header::CONTENT_LENGTH, bytes.len());
+            let bytes = bytes.clone();
+            let is_sent = is_sent.clone();
+            request.body(Body::wrap_stream(futures::stream::once(async move {
+                is_sent.store(true, Ordering::Relaxed);
+                Ok::<_, Infallible>(bytes)
+            })))
+        };
+        self.send(Method::POST, path, finish).await
+    }
+
+    /// Sends the request that `finish` makes, with one key after another until one is taken.
+    async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Fault> {
+        let mut keys_left = self.keys.count();
+        loop {
+            let key = self.keys.take(method == Method::POST, Instant::now());
+            let request = self.request(method.clone(), path, key.map(|key| key.text))?;
+            keys_left = keys_left.saturating_sub(1);
+            // A key may be refused a list, and still be good for calls.
+            let rests = |fault: &Fault| {
+                method == Method::POST
+                    && key.is_some_and(|key| self.keys.rest(key, fault, Instant::now()))
+            };
+            match send(finish(request)).await {
+                Err(fault) if rests(&fault) && keys_left > 0 => {}
+                sent => return sent,
+            }
+        }
     }
 
     /// A call whose reply comes whole, with retries.
@@ -116,7 +157,7 @@ impl Server {
         let mut tries = 0;
         loop {
             let call =
-                async { json(send(self.request(Method::POST, path)?.json(body)).await?).await };
+                async { json(self.send(Method::POST, path, |it| it.json(body)).await?).await };
             match call.await {
                 Ok(reply) => return Ok(reply),
                 Err(fault) => self.wait_to_retry(&fault, &mut tries, caller).await?,
@@ -147,10 +188,10 @@ impl Server {
         Ok(())
     }
 
-    /// An error that may go to a peer, so it holds neither the key nor more of the URL than its
+    /// An error that may go to a peer, so it holds neither a key nor more of the URL than its
     /// origin.
     pub(super) fn refusal(&self, Fault { cause, kind, .. }: &Fault) -> Refusal {
-        let cause = self.key.as_ref().map_or(cause.clone(), |key| cause.replace(key, "[key]"));
+        let cause = self.keys.redact(cause);
         let origin = self.base.origin().ascii_serialization();
         Refusal::new(*kind, format!("the model server at {origin}: {cause:.500}"))
     }
@@ -170,7 +211,12 @@ impl Server {
         client.as_ref().map_err(|error| Fault::failed(root_cause(error)))
     }
 
-    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder, Fault> {
+    fn request(
+        &self,
+        method: Method,
+        path: &str,
+        key: Option<&str>,
+    ) -> Result<RequestBuilder, Fault> {
         let mut url = self.base.join(path).map_err(|error| Fault::failed(error.to_string()))?;
         url.query_pairs_mut().extend_pairs(self.base.query_pairs());
         if url.query() == Some("") {
@@ -180,7 +226,7 @@ impl Server {
         if self.api == Api::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }
-        Ok(match (&self.key, self.api) {
+        Ok(match (key, self.api) {
             (None, _) => request,
             (Some(key), Api::Anthropic) => request.header("x-api-key", key),
             (Some(key), Api::Google) => request.header("x-goog-api-key", key),

@@ -9,11 +9,18 @@ use tokio_util::{
     io::StreamReader,
 };
 
-use super::{answer::Answer, dialect::Dialect, fault::Fault};
+use super::{answer::Answer, bedrock, dialect::Dialect, fault::Fault};
 use crate::{Caller, event_data, root_cause};
 
 /// Each token comes wrapped in a few hundred bytes of JSON.
 const MAX_STREAM_BYTES: usize = 256 << 20;
+
+/// How a stream is cut into chunks.
+pub(super) enum Framing {
+    ServerSent,
+    Lines,
+    AwsEvents,
+}
 
 pub(super) async fn read(
     response: Response,
@@ -21,7 +28,7 @@ pub(super) async fn read(
     answer: &mut Answer,
     caller: &Caller,
 ) -> Result<(), Fault> {
-    let mut chunks = chunks(response, dialect);
+    let mut chunks = chunks(response, dialect.framing());
     while let Some(chunk) = chunks.next().await {
         match chunk.as_deref().map(str::trim) {
             // Only the token counts can be missing by now, and they can be estimated.
@@ -48,7 +55,10 @@ pub(super) async fn read(
     }
 }
 
-fn chunks(response: Response, dialect: Dialect) -> BoxStream<'static, Result<String, String>> {
+pub(super) fn chunks(
+    response: Response,
+    framing: Framing,
+) -> BoxStream<'static, Result<String, String>> {
     let mut received = 0;
     let bytes = response.bytes_stream().map(move |chunk| {
         let chunk = chunk.map_err(|error| io::Error::other(root_cause(&error)))?;
@@ -59,9 +69,13 @@ fn chunks(response: Response, dialect: Dialect) -> BoxStream<'static, Result<Str
             Ok(chunk)
         }
     });
-    if dialect.streams_lines() {
-        let lines = FramedRead::new(StreamReader::new(bytes), LinesCodec::new());
-        return lines.map_err(|error| error.to_string()).boxed();
+    match framing {
+        Framing::ServerSent => event_data(bytes).map_err(|error| error.to_string()).boxed(),
+        Framing::Lines => FramedRead::new(StreamReader::new(bytes), LinesCodec::new())
+            .map_err(|error| error.to_string())
+            .boxed(),
+        Framing::AwsEvents => FramedRead::new(StreamReader::new(bytes), bedrock::Events::new())
+            .map_err(|error| error.to_string())
+            .boxed(),
     }
-    event_data(bytes).map_err(|error| error.to_string()).boxed()
 }

@@ -29,6 +29,8 @@ struct Chaos {
     lapses: bool,
     copies: Vec<Vec<Image>>,
     placed: Vec<(usize, usize, TaskId)>,
+    /// The allowance after the founder's last raise, which not every host has heard of.
+    allowance: Credits,
 }
 
 pub(super) fn run(seed: u64) -> Tally {
@@ -41,8 +43,15 @@ pub(super) fn run(seed: u64) -> Tally {
     let earn_per_task = limit(40);
     let spend_daily = limit(60);
     let min_balance = Credits(20);
-    let limits =
-        Limits { earn_daily, earn_daily_per_peer, earn_per_task, spend_daily, min_balance };
+    let gifts_daily = Some(limit(60)).filter(|limit| limit.0 < 300);
+    let limits = Limits {
+        earn_daily,
+        earn_daily_per_peer,
+        earn_per_task,
+        spend_daily,
+        min_balance,
+        gifts_daily,
+    };
     let hosts = random.random_range(2..=3);
     let mut world = World::new(hosts, allowance, limits, random.random_range(1..=3));
     let rogue = Rogue::new(hosts, world.charter.hash(), StdRng::seed_from_u64(random.random()));
@@ -54,9 +63,14 @@ pub(super) fn run(seed: u64) -> Tally {
 
     let old_host = random.random_range(0..hosts * 3);
 
-    let mut chaos = Chaos { world, random, old_host, mangles, restores, lapses, copies, placed };
+    let mut chaos =
+        Chaos { world, random, old_host, mangles, restores, lapses, copies, placed, allowance };
     healing::link_all(&mut chaos.world);
     (0..STEPS).for_each(|_| chaos.step());
+    for host in 0..hosts {
+        chaos.world.pause(host, false);
+        chaos.world.raise(host, chaos.allowance);
+    }
     healing::heal_and_check(&mut chaos.world);
     chaos.world.model.tally
 }
@@ -70,7 +84,7 @@ impl Chaos {
         let Self { world, random, .. } = self;
         let host = random.random_range(0..world.hosts.len());
         let peer = (host + random.random_range(1..world.size())) % world.size();
-        match random.random_range(0..100) {
+        match random.random_range(0..102) {
             0..38 => self.deliver(),
             38..64 => world.sync(host),
             64..68 => world.hosts[host].stall(),
@@ -83,6 +97,7 @@ impl Chaos {
             89..92 if !world.wires.contains_key(&(host, peer)) => world.link(host, peer),
             89..92 => self.misbehave(host),
             92..94 => self.command(host, peer),
+            94..96 => self.change_terms(host),
             _ => self.misfortune(host, peer),
         }
     }
@@ -154,6 +169,20 @@ impl Chaos {
             _ => Command::Give(Credits(random.random_range(1..100))),
         };
         drop(world.command(host, peer, command));
+    }
+
+    /// A raise reaches the hosts one by one, and never one on release 0.1.
+    fn change_terms(&mut self, host: usize) {
+        let Self { world, random, allowance, .. } = self;
+        if random.random() {
+            return world.pause(host, random.random_ratio(1, 3));
+        } else if random.random() {
+            *allowance = *allowance + Credits(random.random_range(1..100));
+            world.model.count("raise");
+        }
+        if host != self.old_host {
+            world.raise(host, *allowance);
+        }
     }
 
     fn misfortune(&mut self, host: usize, peer: usize) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use hansa_ledger::{Deal, DealKey, Side, Stage, Storage};
+use hansa_ledger::{DayKey, Deal, DealKey, Side, Stage, Storage};
 use hansa_protocol::{
     Body, Credits, NodeId, RefusalKind::Interrupted, TaskId, Timestamp, Usage, codec,
 };
@@ -123,7 +123,8 @@ impl Debts {
             if client.check_work(machine, *peer, held, now) > Credits::ZERO {
                 *tally.entry("unbilled work").or_default() += 1;
             }
-            let today = machine.tables().day(now.day(), *peer).unwrap();
+            let today =
+                machine.tables().day(DayKey { day: now.day(), peer: *peer, share: None }).unwrap();
             let used = today.earned_from_peer + today.unbilled_for_peer + held;
             assert!(used <= self.daily_limit, "a client got {used} of work in one day");
             let bills = machine.tables().open_bills(machine.id, *peer).unwrap();
@@ -196,7 +197,9 @@ impl Client {
         if closed.is_empty() {
             return Credits::ZERO;
         }
-        let unbilled = |day| machine.tables().day(day, peer).unwrap().unbilled_for_peer;
+        let unbilled = |day| {
+            machine.tables().day(DayKey { day, peer, share: None }).unwrap().unbilled_for_peer
+        };
         let counted: Credits = (0..=now.day()).map(unbilled).sum();
         let more = counted.less(std::mem::replace(&mut self.counted, counted));
         let jobs: Vec<_> =

@@ -60,11 +60,13 @@ fn the_books_survive_every_seed() {
     let limits = ["earn.maxDaily ", "earn.maxDailyPerPeer", "spend.maxDaily", "spend.minBalance"];
     let debts = ["unbilled work", "cancelled before any text", "receipt to the rogue"];
     let links = ["link 1", "overtaken", "withdrawn", "missed", "lost start"];
+    let terms = ["raise", "paused"];
     for event in events
         .into_iter()
         .chain(limits)
         .chain(debts)
         .chain(links)
+        .chain(terms)
         .filter(|_| seeds().count() >= 300)
     {
         assert!(all.contains_key(event), "no seed led to {event}");

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hansa_ledger::{AccountState, Limits};
+use hansa_ledger::{AccountState, Limits, Storage};
 use hansa_protocol::{
     Body, Credits, Hash, Header, Price, Target, TaskId, codec,
     wire::{Books, Message},
@@ -10,7 +10,7 @@ use hansa_protocol::{
 
 use super::{
     debts::cost,
-    machine::Machine,
+    machine::{Machine, key},
     world::{COST, number},
 };
 use crate::exchange::{Command, Job, Outcome};
@@ -61,7 +61,8 @@ impl Disk {
 }
 
 pub(super) struct Model {
-    allowance: Credits,
+    /// The highest allowance that each host has heard of.
+    allowances: Vec<Credits>,
     limits: Limits,
     disks: Vec<Disk>,
     /// The client, the provider and the cap of each order of an honest host.
@@ -88,7 +89,7 @@ impl Model {
         let (orders, gifts, overruled, runs, signed, seen_totals, disputes_are_fair, tally) =
             Default::default();
         Self {
-            allowance,
+            allowances: vec![allowance; hosts],
             limits,
             disks,
             orders,
@@ -106,6 +107,10 @@ impl Model {
 
     pub(super) fn count(&mut self, event: &'static str) {
         *self.tally.entry(event).or_default() += 1;
+    }
+
+    pub(super) fn heard_of(&mut self, host: usize, allowance: Credits) {
+        self.allowances[host] = self.allowances[host].max(allowance);
     }
 
     fn is_honest(&self, host: usize) -> bool {
@@ -132,8 +137,13 @@ impl Model {
             "spend.maxDaily",
             "spend.minBalance",
         ];
-        let causes =
-            limits.into_iter().chain(["your balance", "clocks differ", "frozen", "lapsed"]);
+        let causes = limits.into_iter().chain([
+            "your balance",
+            "clocks differ",
+            "frozen",
+            "lapsed",
+            "paused",
+        ]);
         let said = |cause: &&str| outcome.as_ref().is_err_and(|why| why.reason.contains(cause));
         causes.filter(said).for_each(|cause| self.count(cause));
     }
@@ -181,6 +191,12 @@ impl Model {
 
     /// Checks all that a host has just made durable.
     pub(super) fn synced(&mut self, host: usize, machine: &Machine) {
+        // The rogue is held to the higher side of a fork, though no log has that entry.
+        let rogue = self.disks.len();
+        if let Some(fork) = machine.tables().fork(key(rogue).id(), machine.id).unwrap() {
+            let total = self.seen_totals.entry((rogue, host)).or_default();
+            *total = fork.shown.peek().unwrap().total_paid.max(*total);
+        }
         for line in self.disks[host].read_new(machine) {
             let total = self.seen_totals.entry((line.from, line.to)).or_default();
             *total = line.header.total_paid.max(*total);
@@ -260,7 +276,7 @@ impl Model {
             |other: &Line| other.from == host && other.header.at.day() == line.header.at.day();
         let income = |of: usize| {
             let totals = self.seen_totals.iter().filter(|((_, to), _)| *to == of);
-            self.allowance + totals.map(|(_, total)| *total).sum()
+            self.allowances[host] + totals.map(|(_, total)| *total).sum()
         };
         if let Body::Receipt(_) = line.body {
             let with_peer = |other: &Line| other.from == host && other.to == line.to;
@@ -276,7 +292,13 @@ impl Model {
                 "served beyond its client's funds"
             );
         } else {
-            assert!(disk.paid(today) <= limits.spend_daily);
+            match limits.gifts_daily {
+                Some(gifts_daily) => {
+                    assert!(disk.sum(&["gift"], today) <= gifts_daily);
+                    assert!(disk.sum(&["payment"], today) <= limits.spend_daily);
+                }
+                None => assert!(disk.paid(today) <= limits.spend_daily),
+            }
             let kept = disk.paid(|l| l.from == host) + limits.min_balance <= income(host);
             assert!(kept, "host {host} passed its minimum balance");
         }
@@ -286,7 +308,8 @@ impl Model {
         let statement = machine.exchange.statement();
         let disk = &self.disks[host];
         let balances = || statement.members.values().map(|member| member.balance);
-        let gains = balances().map(|balance| i128::from(balance) - i128::from(self.allowance.0));
+        let gains =
+            balances().map(|balance| i128::from(balance) - i128::from(statement.allowance.0));
         // The rogue may sign for more than a balance can show.
         let is_clipped = balances().any(|balance| [i64::MIN, i64::MAX].contains(&balance));
         assert!(is_clipped || gains.sum::<i128>() == 0, "credits were made or lost");

@@ -1,6 +1,6 @@
 //! Stories with exact outcomes. The model checks each step of these too.
 
-use hansa_ledger::{AccountState, Storage};
+use hansa_ledger::{AccountState, DayKey, Storage};
 use hansa_protocol::{
     Credits, Finish, TaskId, Usage,
     wire::{MAX_RESULT_BYTES, WINDOW_BYTES},
@@ -224,7 +224,11 @@ fn an_agents_order_that_a_link_lost_goes_again_unless_its_provider_has_restarted
 
 /// What host 1 has counted against host 0 today, with no receipt.
 fn unbilled(world: &World) -> Credits {
-    world.hosts[1].tables().day(world.now.day(), key(0).id()).unwrap().unbilled_for_peer
+    world.hosts[1]
+        .tables()
+        .day(DayKey { day: world.now.day(), peer: key(0).id(), share: None })
+        .unwrap()
+        .unbilled_for_peer
 }
 
 /// Ends host 1's oldest job.

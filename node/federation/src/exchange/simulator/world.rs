@@ -8,8 +8,8 @@ use std::{
 
 use hansa_ledger::{AccountState, Limits};
 use hansa_protocol::{
-    Charter, Credits, Finish, NodeId, Offer, Price, Refusal, Target, TaskId, Timestamp, Usage,
-    Verified, wire::Message,
+    Absence, Charter, Credits, Finish, NodeId, Offer, Price, Refusal, Target, TaskId, Timestamp,
+    Usage, Verified, wire::Message,
 };
 
 use super::{
@@ -32,6 +32,7 @@ pub(super) const NO_LIMITS: Limits = Limits {
     earn_per_task: Credits::MAX,
     spend_daily: Credits::MAX,
     min_balance: Credits::ZERO,
+    gifts_daily: None,
 };
 
 fn offer(agent: bool) -> Offer {
@@ -68,12 +69,8 @@ impl World {
         let at = Timestamp(0);
         let charter = Charter { name, founder, founder_name, recovery: founder, allowance, at };
         let charter = Verified::sign(charter, &key(0));
-        let terms = Arc::new(Terms {
-            offers: vec![offer(false), offer(true)],
-            memories: Vec::new(),
-            slots,
-            limits,
-        });
+        let offers = vec![offer(false), offer(true)];
+        let terms = Arc::new(Terms { offers, slots, ..Terms::new(limits) });
         let boot = |host| Machine::boot(host, 0, &blank(), &charter, terms.clone(), at);
         Self {
             hosts: (0..hosts).map(boot).collect(),
@@ -192,6 +189,23 @@ impl World {
         self.debts[host].restored();
     }
 
+    /// Gives a host an allowance that the founder has signed.
+    pub(super) fn raise(&mut self, host: usize, allowance: Credits) {
+        self.model.heard_of(host, allowance);
+        self.input(host, Input::Allowance(allowance));
+    }
+
+    /// Begins or ends a pause in a host's serving.
+    pub(super) fn pause(&mut self, host: usize, is_paused: bool) {
+        let mut terms = Terms::clone(&self.terms);
+        if is_paused {
+            let offers = std::mem::take(&mut terms.offers);
+            terms.availability.pause =
+                Some(Absence { offers, ..Absence::new("it is paused", None) });
+        }
+        self.input(host, Input::Terms(terms.into()));
+    }
+
     /// Its peers do not notice until they are linked again.
     fn boot(&mut self, host: usize, image: &[u8]) {
         self.wires.retain(|(from, to), _| ![*from, *to].contains(&host));
@@ -243,7 +257,10 @@ impl World {
         let parent = task;
         let max_tokens = 100;
         let max_cost = Some(cap);
-        let order = Placement { task, parent, provider, offer, request, max_tokens, max_cost };
+        // Some can wait, by a rule that takes nothing from the seed.
+        let can_wait = self.ids.is_multiple_of(2);
+        let order =
+            Placement { task, parent, provider, offer, request, max_tokens, max_cost, can_wait };
         self.input(client, Input::Place(order.into()));
         task
     }

@@ -35,10 +35,7 @@ mod tests {
         let next_step = |finding| super::fault("peer gpu", finding, "start it").next_step.unwrap();
         let denied =
             next_step("it is offline; /ip4/10.0.0.2/tcp/1: No route to host (os error 65)");
-        assert!(
-            denied.starts_with("start it") && denied.contains("Local Network"),
-            "{denied}"
-        );
+        assert!(denied.starts_with("start it") && denied.contains("Local Network"), "{denied}");
         assert_eq!(next_step("No route to host (os error 113)"), "start it");
     }
 }

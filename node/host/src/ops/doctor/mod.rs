@@ -15,13 +15,18 @@ use hansa_config::{
     home::{DATABASE, KEY, RECOVERY_KEY},
 };
 use hansa_federation::{FederationError, Peer};
-use hansa_protocol::{AccountState, Target};
+use hansa_models::names;
+use hansa_protocol::{AccountState, Offer, Target};
 use hansa_store::StoreError;
 use network::check_network;
 
 use super::Ops;
 use crate::{
-    lifecycle::blocking, routing::split_peer, runtime::LoadedConfig, schemas, tasks::tool_names,
+    lifecycle::blocking,
+    routing::{shared_by, split_peer},
+    runtime::LoadedConfig,
+    schemas,
+    tasks::tool_names,
 };
 
 /// The config's warnings, or its errors if it has any, for a host that will have only the
@@ -78,6 +83,9 @@ impl Ops<'_> {
         checks.extend(check_agents(&config, &self.peers.known()));
         checks.extend(self.chats.checks());
         checks.extend(self.check_federation(&config).await);
+        checks.extend(self.check_shares().await);
+        let soon_spent = self.outlook.refresh().await.into_iter();
+        checks.extend(soon_spent.map(|it| warning(it.subject, it.finding, it.next_step)));
         checks
     }
 
@@ -85,6 +93,33 @@ impl Ops<'_> {
     pub async fn check_services(&self) -> Vec<Check> {
         let mut checks = check_models(&self.runtime.config()).await;
         checks.extend(self.chats.checks());
+        checks
+    }
+
+    async fn check_shares(&self) -> Vec<Check> {
+        if let Some(pause) = self.shares.paused() {
+            return vec![warning(
+                "sharing",
+                format!("it is {pause}"),
+                "run `hansa share resume`, or see federation.serve",
+            )];
+        }
+        let mut checks = Vec::new();
+        for share in self.shares.list().await.unwrap_or_default() {
+            let subject = format!("share {}", share.offer);
+            checks.extend(
+                share
+                    .problem
+                    .as_ref()
+                    .map(|why| warning(&subject, why, "mend that, or unshare it")),
+            );
+            let advice = if share.paid { self.shares.advise(share).await.ok() } else { None };
+            if let Some(model) = advice.iter().flat_map(|it| &it.paid).find(|it| !it.has_budget) {
+                let next =
+                    format!("give it a cost, and set models.{}.budget.peersDaily", model.group);
+                checks.push(warning(subject, "it costs you money, and has no budget", next));
+            }
+        }
         checks
     }
 
@@ -226,11 +261,11 @@ async fn check_models(config: &LoadedConfig) -> Vec<Check> {
 }
 
 fn check_agents(config: &LoadedConfig, peers: &[Peer]) -> Vec<Check> {
-    let offers = || peers.iter().flat_map(|peer| &peer.card).flat_map(|card| &card.offers);
+    let offers = || peers.iter().flat_map(shared_by);
     let exists = |name: &&String| {
         let Some(name) = split_peer(Some(config.resolve_tier(name))).0 else { return true };
-        let model = Target::Model(name.into());
-        config.models.has(name) || offers().any(|offer| offer.target == model)
+        let is_it = |offer: &Offer| matches!(&offer.target, Target::Model(full) if names::distance(name, full).is_some());
+        config.models.find(name) != Ok(None) || offers().any(is_it)
     };
     let stranded = config.agents.iter().filter_map(|own| {
         let model = own.model.as_ref().filter(|name| !exists(name))?;

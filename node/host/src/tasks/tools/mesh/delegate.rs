@@ -134,7 +134,11 @@ async fn models_of(turn: &TurnContext, own: &HostedAgent) -> Result<ModelPlan, S
     }
     let mut ask = Ask::default();
     ask.agent = Some(own.agent.id.clone());
-    let plan = runner.services.router.plan(&ask, asker.grant.trust, &runner.config, None).await;
+    let plan = runner
+        .services
+        .router
+        .plan(&ask, asker.grant.trust, &runner.config, Default::default())
+        .await;
     match plan.map_err(|error| error.to_string())? {
         TaskPlan::OwnAgent(_, models) => Ok(models),
         TaskPlan::PeerAgent(_) => Err(format!("the agent {} has no model", own.agent.id)),

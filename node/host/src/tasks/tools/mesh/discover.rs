@@ -23,7 +23,7 @@ pub(super) struct Arguments {
 struct Listing<'a> {
     to: String,
     role: Option<MeshRole>,
-    labels: &'a [String],
+    labels: Vec<String>,
     skills: Vec<&'a SkillCard>,
     price: Option<Price>,
 }
@@ -33,7 +33,7 @@ impl Listing<'_> {
     fn describe(mut self, wanted: &str) -> Option<Value> {
         let message = Message::new(wanted);
         let is = |name: &str| name.to_lowercase() == wanted;
-        let labels = SkillCard { keywords: self.labels.into(), ..SkillCard::default() };
+        let labels = SkillCard { keywords: self.labels.clone(), ..SkillCard::default() };
         let fits = |card: &SkillCard| is(&card.name) || Profile::of(card).score(&message) > 0;
         let is_found = match wanted {
             "" => self.role != Some(MeshRole::Specialist),
@@ -58,7 +58,7 @@ pub(super) async fn run(turn: TurnContext, arguments: Arguments, _: Caller) -> O
     let here = able.iter().map(|(own, skills)| Listing {
         to: own.agent.id.clone(),
         role: Some(own.mesh.role),
-        labels: &own.mesh.capabilities,
+        labels: own.mesh.capabilities.clone(),
         skills: skills
             .iter()
             .filter(|skill| skill.folder().is_some())
@@ -75,7 +75,7 @@ pub(super) async fn run(turn: TurnContext, arguments: Arguments, _: Caller) -> O
         agents.map(|offer| Listing {
             to: format!("{}@{}", offer.target.name(), peer.name),
             role: None,
-            labels: &offer.labels,
+            labels: crate::peers::labels::capabilities(offer),
             skills: offer.skills.iter().collect(),
             price: Some(offer.price),
         })

@@ -1,0 +1,106 @@
+//! The one way to call a model of this host: within its group's budget, and counted.
+
+use std::sync::Arc;
+
+use hansa_api::Money;
+use hansa_models::{Broken, CacheUse, Caller, ChatRequest, Model, Reply, Vectors};
+use hansa_protocol::{Refusal, Usage};
+
+use crate::{
+    books::{Meter, MeteredCall, Spent},
+    budgets::{Budgets, CallSize, Expense, Hold},
+    runtime::LoadedConfig,
+};
+
+#[derive(Clone)]
+pub(crate) struct OwnModels {
+    pub(crate) budgets: Arc<Budgets>,
+    pub(crate) meter: Arc<Meter>,
+}
+
+/// Which model is called, and for whom.
+#[derive(Clone, Copy)]
+pub(super) struct OwnCall<'a> {
+    pub(super) config: &'a LoadedConfig,
+    pub(super) model: &'a dyn Model,
+    pub(super) metered: MeteredCall<'a>,
+    /// The name of the peer that it is for.
+    pub(super) peer: Option<&'a str>,
+}
+
+impl<'a> OwnCall<'a> {
+    fn expense(&self) -> Expense<'a> {
+        Expense { config: self.config, model: self.metered.model, is_for_peer: self.peer.is_some() }
+    }
+}
+
+impl OwnModels {
+    pub(super) async fn complete(
+        &self,
+        call: OwnCall<'_>,
+        mut request: ChatRequest,
+        caller: &Caller,
+    ) -> Result<Reply, Broken> {
+        request.is_for_peer = call.peer.is_some();
+        let size = || CallSize::of_chat(&request, call.model);
+        let hold = match self.budgets.hold(call.expense(), size, caller).await {
+            Err(_) if caller.cancel.is_cancelled() => return Ok(Reply::cancelled()),
+            held => held?,
+        };
+        request.max_tokens = hold.as_ref().map_or(request.max_tokens, Hold::max_tokens);
+        let completed = call.model.complete_counting(request, caller).await;
+        match &completed {
+            Ok(reply) => self.count(call, hold, reply.usage, reply.cache).await,
+            Err(broken) => self.count_failure(call, hold, broken.usage).await,
+        }
+        completed
+    }
+
+    /// `None` if it was cancelled.
+    pub(super) async fn embed(
+        &self,
+        call: OwnCall<'_>,
+        texts: &[String],
+        caller: &Caller,
+    ) -> Result<Option<Vectors>, Refusal> {
+        let hold =
+            match self.budgets.hold(call.expense(), || CallSize::of_texts(texts), caller).await {
+                Err(_) if caller.cancel.is_cancelled() => return Ok(None),
+                held => held?,
+            };
+        let embedded = caller.cancel.run_until_cancelled(call.model.embed(texts, caller)).await;
+        let sent = Usage::estimated(texts.iter().map(String::len).sum(), 0);
+        match &embedded {
+            Some(Ok((_, usage))) => self.count(call, hold, *usage, CacheUse::default()).await,
+            Some(Err(_)) => self.count_failure(call, hold, Usage::default()).await,
+            None => self.count(call, hold, sent, CacheUse::default()).await,
+        }
+        embedded.transpose()
+    }
+
+    async fn count(
+        &self,
+        call: OwnCall<'_>,
+        hold: Option<Hold<'_>>,
+        usage: Usage,
+        cache: CacheUse,
+    ) {
+        let money = match hold {
+            Some(hold) => hold.settle(usage, cache).await,
+            None => Money::ZERO,
+        };
+        let spent = call.peer.map_or(Spent::Here(money), |peer| Spent::For(peer, money));
+        self.meter.add(call.metered, spent, usage);
+    }
+
+    /// A call that failed is in the usage only if it cost money.
+    async fn count_failure(&self, call: OwnCall<'_>, hold: Option<Hold<'_>>, usage: Usage) {
+        match hold {
+            Some(hold) if usage == Usage::default() => {
+                _ = hold.settle(usage, CacheUse::default()).await
+            }
+            Some(hold) => self.count(call, Some(hold), usage, CacheUse::default()).await,
+            None => {}
+        }
+    }
+}
