@@ -66,8 +66,8 @@ pub struct Presence {
     pub last_link_ended: Option<String>,
     /// Who last sent it a wake-up packet, and when this host learned of that.
     pub(crate) woken_by: Option<(NodeId, Instant)>,
-    /// When this host last sent it one.
-    pub(crate) wake_sent: Option<Instant>,
+    /// When this host last tried to send it one, and whether it could.
+    pub(crate) wake_tried: Option<(Instant, bool)>,
     /// Which link `route` describes.
     pub(crate) link: u64,
 }

@@ -47,8 +47,10 @@ impl Node {
     /// Returns whether a packet has gone to `member`'s LAN, now or a moment ago.
     pub(crate) fn send_wake_packet(&self, member: NodeId) -> bool {
         let Some(peer) = self.directory.lock().peer(member) else { return false };
-        if peer.presence.wake_sent.is_some_and(|at| at.elapsed() < PACKET_EVERY) {
-            return true;
+        if let Some((_, is_sent)) =
+            peer.presence.wake_tried.filter(|(at, _)| at.elapsed() < PACKET_EVERY)
+        {
+            return is_sent;
         }
         let mut is_sent = false;
         for address in peer.availability.wake.iter().take(MAX_ADDRESSES) {
@@ -59,9 +61,9 @@ impl Node {
         }
         if is_sent {
             tracing::info!(%member, "sent a wake-up packet");
-            self.directory.lock().presence.entry(member).or_default().wake_sent =
-                Some(Instant::now());
         }
+        self.directory.lock().presence.entry(member).or_default().wake_tried =
+            Some((Instant::now(), is_sent));
         is_sent
     }
 

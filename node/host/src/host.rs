@@ -73,7 +73,8 @@ impl Parts {
         let meter = Arc::new(Meter::new(db.clone()));
         let outlook =
             Arc::new(Outlook::new(runtime.clone(), peers.clone(), shares.clone(), budgets.clone()));
-        let own_models = OwnModels { budgets: budgets.clone(), meter: meter.clone() };
+        let own_models =
+            OwnModels { runtime: runtime.clone(), budgets: budgets.clone(), meter: meter.clone() };
         let router = Arc::new(Router::new(runtime.clone(), peers.clone()));
         let vectors = MemoryVectors {
             peers: peers.clone(),

@@ -12,6 +12,9 @@ pub fn from_id(id: &str) -> String {
     name.trim_start_matches('/').replace('@', "-")
 }
 
+/// The least [`distance`] of a name that leaves out its group.
+pub const WITHOUT_GROUP: u8 = 2;
+
 /// How well `typed` names the model `GROUP/NAME`, if it does at all. Less is better.
 pub fn distance(typed: &str, full: &str) -> Option<u8> {
     if typed == full {

@@ -9,8 +9,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::Caller;
 
 #[derive(Default)]
-pub(crate) struct Slots {
-    free: Mutex<Option<(NonZeroU16, Arc<Semaphore>)>>,
+pub(crate) struct Slots(Mutex<Option<Arc<Queue>>>);
+
+struct Queue {
+    count: NonZeroU16,
+    free: Arc<Semaphore>,
     /// Peers' calls wait here, so that only the first of them is in the queue for a slot.
     peers: tokio::sync::Mutex<()>,
     /// Each of the owner's calls holds a clone while it waits.
@@ -25,20 +28,20 @@ impl Slots {
         is_for_peer: bool,
         caller: &Caller,
     ) -> Option<OwnedSemaphorePermit> {
-        let free = self.free(count);
+        let Queue { free, peers, owners, .. } = &*self.queue(count);
         if let Ok(slot) = free.clone().try_acquire_owned() {
             return Some(slot);
         }
         caller.notice(format!("all the model's slots ({count}) are busy, so the call waits")).await;
         if !is_for_peer {
-            let _waiting = self.owners.clone();
-            return free.acquire_owned().await.ok();
+            let _waiting = owners.clone();
+            return free.clone().acquire_owned().await.ok();
         }
-        let _first = self.peers.lock().await;
+        let _first = peers.lock().await;
         loop {
             // Dropping the slot passes it to the owner's call that came later.
             let slot = free.clone().acquire_owned().await.ok()?;
-            if Arc::strong_count(&self.owners) == 1 || free.available_permits() > 0 {
+            if Arc::strong_count(&owners) == 1 || free.available_permits() > 0 {
                 return Some(slot);
             }
             drop(slot);
@@ -47,9 +50,14 @@ impl Slots {
     }
 
     /// Another count means that the server has restarted, which ended the calls that it had.
-    fn free(&self, count: NonZeroU16) -> Arc<Semaphore> {
-        let mut slots = self.free.lock();
-        slots.take_if(|(known, _)| *known != count);
-        slots.get_or_insert_with(|| (count, Semaphore::new(count.get().into()).into())).1.clone()
+    fn queue(&self, count: NonZeroU16) -> Arc<Queue> {
+        let mut queue = self.0.lock();
+        queue.take_if(|old| old.count != count);
+        let new = || {
+            let free = Semaphore::new(count.get().into()).into();
+            Queue { count, free, peers: tokio::sync::Mutex::default(), owners: Arc::default() }
+                .into()
+        };
+        queue.get_or_insert_with(new).clone()
     }
 }

@@ -37,6 +37,10 @@ async fn a_server_gives_all_its_models_but_those_that_fail() {
         json!({ "/models": ["vllm/bge"], "/default_model": null }),
     );
     node.fails(&["models", "remove", "good"], "this host has no model or group good").await;
+
+    *server.facts.lock() = listed("vllm", &["good", "bad"]);
+    assert_eq!(node.json(&["models", "add", &server.url]).await, json!([]));
+    assert_eq!(node.json(&["config", "show", "models.vllm.except"]).await, json!(["bad", "good"]));
 }
 
 #[tokio::test]
@@ -58,6 +62,8 @@ async fn a_service_gives_the_models_that_are_named_and_its_key_stays_out_of_the_
         &group,
         json!({ "/apiKey": "${ANTHROPIC_API_KEY}", "/models/claude-4.5/id": "claude-4.5" }),
     );
+    node.env.push(("OTHER_KEY", "sk-other".into()));
+    node.fails(&[&add[..], &["--key-env", "OTHER_KEY"]].concat(), "has another key").await;
 }
 
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use crate::{
     gateway::{CHAT, post, said},
     support::{
         assert_has, assert_holds, books_agree,
-        canned::{Canned, claude_says, refuses, says},
+        canned::{Canned, claude_says, events, refuses, says},
         merged,
         model::{COST, ModelServer},
         node::{Node, text},
@@ -241,5 +241,47 @@ async fn keys_are_used_in_turn_and_one_that_is_refused_rests() {
             .await
             .unwrap()
             .contains("sk-")
+    );
+}
+
+#[tokio::test]
+async fn a_cloud_model_is_neither_the_default_nor_part_of_its_groups_share() {
+    let models =
+        json!([{ "name": "a-cloud", "remote_host": "https://ollama.com" }, { "name": "own" }]);
+    let facts =
+        json!({ "/api/version": { "version": "0.24.0" }, "/api/tags": { "models": models } });
+    let server = Canned::start([]).await.stating(facts);
+    let ollama = json!({ "provider": "ollama", "apiBaseUrl": server.url, "allModels": true, "budget": { "daily": 1 } });
+    let (mut gpu, laptop) = lending(json!({ "models": { "ollama": ollama } }), &["ollama/*"]).await;
+    sees_offers(&laptop, json!(["model:ollama/own"])).await;
+    gpu.while_stopped(|_| Ok(())).await;
+    assert_eq!(gpu.json(&["status"]).await["default_model"], "ollama/own");
+}
+
+#[tokio::test]
+async fn a_call_that_breaks_off_unanswered_counts_all_that_it_held() {
+    let server = Canned::start([refuses(500, "down"), events(json!([]))]).await;
+    let entry = json!({ "maxTokens": 10, "cost": { "input": 0, "output": 10_000 } });
+    let api = json!({ "retries": 0, "budget": { "daily": 1 }, "models": { "m": entry } });
+    let node =
+        Node::start("desk", merged(server.config("openai"), json!({ "models": { "api": api } })))
+            .await;
+    for (why, spent) in [("down", 0), ("did not stream an answer", 2 * CALL)] {
+        node.fails(&["ask", "hi"], why).await;
+        assert_eq!(totals(&node).await["budgets"][0]["spent_micro"], spent);
+    }
+}
+
+#[tokio::test]
+async fn a_peer_cannot_ask_for_the_dearer_cache() {
+    let server = Canned::start([claude_says("ok", json!({ "input_tokens": 1 }))]).await;
+    let (client, _host) = server.behind_a_peer("anthropic").await;
+    let mark = json!({ "type": "ephemeral", "ttl": "1h" });
+    let content = json!([{ "type": "text", "text": "hi", "cache_control": mark }]);
+    let request = json!({ "model": "api/m", "max_tokens": 9, "messages": [{ "role": "user", "content": content }] });
+    assert_eq!(post(&client, "/v1/messages", &request).await.0, 200);
+    assert_eq!(
+        server.request(0)["messages"][0]["content"][0]["cache_control"],
+        json!({ "type": "ephemeral" })
     );
 }

@@ -115,3 +115,14 @@ async fn at_equal_price_the_faster_host_is_tried_first() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_peers_full_name_does_not_come_to_mean_a_paid_model_here() {
+    let model = ModelServer::start().await;
+    let (_gpu, laptop) = lending(model.config(), &["lab/m"]).await;
+    let models = json!({ "lab/m": { "cost": { "input": 1, "output": 1 } } });
+    let router = json!({ "provider": "openai-compat", "apiBaseUrl": model.url, "models": models });
+    laptop.ok(&["config", "set", "models.router", &router.to_string()]).await;
+    laptop.sees("gpu", "model:lab/m").await;
+    assert_eq!(answered_by(&laptop, json!({ "model": "lab/m" })).await, "lab/m@gpu");
+}

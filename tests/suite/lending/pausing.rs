@@ -130,3 +130,16 @@ async fn the_owners_call_goes_ahead_of_peers_that_wait_for_the_model() {
     let order: Vec<_> = asked.iter().map(|it| it["messages"][1]["content"].clone()).collect();
     assert_eq!(order, ["hold", "owner", "first peer", "second peer"]);
 }
+
+#[tokio::test]
+async fn detached_work_takes_its_fallback_before_it_waits_for_a_pause() {
+    let model = ModelServer::start().await;
+    let (gpu, laptop) = pair(&model).await;
+    let own = group(&model, "own", json!({ "id": "else" }))["models"].to_string();
+    laptop.ok(&["config", "set", "models", &own]).await;
+    laptop.ok(&["config", "set", "defaults.tiers.smart", r#"["lab/m@gpu", "own/m"]"#]).await;
+    gpu.ok(&["share", "pause"]).await;
+    sees_offers(&laptop, json!([])).await;
+    let id = laptop.ok(&["ask", "detached", "--model", "smart", "--detach"]).await;
+    assert_eq!(laptop.json(&["tasks", "wait", id.trim()]).await["model"], "own/m");
+}

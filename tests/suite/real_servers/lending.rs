@@ -6,7 +6,10 @@ use std::{fs, path::PathBuf, time::Instant};
 use axum::{
     Router,
     extract::Path,
-    http::{StatusCode, header::LOCATION},
+    http::{
+        HeaderMap, StatusCode,
+        header::{LOCATION, RANGE},
+    },
     routing::get,
 };
 use serde_json::json;
@@ -27,8 +30,12 @@ use crate::{
 async fn registry(models: PathBuf) -> String {
     let manifest =
         fs::read(models.join("manifests/registry.ollama.ai/library/smol/latest")).unwrap();
-    let blob = async move |Path((_, digest)): Path<(String, String)>| {
-        let bytes = fs::read(models.join("blobs").join(digest.replace(':', "-"))).unwrap();
+    let blob = async move |Path((_, digest)): Path<(String, String)>, headers: HeaderMap| {
+        let mut bytes = fs::read(models.join("blobs").join(digest.replace(':', "-"))).unwrap();
+        if let Some(range) = headers.get(RANGE) {
+            let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();
+            bytes = bytes[first.parse().unwrap()..=last.parse().unwrap()].to_vec();
+        }
         (StatusCode::OK, [(LOCATION, format!("/v2/library/smol/blobs/{digest}"))], bytes)
     };
     let routes = Router::new().route("/v2/library/{name}/manifests/{tag}", get(async || manifest));

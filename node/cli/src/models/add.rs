@@ -1,6 +1,6 @@
 //! `models add`: tries a server's models, and saves those that answer.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Args;
@@ -53,6 +53,8 @@ struct NewGroup {
     /// Its keys in the config, but for its models.
     settings: Value,
     is_new: bool,
+    /// The models that it leaves out already.
+    except: Vec<String>,
 }
 
 pub(super) async fn run(cx: &Context, args: Add) -> Result<()> {
@@ -109,7 +111,7 @@ pub(crate) async fn finish(cx: &Context, tried: &[Tried]) -> Result<()> {
     config::reload(cx).await
 }
 
-/// Takes all its models, now and later, but those that fail their trial.
+/// Takes all its models, now and later, but those that fail their trial or were left out before.
 pub(crate) async fn add_server(
     cx: &Context,
     found: &FoundServer,
@@ -118,14 +120,8 @@ pub(crate) async fn add_server(
     term::hint(&format!("found {}", found.describe()));
     let name = args.name.as_deref().unwrap_or(found.group());
     let settings = json!({ "provider": found.provider(), "apiBaseUrl": found.url });
-    let group = NewGroup::of(
-        cx,
-        name,
-        args.name.is_some(),
-        settings,
-        Some(&found.url),
-        found.key_variable.as_deref(),
-    )?;
+    let group =
+        NewGroup::of(cx, name, args, settings, Some(&found.url), found.key_variable.as_deref())?;
     if !args.models.is_empty() || group.server.is_service() {
         return add_chosen(cx, &group, &args.models).await;
     }
@@ -133,6 +129,13 @@ pub(crate) async fn add_server(
     let mut unlisted_embedders = Vec::new();
     // One that its server only passes on to a service is not worth a paid call.
     for listed in found.listing.models.iter().filter(|it| !it.is_remote) {
+        let short = names::from_id(&listed.id);
+        if group.except.iter().any(|other| names::plain(other) == names::plain(&short)) {
+            term::hint(&term::one_line(&format!(
+                "{short} stays out; name it with --model to take it"
+            )));
+            continue;
+        }
         let trial = group.try_model(&listed.id, listed.embeds).await;
         if listed.is_loaded == Some(false) {
             drop(group.server.unload(found.listing.program, &listed.id).await);
@@ -142,17 +145,16 @@ pub(crate) async fn add_server(
         tried.push(trial);
     }
     let failed = tried.iter().filter(|it| it.problem.is_some());
-    let except: Vec<_> = failed.filter_map(|it| Some(it.name.split_once('/')?.1)).collect();
-    if tried.is_empty() {
+    let failed: Vec<_> = failed.filter_map(|it| Some(it.name.split_once('/')?.1.into())).collect();
+    if found.listing.models.is_empty() {
         term::hint("it has no models yet; each that it gets will be added by itself");
-    } else if except.len() == tried.len() {
+    } else if !tried.is_empty() && failed.len() == tried.len() {
         return Ok(tried);
     }
     group.save(cx)?;
     group.set(cx, &["allModels"], &json!(true))?;
-    match except.as_slice() {
-        [] => _ = cx.home.unset_config(&["models", &group.name, "except"])?,
-        _ => group.set(cx, &["except"], &json!(except))?,
+    if !failed.is_empty() {
+        group.set(cx, &["except"], &json!([group.except.clone(), failed].concat()))?;
     }
     unlisted_embedders.into_iter().try_for_each(|id| group.save_model(cx, id, true))?;
     Ok(tried)
@@ -172,8 +174,7 @@ pub(crate) async fn add_service(cx: &Context, service: Service, args: &Add) -> R
     let url = url.or(region.as_deref().map(bedrock_url));
     let variable = args.key_env.as_deref().unwrap_or(service.key_variable);
     let name = args.name.as_deref().unwrap_or(service.name);
-    let group =
-        NewGroup::of(cx, name, args.name.is_some(), settings, url.as_deref(), Some(variable))?;
+    let group = NewGroup::of(cx, name, args, settings, url.as_deref(), Some(variable))?;
     add_chosen(cx, &group, &args.models).await
 }
 
@@ -222,11 +223,12 @@ impl NewGroup {
     fn of(
         cx: &Context,
         name: &str,
-        is_named: bool,
+        args: &Add,
         mut settings: Value,
         url: Option<&str>,
         key_variable: Option<&str>,
     ) -> Result<Self> {
+        let is_named = args.name.is_some();
         let groups = cx.home.config()?.values.models;
         let provider = settings.get("provider").and_then(Value::as_str).unwrap_or_default();
         let api = Api::named(provider).context("that provider has no server")?;
@@ -238,8 +240,7 @@ impl NewGroup {
             })
         };
         let is_same = |group: &Group| {
-            let usual =
-                (group.provider.as_deref() == Some("ollama")).then(hansa_models::ollama_url);
+            let usual = group.is_ollama().then(hansa_models::ollama_url);
             let its_url =
                 group.api_base_url.clone().or(group.region.as_deref().map(bedrock_url)).or(usual);
             place(its_url.as_deref()) == place(url)
@@ -251,14 +252,17 @@ impl NewGroup {
             known.is_some() || !is_named || !groups.contains_key(name),
             "the group {name} is of another server"
         );
-        let mut names =
-            [name.to_owned()].into_iter().chain((2..).map(|number| format!("{name}-{number}")));
-        let name = known
-            .map(|it| it.0.clone())
-            .or_else(|| names.find(|it| !groups.contains_key(it)))
-            .unwrap_or_default();
+        let name = known.map_or_else(|| free_name(name, &groups), |it| it.0.clone());
         let (keys, reference) = match (known, key_variable) {
-            (Some((_, group)), _) if !group.api_key.is_empty() => (group.api_key.clone(), None),
+            (Some((_, group)), _) if !group.api_key.is_empty() => {
+                if let Some(variable) = &args.key_env {
+                    ensure!(
+                        group.api_key.contains(&key_in(cx, variable)?.0),
+                        "the group {name} has another key; change models.{name}.apiKey, or give a new --name"
+                    );
+                }
+                (group.api_key.clone(), None)
+            }
             (_, Some(variable)) => {
                 key_in(cx, variable).map(|(key, reference)| (vec![key], Some(reference)))?
             }
@@ -269,7 +273,8 @@ impl NewGroup {
             settings.extend(reference.map(|it| ("apiKey".into(), it.into())));
         }
         let server = Server::new(api, url, keys).map_err(|why| anyhow!(why))?.into();
-        Ok(Self { name, server, settings, is_new: known.is_none() })
+        let except = known.map(|(_, group)| group.except.clone()).unwrap_or_default();
+        Ok(Self { name, server, settings, is_new: known.is_none(), except })
     }
 
     /// One short call. Unless its server has said which it does, a model that will not answer may embed.
@@ -328,6 +333,16 @@ impl NewGroup {
         let key = config::key(&[&["models", self.name.as_str()], path].concat());
         Ok(cx.home.set_config(&key, &value.to_string())?)
     }
+}
+
+/// `name`, with a number if a group has it already.
+pub(super) fn free_name(name: &str, groups: &BTreeMap<String, Group>) -> String {
+    let numbered = (2..).map(|number| format!("{name}-{number}"));
+    [name.to_owned()]
+        .into_iter()
+        .chain(numbered)
+        .find(|it| !groups.contains_key(it))
+        .unwrap_or_default()
 }
 
 /// The key in a variable, or else in the secret of that name, and how the config is to refer to it.

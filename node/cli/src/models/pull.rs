@@ -6,6 +6,7 @@ use hansa_config::Group;
 use hansa_models::{Api, Caller, Server, names};
 use serde_json::json;
 
+use super::add::free_name;
 use crate::{
     config,
     context::Context,
@@ -26,8 +27,7 @@ pub(crate) struct Pull {
 
 pub(super) async fn run(cx: &Context, args: Pull) -> Result<()> {
     let groups = cx.home.config()?.values.models;
-    let mut ollamas =
-        groups.iter().filter(|(_, group)| group.provider.as_deref() == Some("ollama"));
+    let mut ollamas = groups.iter().filter(|(_, group)| group.is_ollama());
     let found = match &args.group {
         Some(wanted) => Some(
             ollamas
@@ -46,12 +46,12 @@ pub(super) async fn run(cx: &Context, args: Pull) -> Result<()> {
 
     let short = names::from_id(id.trim_start_matches("http://").trim_start_matches("https://"));
     let group = match found {
-        Some((name, group)) => admit(cx, name, group, &short).map(|()| name.as_str())?,
+        Some((name, group)) => admit(cx, name, group, &short).map(|()| name.clone())?,
         None => {
-            let name = if groups.contains_key("ollama") { "ollama-2" } else { "ollama" };
+            let name = free_name("ollama", &groups);
             let settings = json!({ "provider": "ollama", "apiBaseUrl": hansa_models::ollama_url(), "allModels": true });
             cx.home
-                .set_config(&config::key(&["models", name]), &settings.to_string())
+                .set_config(&config::key(&["models", &name]), &settings.to_string())
                 .map(|()| name)?
         }
     };

@@ -92,6 +92,11 @@ section! {
 }
 
 impl Group {
+    /// Whether its provider is `ollama`.
+    pub fn is_ollama(&self) -> bool {
+        self.provider.as_deref() == Some("ollama")
+    }
+
     pub(super) fn problems(&self, group: &str) -> Vec<Problem> {
         let lacks = |entry: &ModelEntry| {
             entry.cost.is_some_and(|cost| {

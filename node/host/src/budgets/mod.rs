@@ -174,12 +174,14 @@ impl Budgets {
 
 impl Expense<'_> {
     fn limits(&self, spending: &Spending, now: Timestamp) -> Vec<BudgetReport> {
-        match self.config.group(self.model).map(|group| group.budget) {
-            Some(budget) if budget != Budget::default() => {
-                spending.limits(group_of(self.model), budget, self.is_for_peer, now)
-            }
-            _ => Vec::new(),
+        let Some(group) = self.config.group(self.model) else { return Vec::new() };
+        // Only Ollama says which of its models are free.
+        if group.budget == Budget::default()
+            || (group.is_ollama() && !self.config.models.is_paid(self.model))
+        {
+            return Vec::new();
         }
+        spending.limits(group_of(self.model), group.budget, self.is_for_peer, now)
     }
 
     /// A peer is not told the amounts.
@@ -234,7 +236,9 @@ impl Hold<'_> {
         sums.spent = sums.spent + cost;
         drop(spending);
         budgets.released.notify_waiters();
-        if budgets.closed_to_peers(expense.config, expense.model, now()).is_some() {
+        let mut in_group =
+            expense.config.models.by_name.keys().filter(|it| group_of(it) == account.group);
+        if in_group.any(|model| budgets.closed_to_peers(expense.config, model, now()).is_some()) {
             budgets.ran_out.notify_one();
         }
     }

@@ -114,11 +114,12 @@ impl ShareRow {
     }
 
     /// The models or the agent that it puts on offer. `GROUP/*` is each model of the group that has no
-    /// share of its own among `all`.
+    /// share of its own among `all`, but for cloud models, which cost money and may come at any time.
     pub(super) fn targets(&self, all: &[Self], config: &LoadedConfig) -> Vec<Target> {
         let Shared::Offer(target) = &self.shared else { return Vec::new() };
         let Some(group) = self.shared.whole_group() else { return vec![target.clone()] };
         let models = config.models.by_name.keys().filter(|name| group_of(name) == group);
+        let models = models.filter(|name| !config.models.is_remote(name));
         let has_share = |target: &Target| {
             all.iter().any(|row| matches!(&row.shared, Shared::Offer(own) if own == target))
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hansa_models::{Capacity, Model};
 
-use super::Candidate;
+use super::{Candidate, Readiness};
 use crate::runtime::HostedAgent;
 
 /// Which agent takes a task.
@@ -37,6 +37,10 @@ pub(crate) enum ModelSource {
 }
 
 impl ModelSource {
+    pub(crate) fn is_paused(&self) -> bool {
+        matches!(self, Self::Peers(found) if found.iter().any(|it| it.readiness == Readiness::Paused))
+    }
+
     pub(crate) fn capacity(&self) -> Capacity {
         let best = match self {
             Self::Here(_, model) => return model.capacity(),

@@ -22,8 +22,8 @@ pub(crate) struct WantedModel {
     pub(super) typed: String,
     /// The full names that were meant.
     names: Vec<String>,
-    /// Their weights. Any other offer of those will do too.
-    weights: Vec<String>,
+    /// Their weights, if all agree on those. Any other offer of them will do too.
+    weights: Option<String>,
 }
 
 /// All that a peer shares, whether or not it is on offer now.
@@ -35,11 +35,7 @@ pub(crate) fn shared_by(peer: &Peer) -> impl Iterator<Item = &Offer> {
 impl Want {
     /// Only that very name, until it is [`resolved`](Self::resolved).
     pub(crate) fn model(name: &str) -> Self {
-        Self::Model(WantedModel {
-            typed: name.into(),
-            names: vec![name.into()],
-            weights: Vec::new(),
-        })
+        Self::Model(WantedModel { typed: name.into(), names: vec![name.into()], weights: None })
     }
 
     pub(crate) fn agent(id: &str) -> Self {
@@ -59,10 +55,13 @@ impl Want {
         let known = models
             .map(|offer| Known { name: offer.target.name(), weights: Labels::of(offer).weights });
         let meant = names::meant(typed, known)?;
+        // One member's word must not make the name mean some other model that another has.
+        let weights = meant.first().and_then(|it| it.weights);
+        let weights = weights.filter(|_| meant.iter().all(|it| it.weights == weights));
         Ok(Self::Model(WantedModel {
             typed: typed.clone(),
             names: meant.iter().map(|it| it.name).chain([typed.as_str()]).map(Into::into).collect(),
-            weights: meant.iter().filter_map(|it| it.weights).map(Into::into).collect(),
+            weights: weights.map(Into::into),
         }))
     }
 
@@ -73,7 +72,7 @@ impl Want {
     pub(crate) fn is_met_by(&self, offer: &Offer) -> bool {
         match (self, &offer.target) {
             (Self::Model(wanted), Target::Model(name)) => {
-                let has_weights = |weights: &str| wanted.weights.iter().any(|it| it == weights);
+                let has_weights = |weights: &str| wanted.weights.as_deref() == Some(weights);
                 wanted.names.contains(name) || Labels::of(offer).weights.is_some_and(has_weights)
             }
             (Self::AnyModel, Target::Model(_)) => !offer.embeds,

@@ -18,6 +18,8 @@ pub(crate) struct Found(pub(super) BTreeMap<String, Vec<FoundModel>>);
 pub(super) struct FoundModel {
     pub(super) id: String,
     pub(super) embeds: bool,
+    /// Whether its server passes its calls on to a service.
+    pub(super) is_remote: bool,
 }
 
 impl Found {
@@ -41,7 +43,11 @@ impl Found {
         };
         let fit = listing.models.iter().filter(|model| is_fit(&model.id)).take(MAX_PER_GROUP);
         let mut models: Vec<_> = fit
-            .map(|it| FoundModel { id: it.id.clone(), embeds: it.embeds == Some(true) })
+            .map(|it| FoundModel {
+                id: it.id.clone(),
+                embeds: it.embeds == Some(true),
+                is_remote: it.is_remote,
+            })
             .collect();
         models.sort_by(|a, b| a.id.cmp(&b.id));
         self.0.insert(group.into(), models);

@@ -1,6 +1,9 @@
 //! The models that the config describes, and those that its servers were found to have.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use hansa_api::{Money, Problem};
 use hansa_config::{Budget, Config, Cost, Embedder, Group, Home, ModelEntry};
@@ -22,6 +25,8 @@ pub(crate) struct Models {
     pub(crate) by_name: BTreeMap<String, Usable>,
     recipes: BTreeMap<String, Recipe>,
     costs: BTreeMap<String, Cost>,
+    /// Ollama's cloud models, as last listed.
+    remote: BTreeSet<String>,
     servers: BTreeMap<String, GroupServer>,
     /// The embedding model that runs in the process for memory, and its source.
     pub(crate) encoder: Option<(String, Usable)>,
@@ -59,6 +64,8 @@ impl Models {
                 }
                 Err(_) => {}
             }
+            let remote = found.0.get(group_name).into_iter().flatten().filter(|it| it.is_remote);
+            made.remote.extend(remote.map(|it| format!("{group_name}/{}", names::from_id(&it.id))));
             for (short, entry) in entries(group_name, group, found) {
                 let name = format!("{group_name}/{short}");
                 let id = entry.id.clone().unwrap_or(short);
@@ -100,7 +107,12 @@ impl Models {
         if let Some((name, _)) = self.by_name.get_key_value(typed) {
             return Ok(Some(name));
         }
-        let named = self.by_name.keys().filter(|name| names::distance(typed, name).is_some());
+        // `openai/gpt-4o` may be a peer's model, and must not come to mean `openrouter/openai/gpt-4o`.
+        let is_named = |name: &&String| match names::distance(typed, name) {
+            Some(names::WITHOUT_GROUP..) if typed.contains('/') => !self.is_paid(name),
+            distance => distance.is_some(),
+        };
+        let named = self.by_name.keys().filter(is_named);
         let weighed: Vec<_> = named.map(|name| (name, self.weights(name))).collect();
         let known =
             weighed.iter().map(|(name, weights)| Known { name, weights: weights.as_deref() });
@@ -137,8 +149,13 @@ impl Models {
     pub(crate) fn is_paid(&self, name: &str) -> bool {
         match self.cost(name) {
             Some(cost) => cost.input.max(cost.output) > Some(Money::ZERO),
-            None => self.condition(name).is_service,
+            None => self.is_remote(name) || self.condition(name).is_service,
         }
+    }
+
+    /// Whether it is one that a server with models of its own passes on to a service.
+    pub(crate) fn is_remote(&self, name: &str) -> bool {
+        self.remote.contains(name)
     }
 
     /// The same on any host for the same model: its digest, or else what follows from its name within
@@ -213,7 +230,7 @@ fn group_warnings(key: &str, group: &Group) -> Vec<Problem> {
         warnings.push(Problem::new(format!("{key}.peerFields"), why));
     }
     let uncosted = group.models.iter().filter(|(_, entry)| entry.cost.is_none());
-    for (name, _) in uncosted.filter(|_| group.budget != Budget::default()) {
+    for (name, _) in uncosted.filter(|_| group.budget != Budget::default() && !group.is_ollama()) {
         let why = "it states no cost, so it takes no call that the group's budget covers";
         warnings.push(Problem::new(format!("{key}.models.{name}"), why));
     }

@@ -77,14 +77,14 @@ impl Orders<'_> {
             let candidate = left.remove(0);
             let Candidate { peer, name, offer, .. } = &candidate;
             let is_model = matches!(offer.target, Target::Model(_));
-            let has_next = is_model && left.iter().any(|next| next.peer != *peer);
+            let has_other = left.iter().any(|next| next.peer != *peer);
             let (text, outcome) =
-                self.place(&candidate, request, max_tokens, has_next, caller).await;
+                self.place(&candidate, request, max_tokens, has_other, caller).await;
             let mut at_fault = true;
             let (refusal, try_next) = match outcome {
                 OrderOutcome::Paid(work) => {
                     self.router.note_outcome(*peer, None);
-                    return Ok(self.deliver(*peer, work, text));
+                    return Ok(self.deliver(*peer, work, text, request.len() as u64));
                 }
                 OrderOutcome::Cancelled => return Ok(cancelled(text)),
                 OrderOutcome::Withheld(refusal) => {
@@ -141,7 +141,7 @@ impl Orders<'_> {
         candidate: &Candidate,
         request: &Blob,
         max_tokens: u32,
-        has_next: bool,
+        has_other: bool,
         caller: &Caller,
     ) -> (String, OrderOutcome) {
         let Candidate { peer, name, offer, .. } = candidate;
@@ -163,7 +163,8 @@ impl Orders<'_> {
             Err(refusal) => return (String::new(), OrderOutcome::Withheld(refusal)),
         };
         // An order that goes silent may still be billed, so the next needs credit of its own.
-        let can_move_on = has_next && (left > Credits::ZERO || cap == Credits::ZERO);
+        let has_credit = left > Credits::ZERO || cap == Credits::ZERO;
+        let can_move_on = has_other && has_credit && matches!(offer.target, Target::Model(_));
         let patience = if can_move_on { SILENCE_TO_MOVE_ON } else { SILENCE_TO_GIVE_UP };
         if self.is_main_line {
             caller.tell(Event::Routed { host: name.clone() }).await;
@@ -177,7 +178,9 @@ impl Orders<'_> {
             request: request.clone(),
             max_tokens,
             max_cost: Some(cap),
-            can_wait: self.task.can_wait,
+            // A peer that has paused since the plan was made is passed over, if there is another.
+            can_wait: self.task.can_wait
+                && (!has_other || candidate.readiness == Readiness::Paused),
         };
         self.task.wait_for("its order to be accepted", name);
         let order = self.federation.place(placement).await;
@@ -192,7 +195,9 @@ impl Orders<'_> {
         self.task.hold(deal.order.cap);
         self.task.wait_for(describe(&deal.order.target), self.federation.name_of(provider));
         match self.follow(order, &deal.order.target, deal.order.cap, Duration::MAX, caller).await {
-            (text, OrderOutcome::Paid(work)) => Ok(self.deliver(provider, work, text)),
+            (text, OrderOutcome::Paid(work)) => {
+                Ok(self.deliver(provider, work, text, deal.order.request_bytes.into()))
+            }
             (text, OrderOutcome::Cancelled) => Ok(cancelled(text)),
             (_, OrderOutcome::Unpaid(refusal) | OrderOutcome::Withheld(refusal)) => {
                 let name = self.federation.name_of(provider);
@@ -202,11 +207,17 @@ impl Orders<'_> {
         }
     }
 
-    fn deliver(&self, provider: NodeId, work: Work, mut text: String) -> Delivered {
+    fn deliver(
+        &self,
+        provider: NodeId,
+        work: Work,
+        mut text: String,
+        request_bytes: u64,
+    ) -> Delivered {
         let name = self.federation.name_of(provider);
         let Work { model, mut usage, finish, amount } = work;
         let trailer = Trailer::take(&mut text);
-        let cached = trailer.cached_tokens.map_or(0, u64::from).min(u32::MAX.into());
+        let cached = trailer.cached_tokens.map_or(0, u64::from).min(request_bytes);
         let waived = Usage::counted(trailer.waived_tokens.map_or(0, u64::from).min(cached), 0);
         usage = usage + waived;
         let call = MeteredCall { agent: self.agent, model: &model, key: self.task.key_name() };
@@ -303,7 +314,8 @@ impl Orders<'_> {
                     caller.notice(format!("waiting for {name}")).await;
                     // A machine that has just gone to sleep still seems to be linked.
                     let peer = self.federation.peer(order.provider());
-                    if peer.is_some_and(|peer| !peer.availability.wake.is_empty()) {
+                    let availability = peer.map(|peer| peer.availability);
+                    if availability.is_some_and(|it| !it.wake.is_empty() && it.pause.is_none()) {
                         waking::send_packet(self.federation, order.provider(), caller).await;
                     }
                 }

@@ -4,16 +4,17 @@ use std::sync::Arc;
 
 use hansa_api::Money;
 use hansa_models::{Broken, CacheUse, Caller, ChatRequest, Model, Reply, Vectors};
-use hansa_protocol::{Refusal, Usage};
+use hansa_protocol::{Refusal, RefusalKind, Usage};
 
 use crate::{
     books::{Meter, MeteredCall, Spent},
     budgets::{Budgets, CallSize, Expense, Hold},
-    runtime::LoadedConfig,
+    runtime::{LoadedConfig, Runtime},
 };
 
 #[derive(Clone)]
 pub(crate) struct OwnModels {
+    pub(crate) runtime: Arc<Runtime>,
     pub(crate) budgets: Arc<Budgets>,
     pub(crate) meter: Arc<Meter>,
 }
@@ -29,8 +30,10 @@ pub(super) struct OwnCall<'a> {
 }
 
 impl<'a> OwnCall<'a> {
-    fn expense(&self) -> Expense<'a> {
-        Expense { config: self.config, model: self.metered.model, is_for_peer: self.peer.is_some() }
+    /// A budget that has changed binds the tasks that are running too, if their model is still there.
+    fn expense(&self, newest: &'a LoadedConfig) -> Expense<'a> {
+        let config = if newest.models.has(self.metered.model) { newest } else { self.config };
+        Expense { config, model: self.metered.model, is_for_peer: self.peer.is_some() }
     }
 }
 
@@ -42,8 +45,9 @@ impl OwnModels {
         caller: &Caller,
     ) -> Result<Reply, Broken> {
         request.is_for_peer = call.peer.is_some();
+        let config = self.runtime.config();
         let size = || CallSize::of_chat(&request, call.model);
-        let hold = match self.budgets.hold(call.expense(), size, caller).await {
+        let hold = match self.budgets.hold(call.expense(&config), size, caller).await {
             Err(_) if caller.cancel.is_cancelled() => return Ok(Reply::cancelled()),
             held => held?,
         };
@@ -63,15 +67,23 @@ impl OwnModels {
         texts: &[String],
         caller: &Caller,
     ) -> Result<Option<Vectors>, Refusal> {
-        let hold =
-            match self.budgets.hold(call.expense(), || CallSize::of_texts(texts), caller).await {
-                Err(_) if caller.cancel.is_cancelled() => return Ok(None),
-                held => held?,
-            };
+        let config = self.runtime.config();
+        let hold = match self
+            .budgets
+            .hold(call.expense(&config), || CallSize::of_texts(texts), caller)
+            .await
+        {
+            Err(_) if caller.cancel.is_cancelled() => return Ok(None),
+            held => held?,
+        };
         let embedded = caller.cancel.run_until_cancelled(call.model.embed(texts, caller)).await;
         let sent = Usage::estimated(texts.iter().map(String::len).sum(), 0);
         match &embedded {
             Some(Ok((_, usage))) => self.count(call, hold, *usage, CacheUse::default()).await,
+            // It may have failed after the service had done the work.
+            Some(Err(why)) if why.kind == RefusalKind::Failed => {
+                self.count_failure(call, hold, sent).await
+            }
             Some(Err(_)) => self.count_failure(call, hold, Usage::default()).await,
             None => self.count(call, hold, sent, CacheUse::default()).await,
         }

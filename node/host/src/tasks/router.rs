@@ -16,8 +16,8 @@ use parking_lot::Mutex;
 use crate::{
     peers::Peers,
     routing::{
-        Affinity, Candidate, LastUsed, ModelPlan, ModelSource, PeerView, Readiness, Record, Search,
-        TaskPlan, Want,
+        Affinity, Candidate, LastUsed, ModelPlan, ModelSource, PeerView, Record, Search, TaskPlan,
+        Want,
         choice::{self, Choice, Chooser},
         consent,
         skills::Scores,
@@ -129,16 +129,12 @@ impl Router {
         let mut changes = federation.changes();
         loop {
             let background = Background { last_used: None, can_wait: true };
-            let found = match self.plan(ask, trust, &self.runtime.config(), background).await {
-                Ok(
-                    TaskPlan::PeerAgent(found)
-                    | TaskPlan::OwnAgent(_, ModelPlan { source: ModelSource::Peers(found), .. }),
-                ) => found,
-                _ => return,
+            let is_paused = match self.plan(ask, trust, &self.runtime.config(), background).await {
+                Ok(TaskPlan::PeerAgent(found)) => ModelSource::Peers(found).is_paused(),
+                Ok(TaskPlan::OwnAgent(_, models)) => models.source.is_paused(),
+                Err(_) => false,
             };
-            if found.iter().all(|it| it.readiness != Readiness::Paused)
-                || changes.changed().await.is_err()
-            {
+            if !is_paused || changes.changed().await.is_err() {
                 return;
             }
         }
@@ -157,6 +153,10 @@ impl Router {
         config: &LoadedConfig,
     ) -> Result<ModelPlan> {
         let source = match first {
+            // Waiting for a pause to end is the last resort.
+            Ok(source) if source.is_paused() => {
+                self.next_fallback(&mut fallback, config, None).await.unwrap_or(source)
+            }
             Err(error) if error.kind() != ErrorKind::NeedsConsent => {
                 self.next_fallback(&mut fallback, config, None).await.map_err(|skipped| {
                     let message = [vec![error.to_string()], skipped].concat().join("\n");

@@ -16,7 +16,7 @@ use super::{
     runner::TaskRunner,
     texts::move_out_of_session,
 };
-use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan};
+use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan, runtime::LoadedConfig};
 
 /// The conversations of this host's agents, with the owner and with peers.
 pub struct Sessions<'a> {
@@ -72,6 +72,8 @@ impl<'a> Sessions<'a> {
         let cancel = lifecycle.until_paused()?;
         let config = runtime.config();
         let name = ask.session.clone().ok_or_else(|| Error::invalid("no session is named"))?;
+        let ask = &mut ask.clone();
+        self.keep_model(ask, &config).await?;
         let background = Background {
             last_used: self.log.last_used(ask.session.clone()).await?,
             can_wait: false,
@@ -91,6 +93,16 @@ impl<'a> Sessions<'a> {
         let session = sessions.enter(runner.session(agent.id(), name)).await;
         let caller = Caller { cancel, ..Caller::unheard() };
         session.compact(&runner.summariser(&agent), &caller).await.map_err(Error::unavailable)
+    }
+
+    /// A session goes on with the model that was last named in it.
+    pub(super) async fn keep_model(&self, ask: &mut Ask, config: &LoadedConfig) -> Result<()> {
+        let is_own_agent = ask.agent.as_deref().is_none_or(|id| config.agent(id).is_some());
+        let names_nothing = ask.model.is_none() && ask.peer.is_none() && ask.skill.is_none();
+        if let Some(session) = ask.session.clone().filter(|_| is_own_agent && names_nothing) {
+            (ask.model, ask.peer) = self.log.named_model(session).await?;
+        }
+        Ok(())
     }
 
     /// A whole name wins over a prefix of one.

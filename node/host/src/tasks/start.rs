@@ -123,7 +123,7 @@ impl Tasks {
             Work::Agent(mut ask) => {
                 // A schedule or a workflow says anew each time what it wants.
                 if id.is_none() {
-                    self.keep_model(&mut ask, &config).await?;
+                    self.sessions().keep_model(&mut ask, &config).await?;
                 }
                 self.plan_agent_task(*ask, asker.grant().trust, can_wait, &config).await
             }
@@ -146,16 +146,6 @@ impl Tasks {
         task.bill().adapted = adapted;
         let report = job.first_report(&task);
         Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
-    }
-
-    /// A session goes on with the model that was last named in it.
-    async fn keep_model(&self, ask: &mut Ask, config: &LoadedConfig) -> Result<()> {
-        let is_own_agent = ask.agent.as_deref().is_none_or(|id| config.agent(id).is_some());
-        let names_nothing = ask.model.is_none() && ask.peer.is_none() && ask.skill.is_none();
-        if let Some(session) = ask.session.clone().filter(|_| is_own_agent && names_nothing) {
-            (ask.model, ask.peer) = self.log.named_model(session).await?;
-        }
-        Ok(())
     }
 
     async fn plan_agent_task(

@@ -27,6 +27,8 @@ const NOT_TEMPLATE_ARGUMENTS: [&str; 4] = ["chat_template", "messages", "tokeniz
 /// Within `reasoning` or `thinking`.
 const IN_THINKING: [&str; 8] =
     ["budget_tokens", "display", "effort", "enabled", "exclude", "max_tokens", "summary", "type"];
+/// Not `ttl`, since a longer stay in the cache costs more.
+const IN_CACHE_MARK: [&str; 1] = ["type"];
 const IN_CALL: [&str; 5] = ["extra_content", "function", "id", "index", "type"];
 const IN_MESSAGE: [&str; 6] =
     [CACHE_MARK, "cache_control", "name", "prefix", "tool_call_id", "tool_calls"];
@@ -107,7 +109,10 @@ fn retain(
     removed: &mut Vec<String>,
     is_allowed: impl Fn(&str) -> bool,
 ) {
-    fields.retain(|name, _| {
+    fields.retain(|name, value| {
+        if [CACHE_MARK, "cache_control"].contains(&name.as_str()) {
+            keep_within(Some(value), &IN_CACHE_MARK, removed);
+        }
         removed.extend((!is_allowed(name)).then(|| name.clone()));
         is_allowed(name)
     });

@@ -87,7 +87,11 @@ fn with_cache_points(all: &[Value], mut reshape: impl FnMut(&Value) -> Value) ->
 }
 
 fn block(block: &Value, documents: &mut u32) -> Value {
-    let format = block.text("/source/media_type").rsplit('/').next();
+    let format = match block.text("/source/media_type").rsplit('/').next() {
+        Some("plain") => Some("txt"),
+        Some("markdown") => Some("md"),
+        other => other,
+    };
     let source = json!({ "bytes": block.at("/source/data") });
     match block.text("/type") {
         "image" => json!({ "image": { "format": format, "source": source } }),

@@ -203,6 +203,7 @@ impl Hosted {
         let _in_use = self.in_use.read().await;
         let mut retries = 0;
         let mut remedied = 0;
+        let mut may_be_billed = false;
         loop {
             let body = dialect.body(request, &to).map_err(|cause| self.unfit(cause))?;
             *answer = Answer::to(request);
@@ -225,7 +226,10 @@ impl Hosted {
             if answer.has_output() || fault.is_after_reading || fault.is_timeout {
                 return Err(self.server.refusal(&fault));
             }
+            // With no word from the server, there is no telling that it did not do the work.
+            may_be_billed |= fault.status.is_none() && answer.is_sent.load(Ordering::Relaxed);
             *answer = Answer::default();
+            answer.is_sent.store(may_be_billed, Ordering::Relaxed);
             let is_chat = matches!(dialect, Dialect::OpenAiChat | Dialect::CompatibleChat);
             if is_chat && remedies::wants_responses(&fault) {
                 dialect = Dialect::OpenAiResponses;
