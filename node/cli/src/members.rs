@@ -14,7 +14,7 @@ use crate::{context::Context, daemon, term, when};
 #[derive(Args)]
 pub(crate) struct Create {
     name: String,
-    /// What each member starts with, in FC. It can never change [default: 1000]
+    /// What each member starts with, in FC. The founder can raise it later [default: 1000]
     #[arg(long, value_name = "FC")]
     allowance: Option<Credits>,
 }

@@ -219,9 +219,8 @@ fn report(cx: &Context, shares: Vec<Share>) -> Result<()> {
         if shares.is_empty() { "nothing is shared".into() } else { table }
     })?;
     for Share { offer, problem, .. } in &shares {
-        problem
-            .iter()
-            .for_each(|problem| term::warn(&format!("{offer} is not on offer: {problem}")));
+        let how = if offer.ends_with("/*") { "wholly " } else { "" };
+        problem.iter().for_each(|why| term::warn(&format!("{offer} is not {how}on offer: {why}")));
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use hansa_link::HeldMemory;
 use hansa_protocol::{
-    Address, Availability, Card, Credits, Header, HostKey, NodeId, Record, Roster, RosterError,
-    Signed, Verified,
+    Address, Availability, Card, Credits, Header, HostKey, NodeId, Offer, Record, Roster,
+    RosterError, Signed, Verified,
     wire::{Frame, Message},
 };
 use hansa_store::{Database, StoreError};
@@ -196,9 +196,14 @@ impl Node {
     pub(crate) async fn publish_terms(&self, terms: Terms) {
         let Terms { offers, memories, slots, availability, .. } = terms;
         *self.availability.lock() = availability;
-        // First, so that a peer knows why an offer has gone by the time that it has.
-        self.declare_availability().await;
+        let is_new =
+            |offer: &Offer| self.card.lock().offers.iter().all(|old| old.target != offer.target);
+        // An offer that moves between the card and the availability must never be in neither.
+        if !offers.iter().any(is_new) {
+            self.declare_availability().await;
+        }
         self.publish(|card| (card.offers, card.memories, card.slots) = (offers, memories, slots));
+        self.declare_availability().await;
     }
 
     pub(crate) fn publish_addresses(&self, addresses: Vec<Multiaddr>) {

@@ -285,3 +285,17 @@ async fn a_peer_cannot_ask_for_the_dearer_cache() {
         json!({ "type": "ephemeral" })
     );
 }
+
+#[tokio::test]
+async fn a_shared_agent_falls_back_to_a_paid_model_only_under_a_budget() {
+    let broken = Canned::start([(); 2].map(|()| refuses(401, "no"))).await;
+    let server = ModelServer::start().await;
+    let dear = group(&server, "dear", json!({ "cost": { "input": 1, "output": 1 } }));
+    let fallback = json!({ "defaults": { "fallback": ["dear/m"] } });
+    let (gpu, laptop) = lending(merged(merged(broken.config("openai"), dear), fallback), &[]).await;
+    gpu.ok(&["share", "agent", "main"]).await;
+    laptop.sees("gpu", "agent:main").await;
+    laptop.fails(&["ask", "hi"], "401").await;
+    gpu.ok(&["config", "set", "models.dear.budget.peersDaily", "1"]).await;
+    assert_eq!(answered_by(&laptop, json!({})).await, "dear/m@gpu");
+}

@@ -87,6 +87,9 @@ async fn a_session_keeps_its_model() {
             format!("{used}/m@gpu")
         );
     }
+    answered_by(&gpu, json!({ "session": "own", "model": "zoo/m" })).await;
+    gpu.ok(&["sessions", "clear", "own"]).await;
+    assert_eq!(answered_by(&gpu, json!({ "session": "own" })).await, "lab/m@gpu");
 }
 
 #[tokio::test]

@@ -143,3 +143,20 @@ async fn detached_work_takes_its_fallback_before_it_waits_for_a_pause() {
     let id = laptop.ok(&["ask", "detached", "--model", "smart", "--detach"]).await;
     assert_eq!(laptop.json(&["tasks", "wait", id.trim()]).await["model"], "own/m");
 }
+
+#[tokio::test]
+async fn a_schedule_that_watches_a_pause_end_runs() {
+    let model = ModelServer::start().await;
+    let (gpu, laptop) = pair(&model).await;
+    laptop.ok(&["schedule", "add", "news", "--cron", "0 0 1 1 *", "scheduled"]).await;
+    let history = async || each(&laptop.json(&["schedule", "history", "news"]).await, "status");
+    for _ in 0..8 {
+        gpu.ok(&["share", "pause"]).await;
+        sees_offers(&laptop, json!([])).await;
+        let mut run = laptop.command(&["schedule", "run", "news"]).spawn().unwrap();
+        until("it waits", async || history().await.to_string().contains("running")).await;
+        gpu.ok(&["share", "resume"]).await;
+        run.wait().await.unwrap();
+    }
+    assert_eq!(history().await, json!(vec!["done"; 8]));
+}

@@ -102,7 +102,7 @@ impl Search {
             _ => "a model or an agent".into(),
         };
         if concerned.is_empty() {
-            let known = all_targets(config, &view.peers);
+            let known = all_targets(config, view);
             return Error::not_found(format!(
                 "neither this host nor a peer has {wanted}; there are {known}"
             ));
@@ -149,10 +149,11 @@ impl Search {
     }
 }
 
-fn all_targets(config: &LoadedConfig, peers: &[Peer]) -> String {
+fn all_targets(config: &LoadedConfig, view: &PeerView) -> String {
     let models = config.models.by_name.keys().map(|name| format!("model:{name}"));
     let agents = config.agents.iter().map(|own| format!("agent:{}", own.agent.id));
-    let offers = peers.iter().flat_map(|peer| &peer.card).flat_map(|card| &card.offers);
+    let offers = view.peers.iter().flat_map(|peer| &peer.card).flat_map(|card| &card.offers);
+    let offers = offers.filter(|offer| offer.is_open_to(view.me));
     let all = models.chain(agents).chain(offers.map(|offer| offer.target.to_string()));
     Vec::from_iter(BTreeSet::from_iter(all)).join(", ")
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use hansa_agent::SessionKey;
 use hansa_api::Ask;
 use hansa_federation::now;
 use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus, Timestamp};
@@ -297,4 +298,13 @@ pub(crate) fn charged(db: &Connection, key: &str, day: u64) -> Result<Credits, S
                    UNION ALL SELECT charged FROM deleted_charges WHERE day = ?1 AND key = ?2
                )";
     Ok(Credits(db.query_row(sql, (day, key), |row| row.get(0))?))
+}
+
+/// So that a session that starts afresh under the same name has its agent's model.
+pub(super) fn forget_named_model(db: &Connection, key: &SessionKey) -> Result<(), StoreError> {
+    let sql = "UPDATE tasks SET named_model = NULL, named_peer = NULL WHERE session = ? AND named_model IS NOT NULL";
+    if key.owner.is_none() {
+        db.execute(sql, [&key.name])?;
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ use std::{
 use async_trait::async_trait;
 use hansa_agent::attachment::{self, OutputFolder};
 use hansa_api::{Change, File, Result};
+use hansa_config::Budget;
 use hansa_federation::{Failure, Job, Served, Worker};
 use hansa_models::{Broken, Caller, ChatRequest, Reply};
 use hansa_protocol::{
@@ -230,7 +231,12 @@ async fn serve_agent(
         max_tokens: job.max_tokens,
     });
     let mut fallback = choice::fallback(config, own);
-    fallback.retain(|name| config.models.has(name));
+    // Sharing the agent was no consent to spend money, but a budget is.
+    let has_budget =
+        |name: &str| config.group(name).is_some_and(|it| it.budget != Budget::default());
+    fallback.retain(|name| {
+        config.models.has(name) && (!config.models.is_paid(name) || has_budget(name))
+    });
     let models = ModelPlan { source: ModelSource::Here(model_name.into(), model), fallback };
     let agent = AgentContext::asked(own.clone(), models, task.asker.grant(), 0);
     let runner = TaskRunner::new(services, config.clone(), task);

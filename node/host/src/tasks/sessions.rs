@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Services,
     context::{TaskContext, TaskLimits},
-    log::TaskLog,
+    log::{TaskLog, forget_named_model},
     router::Background,
     runner::TaskRunner,
     texts::move_out_of_session,
@@ -62,7 +62,11 @@ impl<'a> Sessions<'a> {
             });
             removing.await?;
         }
-        Ok(session.clear(move_out_of_session).await?)
+        Ok(session
+            .clear(|db, key| {
+                move_out_of_session(db, key).and_then(|()| forget_named_model(db, key))
+            })
+            .await?)
     }
 
     /// Puts a summary in place of what the model is shown of `ask`'s session, using the model that
