@@ -125,6 +125,11 @@ pub struct TaskReport {
     /// Of a plain call: the rest of the model's message, such as `tool_calls`.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     pub message: Map<String, Value>,
+    /// Of a plain call that asked for them: its tokens' log-probabilities, as OpenAI lists them. Only
+    /// its caller gets them; they are not stored.
+    #[serde(skip)]
+    #[doc(hidden)]
+    pub logprobs: Option<Vec<Value>>,
     /// Who asked, and what it may touch. A task that release 0.1 stored has none.
     pub grant: Option<Grant>,
     /// While it runs: what it waits for.
@@ -177,6 +182,7 @@ impl TaskReport {
             text: String::new(),
             truncated: false,
             message: Map::new(),
+            logprobs: None,
             grant: None,
             waiting: None,
             key: None,

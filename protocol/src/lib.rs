@@ -28,6 +28,7 @@ mod seal;
 mod signed;
 mod states;
 mod time;
+mod verdict;
 pub mod wire;
 
 pub use addendum::{Addenda, Addendum, Declaration, Fields};
@@ -53,3 +54,4 @@ pub use seal::{SealError, Sealer};
 pub use signed::{Signable, SignatureError, Signed, Verified};
 pub use states::{AccountState, Source};
 pub use time::Timestamp;
+pub use verdict::{Alarm, Alarms, Verdict};

@@ -108,4 +108,13 @@ pub(crate) async fn embedded() {
     let pieces = story.said.matches(r#""content":"#).count();
     let rate = (pieces - 1) as f64 / (story.end - story.first_token).as_secs_f64();
     println!("SmolLM2-360M writes {rate:.1} tokens a second, over {pieces}");
+    let messages = json!([{ "role": "user", "content": "Tell a long story." }]);
+    for depth in [None, Some(5), None, Some(5)] {
+        let body = json!({ "model": "lab/m", "messages": messages, "logprobs": depth.is_some(), "top_logprobs": depth });
+        let start = Instant::now();
+        let answer =
+            host.api(reqwest::Method::POST, "/v1/chat/completions").json(&body).send().await;
+        assert!(answer.unwrap().status().is_success());
+        println!("the same story, with a trace of depth {depth:?}: {:.2?}", start.elapsed());
+    }
 }

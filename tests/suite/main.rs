@@ -66,6 +66,7 @@ mod sessions;
 mod shared_memory;
 mod skill_routing;
 mod skills;
+mod spot_checks;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;

@@ -2,6 +2,8 @@
 //! The first run downloads 1 GB.
 
 mod lending;
+mod spot_check_table;
+mod spot_checks;
 
 use std::{
     fs,
@@ -109,22 +111,29 @@ impl Ollama {
     async fn start(weights: &Path, modelfile: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
         let port = free_port();
+        let mut command = Command::new("ollama");
+        command.arg("serve").env("HOME", home.path()).env("OLLAMA_NO_CLOUD", "1");
+        command.env("OLLAMA_HOST", format!("127.0.0.1:{port}"));
+        let mut ollama =
+            Self { server: Server::start(command, port, "/").await, gguf: PathBuf::new(), home };
+        ollama.gguf = ollama.create(&["smol", "-q", "q8_0"], Some(weights), modelfile).await;
+        ollama
+    }
+
+    /// Makes the model that `args` name, from the folder `weights` if there is one. Returns its file.
+    async fn create(&self, args: &[&str], weights: Option<&Path>, modelfile: &str) -> PathBuf {
+        let folder = tempfile::tempdir().unwrap();
         for file in ["config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"]
         {
-            fs::copy(weights.join(file), home.path().join(file)).unwrap();
+            weights
+                .iter()
+                .for_each(|from| _ = fs::copy(from.join(file), folder.path().join(file)).unwrap());
         }
-        fs::write(home.path().join("Modelfile"), modelfile).unwrap();
-        let ollama = |args: &[&str]| {
-            let mut command = Command::new("ollama");
-            command.args(args).current_dir(home.path()).env("HOME", home.path());
-            command.env("OLLAMA_HOST", format!("127.0.0.1:{port}")).env("OLLAMA_NO_CLOUD", "1");
-            command
-        };
-        let server = Server::start(ollama(&["serve"]), port, "/").await;
-        printed(&ollama(&["create", "smol", "-q", "q8_0"]).output().await.unwrap());
-        let shown = printed(&ollama(&["show", "smol", "--modelfile"]).output().await.unwrap());
-        let gguf = shown.lines().find_map(|line| line.strip_prefix("FROM ")).unwrap().into();
-        Self { server, gguf, home }
+        let path = folder.path().join("Modelfile");
+        fs::write(&path, modelfile).unwrap();
+        self.run(&[&["create", "--file", path.to_str().unwrap()], args].concat()).await;
+        let shown = self.run(&["show", args[0], "--modelfile"]).await;
+        shown.lines().find_map(|line| line.strip_prefix("FROM ")).unwrap().into()
     }
 
     async fn run(&self, args: &[&str]) -> String {

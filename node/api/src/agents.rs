@@ -59,6 +59,8 @@ pub struct ModelReport {
     pub tokens_per_second: Option<u32>,
     /// The same for the same weights, whatever they are called.
     pub weights: Option<String>,
+    /// For a peer's: whether it runs the model that it bills for.
+    pub spot_check: Option<crate::SpotCheck>,
     /// The tiers that stand for it.
     pub tiers: Vec<String>,
     /// Why it cannot be used.

@@ -29,6 +29,9 @@ pub struct Share {
     /// What cached input costs, in percent of the input price. Default: 10.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cached_percent: Option<u8>,
+    /// Whether its answers go without traces. They are then faster, and cannot be spot checked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_traces: bool,
     /// In a reply: whether it costs this host money.
     #[serde(default)]
     pub paid: bool,
@@ -51,6 +54,7 @@ impl Share {
             max_daily_micro: None,
             max_daily_per_peer_micro: None,
             cached_percent: None,
+            no_traces: false,
             paid: false,
             problem: None,
         }
@@ -165,6 +169,9 @@ pub struct PeerReport {
     /// Whether it has agreed to be woken.
     #[serde(default)]
     pub can_be_woken: bool,
+    /// Whether each of its offers runs the model that it bills for.
+    #[serde(default)]
+    pub spot_checks: Vec<crate::SpotCheck>,
     /// The release that it runs.
     pub version: Option<String>,
     /// The link, while it is online.

@@ -18,6 +18,7 @@ mod lists;
 mod memory;
 mod money;
 mod oversight;
+mod spot_checks;
 mod tasks;
 
 pub use agents::*;
@@ -34,4 +35,5 @@ pub use lists::*;
 pub use memory::*;
 pub use money::*;
 pub use oversight::*;
+pub use spot_checks::*;
 pub use tasks::*;

@@ -9,8 +9,8 @@ use hansa_api::RosterChange;
 use crate::{
     agents, ask, backup, batch, channels, chat, config, context::Context, credits, daemon, demo,
     destination::Destination, keys, launch, ledger, logs, mcp, members, memory, models, oversight,
-    peers, schedules, secrets, service, sessions, share, skills, status, tasks, usage, web,
-    workflows,
+    peers, schedules, secrets, service, sessions, share, skills, spotcheck, status, tasks, usage,
+    web, workflows,
 };
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
@@ -127,6 +127,8 @@ pub(crate) enum Command {
     Unshare(share::Unshare),
     /// List the other members, and what they offer
     Peers(peers::Peers),
+    /// Show whether peers run the models that they bill for; or check, prove or clear that
+    Spotcheck(spotcheck::Spotcheck),
     /// Show the balance, today's limits and each account; or change an account
     Credits(credits::CreditsArgs),
     /// List, show, export or verify the signed entries
@@ -227,6 +229,7 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Unshare(args) => share::unshare(cx, args).await,
         Command::Peers(args) => peers::list(cx, args.all).await,
         Command::Federation(Federation::Peers) => peers::list(cx, false).await,
+        Command::Spotcheck(args) => spotcheck::run(cx, args).await,
         Command::Credits(args) => credits::run(cx, args).await,
         Command::Ledger(command) => ledger::run(cx, command).await,
         Command::Backup(args) => backup::backup(cx, args),

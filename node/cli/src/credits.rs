@@ -87,7 +87,7 @@ pub(crate) fn statement(credits: &Balance) -> String {
         ),
         (
             "raise",
-            (monthly > Credits::ZERO).then(|| format!("{monthly} each month")).unwrap_or_default(),
+            if monthly > Credits::ZERO { format!("{monthly} each month") } else { String::new() },
         ),
         ("held", format!("{}, for open orders", credits.held_micro)),
     ]);

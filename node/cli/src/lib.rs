@@ -41,6 +41,7 @@ mod setup;
 mod share;
 mod skills;
 mod slash;
+mod spotcheck;
 mod status;
 mod tasks;
 mod term;

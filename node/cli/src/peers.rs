@@ -5,7 +5,7 @@ use clap::Args;
 use hansa_api::PeerReport;
 use hansa_protocol::Price;
 
-use crate::{context::Context, term};
+use crate::{context::Context, spotcheck, term};
 
 const SKILLS_SHOWN: usize = 8;
 
@@ -27,6 +27,12 @@ pub(crate) fn describe(peers: &[PeerReport]) -> String {
     }
     let header = ["NAME", "ROLE", "STATE", "FOUND BY", "ROUND TRIP", "SLOTS", "VERSION", "OFFERS"];
     let mut text = term::table(header, peers.iter().map(row));
+    for peer in peers.iter().filter(|peer| !peer.spot_checks.is_empty()) {
+        let verdicts =
+            peer.spot_checks.iter().map(|it| format!("{} {}", it.model, spotcheck::brief(it)));
+        let line = format!("spot checks of {}: {}", peer.name, Vec::from_iter(verdicts).join(", "));
+        text += &format!("\n{}", term::one_line(&line));
+    }
     for peer in peers.iter().filter(|peer| peer.online && !peer.withdrawn.is_empty()) {
         text += &format!("\n\n{} cannot serve:", peer.name);
         for (offer, why) in &peer.withdrawn {

@@ -36,6 +36,9 @@ pub(crate) struct ShareArgs {
     /// Its own limit for one peer in a day
     #[arg(long, value_name = "FC", requires = "kind")]
     max_daily_per_peer: Option<Credits>,
+    /// Send no traces with its answers. It is then faster, and peers cannot spot check it
+    #[arg(long, requires = "kind")]
+    no_traces: bool,
     #[command(subcommand)]
     switch: Option<Switch>,
 }
@@ -81,6 +84,7 @@ pub(crate) async fn share(cx: &Context, args: ShareArgs) -> Result<()> {
     share.max_daily_micro = args.max_daily;
     share.max_daily_per_peer_micro = args.max_daily_per_peer;
     share.cached_percent = args.cached_percent;
+    share.no_traces = args.no_traces;
     let advise = async || client.post::<ShareAdvice>(&["sharing", "advice"], &share).await;
     let mut advice = advise().await?;
     if let Some(group) =
@@ -207,6 +211,7 @@ fn report(cx: &Context, shares: Vec<Share>) -> Result<()> {
                 share.max_daily_micro.map(|limit| format!("{limit} a day")),
                 share.max_daily_per_peer_micro.map(|limit| format!("{limit} a day for each peer")),
                 share.cached_percent.map(|percent| format!("cached input at {percent}%")),
+                share.no_traces.then(|| "no traces".into()),
             ];
             [
                 share.offer.clone(),

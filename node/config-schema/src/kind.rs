@@ -12,6 +12,8 @@ pub enum Kind {
     Count(u64, u64),
     /// More than zero.
     Number,
+    /// From 0 to 1.
+    Fraction,
     /// FC or money, read exactly.
     Amount,
     /// Any text.

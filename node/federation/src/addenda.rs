@@ -1,8 +1,8 @@
 //! Addenda: keeping and passing on those of others, and signing this host's own.
 
 use hansa_protocol::{
-    Addendum, Availability, Credits, Declaration, MonthlyRaise, NodeId, Raised, Signed, Verified,
-    wire::Frame,
+    Addendum, Alarms, Availability, Credits, Declaration, MonthlyRaise, NodeId, Raised, Signed,
+    Verified, wire::Frame,
 };
 use hansa_store::StoreError;
 
@@ -92,5 +92,16 @@ impl Federation {
     pub async fn set_monthly_raise(&self, monthly: MonthlyRaise) -> Result<(), FederationError> {
         let (_, version) = self.node.declared::<MonthlyRaise>();
         Ok(self.node.declare(&monthly, after(version)).await?)
+    }
+
+    /// The offers against which a member's spot checks have raised an alarm.
+    pub fn alarms_of(&self, member: NodeId) -> Alarms {
+        self.node.directory.lock().addenda.declared(member).unwrap_or_default().0
+    }
+
+    /// Tells the members of this host's alarms.
+    pub async fn set_alarms(&self, alarms: Alarms) -> Result<(), FederationError> {
+        let (_, version) = self.node.declared::<Alarms>();
+        Ok(self.node.declare(&alarms, after(version)).await?)
     }
 }

@@ -75,6 +75,11 @@ impl Delegation {
         self.provider
     }
 
+    /// The order's id.
+    pub fn task(&self) -> TaskId {
+        self.task
+    }
+
     /// Waits for news. It is safe to cancel.
     pub async fn next(&mut self) -> OrderEvent {
         let read = self.read as u64;

@@ -64,6 +64,7 @@ impl Parts {
             Ok((lock, runtime, db, peers, serving))
         });
         let (_lock, runtime, db, peers, serving) = on_disk.await?;
+        peers.verdicts.load().await?;
         runtime.look_briefly(runtime.config().unlisted_groups()).await;
         let access = Arc::new(Access::load(&db, runtime.owner_token(), tasks::charged).await?);
         let budgets = Arc::new(Budgets::load(db.clone()).await?);
@@ -133,6 +134,7 @@ impl Host {
         parts.tasks.resume_all().await?;
         let own = parts.clone();
         parts.lifecycle.spawn(async move {
+            let spot_checks = own.tasks.spot_checks();
             tokio::join!(
                 own.meter.keep_writing(),
                 own.outlook.keep_watching(&own.meter),
@@ -140,7 +142,9 @@ impl Host {
                 own.serving.keep_watching(),
                 own.serving.keep_awake(),
                 own.shares.keep_up(),
+                own.peers.keep_verdicts(),
                 own.memory.keep_in_step(),
+                spot_checks.keep_checking(),
                 own.tasks.keep_history_short()
             );
         });
@@ -168,6 +172,9 @@ impl Host {
             federation.shutdown().await;
         }
         self.0.meter.write().await;
+        if let Err(error) = self.0.peers.verdicts.write().await {
+            tracing::warn!(%error, "spot checks cannot be stored");
+        }
     }
 
     /// Its home.

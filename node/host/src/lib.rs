@@ -1,8 +1,8 @@
 //! One running host. [`Host`] starts its parts and hands them out.
 //!
 //! Each part is a module with its own struct and private state, and imports only those above it in
-//! this list: [`lifecycle`], `machine`, [`runtime`], [`access`], `budgets`, [`peers`], `routing`,
-//! [`memory`], [`books`], [`chats`], [`tasks`], [`ops`].
+//! this list: [`lifecycle`], `machine`, [`runtime`], [`access`], `budgets`, `verdicts`, [`peers`],
+//! `routing`, [`memory`], [`books`], [`chats`], [`tasks`], [`ops`].
 
 pub mod access;
 pub mod books;
@@ -18,5 +18,6 @@ mod routing;
 pub mod runtime;
 mod schemas;
 pub mod tasks;
+mod verdicts;
 
 pub use host::Host;

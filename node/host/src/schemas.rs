@@ -3,7 +3,7 @@
 use hansa_config::Home;
 use hansa_store::Schema;
 
-use crate::{access, books, budgets, chats, memory, peers, tasks};
+use crate::{access, books, budgets, chats, memory, peers, tasks, verdicts};
 
 /// Those of each part of the host, and then those of the crates beside it.
 pub(crate) fn all(home: &Home) -> Vec<Schema> {
@@ -15,6 +15,7 @@ pub(crate) fn all(home: &Home) -> Vec<Schema> {
         tasks::SCHEMAS,
         chats::SCHEMAS,
         budgets::SCHEMAS,
+        verdicts::SCHEMAS,
     ];
     let extensions = home.extensions().iter().map(|extension| extension.schemas);
     own.into_iter().chain(extensions).flatten().copied().collect()

@@ -2,6 +2,8 @@
 
 use std::num::NonZeroU16;
 
+use crate::ModelCopy;
+
 /// Each field is `None` where nobody has said.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Condition {
@@ -19,4 +21,6 @@ pub struct Condition {
     pub slots: Option<NonZeroU16>,
     /// Whether a hosted service runs it, and may bill for that.
     pub is_service: bool,
+    /// Which copy of it runs.
+    pub copy: ModelCopy,
 }

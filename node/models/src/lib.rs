@@ -4,11 +4,13 @@ mod abilities;
 mod adapt;
 mod condition;
 mod content;
+mod copy;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod events;
 mod hosted;
 mod json;
+mod logprobs;
 pub mod names;
 mod request;
 pub mod settings;
@@ -21,19 +23,24 @@ pub use adapt::Adaptations;
 use async_trait::async_trait;
 pub use condition::Condition;
 pub use content::{Body, Content, Inline, Part};
+pub use copy::{Coverage, ModelCopy};
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 pub use events::event_data;
 use hansa_protocol::{Event, Finish, Refusal, Usage};
+use hansa_spotcheck::{Challenge, Reading, Trace};
 pub use hosted::{
     Api, Hosted, HostedEntry, Listed, Listing, Program, Server, bedrock_url, is_lack_of_tools,
     is_this_machine, ollama_url,
 };
 pub use json::{Json, Shape};
+pub use logprobs::listed_logprobs;
 pub use request::{ChatRequest, Message, ToolCall};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+
+const CANNOT_CHECK: &str = "this model cannot check another's answers";
 
 /// A language model, here or elsewhere.
 #[async_trait]
@@ -88,6 +95,16 @@ pub trait Model: Send + Sync {
         Err(Refusal::unfit("this model does not turn text into vectors"))
     }
 
+    /// Says what it would write next at each position of an answer to `request`.
+    async fn read(
+        &self,
+        _request: ChatRequest,
+        _challenge: &Challenge,
+        _caller: &Caller,
+    ) -> Result<Vec<Reading>, Refusal> {
+        Err(Refusal::unfit(CANNOT_CHECK))
+    }
+
     /// Says whether a call could succeed, without making one. `Some` is a reason for doubt.
     async fn check(&self) -> Result<Option<String>, Refusal> {
         Ok(None)
@@ -138,6 +155,8 @@ pub struct Reply {
     pub cache: CacheUse,
     /// How the request was changed to fit the model.
     pub adapted: Adaptations,
+    /// Its tokens' log-probabilities, if they were asked for and the model gave them.
+    pub trace: Option<Trace>,
 }
 
 /// Input tokens that went through a prompt cache.
@@ -161,6 +180,7 @@ impl Reply {
             rest: Map::new(),
             cache: CacheUse::default(),
             adapted: Adaptations::default(),
+            trace: None,
         }
     }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     Adaptations, Content, Json, Part, Shape,
     json::edit_strings,
-    settings::{CACHE_HINTS, PREFERENCES},
+    settings::{CACHE_HINTS, LOGPROBS, PREFERENCES},
 };
 
 /// Fields that Hansa does not know are kept, so that they reach the model's server intact.
@@ -23,6 +23,9 @@ pub struct ChatRequest {
     /// Whether a peer asks. Its call then waits behind the owner's.
     #[serde(skip)]
     pub is_for_peer: bool,
+    /// How many of the likeliest tokens the reply's trace must give at each step, if it must have one.
+    #[serde(skip)]
+    pub trace_depth: Option<u8>,
     /// Everything else, such as `temperature` or `tools`.
     #[serde(flatten)]
     pub settings: Map<String, Value>,
@@ -169,6 +172,7 @@ impl ChatRequest {
             max_tokens,
             adapted: Adaptations::default(),
             is_for_peer: false,
+            trace_depth: None,
             settings: Map::new(),
         }
     }
@@ -181,7 +185,9 @@ impl ChatRequest {
     /// The weight of the `chosen` settings that a server may put in the prompt, such as tools, a
     /// schema or a template's arguments.
     pub fn settings_weight(&self, chosen: impl Fn(&str) -> bool) -> usize {
-        let may_be_read = |name: &str| !PREFERENCES.contains(&name) && !CACHE_HINTS.contains(&name);
+        let may_be_read = |name: &str| {
+            !PREFERENCES.contains(&name) && !CACHE_HINTS.contains(&name) && name != LOGPROBS
+        };
         let read = self.settings.iter().filter(|(name, _)| may_be_read(name) && chosen(name));
         read.map(|(_, value)| value.as_str().map_or_else(|| value.to_string().len(), str::len))
             .sum()

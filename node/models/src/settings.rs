@@ -12,6 +12,8 @@ pub const CACHE_MARK: &str = "anthropic_cache";
 /// Makes a request one to continue the text of its only message. It holds the text that must come
 /// after the answer, which may be empty.
 pub const COMPLETION: &str = "completion_suffix";
+/// Asks for each token's log-probability. It holds how many of the likeliest others to give too.
+pub const LOGPROBS: &str = "top_logprobs";
 /// These change no answer, so a service that lacks them is sent neither them nor a word about it.
 pub(crate) const CACHE_HINTS: [&str; 2] = [CACHE_MARK, "prompt_cache_key"];
 
@@ -56,8 +58,9 @@ pub(crate) const PREFERENCES: [&str; 35] = [
 ];
 
 /// Settings that an answer would be wrong without.
-pub(crate) const BINDING: [&str; 15] = [
+pub(crate) const BINDING: [&str; 16] = [
     COMPLETION,
+    LOGPROBS,
     "bad_words",
     "grammar",
     "guided_choice",

@@ -41,7 +41,7 @@ impl Slots {
         loop {
             // Dropping the slot passes it to the owner's call that came later.
             let slot = free.clone().acquire_owned().await.ok()?;
-            if Arc::strong_count(&owners) == 1 || free.available_permits() > 0 {
+            if Arc::strong_count(owners) == 1 || free.available_permits() > 0 {
                 return Some(slot);
             }
             drop(slot);

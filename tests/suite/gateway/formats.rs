@@ -195,7 +195,7 @@ async fn only_what_may_succeed_later_is_marked_for_a_retry() {
     assert_eq!(outcome(CHAT, json!({ "stream": true })).await, "502 true server_error");
     assert_eq!(outcome("/v1/messages", json!({})).await, "400 false invalid_request_error");
     assert_eq!(outcome("/v1/messages", json!({})).await, "502 true api_error");
-    for setting in [json!({ "n": 2 }), json!({ "logprobs": true })] {
+    for setting in [json!({ "n": 2 }), json!({ "top_logprobs": 2 })] {
         assert_eq!(outcome(CHAT, setting).await, "400 false invalid_request_error");
     }
     host.ok(&["config", "set", "federation.economy.earn.maxDaily", "0"]).await;

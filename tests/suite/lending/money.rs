@@ -169,7 +169,7 @@ async fn a_share_with_its_own_limit_neither_uses_the_hosts_nor_is_closed_by_it()
                 return (calls, answer["error"]["message"].as_str().unwrap().to_owned());
             }
         }
-        unreachable!()
+        panic!("no call was refused")
     };
     let (calls, why) = calls_until_refused("api/m").await;
     assert_eq!(calls, 4, "{why}");

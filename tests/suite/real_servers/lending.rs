@@ -33,7 +33,8 @@ async fn registry(models: PathBuf) -> String {
     let blob = async move |Path((_, digest)): Path<(String, String)>, headers: HeaderMap| {
         let mut bytes = fs::read(models.join("blobs").join(digest.replace(':', "-"))).unwrap();
         if let Some(range) = headers.get(RANGE) {
-            let (first, last) = range.to_str().unwrap()["bytes=".len()..].split_once('-').unwrap();
+            let (first, last) =
+                range.to_str().unwrap().trim_start_matches("bytes=").split_once('-').unwrap();
             bytes = bytes[first.parse().unwrap()..=last.parse().unwrap()].to_vec();
         }
         (StatusCode::OK, [(LOCATION, format!("/v2/library/smol/blobs/{digest}"))], bytes)

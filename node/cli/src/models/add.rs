@@ -286,6 +286,7 @@ impl NewGroup {
             stated: Abilities::default(),
             usual_max_tokens: TRIAL_TOKENS,
             slots: None,
+            copy: hansa_models::ModelCopy::default(),
         };
         let model = Hosted::new(self.server.clone(), entry, Arc::default());
         let caller = Caller::unheard();

@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use hansa_api::ModelReport;
 use hansa_models::names;
 
-use crate::{context::Context, term};
+use crate::{context::Context, spotcheck, term};
 
 #[derive(Args)]
 pub(crate) struct Models {
@@ -60,6 +60,7 @@ pub(crate) async fn list(cx: &Context) -> Result<()> {
             model.paid.then(|| "paid".into()),
             (model.loaded == Some(true)).then(|| "loaded".into()),
             model.tokens_per_second.map(|speed| format!("{speed} tokens/s")),
+            model.spot_check.as_ref().map(spotcheck::brief),
         ];
         let notes = Vec::<String>::from_iter(notes.into_iter().flatten()).join(", ");
         [

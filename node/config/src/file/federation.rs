@@ -33,6 +33,8 @@ section! {
         pub max_concurrent_tasks: u32 = 16 as Count(1, 4096),
         /// When it serves its peers.
         pub serve: Serve,
+        /// How it tests that peers run the models that they bill for.
+        pub spot_checks: SpotChecks,
         /// What it earns and spends.
         economy: Economy,
     }
@@ -51,6 +53,18 @@ section! {
         pub stay_awake: bool = true,
         /// Whether a member on its LAN may wake the machine for a task.
         pub wake_on_lan: bool,
+    }
+}
+
+section! {
+    /// How a host tests its peers' answers.
+    pub struct SpotChecks {
+        /// The share of an offer's tasks to check once it has passed. With 0, none is ever checked.
+        pub rate: f64 = 0.05 as Fraction,
+        /// The members who may be shown prompts, for a model of which this host has no copy.
+        pub checkers: Vec<String> as one_or_list(Text),
+        /// The most tokens to check in a UTC day.
+        pub daily_tokens: u64 = 200000,
     }
 }
 

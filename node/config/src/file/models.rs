@@ -56,6 +56,10 @@ section! {
         pub images: Option<bool>,
         /// Whether it turns text into vectors, and does not answer.
         pub embedding: bool,
+        /// What names this copy of it to spot checks.
+        pub digest: Option<String>,
+        /// Such as `Q4_K_M`.
+        pub quantization: Option<String>,
         /// What its service bills.
         pub cost: Option<Cost>,
     }

@@ -236,6 +236,7 @@ fn scalar(typed: &str, kind: &Kind, for_use: bool) -> Option<Value> {
         Kind::Number => {
             json!(word.parse::<f64>().ok().filter(|number| number.is_finite() && *number > 0.0)?)
         }
+        Kind::Fraction => json!(word.parse::<f64>().ok().filter(|it| (0.0..=1.0).contains(it))?),
         Kind::Amount => {
             let amount: Credits = word.parse().ok()?;
             if for_use { json!(amount) } else { Value::Number(amount.decimal().parse().ok()?) }
@@ -264,6 +265,7 @@ fn expected(kind: &Kind) -> String {
         Kind::Version => format!("{VERSION} (a higher one needs a newer Hansa)"),
         Kind::Count(least, most) => format!("a whole number from {least} to {most}"),
         Kind::Number => "a number above 0".into(),
+        Kind::Fraction => "a number from 0 to 1".into(),
         Kind::Amount => "an amount with at most six decimals, such as 2.5".into(),
         Kind::Choice(choices) => format!("one of {}", choices.join(", ")),
         Kind::Listen => {

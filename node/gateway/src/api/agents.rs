@@ -84,7 +84,7 @@ async fn totals(State(app): App, Options(Days { days }): Options<Days>) -> JsonR
 
 async fn models(State(app): App) -> Json<Vec<ModelReport>> {
     app.host.runtime().probe_models().await;
-    Json(app.host.peers().catalog().models())
+    Json(app.host.peers().catalog().models_with_verdicts())
 }
 
 #[derive(Deserialize, JsonSchema)]

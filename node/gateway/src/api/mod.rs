@@ -13,6 +13,7 @@ mod members;
 mod memory;
 mod pages;
 mod shares;
+mod spot_checks;
 mod streams;
 mod tasks;
 
@@ -29,6 +30,7 @@ pub use pages::NEXT_PAGE;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use shares::{Pausing, Sharing};
+pub use spot_checks::{EvidenceFile, WhichModel, WhichOffer, WhichPeer};
 pub(crate) use streams::server_sent;
 
 use crate::{failure::Failure, route_list::Routes};
@@ -41,7 +43,7 @@ pub(crate) fn routes() -> Routes {
         ("tasks", tasks::routes().merge(streams::routes())),
         ("agents", agents::routes()),
         ("memory", memory::routes()),
-        ("federation", members::routes().merge(shares::routes())),
+        ("federation", members::routes().merge(shares::routes()).merge(spot_checks::routes())),
         ("books", books::routes()),
         ("home", home::routes()),
         ("console", console::routes()),

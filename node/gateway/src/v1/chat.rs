@@ -41,9 +41,8 @@ pub(super) async fn complete(
         message.rest.retain(|_, value| !value.is_null());
     }
     fields.only("n", 1)?;
-    fields.only("logprobs", false)?;
     fields.only("modalities", ["text"])?;
-    fields.only("top_logprobs", 0)?;
+    let logprobs = fields.take_logprobs()?;
     let max_tokens = fields.take("max_completion_tokens")?.or(fields.take("max_tokens")?);
     fields.refuse(&REFUSED)?;
     fields.refuse(&OVERRIDDEN)?;
@@ -55,6 +54,7 @@ pub(super) async fn complete(
     }
     let mark = fields.take("cache_control")?;
     request.settings = fields.into_rest();
+    request.settings.extend(logprobs);
     request.settings.extend(mark.map(|mark| (CACHE_MARK.into(), mark)));
     answer(&app.host, asker, Prompt { model, request, max_tokens, stream }, Chat { with_usage })
         .await
@@ -73,8 +73,17 @@ fn envelope(head: &Head, object: &str, fields: Value) -> Value {
 }
 
 fn chunk(head: &Head, delta: Value, finish: Option<&str>) -> Value {
-    let choice = json!({ "index": 0, "delta": delta, "finish_reason": finish });
+    chunk_of(head, json!({ "index": 0, "delta": delta, "finish_reason": finish }))
+}
+
+fn chunk_of(head: &Head, choice: Value) -> Value {
     envelope(head, "chat.completion.chunk", json!({ "choices": [choice] }))
+}
+
+/// A choice's field for them, if they were asked for.
+fn logprobs(report: &TaskReport) -> Value {
+    let field = |all| json!({ "logprobs": { "content": all, "refusal": null } });
+    report.logprobs.as_ref().map(field).unwrap_or_default()
 }
 
 pub(super) fn usage(report: &TaskReport) -> Value {
@@ -105,6 +114,7 @@ impl Wording for Chat {
             (!reasoning.is_empty()).then(|| ("reasoning_content".into(), reasoning.into())),
         );
         let choice = json!({ "index": 0, "message": message, "finish_reason": finish });
+        let choice = merged(choice, logprobs(report));
         let fields =
             json!({ "choices": [choice], "usage": usage(report), "hansa": settlement(report) });
         envelope(head, "chat.completion", fields)
@@ -128,8 +138,9 @@ impl Wording for Chat {
                 .collect();
             out.data(chunk(head, message.rest.into(), None));
         }
+        let last = json!({ "index": 0, "delta": {}, "finish_reason": finish });
         out.data(merged(
-            chunk(head, json!({}), Some(finish)),
+            chunk_of(head, merged(last, logprobs(report))),
             json!({ "hansa": settlement(report) }),
         ));
         if self.with_usage {

@@ -4,7 +4,10 @@ use std::num::NonZeroU32;
 
 use axum::{Extension, extract::State, response::Response};
 use hansa_host::access::Asker;
-use hansa_models::settings::OVERRIDDEN;
+use hansa_models::{
+    Json,
+    settings::{LOGPROBS, OVERRIDDEN},
+};
 use hansa_protocol::TaskReport;
 use serde_json::{Value, json};
 
@@ -38,7 +41,9 @@ pub(super) async fn create(
     fields.only("echo", false)?;
     prompt.max_tokens = fields.take("max_tokens")?.or(USUAL_MAX_TOKENS);
     fields.refuse(&OVERRIDDEN)?;
-    fields.refuse(&["logprobs"])?;
+    let depth = fields.take_depth("logprobs")?;
+    fields.refuse(&[LOGPROBS])?;
+    prompt.request.settings.extend(depth.map(|depth| (LOGPROBS.into(), depth.into())));
     prompt.stream = fields.take("stream")?.unwrap_or(false);
     let with_usage = fields.within("stream_options")?.take("include_usage")?.unwrap_or(false);
     prompt.request.settings.extend(fields.into_rest());
@@ -51,12 +56,29 @@ struct Completion {
 
 fn completion(head: &Head, text: &str, report: Option<&TaskReport>) -> Value {
     let finish = report.map(|report| if report.truncated { "length" } else { "stop" });
+    let logprobs = report.and_then(|report| report.logprobs.as_deref()).map(in_columns);
     let body = json!({
         "id": format!("cmpl-{}", head.task), "object": "text_completion", "created": head.created,
         "model": head.model,
-        "choices": [{ "index": 0, "text": text, "logprobs": null, "finish_reason": finish }],
+        "choices": [{ "index": 0, "text": text, "logprobs": logprobs, "finish_reason": finish }],
     });
     merged(body, report.map(|report| json!({ "hansa": settlement(report) })).unwrap_or_default())
+}
+
+/// This API lists tokens, their log-probabilities and their places side by side.
+fn in_columns(entries: &[Value]) -> Value {
+    let column = |at| Vec::from_iter(entries.iter().map(|entry| entry.at(at)));
+    let top = entries.iter().map(|entry| {
+        let likeliest = entry.items("/top_logprobs").iter();
+        Value::from_iter(likeliest.map(|it| (it.text("/token"), it.at("/logprob").clone())))
+    });
+    let offsets = entries.iter().scan(0, |end, entry| {
+        Some(std::mem::replace(end, *end + entry.text("/token").chars().count()))
+    });
+    json!({
+        "tokens": column("/token"), "token_logprobs": column("/logprob"),
+        "top_logprobs": Vec::from_iter(top), "text_offset": Vec::from_iter(offsets),
+    })
 }
 
 impl Wording for Completion {

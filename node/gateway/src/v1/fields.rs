@@ -5,7 +5,7 @@ use axum::{
     body::Bytes,
     extract::{FromRequest, Request},
 };
-use hansa_models::Adaptations;
+use hansa_models::{Adaptations, settings::LOGPROBS};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -21,6 +21,8 @@ const HINTS: [&str; 7] = [
     "safety_identifier",
     "user",
 ];
+/// As at OpenAI and Ollama.
+const MAX_DEPTH: u8 = 20;
 pub(super) const NOT_HERE: &str = "Hansa does not pass that on";
 
 /// One object, without its nulls and its hints.
@@ -90,6 +92,25 @@ impl Fields {
                 Err(self.fault(name, format!("it can only be {value}")))
             }
             _ => Ok(()),
+        }
+    }
+
+    /// Takes the field that says how many of the likeliest tokens to list at each step.
+    pub(super) fn take_depth(&mut self, name: &str) -> Result<Option<u8>, Failure> {
+        match self.take(name)? {
+            Some(depth) if depth > MAX_DEPTH => {
+                Err(self.fault(name, format!("it is at most {MAX_DEPTH}")))
+            }
+            depth => Ok(depth),
+        }
+    }
+
+    /// Takes `logprobs` and `top_logprobs`, and returns the one setting that stands for both.
+    pub(super) fn take_logprobs(&mut self) -> Result<Option<(String, Value)>, Failure> {
+        match (self.take("logprobs")?, self.take_depth("top_logprobs")?.unwrap_or(0)) {
+            (Some(true), depth) => Ok(Some((LOGPROBS.into(), depth.into()))),
+            (_, 0) => Ok(None),
+            _ => Err(self.fault("top_logprobs", "it needs logprobs to be true")),
         }
     }
 

@@ -44,7 +44,9 @@ pub(super) fn offer(row: &ShareRow, target: Target, config: &LoadedConfig) -> Of
                 slots: condition.slots.map(|slots| slots.get().into()),
                 weights: weights.as_deref(),
             };
-            labels.write()
+            let mut copy = config.models.copy(name);
+            copy.traces.take_if(|_| row.no_traces);
+            labels.write().into_iter().chain(labels::of_copy(copy)).collect()
         }
         Target::Agent(id) => {
             let capabilities = config.agent(id).into_iter().flat_map(|own| &own.mesh.capabilities);

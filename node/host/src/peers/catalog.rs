@@ -3,7 +3,7 @@
 use hansa_api::{AgentReport, ModelReport};
 use hansa_config::Accepted;
 use hansa_models::names;
-use hansa_protocol::Target;
+use hansa_protocol::{Target, Verdict};
 use serde_json::json;
 
 use super::{Peers, labels::Labels};
@@ -27,9 +27,19 @@ impl Catalog<'_> {
         let config = self.peers.runtime.config();
         let own = config.values.defaults.model.as_ref().or(config.models.first());
         own.cloned().or_else(|| {
-            let answering = self.models().into_iter().filter(|model| !model.embedding).rev();
-            answering
-                .max_by_key(|model| (!model.paid, model.tools, model.context_window))
+            let distrusted = self.peers.verdicts.distrusted();
+            let is = |model: &ModelReport, verdict| {
+                self.peers
+                    .find(&model.host)
+                    .is_ok_and(|host| distrusted.verdict(host, &model.name) == Some(verdict))
+            };
+            let usable =
+                self.models().into_iter().filter(|it| !it.embedding && !is(it, Verdict::Failed));
+            usable
+                .rev()
+                .max_by_key(|model| {
+                    (!model.paid, !is(model, Verdict::Doubtful), model.tools, model.context_window)
+                })
                 .map(|best| best.name)
         })
     }
@@ -67,6 +77,15 @@ impl Catalog<'_> {
 
     /// This host's models, and then those that online peers offer it.
     pub fn models(&self) -> Vec<ModelReport> {
+        self.list_models(false)
+    }
+
+    /// The same with their spot checks, which take too long to work out for each call.
+    pub fn models_with_verdicts(&self) -> Vec<ModelReport> {
+        self.list_models(true)
+    }
+
+    fn list_models(&self, with_verdicts: bool) -> Vec<ModelReport> {
         let config = self.peers.runtime.config();
         let mut reports = Vec::new();
         let tiers = |name: &str, peer: Option<&str>| {
@@ -98,6 +117,7 @@ impl Catalog<'_> {
                 loaded: condition.is_loaded,
                 tokens_per_second: condition.tokens_per_second,
                 weights: config.models.weights(name),
+                spot_check: None,
                 tiers: tiers(name, None),
                 problem: model.as_ref().err().cloned(),
             });
@@ -121,6 +141,7 @@ impl Catalog<'_> {
                     loaded: labels.is_loaded,
                     tokens_per_second: labels.tokens_per_second,
                     weights: labels.weights.map(Into::into),
+                    spot_check: with_verdicts.then(|| self.peers.spot_check(&peer, offer)),
                     tiers: tiers(name, Some(&peer.name)),
                     problem: None,
                 });

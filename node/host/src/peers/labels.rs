@@ -3,12 +3,15 @@
 
 use std::str::FromStr;
 
+use hansa_models::{Coverage, ModelCopy};
 use hansa_protocol::Offer;
 
 /// Tells these from the capabilities that an agent's owner has listed.
 const OWN: &str = "hansa:";
 const THINKING: &str = "thinking";
 const IMAGES: &str = "images";
+/// They say what an offer costs its owner, and whether it can be checked.
+const ESSENTIAL: [&str; 3] = ["paid=", "digest=", "traces="];
 
 /// Each is `None` or `false` where the offer does not say.
 #[derive(Clone, Copy, Default)]
@@ -30,12 +33,7 @@ impl<'a> Labels<'a> {
         fn parsed<T: FromStr>(text: Option<&str>) -> Option<T> {
             text?.parse().ok()
         }
-        let value = |name: &str| {
-            offer
-                .labels
-                .iter()
-                .find_map(|label| label.strip_prefix(OWN)?.strip_prefix(name)?.strip_prefix('='))
-        };
+        let value = |name| value(offer, name);
         Self {
             thinking: offer.labels.iter().any(|label| label == THINKING),
             images: offer.labels.iter().any(|label| label == IMAGES),
@@ -61,6 +59,29 @@ impl<'a> Labels<'a> {
     }
 }
 
+fn value<'a>(offer: &'a Offer, name: &str) -> Option<&'a str> {
+    let mut labels = offer.labels.iter();
+    labels.find_map(|label| label.strip_prefix(OWN)?.strip_prefix(name)?.strip_prefix('='))
+}
+
+/// Which copy of its model an offer says it runs.
+pub(crate) fn copy_of(offer: &Offer) -> ModelCopy {
+    let text = |name| value(offer, name).map(|it| format!("{it:.32}"));
+    ModelCopy {
+        digest: text("digest"),
+        quantization: text("quant"),
+        engine: text("engine"),
+        traces: value(offer, "traces").and_then(Coverage::named),
+    }
+}
+
+pub(super) fn of_copy(copy: ModelCopy) -> impl Iterator<Item = String> {
+    let ModelCopy { digest, quantization, engine, traces } = copy;
+    let traces = traces.map(|it| it.name().into());
+    let all = [("digest", digest), ("quant", quantization), ("engine", engine), ("traces", traces)];
+    all.into_iter().filter_map(|(name, value)| Some(format!("{OWN}{name}={}", value?)))
+}
+
 /// The labels that an agent's owner gave it.
 pub(crate) fn capabilities(offer: &Offer) -> Vec<String> {
     offer.labels.iter().filter(|label| !label.starts_with(OWN)).cloned().collect()
@@ -68,5 +89,6 @@ pub(crate) fn capabilities(offer: &Offer) -> Vec<String> {
 
 /// Leaves out the labels that only help to choose between offers.
 pub(super) fn keep_essential(offer: &mut Offer) {
-    offer.labels.retain(|label| label.strip_prefix(OWN).is_none_or(|own| own.starts_with("paid=")));
+    let is_essential = |own: &str| ESSENTIAL.iter().any(|start| own.starts_with(start));
+    offer.labels.retain(|label| label.strip_prefix(OWN).is_none_or(is_essential));
 }

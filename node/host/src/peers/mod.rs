@@ -3,6 +3,7 @@
 mod advice;
 mod card;
 mod catalog;
+mod checkers;
 mod invites;
 pub(crate) mod labels;
 mod membership;
@@ -11,6 +12,7 @@ mod reports;
 mod serving;
 mod shared;
 mod shares;
+mod spot_checks;
 mod terms;
 mod upkeep;
 
@@ -20,6 +22,7 @@ use std::{
 };
 
 pub use catalog::Catalog;
+pub(crate) use checkers::HostedCopy;
 use hansa_api::{Error, NextStep, Result};
 use hansa_config::home::PEER_BOOK;
 use hansa_federation::{Federation, Peer, Setup, Terms, Worker};
@@ -30,7 +33,10 @@ pub(crate) use shared::partition_name;
 pub use shares::Shares;
 use tokio::sync::{Mutex, SetOnce};
 
-use crate::runtime::{LoadedConfig, Runtime};
+use crate::{
+    runtime::{LoadedConfig, Runtime},
+    verdicts::Verdicts,
+};
 
 pub(crate) const SCHEMAS: &[Schema] = &[hansa_federation::SCHEMA, shared::SCHEMA];
 
@@ -38,6 +44,7 @@ pub(crate) const SCHEMAS: &[Schema] = &[hansa_federation::SCHEMA, shared::SCHEMA
 pub struct Peers {
     db: Database,
     runtime: Arc<Runtime>,
+    pub(crate) verdicts: Verdicts,
     federation: SetOnce<Arc<Federation>>,
     /// Does the work that members order. It is there from [`start`](Self::start) on.
     worker: OnceLock<Arc<dyn Worker>>,
@@ -58,6 +65,7 @@ impl Peers {
             terms: Mutex::new(Terms::new(limits)),
             joining: Mutex::default(),
             how_to_join: runtime.home().how_to_join(),
+            verdicts: Verdicts::new(db.clone()),
             db,
             runtime,
         }

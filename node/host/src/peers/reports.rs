@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use hansa_api::{Error, LinkReport, Paused, PeerReport, Result, Tried};
+use hansa_api::{Error, LinkReport, Paused, PeerReport, Result, SpotCheck, Tried};
 use hansa_federation::Peer;
 use hansa_protocol::NodeId;
 
@@ -23,13 +23,14 @@ impl Peers {
             federation.require_membership()?;
         }
         let peers = federation.peers().into_iter().filter(|peer| all || peer.role.is_member());
-        let mut peers: Vec<_> = peers.map(|peer| report(peer, self.me())).collect();
+        let mut peers: Vec<_> =
+            peers.map(|peer| report(self.spot_checks_of(&peer), peer, self.me())).collect();
         peers.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(peers)
     }
 }
 
-fn report(peer: Peer, me: NodeId) -> PeerReport {
+fn report(spot_checks: Vec<SpotCheck>, peer: Peer, me: NodeId) -> PeerReport {
     let Peer { id, name, role, card, availability, presence } = peer;
     let withdrawn = availability.withdrawn.iter().flat_map(|absence| {
         let open = absence.offers.iter().filter(|offer| offer.is_open_to(me));
@@ -73,6 +74,7 @@ fn report(peer: Peer, me: NodeId) -> PeerReport {
         paused: availability.pause.as_ref().map(Paused::from),
         withdrawn: withdrawn.collect(),
         can_be_woken: !availability.wake.is_empty(),
+        spot_checks,
         version: card.as_ref().map(|card| card.software.clone()),
         tried: tried.collect(),
         link,

@@ -131,6 +131,11 @@ impl Serving {
         Job(self)
     }
 
+    /// Whether the machine is there to be lent, and works for no peer.
+    pub(crate) fn is_free(&self) -> bool {
+        *self.jobs.borrow() == 0 && self.pause().is_none()
+    }
+
     pub(super) async fn until_idle(&self) {
         drop(self.jobs.subscribe().wait_for(|jobs| *jobs == 0).await);
     }

@@ -27,6 +27,7 @@ pub(crate) const SCHEMA: Schema = Schema {
         ALTER TABLE shares ADD COLUMN daily_per_peer_micro INTEGER;
         ALTER TABLE shares ADD COLUMN cached_percent INTEGER;
     ",
+        "ALTER TABLE shares ADD COLUMN no_traces INTEGER NOT NULL DEFAULT 0;",
     ],
 };
 
@@ -93,11 +94,12 @@ pub(super) struct ShareRow {
     pub(super) daily: Option<Credits>,
     pub(super) daily_per_peer: Option<Credits>,
     pub(super) cached_percent: Option<u8>,
+    pub(super) no_traces: bool,
 }
 
 impl ShareRow {
     pub(super) fn store(&self, db: &Connection) -> Result<(), StoreError> {
-        let Self { shared, price, with, daily, daily_per_peer, cached_percent } = self;
+        let Self { shared, price, with, daily, daily_per_peer, cached_percent, no_traces } = self;
         let [daily, daily_per_peer] = [daily, daily_per_peer].map(|limit| limit.map(|it| it.0));
         let columns = (
             shared.to_string(),
@@ -107,9 +109,10 @@ impl ShareRow {
             daily,
             daily_per_peer,
             cached_percent,
+            no_traces,
         );
         Ok(db
-            .execute("INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?)", columns)
+            .execute("INSERT OR REPLACE INTO shares VALUES (?, ?, ?, ?, ?, ?, ?, ?)", columns)
             .map(drop)?)
     }
 
@@ -155,6 +158,7 @@ pub(super) fn load(db: &Connection) -> Result<Vec<ShareRow>, StoreError> {
             daily: row.get::<_, Option<_>>(4)?.map(Credits),
             daily_per_peer: row.get::<_, Option<_>>(5)?.map(Credits),
             cached_percent: row.get(6)?,
+            no_traces: row.get(7)?,
         })
     })?;
     rows.collect()

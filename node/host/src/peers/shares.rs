@@ -129,6 +129,7 @@ impl Shares {
             max_daily_micro: daily,
             max_daily_per_peer_micro: daily_per_peer,
             cached_percent,
+            no_traces,
             ..
         } = share;
         if price.input.max(price.output) > Credits::MAX {
@@ -148,6 +149,7 @@ impl Shares {
             _ if cached_percent.is_some() => {
                 return Err(Error::invalid("only a model has a price for cached input"));
             }
+            _ if no_traces => return Err(Error::invalid("only a model has traces")),
             Shared::Offer(Target::Agent(_)) => price,
             _ if has_limits => return Err(Error::invalid("only a model or an agent has limits")),
             _ if [Price::DEFAULT, Price::FREE].contains(&price) => Price::FREE,
@@ -158,7 +160,7 @@ impl Shares {
                 "a free share bills nothing, so a limit in credits would never stop it; give it a price, or give its group a budget",
             ));
         }
-        Ok(ShareRow { shared, price, with, daily, daily_per_peer, cached_percent })
+        Ok(ShareRow { shared, price, with, daily, daily_per_peer, cached_percent, no_traces })
     }
 
     /// A model may be named without its group.
@@ -245,6 +247,7 @@ impl Shares {
             share.max_daily_micro = row.daily;
             share.max_daily_per_peer_micro = row.daily_per_peer;
             share.cached_percent = row.cached_percent;
+            share.no_traces = row.no_traces;
             share.paid = targets
                 .iter()
                 .filter_map(|it| config.name_behind(it))
@@ -279,6 +282,13 @@ impl Shares {
         self.row_of(model).and_then(|row| row.cached_percent).unwrap_or(USUAL_CACHED_PERCENT)
     }
 
+    /// Whether a model is asked for traces, and checks other hosts' answers. A server that has sent
+    /// none is still asked, so that its offer promises them again once it does.
+    pub(crate) fn has_traces(&self, model: &str, config: &LoadedConfig) -> bool {
+        config.models.condition(model).copy.engine.is_some()
+            && self.row_of(model).is_some_and(|row| !row.no_traces)
+    }
+
     /// The limits of the shares that have their own.
     pub(crate) fn own_limits(&self) -> Vec<ShareLimits> {
         let rows = self.rows();
@@ -286,7 +296,7 @@ impl Shares {
     }
 
     /// The models that are shared, or that shared agents think on.
-    pub(super) fn model_names(&self) -> Vec<String> {
+    pub(crate) fn model_names(&self) -> Vec<String> {
         let config = self.runtime.config();
         let targets: Vec<_> =
             self.rows().iter().flat_map(|row| row.targets(&[], &config)).collect();

@@ -2,14 +2,15 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use hansa_federation::Peer;
-use hansa_protocol::{Card, Credits, NodeId, Offer, Usage};
+use hansa_protocol::{Card, Credits, NodeId, Offer, Target, Usage, Verdict};
 
 use super::Want;
-use crate::peers::labels::Labels;
+use crate::{peers::labels::Labels, verdicts::Distrusted};
 
 const FAILURE_COUNTS_FOR: Duration = Duration::from_secs(60);
 /// The answer by which offers are timed.
@@ -50,6 +51,7 @@ pub(crate) struct Candidate {
 /// What ranks an offer, in order of weight. Less is better.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Standing {
+    is_doubtful: bool,
     recent_failures: u32,
     is_other_model: bool,
     is_other_peer: bool,
@@ -65,8 +67,9 @@ pub(crate) struct Standing {
 impl Standing {
     /// Whether only its load, its speed or its distance could rank it below `other`.
     pub(super) fn is_no_worse_ignoring_load(&self, other: &Self) -> bool {
-        let lasting =
-            |it: &Self| (it.recent_failures, it.is_other_model, it.is_other_peer, it.price);
+        let lasting = |it: &Self| {
+            (it.is_doubtful, it.recent_failures, it.is_other_model, it.is_other_peer, it.price)
+        };
         lasting(self) <= lasting(other)
     }
 
@@ -105,6 +108,7 @@ pub(crate) struct PeerView {
     pub(crate) me: NodeId,
     pub(crate) peers: Vec<Peer>,
     pub(crate) records: HashMap<NodeId, Record>,
+    pub(crate) distrusted: Arc<Distrusted>,
     pub(crate) now: Instant,
 }
 
@@ -125,6 +129,7 @@ impl PeerView {
             let offers = self.offers_of(peer, readiness).iter();
             offers
                 .filter(|it| want.is_met_by(it) && it.is_open_to(self.me))
+                .filter(|it| self.distrust(peer.id, it) != Some(Verdict::Failed))
                 .map(move |it| (peer, it))
         });
         let offers: Vec<_> = offers.map(|(peer, offer)| (peer, offer, Labels::of(offer))).collect();
@@ -141,6 +146,7 @@ impl PeerView {
             let writing = USUAL_TOKENS * 1000 * (at_once + load) / at_once / u64::from(speed);
             let loading = if labels.is_loaded == Some(false) { USUAL_LOADING_MILLIS } else { 0 };
             let standing = Standing {
+                is_doubtful: self.distrust(peer.id, offer).is_some(),
                 recent_failures: self.recent_failures(peer.id),
                 is_other_model: last
                     .is_none_or(|it| it.model.as_deref() != Some(offer.target.name())),
@@ -165,6 +171,12 @@ impl PeerView {
         let mut ranked: Vec<_> = offers.iter().map(candidate).collect();
         ranked.sort_by_key(|candidate| candidate.standing);
         ranked
+    }
+
+    /// What spot checks have against an offer.
+    pub(super) fn distrust(&self, peer: NodeId, offer: &Offer) -> Option<Verdict> {
+        let Target::Model(model) = &offer.target else { return None };
+        self.distrusted.verdict(peer, model)
     }
 
     fn offers_of<'a>(&self, peer: &'a Peer, readiness: Readiness) -> &'a [Offer] {

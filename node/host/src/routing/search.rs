@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use hansa_api::{Error, ErrorKind, Listing, NextStep, Paused};
 use hansa_federation::Peer;
-use hansa_protocol::{Absence, NodeId, Offer};
+use hansa_protocol::{Absence, NodeId, Offer, Verdict};
 
 use super::{Candidate, LastUsed, PeerView, Readiness, Want, want::shared_by};
 use crate::runtime::LoadedConfig;
@@ -108,7 +108,7 @@ impl Search {
             ));
         }
         let reason =
-            |peer: &&Peer| format!("\n  {} {}", peer.name, self.why_not(peer, config, view.me));
+            |peer: &&Peer| format!("\n  {} {}", peer.name, self.why_not(peer, config, view));
         let reasons: String = concerned.iter().map(reason).collect();
         let message = format!("the task needs {wanted} from a peer:{reasons}");
         // Only then can trying again help.
@@ -118,7 +118,8 @@ impl Search {
         }
     }
 
-    fn why_not(&self, peer: &Peer, config: &LoadedConfig, me: NodeId) -> String {
+    fn why_not(&self, peer: &Peer, config: &LoadedConfig, view: &PeerView) -> String {
+        let me = view.me;
         let settings = &config.values.federation;
         let offers = self.offers_of(peer);
         let names: Vec<_> = offers.iter().map(|offer| offer.target.to_string()).collect();
@@ -133,6 +134,8 @@ impl Search {
             format!("has {names}, but this host's federation.enabled is false")
         } else if !offers.iter().any(|offer| offer.is_open_to(me)) {
             format!("has {names}, but not for this host")
+        } else if offers.iter().all(|it| view.distrust(peer.id, it) == Some(Verdict::Failed)) {
+            format!("has {names}, but that has failed this host's spot checks")
         } else if let Some(absence) =
             self.absence(peer, me).filter(|_| peer.presence.route.is_some())
         {

@@ -8,7 +8,7 @@ use std::{
 use hansa_api::{Money, Problem};
 use hansa_config::{Budget, Config, Cost, Embedder, Group, Home, ModelEntry};
 use hansa_models::{
-    Condition, Server,
+    Condition, ModelCopy, Server,
     names::{self, Known},
     settings::OVERRIDDEN,
 };
@@ -166,6 +166,18 @@ impl Models {
             Some(Hash::of(codec::encode(&names.map(names::plain))).to_string())
         };
         self.condition(name).digest.or_else(by_names).map(|whole| format!("{whole:.16}"))
+    }
+
+    /// Which copy of it this host runs, as its offer states that.
+    pub(crate) fn copy(&self, name: &str) -> ModelCopy {
+        let copy = self.condition(name).copy;
+        let short = |text: String| format!("{:.16}", text.trim().trim_start_matches("sha256:"));
+        ModelCopy {
+            digest: copy.digest.map(|it| short(it.to_lowercase())),
+            quantization: copy.quantization.map(short),
+            traces: copy.traces.filter(|_| !self.embeds(name)),
+            ..copy
+        }
     }
 
     /// Changes with its server and its id there. It is a hash, since an address may hold a key.

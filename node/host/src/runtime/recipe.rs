@@ -4,7 +4,7 @@ use std::{num::NonZeroU16, path::Path, sync::Arc, time::Duration};
 
 use hansa_api::Problem;
 use hansa_config::{Group, Home, ModelEntry};
-use hansa_models::{Abilities, Api, Capacity, Hosted, HostedEntry, Model, Server};
+use hansa_models::{Abilities, Api, Capacity, Hosted, HostedEntry, Model, ModelCopy, Server};
 use tokio::sync::Notify;
 
 /// On a CPU, reading more takes minutes, and its cache would pass a gigabyte.
@@ -25,7 +25,7 @@ pub(super) struct Recipe {
 #[derive(Clone, PartialEq)]
 enum Engine {
     Server(GroupServer, HostedEntry),
-    Embedded(Capacity),
+    Embedded(Capacity, ModelCopy),
 }
 
 /// A group's server, with what it was made from.
@@ -102,7 +102,13 @@ impl Recipe {
             documents: None,
         };
         let slots = entry.slots.and_then(NonZeroU16::new);
-        let entry = HostedEntry { id: id.clone(), stated, usual_max_tokens, slots };
+        let entry = HostedEntry {
+            id: id.clone(),
+            stated,
+            usual_max_tokens,
+            slots,
+            copy: stated_copy(entry),
+        };
         Self { engine: Engine::Server(server, entry), id, embeds }
     }
 
@@ -112,13 +118,17 @@ impl Recipe {
         entry: &ModelEntry,
         home: &Home,
     ) -> Result<Self, String> {
-        let engine = Engine::Embedded(embedded_capacity(group, entry)?);
+        let engine = Engine::Embedded(embedded_capacity(group, entry)?, stated_copy(entry));
         Ok(Self { engine, id: source(id, home), embeds: entry.embedding })
     }
 
     /// The embedding model that runs in the process for memory.
     pub(super) fn encoder(id: String, home: &Home) -> Self {
-        Self { engine: Engine::Embedded(ENCODER), id: source(id, home), embeds: true }
+        Self {
+            engine: Engine::Embedded(ENCODER, ModelCopy::default()),
+            id: source(id, home),
+            embeds: true,
+        }
     }
 
     /// Its server's address, if it has a server.
@@ -132,15 +142,16 @@ impl Recipe {
                 Ok(Arc::new(Hosted::new(server, entry, changed.clone())))
             }
             #[cfg(feature = "embedded")]
-            Engine::Embedded(capacity) if self.embeds => {
+            Engine::Embedded(capacity, _) if self.embeds => {
                 Ok(Arc::new(hansa_models::Encoder::new(self.id, capacity.context_window)))
             }
             #[cfg(feature = "embedded")]
-            Engine::Embedded(capacity) => {
-                Ok(Arc::new(hansa_models::Embedded::new(self.id, capacity)))
+            Engine::Embedded(capacity, copy) => {
+                let model = hansa_models::Embedded::new(self.id, capacity);
+                Ok(Arc::new(model.described(copy, changed.clone())))
             }
             #[cfg(not(feature = "embedded"))]
-            Engine::Embedded(_) => Err("this build has no embedded models".into()),
+            Engine::Embedded(..) => Err("this build has no embedded models".into()),
         }
     }
 
@@ -149,6 +160,11 @@ impl Recipe {
         let missing = self.url().is_none() && path.is_absolute() && !path.is_dir();
         missing.then(|| Problem::new("models", format!("the folder {} does not exist", self.id)))
     }
+}
+
+fn stated_copy(entry: &ModelEntry) -> ModelCopy {
+    let ModelEntry { digest, quantization, .. } = entry.clone();
+    ModelCopy { digest, quantization, ..ModelCopy::default() }
 }
 
 fn embedded_capacity(group: &Group, entry: &ModelEntry) -> Result<Capacity, &'static str> {

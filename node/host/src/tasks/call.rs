@@ -1,7 +1,7 @@
 //! A plain call to a model, with no agent: routed, stored and settled like any other task.
 
 use hansa_agent::Answer;
-use hansa_models::{Caller, ChatRequest, Model, Reply};
+use hansa_models::{Caller, ChatRequest, Model, Reply, listed_logprobs};
 use hansa_protocol::{Event, Finish, Refusal};
 
 use super::{Call, Input, envelope::EmbedRequest, model_chain::ModelChain, runner::TaskRunner};
@@ -64,7 +64,18 @@ impl TaskRunner {
         request.max_tokens = self.max_tokens();
         self.task.bill().adapted = std::mem::take(&mut request.adapted);
         let model = ModelChain::new(self, "", models, true);
-        Ok(self.answer_of(model.complete(request, caller).await?))
+        let depth = request.asked_logprobs();
+        let mut reply = model.complete(request, caller).await?;
+        if let Some(depth) = depth {
+            let mut bill = self.task.bill();
+            let trace = reply.trace.take();
+            if trace.as_ref().map_or(!reply.text.is_empty(), |it| it.is_cut) {
+                let which = if trace.is_some() { "the last logprobs" } else { "logprobs" };
+                bill.adapted.left_out([which], "the model's server did not send them");
+            }
+            bill.logprobs = Some(listed_logprobs(&trace.unwrap_or_default(), depth));
+        }
+        Ok(self.answer_of(reply))
     }
 
     pub(super) fn answer_of(&self, reply: Reply) -> Answer {

@@ -90,6 +90,8 @@ pub(super) struct Bill {
     pub(super) files: Vec<String>,
     /// Of a plain call: the rest of the model's message.
     pub(super) message: Map<String, Value>,
+    /// Of a plain call that asked for them.
+    pub(super) logprobs: Option<Vec<Value>>,
     pub(super) cache: CacheUse,
     pub(super) adapted: Adaptations,
     /// The peers whose models it may have thought on.
@@ -107,6 +109,7 @@ impl Bill {
         report.model = self.model.take();
         report.files = std::mem::take(&mut self.files);
         report.message = std::mem::take(&mut self.message);
+        report.logprobs = self.logprobs.take();
         report.usage = self.usage;
         report.cost_micro = self.cost;
         report.cached_tokens = self.cache.read;

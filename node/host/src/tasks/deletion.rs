@@ -14,6 +14,7 @@ use hansa_store::StoreError;
 use rusqlite::Connection;
 
 use super::{Tasks, log};
+use crate::verdicts;
 
 /// Other writes get their turn after so many tasks.
 const TASKS_AT_ONCE: usize = 200;
@@ -90,6 +91,7 @@ impl Tasks {
             }
         }
         let in_use = count - idle.len();
+        self.services.peers.verdicts.forget_tasks(&idle);
         let extensions = self.services.runtime.home().extensions();
         let delete = move |db: &Connection| {
             let mut deleted = Deleted { tasks: 0, in_use };
@@ -121,5 +123,6 @@ fn delete_task(
     }
     let had_results = hansa_ledger::drop_results(db, task, 0)?;
     let had_messages = history::delete(db, task)?;
-    Ok(Some(log::delete(db, task, now().day())? || had_messages || had_results))
+    let had_evidence = verdicts::delete_task(db, task)?;
+    Ok(Some(log::delete(db, task, now().day())? || had_messages || had_results || had_evidence))
 }

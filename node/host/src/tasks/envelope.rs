@@ -13,6 +13,9 @@ use serde_json::{Map, Value};
 const MARK: char = '\u{1e}';
 /// Within a result, switches from the answer to the model's reasoning, and back.
 const SWITCH: char = '\u{1f}';
+/// The setting that makes an order for a model a spot check of another host's answer. It holds a
+/// [`Challenge`](hansa_spotcheck::Challenge), and the result is the readings, as JSON.
+pub(super) const CHALLENGE: &str = "spot_check";
 pub(super) const MAX_SESSION_BYTES: usize = 200;
 
 /// The request in an order for an agent.
@@ -83,6 +86,9 @@ pub(super) struct Trailer {
     /// Those of them that the receipt leaves out, which is how cached input costs less.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) waived_tokens: Option<NonZeroU64>,
+    /// An encoded [`Trace`](hansa_spotcheck::Trace).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) trace: Option<String>,
 }
 
 impl Trailer {
@@ -99,6 +105,11 @@ impl Trailer {
         *result = text.split(SWITCH).step_by(2).collect();
         trailer
     }
+}
+
+/// Whether a result holds any of a model's reasoning.
+pub(super) fn has_reasoning(result: &str) -> bool {
+    result.split(SWITCH).skip(1).step_by(2).any(|run| !run.is_empty())
 }
 
 /// A request's bytes. It takes the request, so that only they stay in memory.

@@ -32,6 +32,7 @@ mod running;
 mod sent_prompts;
 mod services;
 mod sessions;
+mod spot_checks;
 mod start;
 mod texts;
 mod tools;
@@ -55,6 +56,7 @@ pub use router::Router;
 use running::RunningTasks;
 pub(crate) use services::Services;
 pub use sessions::Sessions;
+pub use spot_checks::SpotChecks;
 use tokio::sync::broadcast;
 pub(crate) use tools::tool_names;
 pub(crate) use vectors::MemoryVectors;
@@ -73,6 +75,8 @@ pub struct Tasks {
     running: RunningTasks,
     /// The last deletion could not free its space, so the next one tries again.
     owes_space: AtomicBool,
+    /// Held during a spot check, so that there is one at a time.
+    checking: tokio::sync::Mutex<()>,
     changes: broadcast::Sender<Change>,
 }
 
@@ -84,6 +88,7 @@ impl Tasks {
             db,
             running: RunningTasks::default(),
             owes_space: AtomicBool::new(false),
+            checking: Default::default(),
             changes: broadcast::Sender::new(BACKLOG),
         }
     }
@@ -101,6 +106,11 @@ impl Tasks {
     /// The agents' conversations.
     pub fn sessions(&self) -> Sessions<'_> {
         Sessions::new(&self.services, &self.log)
+    }
+
+    /// What tests peers' answers.
+    pub fn spot_checks(&self) -> SpotChecks<'_> {
+        SpotChecks::new(&self.services, &self.running, &self.checking)
     }
 
     /// Each task that starts, ends or is served from now on.

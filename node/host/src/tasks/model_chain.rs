@@ -5,9 +5,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hansa_models::{Caller, Capacity, ChatRequest, Json, Model, Reply, is_lack_of_tools};
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
+use hansa_spotcheck::Trace;
 use parking_lot::Mutex;
 
-use super::{envelope, runner::TaskRunner};
+use super::{envelope, runner::TaskRunner, spot_checks};
 use crate::routing::{Candidate, ModelPlan, ModelSource};
 
 pub(super) struct ModelChain<'a> {
@@ -97,12 +98,20 @@ impl<'a> ModelChain<'a> {
         let starts = affinity.prefer(&mut candidates, &request);
         let max_tokens = request.max_tokens;
         let mut adapted = std::mem::take(&mut request.adapted);
+        // It would make the order a spot check, whose result has no trace.
+        request.settings.shift_remove(envelope::CHALLENGE);
+        let wants_trace = request.asked_logprobs().is_some();
         let request = envelope::encode(request)?;
         let delivered = orders.order(candidates, &request, max_tokens, caller).await?;
         delivered.provider.into_iter().for_each(|peer| affinity.remember(&starts, peer));
+        delivered
+            .paid
+            .into_iter()
+            .for_each(|paid| spot_checks::observe(&self.runner.services, paid));
+        let trace = delivered.trace.filter(|_| wants_trace).and_then(|it| Trace::decode(&it));
         let reply = delivered.reply;
         reply.adapted.notes().iter().for_each(|note| _ = adapted.add(note));
-        Ok(Reply { adapted, ..reply })
+        Ok(Reply { adapted, trace, ..reply })
     }
 
     async fn call_in_turn(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {

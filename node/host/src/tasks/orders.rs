@@ -7,7 +7,9 @@ use hansa_api::{File, Paused};
 use hansa_federation::{Delegation, Federation, OrderEvent, Placement, now};
 use hansa_ledger::{Deal, Work};
 use hansa_models::{Caller, Reply};
-use hansa_protocol::{Blob, Credits, Event, NodeId, Refusal, RefusalKind, Target, Usage};
+use hansa_protocol::{
+    Blob, Credits, Event, Finish, NodeId, Refusal, RefusalKind, Target, TaskId, Usage,
+};
 use tokio::time::Interval;
 
 use super::{
@@ -18,7 +20,9 @@ use super::{
 };
 use crate::{
     books::{Meter, MeteredCall, Spent},
+    peers::HostedCopy,
     routing::{Candidate, Readiness},
+    verdicts::{OfferKey, PaidTask},
 };
 
 /// After this much silence, a model call moves on if another peer can take it, and its caller
@@ -48,11 +52,15 @@ pub(super) struct Delivered {
     pub(super) files: Vec<File>,
     /// The limit that stopped an agent before it had finished.
     pub(super) stopped: Option<String>,
+    /// The answer's trace, encoded.
+    pub(super) trace: Option<String>,
+    /// For a spot check, if the offer has promised a trace.
+    pub(super) paid: Option<PaidTask>,
 }
 
 /// How following one order ended.
 enum OrderOutcome {
-    Paid(Work),
+    Paid(TaskId, Work),
     Unpaid(Refusal),
     /// This host's own limits or books kept the order back.
     Withheld(Refusal),
@@ -82,9 +90,13 @@ impl Orders<'_> {
                 self.place(&candidate, request, max_tokens, has_other, caller).await;
             let mut at_fault = true;
             let (refusal, try_next) = match outcome {
-                OrderOutcome::Paid(work) => {
+                OrderOutcome::Paid(order, work) => {
                     self.router.note_outcome(*peer, None);
-                    return Ok(self.deliver(*peer, work, text, request.len() as u64));
+                    let paid = self.for_spot_check(&candidate, order, request, &text, &work);
+                    return Ok(Delivered {
+                        paid,
+                        ..self.deliver(*peer, work, text, request.len() as u64)
+                    });
                 }
                 OrderOutcome::Cancelled => return Ok(cancelled(text)),
                 OrderOutcome::Withheld(refusal) => {
@@ -122,6 +134,36 @@ impl Orders<'_> {
             caller.notice(format!("{name}: {:.300}; trying {}", refusal.reason, next.name)).await;
         }
         Err(Refusal::new(kind, failures.join("\n")))
+    }
+
+    /// A model's answer, if its offer has promised a trace of it.
+    fn for_spot_check(
+        &self,
+        from: &Candidate,
+        order: TaskId,
+        request: &Blob,
+        result: &str,
+        work: &Work,
+    ) -> Option<PaidTask> {
+        let Target::Model(_) = from.offer.target else { return None };
+        let HostedCopy { model, weights, copy, .. } = HostedCopy::offered(from.peer, &from.offer);
+        let offer = OfferKey { peer: from.peer, model };
+        if copy.traces.is_none() || work.finish == Finish::Cancelled {
+            self.router.peers.verdicts.add_unpromised(&offer);
+            return None;
+        }
+        Some(PaidTask {
+            offer,
+            copy,
+            weights,
+            task: self.task.id,
+            order,
+            request: request.clone(),
+            result: result.into(),
+            usage: work.usage,
+            is_probe: false,
+            is_charged: false.into(),
+        })
     }
 
     /// A peer may send anything, so a vector may be missing or empty.
@@ -195,8 +237,8 @@ impl Orders<'_> {
         self.task.hold(deal.order.cap);
         self.task.wait_for(describe(&deal.order.target), self.federation.name_of(provider));
         match self.follow(order, &deal.order.target, deal.order.cap, Duration::MAX, caller).await {
-            (text, OrderOutcome::Paid(work)) => {
-                Ok(self.deliver(provider, work, text, deal.order.request_bytes.into()))
+            (text, OrderOutcome::Paid(_, work)) => {
+                Ok(self.deliver(provider, work, text, deal.order.request_bytes))
             }
             (text, OrderOutcome::Cancelled) => Ok(cancelled(text)),
             (_, OrderOutcome::Unpaid(refusal) | OrderOutcome::Withheld(refusal)) => {
@@ -239,6 +281,8 @@ impl Orders<'_> {
             provider: Some(provider),
             files: trailer.files,
             stopped: trailer.stopped,
+            trace: trailer.trace,
+            paid: None,
         }
     }
 
@@ -321,12 +365,12 @@ impl Orders<'_> {
                 }
                 OrderEvent::Silent(_) => {}
                 OrderEvent::Withheld(refusal) => break OrderOutcome::Withheld(refusal),
-                OrderEvent::Closed(Ok(work)) => break OrderOutcome::Paid(work),
+                OrderEvent::Closed(Ok(work)) => break OrderOutcome::Paid(order.task(), work),
                 OrderEvent::Closed(Err(_)) if cancelled.is_some() => break OrderOutcome::Cancelled,
                 OrderEvent::Closed(Err(refusal)) => break OrderOutcome::Unpaid(refusal),
             }
         };
-        let paid = if let OrderOutcome::Paid(work) = &outcome { Some(work) } else { None };
+        let paid = if let OrderOutcome::Paid(_, work) = &outcome { Some(work) } else { None };
         self.task.settle(reserved, paid, now());
         (result, outcome)
     }
@@ -344,6 +388,8 @@ fn cancelled(mut text: String) -> Delivered {
         provider: None,
         files: Vec::new(),
         stopped: None,
+        trace: None,
+        paid: None,
     }
 }
 

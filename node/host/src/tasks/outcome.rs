@@ -2,7 +2,9 @@
 
 use hansa_agent::Answer;
 use hansa_models::Caller;
-use hansa_protocol::{Credits, Event, Finish, Refusal, RefusalKind, TaskReport, TaskStatus};
+use hansa_protocol::{
+    Credits, Event, Finish, Principal, Refusal, RefusalKind, TaskReport, TaskStatus,
+};
 use hansa_store::until_stored;
 use tokio::sync::mpsc;
 
@@ -30,6 +32,9 @@ impl Tasks {
             }
         }
         report.warnings = self.services.outlook.about(bill.cost > Credits::ZERO, &bill.paid_groups);
+        if runner.task.asker.grant().principal == Principal::Owner {
+            report.warnings.extend(self.services.peers.take_news());
+        }
         for warning in &report.warnings {
             caller.notice(warning).await;
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use hansa_api::Money;
 use hansa_models::{Broken, CacheUse, Caller, ChatRequest, Model, Reply, Vectors};
 use hansa_protocol::{Refusal, RefusalKind, Usage};
+use hansa_spotcheck::{Challenge, Reading};
 
 use crate::{
     books::{Meter, MeteredCall, Spent},
@@ -58,6 +59,29 @@ impl OwnModels {
             Err(broken) => self.count_failure(call, hold, broken.usage).await,
         }
         completed
+    }
+
+    /// A spot check. It gives no readings if it is cancelled.
+    pub(super) async fn read(
+        &self,
+        call: OwnCall<'_>,
+        mut request: ChatRequest,
+        challenge: &Challenge,
+        caller: &Caller,
+    ) -> Result<(Vec<Reading>, Usage), Refusal> {
+        // It is many calls, whose cost no hold could bound.
+        if call.config.models.is_paid(call.metered.model) {
+            return Err(Refusal::declined("a model that costs money checks no answers"));
+        }
+        request.is_for_peer = call.peer.is_some();
+        let sent = Usage::estimated(request.weight(), 0);
+        let reading =
+            caller.cancel.run_until_cancelled(call.model.read(request, challenge, caller));
+        let readings = reading.await.transpose()?.unwrap_or_default();
+        let usage =
+            readings.last().map_or(sent, |last| Usage::counted(last.tokens, readings.len() as u64));
+        self.count(call, None, usage, CacheUse::default()).await;
+        Ok((readings, usage))
     }
 
     /// `None` if it was cancelled.

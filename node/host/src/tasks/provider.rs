@@ -18,6 +18,7 @@ use hansa_protocol::{
     Blob, Credits, Event, Finish, MemoryAnswer, MemoryAsk, NodeId, Principal, Refusal, Target,
     Trust, Usage, billing,
 };
+use hansa_spotcheck::Trace;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -25,7 +26,9 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Services, Tasks,
     context::{Guest, TaskContext, TaskLimits},
-    envelope::{self, AgentRequest, EmbedRequest, MAX_SESSION_BYTES, ResultPosition, Trailer},
+    envelope::{
+        self, AgentRequest, CHALLENGE, EmbedRequest, MAX_SESSION_BYTES, ResultPosition, Trailer,
+    },
     own_models::OwnCall,
     request::check_sampling,
     runner::{AgentContext, TaskRunner, cancelled_by},
@@ -126,7 +129,24 @@ impl Provider {
             embed(services, call, request, caller).await?
         } else {
             let mut request = ChatRequest { max_tokens: job.max_tokens, ..parse(request)? };
+            let challenge = request.settings.shift_remove(CHALLENGE);
             request.restrict_to_peer(config.peer_fields(name)).map_err(Refusal::unfit)?;
+            let has_traces = services.shares.has_traces(name, config);
+            match challenge {
+                Some(challenge) if has_traces => {
+                    let usage = check(services, call, request, challenge, caller).await?;
+                    let finish = if caller.cancel.is_cancelled() {
+                        Finish::Cancelled
+                    } else {
+                        Finish::Complete
+                    };
+                    return Ok((Served { model: name.into(), usage, finish }, Trailer::default()));
+                }
+                Some(_) => return Err(Refusal::declined("that model checks no answers").into()),
+                None => {}
+            }
+            request.trace_depth =
+                (has_traces && !runs_first_release(services, job.client)).then_some(Trace::DEPTH);
             let outline = self.sent_prompts.outline(job.client, name, &request);
             let completed = services.own_models.complete(call, request, caller).await;
             let mut reply =
@@ -147,16 +167,21 @@ impl Provider {
             message: reply.rest,
             adapted: reply.adapted,
             cached_tokens: NonZeroU64::new(reply.cache.read),
+            trace: reply.trace.map(Trace::encode),
             ..Trailer::default()
         };
         Ok((served, trailer))
     }
 }
 
+fn runs_first_release(services: &Services, client: NodeId) -> bool {
+    let card = services.peers.joined().and_then(|federation| federation.peer(client)?.card);
+    Candidate::runs_first_release(card.as_ref())
+}
+
 /// A client on release 0.1 would take the receipt's count for the length of its prompt.
 fn waived_for_cache(services: &Services, model: &str, client: NodeId, cached: u64) -> u64 {
-    let card = || services.peers.joined()?.peer(client)?.card;
-    if cached == 0 || Candidate::runs_first_release(card().as_ref()) {
+    if cached == 0 || runs_first_release(services, client) {
         return 0;
     }
     billing::waived_for_cache(cached, services.shares.cached_percent(model))
@@ -165,6 +190,22 @@ fn waived_for_cache(services: &Services, model: &str, client: NodeId, cached: u6
 fn parse<T: DeserializeOwned>(request: Blob) -> Result<T, Refusal> {
     envelope::parse(&request)
         .map_err(|error| Refusal::unfit(format!("the request cannot be read: {error}")))
+}
+
+/// Reads another host's answer for the client, which keeps that host's numbers to itself.
+async fn check(
+    services: &Services,
+    call: OwnCall<'_>,
+    request: ChatRequest,
+    challenge: serde_json::Value,
+    caller: &Caller,
+) -> Result<Usage, Refusal> {
+    let challenge = serde_json::from_value(challenge)
+        .map_err(|error| Refusal::unfit(format!("the check cannot be read: {error}")))?;
+    let (readings, usage) = services.own_models.read(call, request, &challenge, caller).await?;
+    let text = serde_json::to_string(&readings).map_err(Refusal::failed)?;
+    caller.tell(Event::Text { text }).await;
+    Ok(usage)
 }
 
 async fn embed(

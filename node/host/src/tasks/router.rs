@@ -297,6 +297,7 @@ impl Router {
             me: self.peers.me(),
             peers,
             records: self.records.lock().clone(),
+            distrusted: self.peers.verdicts.distrusted(),
             now: Instant::now(),
         }
     }

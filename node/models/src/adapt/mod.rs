@@ -89,6 +89,8 @@ impl ChatRequest {
     pub fn fit_first_release(&mut self) -> Result<(), String> {
         if self.completion().is_some() {
             return Err("its host runs Hansa 0.1, which cannot continue plain text".into());
+        } else if self.asked_logprobs().is_some() {
+            return Err("its host runs Hansa 0.1, which gives no log-probabilities".into());
         }
         self.settings.retain(|name, _| !CACHE_HINTS.contains(&name.as_str()));
         if self.remove_cache_marks() {

@@ -64,6 +64,14 @@ pub(super) async fn folder(
     fetched.map_err(|failure| not_downloaded(source, &cache, failure))
 }
 
+/// The path of a file that is on this machine already.
+pub(super) async fn present(source: &str, file: &str) -> Option<PathBuf> {
+    if Path::new(source).is_absolute() {
+        return Some(Path::new(source).join(file));
+    }
+    Cache::of(source).snapshot_with(&[file]).await.map(|snapshot| snapshot.join(file))
+}
+
 /// The path of a small file, or `None` if the model has no such file. The cache records that too.
 pub(super) async fn optional(source: &str, file: &str) -> Result<Option<PathBuf>, Refusal> {
     if Path::new(source).is_absolute() {

@@ -4,11 +4,13 @@ use std::path::Path;
 
 use candle_core::Tensor;
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
+use hansa_spotcheck::{Chance, Reading, Step, Trace};
 use serde::Deserialize;
 use tokenizers::Tokenizer;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    chances::Chances,
     config,
     download::{TOKENIZER, WEIGHTS, broken},
     llama::{Llama, Shape},
@@ -66,7 +68,7 @@ impl Engine {
         let unfit =
             |why| Refusal::unfit(format!("the embedded model cannot take the request: {why}"));
         let mut sampler = Sampler::new(request, rand::random()).map_err(unfit)?;
-        let prompt = self.prompt(request)?;
+        let prompt = self.prompt(request, "")?;
         let limit = (request.max_tokens as usize).min(self.context - prompt.len());
         if cancel.is_cancelled() {
             return Ok(Reply::cancelled());
@@ -80,16 +82,29 @@ impl Engine {
         };
         let mut written = Vec::new();
         let mut text = String::new();
+        let mut trace = request.trace_depth.map(|_| Trace::default());
+        // The tokens of a character that is not yet whole, and the sum of their log-probabilities.
+        let mut unshown = (0, 0.0);
         let Self { llama, tokenizer, cached, end_tokens, .. } = self;
         let mut decoder = tokenizer.decode_stream(true);
         let finish = loop {
-            let scores = logits.to_vec1().map_err(|error| broken(WEIGHTS, error))?;
-            let token = sampler.pick(scores, &written);
+            let scores: Vec<f32> = logits.to_vec1().map_err(|error| broken(WEIGHTS, error))?;
+            let token = sampler.pick(scores.clone(), &written);
             written.push(token);
             if end_tokens.contains(&token.into()) {
                 break Finish::Complete;
             }
-            if let Some(piece) = decoder.step(token).map_err(|error| broken(TOKENIZER, error))? {
+            let piece = decoder.step(token).map_err(|error| broken(TOKENIZER, error))?;
+            if let Some((trace, depth)) = trace.as_mut().zip(request.trace_depth) {
+                let chances = Chances::new(&scores, tokenizer, cached.last().copied().unwrap_or(0));
+                unshown = (unshown.0 + 1, unshown.1 + chances.logprob(token));
+                if let Some(token) = piece.clone() {
+                    let (tokens, logprob) = std::mem::take(&mut unshown);
+                    let top = if tokens == 1 { chances.top(depth) } else { Vec::new() };
+                    trace.steps.push(Step { chosen: Chance { token, logprob }, tokens, top });
+                }
+            }
+            if let Some(piece) = piece {
                 text.push_str(&piece);
                 tell(Event::Text { text: piece });
             }
@@ -100,15 +115,36 @@ impl Engine {
             }
             logits = read(llama, cached, &[token])?;
         };
-        Ok(Reply::new(text, Usage::counted(prompt.len() as u64, written.len() as u64), finish))
+        let usage = Usage::counted(prompt.len() as u64, written.len() as u64);
+        Ok(Reply { trace, ..Reply::new(text, usage, finish) })
     }
 
-    /// The request's tokens, if they leave room for an answer.
-    fn prompt(&self, request: &ChatRequest) -> Result<Vec<u32>, Refusal> {
+    /// What it would write after each prefix of an answer. If cancelled, it gives fewer.
+    pub(super) fn read_prefixes(
+        &mut self,
+        request: &ChatRequest,
+        prefixes: &[String],
+        cancel: &CancellationToken,
+    ) -> Result<Vec<Reading>, Refusal> {
+        let mut readings = Vec::new();
+        for prefix in prefixes {
+            let tokens = self.prompt(request, prefix)?;
+            let Some(logits) = self.read_prompt(&tokens, cancel)? else { break };
+            let scores = logits.to_vec1().map_err(|error| broken(WEIGHTS, error))?;
+            let chances =
+                Chances::new(&scores, &self.tokenizer, tokens.last().copied().unwrap_or(0));
+            readings
+                .push(Reading { tokens: tokens.len() as u64, top: chances.top(Reading::DEPTH) });
+        }
+        Ok(readings)
+    }
+
+    /// The tokens of the request and of its answer's start, if they leave room for the rest.
+    fn prompt(&self, request: &ChatRequest, answer_start: &str) -> Result<Vec<u32>, Refusal> {
         let room =
             self.context - (request.max_tokens as usize).min(self.context / 4).min(self.context);
-        if request.weight() <= room * MAX_BYTES_PER_TOKEN {
-            let tokens = self.template.tokens(&request.messages, &self.tokenizer)?;
+        if request.weight() + answer_start.len() <= room * MAX_BYTES_PER_TOKEN {
+            let tokens = self.template.tokens(&request.messages, answer_start, &self.tokenizer)?;
             if tokens.len() < room {
                 return Ok(tokens);
             }

@@ -43,9 +43,11 @@ impl Template {
         Ok(Self { source, bos_token: token("/bos_token"), eos_token: token("/eos_token") })
     }
 
+    /// The conversation, and then the start of its answer.
     pub(super) fn tokens(
         &self,
         messages: &[Message],
+        answer_start: &str,
         tokenizer: &Tokenizer,
     ) -> Result<Vec<u32>, Refusal> {
         let added = tokenizer.get_added_tokens_decoder();
@@ -74,7 +76,11 @@ impl Template {
         let text = environment().and_then(|jinja| jinja.render_str(&self.source, values));
         let text =
             text.map_err(|error| Refusal::unfit(format!("the model's chat template: {error}")))?;
-        Ok(tokenizer.encode(text, false).map_err(Refusal::failed)?.get_ids().to_vec())
+        Ok(tokenizer
+            .encode(text + answer_start, false)
+            .map_err(Refusal::failed)?
+            .get_ids()
+            .to_vec())
     }
 }
 

@@ -12,7 +12,10 @@ use std::{
 use hansa_protocol::{Event, Finish, Usage, wire::MAX_RESULT_BYTES};
 use serde_json::{Map, Value};
 
-use super::content::{Content, Sorted};
+use super::{
+    content::{Content, Sorted},
+    tracer::{Tracer, Written},
+};
 use crate::{
     Adaptations, CacheUse, Caller, ChatRequest, Json, Reply, ToolCall,
     settings::{Format, ToolChoice},
@@ -70,6 +73,7 @@ pub(super) struct Answer {
     pub(super) blocks: BTreeMap<&'static str, Vec<Value>>,
     /// Anthropic's counts so far, which later chunks replace one by one.
     pub(super) counts: Map<String, Value>,
+    pub(super) tracer: Option<Tracer>,
     content: Content,
     text: String,
     /// How much of the text the caller has been told.
@@ -95,7 +99,7 @@ impl Answer {
             Some(_) => Content::verbatim(),
             None => Content::new(tools.map(|tool| tool.text("/function/name").into()).collect()),
         };
-        Self { content, ..Self::default() }
+        Self { content, tracer: request.trace_depth.map(|_| Tracer::default()), ..Self::default() }
     }
 
     /// Whether it has neither text nor calls.
@@ -236,10 +240,20 @@ impl Answer {
         self.add_sorted(rest);
     }
 
-    pub(super) fn into_reply(mut self, request: ChatRequest) -> Reply {
+    pub(super) fn into_reply(mut self, request: ChatRequest, may_think: bool) -> Reply {
         let finish = self.finish.unwrap_or(Finish::Complete);
         let usage = self.usage(&request, finish);
-        let mut reply = Reply::new(std::mem::take(&mut self.text), usage, finish);
+        let written = Written {
+            text: &self.text,
+            tokens: usage.output_tokens,
+            finish,
+            has_reasoning: self.reasoning_bytes > 0,
+            may_think,
+            has_calls: !self.calls.is_empty(),
+            had_tools: request.has_tools(),
+        };
+        let trace = self.tracer.and_then(|tracer| tracer.end(written));
+        let mut reply = Reply { trace, ..Reply::new(self.text, usage, finish) };
         reply.cache.read = self.cache.read.min(usage.input_tokens);
         reply.cache.written = self.cache.written.min(usage.input_tokens - reply.cache.read);
         // The last call of an answer that was cut short may be half of one.

@@ -107,6 +107,7 @@ impl Dialect {
         if !chunk.at("/error").is_null() {
             return Err(Fault::in_stream(chunk.at("/error")));
         }
+        answer.tracer.iter_mut().for_each(|tracer| tracer.take(&chunk));
         match self {
             Self::CompatibleChat | Self::OpenAiChat | Self::Completions => {
                 openai::take(&chunk, answer)?;

@@ -20,11 +20,13 @@ mod openai;
 mod openai_responses;
 mod probe;
 mod pull;
+mod reading;
 mod remedies;
 mod server;
 mod sight;
 mod speed;
 mod stream;
+mod tracer;
 mod translate;
 
 use std::{
@@ -40,21 +42,26 @@ use answer::Answer;
 use async_trait::async_trait;
 use dialect::{Addressee, Dialect};
 use hansa_protocol::{Finish, Refusal, RefusalKind};
+use hansa_spotcheck::{Challenge, Reading};
 use knowledge::Knowledge;
 pub use listing::{Listed, Listing, Program};
 use parking_lot::Mutex;
+use probe::Profile;
+use reading::Reader;
 pub use remedies::is_lack_of_tools;
 pub use server::Server;
 use speed::Speed;
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::{Notify, OwnedSemaphorePermit, RwLock};
 
 use crate::{
-    Abilities, Broken, Caller, Capacity, ChatRequest, Condition, Model, Reply, Vectors, names,
-    slots::Slots,
+    Abilities, Broken, Caller, Capacity, ChatRequest, Condition, Model, ModelCopy, Reply, Vectors,
+    names, slots::Slots,
 };
 
 /// How often one call is changed and sent again after a refusal.
 const MAX_REMEDIES: u32 = 6;
+/// A plain answer this long with nothing to check shows that its server gives no traces.
+const TOKENS_TO_EXPECT_TRACE: u64 = 16;
 
 /// The language that a server speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -115,6 +122,8 @@ pub struct HostedEntry {
     pub usual_max_tokens: u32,
     /// How many calls the server runs at once, in place of what it says.
     pub slots: Option<NonZeroU16>,
+    /// Its digest and its quantisation, in place of what the server says.
+    pub copy: ModelCopy,
 }
 
 /// One model on a [`Server`].
@@ -130,6 +139,8 @@ pub struct Hosted {
     in_use: RwLock<()>,
     /// Set once OpenAI has answered a call with tools through its Responses API.
     tools_need_responses: AtomicBool,
+    /// Set while its server sends no log-probabilities, as an old one or one that drafts its tokens.
+    lacks_traces: AtomicBool,
 }
 
 impl Hosted {
@@ -145,6 +156,7 @@ impl Hosted {
             missing: Mutex::default(),
             in_use: RwLock::default(),
             tools_need_responses: AtomicBool::new(false),
+            lacks_traces: AtomicBool::new(false),
         }
     }
 
@@ -173,6 +185,45 @@ impl Hosted {
         Ok(if needs_responses && request.has_tools() { Dialect::OpenAiResponses } else { dialect })
     }
 
+    async fn learn(&self) -> Result<(), Refusal> {
+        match self.knowledge.learn(&self.server, &self.entry.id).await {
+            Err(unknown) if unknown.is_unreachable => Err(unknown.refusal),
+            _ => Ok(()),
+        }
+    }
+
+    fn addressee<'a>(&'a self, profile: &'a Profile) -> Addressee<'a> {
+        // Under another provider's name, Ollama keeps the context that its owner gave it.
+        let sets_context =
+            self.server.api == Api::Ollama || self.entry.stated.context_window.is_some();
+        let context = sets_context.then_some(self.capacity().context_window);
+        Addressee { id: &self.entry.id, context, profile }
+    }
+
+    async fn take_slot(
+        &self,
+        request: &ChatRequest,
+        caller: &Caller,
+    ) -> Option<OwnedSemaphorePermit> {
+        let count = self.entry.slots.or(self.knowledge.profile().slots)?;
+        self.slots.take(count, request.is_for_peer, caller).await
+    }
+
+    /// So that its offer promises no trace that it cannot give.
+    fn note_trace(&self, reply: &Reply) {
+        let has_numbers =
+            reply.trace.iter().flat_map(|it| &it.steps).any(|step| !step.top.is_empty());
+        let is_telling = reply.usage.output_tokens >= TOKENS_TO_EXPECT_TRACE
+            && reply.usage.reasoning_tokens == 0
+            && reply.rest.is_empty()
+            && reply.text.is_ascii();
+        if (has_numbers || is_telling)
+            && self.lacks_traces.swap(!has_numbers, Ordering::Relaxed) == has_numbers
+        {
+            self.knowledge.announce();
+        }
+    }
+
     /// Sends the request until it is answered, with a remedy or a wait after each refusal that
     /// has one. Nothing is sent again once the model has written anything.
     async fn answer(
@@ -181,31 +232,24 @@ impl Hosted {
         answer: &mut Answer,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        match self.knowledge.learn(&self.server, &self.entry.id).await {
-            Err(unknown) if unknown.is_unreachable => return Err(unknown.refusal),
-            _ => {}
-        }
+        let needs_trace = request.asked_logprobs().is_some();
+        request.take_logprobs();
+        self.learn().await?;
         let mut dialect = self.prepare(request).map_err(|cause| self.unfit(cause))?;
         let profile = self.knowledge.profile();
         let context = self.capacity().context_window;
-        // Under another provider's name, Ollama keeps the context that its owner gave it.
-        let sets_context =
-            self.server.api == Api::Ollama || self.entry.stated.context_window.is_some();
-        let to = Addressee {
-            id: &self.entry.id,
-            context: sets_context.then_some(context),
-            profile: &profile,
-        };
-        let _slot = match self.entry.slots.or(profile.slots) {
-            Some(count) => self.slots.take(count, request.is_for_peer, caller).await,
-            None => None,
-        };
+        let to = self.addressee(&profile);
+        let _slot = self.take_slot(request, caller).await;
         let _in_use = self.in_use.read().await;
         let mut retries = 0;
         let mut remedied = 0;
         let mut may_be_billed = false;
         loop {
-            let body = dialect.body(request, &to).map_err(|cause| self.unfit(cause))?;
+            let mut body = dialect.body(request, &to).map_err(|cause| self.unfit(cause))?;
+            if let Some(depth) = request.trace_depth {
+                let lacking = || self.unfit("it gives no log-probabilities".into());
+                tracer::ask(&mut body, dialect, profile.engine, depth).ok_or_else(lacking)?;
+            }
             *answer = Answer::to(request);
             let call = async {
                 let response =
@@ -233,6 +277,11 @@ impl Hosted {
             let is_chat = matches!(dialect, Dialect::OpenAiChat | Dialect::CompatibleChat);
             if is_chat && remedies::wants_responses(&fault) {
                 dialect = Dialect::OpenAiResponses;
+            } else if !needs_trace
+                && request.trace_depth.is_some()
+                && remedies::refuses_logprobs(&fault)
+            {
+                request.trace_depth = None;
             } else if remedied < MAX_REMEDIES && remedies::remedy(&fault, request, context) {
                 remedied += 1;
             } else {
@@ -282,14 +331,20 @@ impl Model for Hosted {
         };
         let Listed { digest, is_loaded, parameters, is_remote, .. } =
             listed.cloned().unwrap_or_default();
+        let is_service = is_remote || self.server.is_service();
+        let mut copy = self.knowledge.profile().copy();
+        copy.digest = copy.digest.or(digest.clone());
+        copy.engine.take_if(|_| is_remote);
+        copy.traces.take_if(|_| is_remote || self.lacks_traces.load(Ordering::Relaxed));
         Condition {
             fault: sight.fault.or(missing),
+            copy: copy.under(&self.entry.copy),
             digest,
             is_loaded: is_loaded.filter(|_| !is_remote),
             parameters,
             tokens_per_second: self.speed.lock().stated,
             slots: self.entry.slots.or(self.knowledge.profile().slots),
-            is_service: is_remote || self.server.is_service(),
+            is_service,
         }
     }
 
@@ -309,6 +364,7 @@ impl Model for Hosted {
 
     fn expire_probe(&self) {
         self.set_missing(None);
+        self.lacks_traces.store(false, Ordering::Relaxed);
         self.knowledge.expire();
     }
 
@@ -322,6 +378,7 @@ impl Model for Hosted {
         caller: &Caller,
     ) -> Result<Reply, Broken> {
         let asked = request.max_tokens;
+        let is_traced = request.trace_depth.is_some();
         let mut answer = Answer::default();
         // Dropping the response closes the connection, which is how a server learns to stop.
         let answering = self.answer(&mut request, &mut answer, caller);
@@ -337,10 +394,13 @@ impl Model for Hosted {
             request.adapted.add(remedies::LIMIT_LOWERED);
         }
         let took = answer.writing_time();
-        let mut reply = answer.into_reply(request);
+        let mut reply = answer.into_reply(request, self.abilities().thinking == Some(true));
         let written = reply.usage.output_tokens.saturating_sub(reply.usage.reasoning_tokens);
         if took.is_some_and(|took| self.speed.lock().record(written, took)) {
             self.knowledge.announce();
+        }
+        if is_traced && reply.finish != Finish::Cancelled {
+            self.note_trace(&reply);
         }
         reply.cache.needs_marks =
             self.server.api == Api::Anthropic || openai::is_claude(&self.entry.id);
@@ -349,6 +409,23 @@ impl Model for Hosted {
 
     async fn embed(&self, texts: &[String], caller: &Caller) -> Result<Vectors, Refusal> {
         self.embeddings(texts, caller).await
+    }
+
+    async fn read(
+        &self,
+        mut request: ChatRequest,
+        challenge: &Challenge,
+        caller: &Caller,
+    ) -> Result<Vec<Reading>, Refusal> {
+        let prefixes = challenge.prefixes().map_err(Refusal::unfit)?;
+        self.learn().await?;
+        request.take_logprobs();
+        let dialect = self.prepare(&mut request).map_err(|cause| self.unfit(cause))?;
+        let profile = self.knowledge.profile();
+        let _slot = self.take_slot(&request, caller).await;
+        let _in_use = self.in_use.read().await;
+        let reader = Reader { server: &self.server, to: &self.addressee(&profile), caller };
+        reader.read(dialect, &mut request, &prefixes).await
     }
 
     /// Only a doubt, since some servers answer to any id.

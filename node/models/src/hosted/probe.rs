@@ -1,11 +1,11 @@
 //! Asks a server what one of its models can do. Each kind of server says it in its own way.
 
-use std::num::NonZeroU16;
+use std::{num::NonZeroU16, path::Path};
 
 use serde_json::{Value, json};
 
 use super::{Api, Server, fault::Fault};
-use crate::{Abilities, Json, adapt::EFFORTS};
+use crate::{Abilities, Coverage, Json, ModelCopy, adapt::EFFORTS, copy::file_digest};
 
 /// What a server has said of a model.
 #[derive(Clone, Default, PartialEq)]
@@ -20,15 +20,36 @@ pub(super) struct Profile {
     pub(super) engine: Engine,
     /// How many calls it runs at once.
     pub(super) slots: Option<NonZeroU16>,
+    pub(super) digest: Option<String>,
+    pub(super) quantization: Option<String>,
 }
 
-/// The program behind an OpenAI-compatible address, where its own routes do better.
+impl Profile {
+    pub(super) fn copy(&self) -> ModelCopy {
+        let (engine, traces) = match self.engine {
+            Engine::Other => None,
+            Engine::LlamaCpp => Some(("llama.cpp", Coverage::Text)),
+            Engine::Ollama => Some(("ollama", Coverage::Whole)),
+            Engine::Vllm => Some(("vllm", Coverage::Text)),
+        }
+        .unzip();
+        ModelCopy {
+            digest: self.digest.clone(),
+            quantization: self.quantization.clone(),
+            engine: engine.map(Into::into),
+            traces,
+        }
+    }
+}
+
+/// The program behind an address, where its own routes do better.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Engine {
     #[default]
     Other,
     LlamaCpp,
     Ollama,
+    Vllm,
 }
 
 pub(super) async fn probe(server: &Server, id: &str) -> Result<Profile, Fault> {
@@ -56,15 +77,24 @@ async fn compatible(server: &Server, id: &str) -> Result<Profile, Fault> {
     let mut profile = Profile { abilities: listed(entry), ..Profile::default() };
     if entry.text("/owned_by") == "llamacpp" {
         profile.engine = Engine::LlamaCpp;
+        let bits = entry.count("/meta/size").saturating_mul(80);
+        let tenths = bits.checked_div(entry.count("/meta/n_params"));
+        profile.quantization = tenths.map(|it| format!("{}.{}-bit", it / 10, it % 10));
         if let Ok(properties) = server.ask("../props", None).await {
             profile.abilities = llama_cpp(&properties).or(profile.abilities);
             profile.slots = serde_json::from_value(properties.at("/total_slots").clone()).ok();
+            let file = Path::new(properties.text("/model_path"));
+            if server.is_on_this_machine() && file.is_absolute() {
+                profile.digest = file_digest(file.into()).await;
+            }
         }
+    } else if entry.text("/owned_by") == "vllm" {
+        profile.engine = Engine::Vllm;
     } else if list.items("/data").iter().any(|entry| entry.text("/owned_by") == "library")
         && let Ok(shown) = server.ask("../api/show", Some(json!({ "model": id }))).await
         && shown.get("model_info").is_some()
     {
-        profile = Profile { engine: Engine::Ollama, ..ollama(&shown) };
+        profile = ollama(&shown);
         // Only a model that is loaded tells the context that the server gives it.
         let loaded = server.ask("../api/ps", None).await.unwrap_or_default();
         let loaded = loaded.items("/models").iter().find(|model| is_same(model.text("/name"), id));
@@ -131,7 +161,9 @@ fn ollama(shown: &Value) -> Profile {
     };
     // It does not tell its OLLAMA_NUM_PARALLEL, which is 1 unless set. A cloud model has no slots here.
     let slots = shown.get("remote_host").is_none().then_some(NonZeroU16::MIN);
-    Profile { abilities, trained_context, slots, ..Profile::default() }
+    let quantization = shown.at("/details/quantization_level").as_str().map(Into::into);
+    let engine = Engine::Ollama;
+    Profile { abilities, trained_context, slots, engine, quantization, ..Profile::default() }
 }
 
 fn anthropic(model: &Value) -> Profile {

@@ -70,6 +70,11 @@ pub(super) fn wants_responses(fault: &Fault) -> bool {
     fault.status.is_some_and(|status| status < 500) && fault.mentions(&["/responses"])
 }
 
+/// Whether a server has refused to give log-probabilities, as vLLM can be set to.
+pub(super) fn refuses_logprobs(fault: &Fault) -> bool {
+    fault.status.is_some() && fault.mentions(&["logprobs", "n_probs"])
+}
+
 /// Whether a call failed because its model cannot call tools.
 pub fn is_lack_of_tools(refusal: &Refusal) -> bool {
     NO_TOOLS.iter().any(|sign| refusal.reason.contains(sign))

@@ -80,6 +80,10 @@ impl Server {
         }
     }
 
+    pub(super) fn is_on_this_machine(&self) -> bool {
+        is_this_machine(&self.base)
+    }
+
     /// The ids of the models that it serves.
     pub async fn models(&self) -> Result<Vec<String>, Refusal> {
         Ok(self.listing().await?.models.into_iter().map(|model| model.id).collect())

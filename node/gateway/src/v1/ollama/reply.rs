@@ -60,7 +60,8 @@ impl Lines {
         let total = self.started.elapsed();
         let reading = self.first_piece.map(|first| first - self.started).unwrap_or_default();
         let nanoseconds = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
-        json!({
+        let logprobs = report.logprobs.as_ref().map(|all| json!({ "logprobs": all }));
+        let ending = json!({
             "done": true,
             "done_reason": if report.truncated { "length" } else { "stop" },
             "total_duration": nanoseconds(total),
@@ -70,7 +71,8 @@ impl Lines {
             "eval_count": report.usage.output_tokens,
             "eval_duration": nanoseconds(total.saturating_sub(reading)),
             "hansa": settlement(report),
-        })
+        });
+        merged(ending, logprobs.unwrap_or_default())
     }
 }
 

@@ -75,8 +75,7 @@ pub(super) fn generate(mut fields: Fields) -> Result<Prompt, Failure> {
 }
 
 fn with_settings(mut prompt: Prompt, mut fields: Fields) -> Result<Prompt, Failure> {
-    fields.only("logprobs", false)?;
-    fields.only("top_logprobs", 0)?;
+    prompt.request.settings.extend(fields.take_logprobs()?);
     prompt.stream = fields.take("stream")?.unwrap_or(true);
     let mut options = fields.within("options")?;
     // -1 and -2 stand for no limit.

@@ -6,7 +6,7 @@ mod tools;
 
 use axum::{Extension, extract::State, response::Response};
 use hansa_host::access::Asker;
-use hansa_models::{Adaptations, Part};
+use hansa_models::{Adaptations, ChatRequest, Part, settings::LOGPROBS};
 use serde_json::{Map, Value, json};
 use tools::Tools;
 
@@ -47,7 +47,7 @@ pub(super) async fn create(
     prompt.max_tokens = fields.take("max_output_tokens")?;
     prompt.stream = fields.take("stream")?.unwrap_or(false);
     prompt.request.settings = settings(&mut fields, &mut tools, &mut prompt.request.adapted)?;
-    read_service_options(&mut fields, &mut prompt.request.adapted)?;
+    read_service_options(&mut fields, &mut prompt.request)?;
     fields.leave_out(&mut prompt.request.adapted);
     prompt.stand_in_for(&["gpt-", "codex-"], &app.host);
     answer(&app.host, asker, prompt, reply::Items::new(echo, tools)).await
@@ -112,12 +112,16 @@ fn settings(
 }
 
 /// What OpenAI does around a model.
-fn read_service_options(fields: &mut Fields, adapted: &mut Adaptations) -> Result<(), Failure> {
+fn read_service_options(fields: &mut Fields, request: &mut ChatRequest) -> Result<(), Failure> {
+    let adapted = &mut request.adapted;
     fields.refuse(&["prompt"])?;
     fields.only("background", false)?;
-    fields.only("top_logprobs", 0)?;
     fields.take::<Value>("stream_options")?;
-    let included = fields.take::<Vec<String>>("include")?.unwrap_or_default();
+    let mut included = fields.take::<Vec<String>>("include")?.unwrap_or_default();
+    let depth = fields.take_depth("top_logprobs")?.unwrap_or(0);
+    if included.extract_if(.., |it| it == "message.output_text.logprobs").count() > 0 || depth > 0 {
+        request.settings.insert(LOGPROBS.into(), depth.into());
+    }
     adapted.left_out(included.iter().filter(|it| *it != "reasoning.encrypted_content"), NOT_HERE);
     if fields.take("store")? == Some(true) {
         adapted.left_out(["store"], "Hansa stores no responses");

@@ -21,6 +21,8 @@ pub(super) struct Items {
     /// The item that is being streamed, and its text so far.
     open: Option<(Voice, String)>,
     sequence: u64,
+    /// Once the answer has ended, if they were asked for.
+    logprobs: Option<Vec<Value>>,
 }
 
 /// The names of the events for a part and for its text, and the field that holds the part's place.
@@ -28,13 +30,6 @@ fn names(voice: Voice) -> [&'static str; 3] {
     match voice {
         Voice::Text => ["content_part", "output_text", "content_index"],
         Voice::Reasoning => ["reasoning_summary_part", "reasoning_summary_text", "summary_index"],
-    }
-}
-
-fn part(voice: Voice, text: &str) -> Value {
-    match voice {
-        Voice::Text => json!({ "type": "output_text", "text": text, "annotations": [] }),
-        Voice::Reasoning => json!({ "type": "summary_text", "text": text }),
     }
 }
 
@@ -51,7 +46,7 @@ fn usage(report: &TaskReport) -> Value {
 
 impl Items {
     pub(super) fn new(echo: Value, tools: Tools) -> Self {
-        Self { echo, tools, done: Vec::new(), open: None, sequence: 0 }
+        Self { echo, tools, done: Vec::new(), open: None, sequence: 0, logprobs: None }
     }
 
     fn emit(&mut self, name: &str, fields: Value, out: &mut Out) {
@@ -70,6 +65,17 @@ impl Items {
         merged(merged(common, self.echo.clone()), fields)
     }
 
+    fn part(&self, voice: Voice, text: &str) -> Value {
+        let logprobs = self.logprobs.as_ref().map(|all| json!({ "logprobs": all }));
+        match voice {
+            Voice::Text => merged(
+                json!({ "type": "output_text", "text": text, "annotations": [] }),
+                logprobs.unwrap_or_default(),
+            ),
+            Voice::Reasoning => json!({ "type": "summary_text", "text": text }),
+        }
+    }
+
     /// The id of the next item.
     fn id(&self, head: &Head) -> String {
         format!("item_{}_{}", head.task, self.done.len())
@@ -78,7 +84,7 @@ impl Items {
     /// Without `text`, as it is when it starts.
     fn item(&self, head: &Head, voice: Voice, text: Option<&str>) -> Value {
         let id = self.id(head);
-        let parts = Vec::from_iter(text.map(|text| part(voice, text)));
+        let parts = Vec::from_iter(text.map(|text| self.part(voice, text)));
         let status = if text.is_some() { "completed" } else { "in_progress" };
         match voice {
             Voice::Text => {
@@ -122,7 +128,7 @@ impl Items {
         self.within_item(
             head,
             &format!("{of_part}.done"),
-            json!({ index: 0, "part": part(voice, &text) }),
+            json!({ index: 0, "part": self.part(voice, &text) }),
             out,
         );
         self.end(self.item(head, voice, Some(&text)), out);
@@ -179,6 +185,7 @@ impl Items {
 
 impl Wording for Items {
     fn whole(mut self, head: &Head, reasoning: &str, report: &TaskReport) -> Value {
+        self.logprobs.clone_from(&report.logprobs);
         for (voice, text) in [(Voice::Reasoning, reasoning), (Voice::Text, &report.text)] {
             self.done.extend((!text.is_empty()).then(|| self.item(head, voice, Some(text))));
         }
@@ -199,7 +206,7 @@ impl Wording for Items {
             self.within_item(
                 head,
                 &format!("{of_part}.added"),
-                json!({ index: 0, "part": part(voice, "") }),
+                json!({ index: 0, "part": self.part(voice, "") }),
                 out,
             );
         }
@@ -213,6 +220,7 @@ impl Wording for Items {
     }
 
     fn close(&mut self, head: &Head, report: &TaskReport, out: &mut Out) {
+        self.logprobs.clone_from(&report.logprobs);
         let (status, response) = self.conclude(head, report, out);
         self.emit(status, json!({ "response": response }), out);
     }

@@ -16,7 +16,7 @@ use hansa_config::{
 };
 use hansa_federation::{FederationError, Peer};
 use hansa_models::names;
-use hansa_protocol::{AccountState, Offer, Target};
+use hansa_protocol::{AccountState, Offer, Target, Verdict};
 use hansa_store::StoreError;
 use network::check_network;
 
@@ -84,6 +84,7 @@ impl Ops<'_> {
         checks.extend(self.chats.checks());
         checks.extend(self.check_federation(&config).await);
         checks.extend(self.check_shares().await);
+        checks.extend(self.check_verdicts());
         let soon_spent = self.outlook.refresh().await.into_iter();
         checks.extend(soon_spent.map(|it| warning(it.subject, it.finding, it.next_step)));
         checks
@@ -94,6 +95,20 @@ impl Ops<'_> {
         let mut checks = check_models(&self.runtime.config()).await;
         checks.extend(self.chats.checks());
         checks
+    }
+
+    fn check_verdicts(&self) -> Vec<Check> {
+        let reports = self.peers.spot_checks(None).unwrap_or_default().into_iter();
+        let checks = reports.filter_map(|it| {
+            let next = match (it.verdict, &it.said_by) {
+                (_, Some(_)) => "run `hansa spotcheck --self`",
+                (Verdict::Failed, None) => "see `hansa spotcheck`; once it is mended, use --clear",
+                _ => return None,
+            };
+            let finding = format!("its spot checks say {}: {}", it.verdict, it.reason);
+            Some(warning(format!("{}@{}", it.model, it.peer), finding, next))
+        });
+        checks.collect()
     }
 
     async fn check_shares(&self) -> Vec<Check> {

@@ -1,5 +1,7 @@
 //! `demo`: the main job between two real hosts, in a temporary folder and on loopback.
 
+mod cheat;
+
 use std::{path::Path, process::Stdio, time::Duration};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
@@ -34,6 +36,9 @@ pub(crate) struct Demo {
     /// The model: a Hugging Face repository, or a folder
     #[arg(long, default_value = setup::EMBEDDED_MODEL)]
     model: String,
+    /// Watch spot checks catch a host that runs a smaller model than it bills for
+    #[arg(long, conflicts_with_all = ["question", "model"])]
+    cheat: bool,
 }
 
 pub(crate) async fn run(cx: &Context, demo: Demo) -> Result<()> {
@@ -42,8 +47,14 @@ pub(crate) async fn run(cx: &Context, demo: Demo) -> Result<()> {
     let folder = tempfile::Builder::new().prefix("hansa-demo-").tempdir()?;
 
     let mut hosts = Vec::new();
+    let playing = async {
+        match demo.cheat {
+            true => cheat::play(cx, folder.path(), &mut hosts).await,
+            false => play(cx, folder.path(), &mut hosts, &demo).await,
+        }
+    };
     let done = tokio::select! {
-        done = play(cx, folder.path(), &mut hosts, &demo) => done,
+        done = playing => done,
         _ = interrupt.recv() => Err(anyhow!(INTERRUPTED)),
         _ = terminate.recv() => Err(anyhow!(INTERRUPTED)),
     };
@@ -72,24 +83,33 @@ async fn start(folder: &Path, name: &str, models: &str, hosts: &mut Vec<Child>) 
     Ok(client)
 }
 
+/// The config's `models`, with `entry` as [`MODEL`].
+fn embedded(entry: serde_json::Value) -> String {
+    json!({ "local": { "provider": "embedded", "models": { "smollm2": entry } } }).to_string()
+}
+
+/// Returns an invite.
+async fn found_and_share(provider: &Client) -> Result<String> {
+    let founding = Founding { name: "demo".into(), allowance_micro: None };
+    provider.post::<Founded>(&["federation"], &founding).await?;
+    provider.post::<Vec<Share>>(&["shares"], &Share::new(format!("model:{MODEL}"))).await?;
+    let inviting = Inviting { seconds: 600, only_for: None };
+    Ok(provider.post::<Invitation>(&["invites"], &inviting).await?.code.unwrap_or_default())
+}
+
 async fn play(cx: &Context, folder: &Path, hosts: &mut Vec<Child>, demo: &Demo) -> Result<()> {
     let model = &demo.model;
     let question = demo.question.join(" ");
     let question = if question.trim().is_empty() { QUESTION } else { &question };
     let say = |text: &str| if cx.json { Ok(()) } else { term::print(text) };
     let id = fetch(model).await?;
-    let models = json!({ "smollm2": { "id": id, "maxTokens": MAX_TOKENS } });
-    let models = json!({ "local": { "provider": "embedded", "models": models } });
+    let models = embedded(json!({ "id": id, "maxTokens": MAX_TOKENS }));
 
     say(&format!("1. Two hosts start: gpu-box has {model}, and laptop has no model."))?;
-    let provider = start(folder, "gpu-box", &models.to_string(), hosts).await?;
+    let provider = start(folder, "gpu-box", &models, hosts).await?;
     let laptop = start(folder, "laptop", "{}", hosts).await?;
 
-    let founding = Founding { name: "demo".into(), allowance_micro: None };
-    provider.post::<Founded>(&["federation"], &founding).await?;
-    provider.post::<Vec<Share>>(&["shares"], &Share::new(format!("model:{MODEL}"))).await?;
-    let inviting = Inviting { seconds: 600, only_for: None };
-    let code = provider.post::<Invitation>(&["invites"], &inviting).await?.code.unwrap_or_default();
+    let code = found_and_share(&provider).await?;
     say("\n2. gpu-box founds a federation, shares its model and makes an invite:\n")?;
     say(&format!("{code:.64}…"))?;
 
