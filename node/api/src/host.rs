@@ -73,6 +73,18 @@ pub struct ConfigFile {
     pub version: Option<Hash>,
 }
 
+/// A change to one key of the config.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SettingChange {
+    /// A dotted key, such as `defaults.model`.
+    pub key: String,
+    /// What `GET /api/config` gave for it; `null` if that was nothing.
+    pub was: serde_json::Value,
+    /// Its new value; `null` returns it to its default.
+    pub value: serde_json::Value,
+}
+
 /// One finding of `doctor`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Check {

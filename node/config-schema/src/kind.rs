@@ -123,6 +123,19 @@ impl Kind {
         matches!(self, Self::Secret | Self::Hidden)
     }
 
+    /// Whether it is one value, and no secret.
+    pub fn is_plain(&self) -> bool {
+        !self.is_hidden()
+            && !matches!(
+                self,
+                Self::List(_)
+                    | Self::OneOrList(_)
+                    | Self::Object(_)
+                    | Self::Pasted(_)
+                    | Self::Map(_)
+            )
+    }
+
     /// The dotted path of every key that holds a value, with `*` for a name or a position that the
     /// user chooses.
     pub fn paths(&self) -> Vec<String> {

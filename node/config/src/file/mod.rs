@@ -110,7 +110,7 @@ pub(crate) fn show(text: &str, schema: &Kind, key: &str) -> Result<Value, Vec<Pr
     for args in
         servers.into_iter().flat_map(|all| all.values_mut()).filter_map(|it| it.get_mut("args"))
     {
-        let masked = mask::mask(&args.to_string(), schema, &[]);
+        let masked = mask::mask_by_signs(&args.to_string(), schema);
         *args = serde_json::from_str(&masked).unwrap_or_default();
     }
     let parts = edit::parts(key);

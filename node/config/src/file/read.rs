@@ -5,7 +5,7 @@ use std::{collections::HashSet, ops::Range};
 use hansa_api::Problem;
 use hansa_config_schema::{Field, Kind, fold};
 use hansa_protocol::Credits;
-use jsonc_parser::{ParseOptions, ast, common::Ranged};
+use jsonc_parser::{ParseOptions, ast, common::Ranged, errors::ParseError};
 use multiaddr::{Multiaddr, Protocol};
 use serde_json::{Map, Value, json};
 
@@ -29,6 +29,8 @@ pub(super) struct Reading {
     pub(super) secrets: Vec<String>,
     /// Where the text that is not for show stands, within its quotes.
     pub(super) hidden: Vec<Range<usize>>,
+    /// Where each value starts that the schema knows to be no secret.
+    pub(super) shown: HashSet<usize>,
 }
 
 /// With `env` the value is for use: variables are filled in, amounts are millionths and peers are
@@ -39,13 +41,18 @@ pub(super) fn read(text: &str, kind: &Kind, env: Option<Env<'_>>) -> Reading {
         Ok(parsed) => {
             reader.reading.value = parsed.value.and_then(|root| reader.value(&root, kind, ""));
         }
-        Err(error) => {
-            let line = Some(error.line_display());
-            let message = error.kind().to_string();
-            reader.reading.errors.push(Problem { key: String::new(), line, message });
-        }
+        Err(error) => reader.reading.errors.push(syntax_problem(&error)),
     }
     reader.reading
+}
+
+/// It quotes nothing of the text.
+pub(super) fn syntax_problem(error: &ParseError) -> Problem {
+    Problem {
+        key: String::new(),
+        line: Some(error.line_display()),
+        message: error.kind().to_string(),
+    }
 }
 
 struct Reader<'a> {
@@ -76,6 +83,8 @@ impl Reader<'_> {
             && !is_reference(&text.value)
         {
             self.reading.hidden.push(at + 1..node.end() - 1);
+        } else if kind.is_plain() && !(key.starts_with("mcp.") && key.contains(".args.")) {
+            self.reading.shown.insert(at);
         }
         let typed = match (node, kind) {
             (ast::Value::NullKeyword(_), _) => return None,
@@ -137,7 +146,6 @@ impl Reader<'_> {
                 None if matches!(kind, Kind::Pasted(_)) => {
                     let problem = Problem::new(key, why_ignored(kind, typed));
                     self.note(|reading| &mut reading.ignored, at, problem);
-                    self.hide_all(&property.value);
                     None
                 }
                 None => self.error(at, &key, kind.unknown(typed)),
@@ -147,20 +155,6 @@ impl Reader<'_> {
             fields.extend(value.map(|value| (name.to_owned(), value)));
         }
         fields.into()
-    }
-
-    /// Any text under an unknown key may be a secret.
-    fn hide_all(&mut self, node: &ast::Value<'_>) {
-        match node {
-            ast::Value::StringLit(text) if !text.value.is_empty() => {
-                self.reading.hidden.push(node.start() + 1..node.end() - 1);
-            }
-            ast::Value::Array(array) => array.elements.iter().for_each(|item| self.hide_all(item)),
-            ast::Value::Object(object) => {
-                object.properties.iter().for_each(|property| self.hide_all(&property.value));
-            }
-            _ => {}
-        }
     }
 
     /// Fills in each `${NAME}`. A `$` without a brace is plain text, as keys often hold one.

@@ -1,19 +1,52 @@
 //! The config's file, for an editor that must not see its secrets.
 
-use hansa_api::{ConfigFile, Error, Result};
+use hansa_api::{ConfigFile, Error, Result, SettingChange};
 use hansa_protocol::{Hash, codec};
 
 use super::{CONFIG, Home, MAX_FILE_BYTES, unchanged};
-use crate::file::mask::{mask, unmask};
+use crate::file::{
+    self,
+    mask::{mask, unmask},
+};
+
+const MAX_CHANGES: usize = 64;
 
 impl Home {
-    /// The file, with `(hidden N)` in place of each secret.
+    /// The file, with `(hidden N)` in place of all that may be a secret.
     pub fn config_file(&self) -> Result<ConfigFile> {
         let text = self.config_text()?;
-        Ok(ConfigFile {
-            version: Some(self.version_of(&text)?),
-            text: mask(&text, &self.schema(), &self.known_secrets()),
-        })
+        let masked = mask(&text, &self.schema(), &self.known_secrets()).map_err(|problem| {
+            Error::refused(format!(
+                "the file cannot be parsed, so its secrets cannot be told from the rest: {problem}"
+            ))
+        })?;
+        Ok(ConfigFile { version: Some(self.version_of(&text)?), text: masked })
+    }
+
+    /// Makes all the changes or none, and none if a key no longer has the value that was seen.
+    pub fn change_config(&self, changes: &[SettingChange]) -> Result<()> {
+        if changes.len() > MAX_CHANGES {
+            return Err(Error::invalid(format!("at most {MAX_CHANGES} keys change at once")));
+        }
+        let _editing = self.edit()?;
+        let (old, schema) = (self.config_text()?, self.schema());
+        let mut text = old.clone();
+        for SettingChange { key, was, value } in changes {
+            let present = file::show(&old, &schema, key).map_err(|it| unchanged(&it))?;
+            // JavaScript writes 1.0 as 1.
+            if present != *was && present.as_f64().is_none_or(|it| was.as_f64() != Some(it)) {
+                return Err(Error::refused(format!(
+                    "{key} was changed elsewhere, to {:.200}; nothing was changed",
+                    present.to_string()
+                )));
+            }
+            text =
+                file::set(&text, &schema, key, &value.to_string()).map_err(|it| unchanged(&it))?;
+            if text.len() as u64 > MAX_FILE_BYTES {
+                return Err(Error::invalid("the file would be larger than 1 MiB"));
+            }
+        }
+        self.write(CONFIG, &text)
     }
 
     /// Replaces the file if the new one can be run, and the old one is still at its `version`.

@@ -1,8 +1,8 @@
 //! The routes for the files of the home: the config, secrets, skills and backups.
 
-use aide::axum::routing::{delete_with, get_with, post_with, put_with};
+use aide::axum::routing::{delete_with, get_with, patch_with, post_with, put_with};
 use axum::{Json, extract::State, http::header};
-use hansa_api::{ConfigFile, Error, ErrorKind, Problem, SkillList, SkillReport};
+use hansa_api::{ConfigFile, Error, ErrorKind, Problem, SettingChange, SkillList, SkillReport};
 use hansa_config::Home;
 use hansa_host::lifecycle::blocking;
 use hansa_host::ops::{self, doctor::check_config};
@@ -31,6 +31,7 @@ pub(super) fn routes() -> Routes {
             get_with(show, about("The settings in force, with secrets hidden")),
         )
         .add("/api/config", Owner, post_with(set, about("Set one key, and keep the comments")))
+        .add("/api/config", Owner, patch_with(change, about("Set several keys, or none")))
         .add("/api/config/file", Read, get_with(file, about("The file, with secrets hidden")))
         .add(
             "/api/config/file",
@@ -82,6 +83,11 @@ struct Setting {
 
 async fn set(app: App, Body(Setting { key, value }): Body<Setting>) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.set_config(&key, &value.to_string())).await?;
+    reload(app).await
+}
+
+async fn change(app: App, Body(changes): Body<Vec<SettingChange>>) -> JsonResult<Reloaded> {
+    with_home(&app, move |home| home.change_config(&changes)).await?;
     reload(app).await
 }
 

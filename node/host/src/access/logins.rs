@@ -140,8 +140,9 @@ impl Logins {
         self.open.lock().iter().any(|login| is_it(login) && login.expires > now())
     }
 
-    /// Logs every browser out.
+    /// Logs every browser out, and voids every link.
     pub async fn log_out(&self) -> Result<()> {
+        self.links.lock().clear();
         self.change(|db| db.execute("DELETE FROM logins", [])).await
     }
 
