@@ -6,30 +6,10 @@ import re
 import subprocess
 
 import pytest
-from friend import Friend, launch
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=ran()>"
 SECRET = "sk-open-sesame-1234"
-
-
-@pytest.fixture(scope="module")
-def friends():
-    with sync_playwright() as playwright:
-        browser = launch(playwright)
-        everyone = [Friend(browser, number) for number in range(3)]
-        for friend in everyone:
-            friend.start()
-            friend.log_in()
-        yield everyone
-        for friend in everyone:
-            friend.stop()
-
-
-@pytest.fixture(autouse=True)
-def nothing_ran_or_loaded(friends):
-    yield
-    assert [friend.faults for friend in friends] == [[], [], []]
 
 
 def test_a_new_host_is_led_to_a_model_a_federation_and_a_share(friends):

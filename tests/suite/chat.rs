@@ -16,7 +16,7 @@ use crate::{
     terminal::Terminal,
 };
 
-async fn piped(node: &Node, args: &[&str], input: &str) -> String {
+pub(crate) async fn piped(node: &Node, args: &[&str], input: &str) -> String {
     let mut process = node.command(args).stdin(Stdio::piped()).spawn().unwrap();
     process.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
     let output = process.wait_with_output().await.unwrap();

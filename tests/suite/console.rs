@@ -2,6 +2,7 @@
 
 use reqwest::{Method, RequestBuilder, header};
 use serde_json::{Value, json};
+use tokio::process::Command;
 
 use crate::{
     gateway::clients::passes,
@@ -9,7 +10,7 @@ use crate::{
         assert_holds, browser,
         model::ModelServer,
         node::{Node, free_port},
-        pair,
+        pair, tools,
     },
 };
 
@@ -102,22 +103,41 @@ async fn the_history_adds_up_and_a_changed_entry_fails_its_check() {
     assert_eq!(faults().await, [false, false, true]);
 }
 
-/// With `HANSA_SHOTS=FOLDER` it saves a picture of each page there.
 #[tokio::test]
-async fn three_friends_in_chromium() {
+async fn the_pages_fit_the_types_of_the_openapi_document() {
+    let packages = "typescript@5.9.3 openapi-typescript@7.13.0";
+    let Some(bin) = tools::npm("typescript", packages).await else { return };
+    let node = Node::start("desk", json!({})).await;
+    let document = node.api(Method::GET, "/api/openapi.json").send().await.unwrap();
+    node.put("types/openapi.json", document.bytes().await.unwrap());
+    let folder = node.path("types");
+    let mut copy = Command::new("cp");
+    copy.current_dir(env!("CARGO_MANIFEST_DIR"));
+    passes(copy.args(["-R", "tests/browser/types/.", "node/gateway/console"]).arg(&folder)).await;
+    let mut write = Command::new(bin.join("openapi-typescript"));
+    write.args(["openapi.json", "--default-non-nullable=false", "--output", "openapi.d.ts"]);
+    passes(write.current_dir(&folder)).await;
+    passes(Command::new(bin.join("tsc")).current_dir(&folder)).await;
+}
+
+/// With `HANSA_SHOTS=FOLDER` it saves a picture of each page there.
+async fn passes_in_chromium(script: &str) {
     let (model, mut hosts) = (ModelServer::start().await, Vec::new());
     for name in ["gpu", "laptop", "o'neil"] {
         let config = json!({ "gateway": { "port": free_port() }, "memory": { "embed": { "provider": "none" } } });
         hosts.push(Node::new(name, config).await);
     }
     let Some(mut python) = browser::python(&Vec::from_iter(&hosts)).await else { return };
-    python.env("MODEL_URL", &model.url).args([
-        "-m",
-        "pytest",
-        "-xq",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-    ]);
-    passes(&mut python).await;
+    let pytest = ["-m", "pytest", "-xq", "--tb=short", "-p", "no:cacheprovider", script];
+    passes(python.env("MODEL_URL", &model.url).args(pytest)).await;
+}
+
+#[tokio::test]
+async fn three_friends_in_chromium() {
+    passes_in_chromium("test_console.py").await;
+}
+
+#[tokio::test]
+async fn daily_use_in_chromium() {
+    passes_in_chromium("test_daily_use.py").await;
 }

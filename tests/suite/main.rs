@@ -13,6 +13,7 @@ mod commands;
 mod config;
 mod config_docs;
 mod console;
+mod conversations;
 mod crashes;
 mod credits;
 mod delegation;

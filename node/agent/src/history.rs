@@ -8,19 +8,23 @@ use rusqlite::{Connection, OptionalExtension, Row};
 
 use crate::SessionKey;
 
-/// All that was answered within `task` in the host's own session of that name, as it was streamed.
-pub fn answer(db: &Connection, session: &str, task: TaskId) -> Result<String, StoreError> {
+/// The messages of `task` in the host's own session of that name.
+pub fn messages(db: &Connection, session: &str, task: TaskId) -> Result<Vec<Message>, StoreError> {
     let sql = "SELECT messages FROM blocks INDEXED BY blocks_by_task
                WHERE task = ? AND session = ? AND owner = x'' ORDER BY id";
-    let mut answer = String::new();
+    let mut all = Vec::new();
     for block in db.prepare_cached(sql)?.query_map((task.0, session), |row| row.get(0))? {
         let Json(messages): Json<Vec<Message>> = block?;
-        let steps = messages.iter().filter(|message| message.role == "assistant");
-        answer.extend(
-            steps.map(Message::text).filter(|text| !text.is_empty()).map(|text| text + "\n\n"),
-        );
+        all.extend(messages);
     }
-    Ok(answer)
+    Ok(all)
+}
+
+/// All that was answered among those, as it was streamed.
+pub fn answer(db: &Connection, session: &str, task: TaskId) -> Result<String, StoreError> {
+    let messages = messages(db, session, task)?;
+    let steps = messages.iter().filter(|message| message.role == "assistant");
+    Ok(steps.map(Message::text).filter(|text| !text.is_empty()).map(|text| text + "\n\n").collect())
 }
 
 /// The grant that a task's own agent had, if it has said anything.
@@ -54,22 +58,21 @@ pub fn tasks_before(db: &Connection, time: Timestamp) -> Result<Vec<TaskId>, Sto
     db.prepare(sql)?.query_and_then([time.0], task)?.collect()
 }
 
-/// Deletes a task's messages, with each summary that may repeat them, and the arguments of its
-/// tool calls. The audit still says which tools it called. Returns whether there was anything.
+/// Deletes a task's messages, with each summary that may repeat them. Returns whether it had any.
+pub fn delete_messages(db: &Connection, task: TaskId) -> Result<bool, StoreError> {
+    let summaries = "DELETE FROM summaries WHERE rowid IN (
+                         SELECT summaries.rowid FROM blocks INDEXED BY blocks_by_task
+                         JOIN summaries USING (session, agent, owner) WHERE task = ? AND id <= through
+                     )";
+    db.prepare_cached(summaries)?.execute([task.0])?;
+    Ok(db.prepare_cached("DELETE FROM blocks WHERE task = ?")?.execute([task.0])? > 0)
+}
+
+/// The same, with the arguments of its tool calls. The audit still says which tools it called.
 pub fn delete(db: &Connection, task: TaskId) -> Result<bool, StoreError> {
-    let statements = [
-        "DELETE FROM summaries WHERE rowid IN (
-             SELECT summaries.rowid FROM blocks INDEXED BY blocks_by_task
-             JOIN summaries USING (session, agent, owner) WHERE task = ? AND id <= through
-         )",
-        "DELETE FROM blocks WHERE task = ?",
-        "UPDATE tool_calls SET arguments = '' WHERE task = ? AND arguments != ''",
-    ];
-    let mut changed = 0;
-    for sql in statements {
-        changed += db.prepare_cached(sql)?.execute([task.0])?;
-    }
-    Ok(changed > 0)
+    let arguments = "UPDATE tool_calls SET arguments = '' WHERE task = ? AND arguments != ''";
+    let had_arguments = db.prepare_cached(arguments)?.execute([task.0])? > 0;
+    Ok(delete_messages(db, task)? || had_arguments)
 }
 
 fn task(row: &Row<'_>) -> Result<TaskId, StoreError> {

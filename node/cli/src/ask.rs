@@ -61,7 +61,7 @@ impl From<Message> for AskArgs {
     }
 }
 
-fn attach(path: &Path) -> Result<api::File> {
+pub(crate) fn attach(path: &Path) -> Result<api::File> {
     let mut content = Vec::new();
     let most = api::File::MAX_BYTES;
     let read =

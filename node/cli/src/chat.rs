@@ -10,7 +10,7 @@ use rustyline::{Config, DefaultEditor, error::ReadlineError};
 use crate::{
     ask,
     context::Context,
-    daemon,
+    conversations, daemon,
     destination::Destination,
     exit::Reported,
     screen::Text,
@@ -28,8 +28,13 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         setup::offer(cx).await?;
     }
     to.session.get_or_insert_with(|| DEFAULT_SESSION.into());
-    let mut chat =
-        Chat { to, usage: Default::default(), cost: Default::default(), has_commands: false };
+    let mut chat = Chat {
+        to,
+        usage: Default::default(),
+        cost: Default::default(),
+        has_commands: false,
+        files: Vec::new(),
+    };
     let interactive = term::is_interactive();
     if interactive {
         term::hint(&format!(
@@ -64,6 +69,7 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         // Connecting anew for each turn lets a chat outlive a restart of its host.
         let done = match slash::parse(&line) {
             Some((word, _)) if word == "exit" || word == "quit" => break,
+            Some((word, "")) if word == "retry" => retry(cx, &mut chat, text, &mut consent).await,
             Some((word, argument)) => chat.run_command(cx, &word, argument).await,
             None => take_turn(cx, &mut chat, line, text, &mut consent).await,
         };
@@ -82,6 +88,18 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
     Ok((interactive || !failed).then_some(()).ok_or(Reported)?)
 }
 
+async fn retry(
+    cx: &Context,
+    chat: &mut Chat,
+    text: Text,
+    consent: &mut Option<Hash>,
+) -> Result<()> {
+    chat.has_commands = true;
+    let mut last = conversations::take_back(cx, &chat.to).await?;
+    chat.files.append(&mut last.files);
+    take_turn(cx, chat, last.text, text, consent).await
+}
+
 async fn take_turn(
     cx: &Context,
     chat: &mut Chat,
@@ -91,7 +109,9 @@ async fn take_turn(
 ) -> Result<()> {
     let mut task = chat.to.ask(line);
     task.consent = *consent;
+    task.files.clone_from(&chat.files);
     let report = ask::follow(&cx.client()?, &mut task, text).await?;
+    chat.files.clear();
     *consent = task.consent;
     chat.usage = chat.usage + report.usage;
     chat.cost = chat.cost + report.cost_micro;

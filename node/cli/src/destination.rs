@@ -17,7 +17,7 @@ pub(crate) struct Destination {
     skill: Option<String>,
     /// The member that must do the work: its name, its node id, or a unique prefix
     #[arg(long)]
-    peer: Option<String>,
+    pub(crate) peer: Option<String>,
     /// The conversation to continue
     #[arg(long)]
     pub(crate) session: Option<String>,

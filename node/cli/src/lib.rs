@@ -11,6 +11,7 @@ mod client;
 mod commands;
 mod config;
 mod context;
+mod conversations;
 mod credits;
 mod daemon;
 mod demo;

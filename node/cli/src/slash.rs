@@ -1,18 +1,25 @@
 //! The commands within `chat`.
 
-use anyhow::{Result, bail, ensure};
-use hansa_api::{AgentReport, ModelReport, PeerReport};
+use std::path::Path;
+
+use anyhow::{Error, Result, bail, ensure};
+use hansa_api::{AgentReport, File, ModelReport, PeerReport};
 use hansa_protocol::{Credits, Usage};
 use serde_json::Value;
 
 use crate::{
-    agents, context::Context, credits, destination::Destination, models, peers, term, usage,
+    agents, ask, context::Context, conversations, credits, destination::Destination, models, peers,
+    term, usage,
 };
 
 const HELP: &str = "\
 /model [NAME]  list the models, or use one; `default` goes back
 /agent [ID]    list the agents, or talk with one; `default` goes back
 /new           start a new session
+/sessions [S]  list your conversations, or go on with one: its name, or words of it
+/title TEXT    give this one a title
+/retry         ask the last message again, in place of its answer
+/file PATH     attach a file to the next message
 /compact       summarise the conversation, to free the model's context
 /usage         the tokens of this chat, and of today
 /peers         the other members
@@ -26,6 +33,8 @@ pub(crate) struct Chat {
     pub(crate) cost: Credits,
     /// Whether a slash command has been used.
     pub(crate) has_commands: bool,
+    /// For the next message.
+    pub(crate) files: Vec<File>,
 }
 
 /// A command and its argument. A line that starts with a path, such as `/etc/hosts`, is none.
@@ -51,6 +60,10 @@ impl Chat {
             ("model", name) => self.to.model = Some(known_model(cx, name).await?),
             ("agent", id) => self.to.agent = Some(known_agent(cx, id).await?),
             ("new", "") => self.to.session = Some(format!("chat-{:.3}", jiff::Timestamp::now())),
+            ("sessions", "") => return conversations::list(cx).await,
+            ("sessions", wanted) => conversations::switch(cx, &mut self.to, wanted).await?,
+            ("title", title) => return conversations::set_title(cx, &self.to, title).await,
+            ("file", path) if !path.is_empty() => return self.attach(path),
             ("compact", "") => {
                 let done: Value =
                     cx.client()?.post(&["session", "compact"], &self.to.ask(String::new())).await?;
@@ -68,6 +81,19 @@ impl Chat {
             _ => bail!("that is not a command; /help lists them"),
         }
         term::hint(&self.describe());
+        Ok(())
+    }
+
+    /// A terminal quotes the path of a file that is dropped on it.
+    fn attach(&mut self, typed: &str) -> Result<()> {
+        let words = shlex::split(typed).unwrap_or_default();
+        let path = if let [only] = words.as_slice() { only } else { typed };
+        let file = ask::attach(&hansa_config::home::resolve(Path::new(""), path))?;
+        let said = term::one_line(&format!("{} goes with the next message", file.name()));
+        let files = [self.files.clone(), vec![file]].concat();
+        File::check(&files).map_err(Error::msg)?;
+        self.files = files;
+        term::hint(&said);
         Ok(())
     }
 

@@ -6,10 +6,11 @@ import { follow, live } from "./lib/live.js";
 import { confirm, failure, header } from "./lib/ui.js";
 
 const GROUPS = [
-  { overview: "Overview", federation: "Federation", credits: "Credits", chat: "Chat" },
+  { overview: "Overview", chat: "Chat", models: "Models" },
+  { federation: "Federation", credits: "Credits", usage: "Usage", checks: "Spot checks" },
   { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory" },
   { scheduler: "Scheduler", workflows: "Workflows" },
-  { logs: "Logs and audit", config: "Config", guide: "Guide", about: "About" },
+  { keys: "API keys", logs: "Logs and audit", config: "Config", guide: "Guide", about: "About" },
 ];
 const TITLES = Object.assign(Object.create(null), ...GROUPS);
 const [menu, pages, main, page] = ["menu", "pages", "main", "page"].map((id) => document.getElementById(id));
@@ -19,7 +20,7 @@ async function build(name, rest) {
   return (await import(`./pages/${name}.js`)).default(...rest.map(decodeURIComponent));
 }
 
-const hasDraft = () => page.querySelector("[data-unsaved]");
+const hasDraft = () => document.querySelector("[data-unsaved]");
 const reload = () => location.reload();
 
 /** A module that failed to load is never fetched again, so only a reload can mend that. */
@@ -38,7 +39,9 @@ async function show(event) {
   document.title = `${TITLES[name] ?? "No such page"} · Hansa`;
   menu.ariaExpanded = "false";
   const content = await build(name, rest).catch((error) => broken(name, error));
-  if (hash !== location.hash) return;
+  // A page with streams of its own closes them in `leave`.
+  if (hash !== location.hash) return content?.leave?.();
+  page.firstChild?.leave?.();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   fill(page, content);
   fill(document.getElementById("toast"));

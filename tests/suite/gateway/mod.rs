@@ -28,7 +28,7 @@ pub(crate) fn said(model: &str, text: &str) -> Value {
 }
 
 /// The status, and the body as JSON.
-async fn reply(request: RequestBuilder) -> (u16, Value) {
+pub(crate) async fn reply(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
@@ -38,7 +38,7 @@ pub(crate) async fn post(node: &Node, path: &str, body: &Value) -> (u16, Value) 
 }
 
 /// Reads a stream until it has held `text`, and returns all that was read.
-async fn read_until(stream: &mut reqwest::Response, text: &str) -> String {
+pub(crate) async fn read_until(stream: &mut reqwest::Response, text: &str) -> String {
     let mut read = String::new();
     while !read.contains(text) {
         let chunk = tokio::time::timeout(crate::support::PATIENCE, stream.chunk()).await;

@@ -5,18 +5,13 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Args;
 use hansa_config::Group;
-use hansa_models::{
-    Abilities, Api, Caller, ChatRequest, Hosted, HostedEntry, Message, Model, Server, bedrock_url,
-    names,
-};
+use hansa_models::{Api, Server, bedrock_url, names};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::sources::{FoundServer, SERVICES, Service, variable_value};
 use crate::{config, context::Context, term};
 
-/// The least that every service takes.
-const TRIAL_TOKENS: u32 = 16;
 const MODELS_SHOWN: usize = 30;
 
 #[derive(Args, Default)]
@@ -277,32 +272,10 @@ impl NewGroup {
         Ok(Self { name, server, settings, is_new: known.is_none(), except })
     }
 
-    /// One short call. Unless its server has said which it does, a model that will not answer may embed.
     async fn try_model(&self, id: &str, embeds: Option<bool>) -> Tried {
         let name = format!("{}/{}", self.name, names::from_id(id));
         term::hint(&term::one_line(&format!("trying {name}")));
-        let entry = HostedEntry {
-            id: id.into(),
-            stated: Abilities::default(),
-            usual_max_tokens: TRIAL_TOKENS,
-            slots: None,
-            copy: hansa_models::ModelCopy::default(),
-        };
-        let model = Hosted::new(self.server.clone(), entry, Arc::default());
-        let caller = Caller::unheard();
-        let answer = model.complete(
-            ChatRequest::new(vec![Message::new("user", "Say hi.")], TRIAL_TOKENS),
-            &caller,
-        );
-        let embed = async || model.embed(&["hi".into()], &caller).await.map(|_| true);
-        let embedding = match embeds {
-            Some(true) => embed().await,
-            Some(false) => answer.await.map(|_| false),
-            None => match answer.await {
-                Ok(_) => Ok(false),
-                Err(refusal) => embed().await.map_err(|_| refusal),
-            },
-        };
+        let embedding = self.server.clone().try_model(id, embeds).await;
         let problem = embedding.as_ref().err().map(|refusal| refusal.reason.clone());
         problem.iter().for_each(|why| term::warn(&format!("{name} is left out: {why}")));
         Tried {

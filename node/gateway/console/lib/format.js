@@ -8,6 +8,8 @@ const UNITS = [
 
 export const number = (value, digits = 0) => value.toLocaleString(undefined, { maximumFractionDigits: digits });
 export const fc = (micro) => `${number(micro / 1e6, 6)} FC`;
+export const dollars = (micro) =>
+  (micro / 1e6).toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits: 4 });
 export const time = (at) => new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 export const count = (many, noun) => `${number(many)} ${noun}${many === 1 ? "" : "s"}`;
 export const short = (id) => id.slice(0, 8);
@@ -26,4 +28,9 @@ export function ago(at) {
 }
 
 /** What an input of the type `number` holds, as millionths; nothing if it is empty. */
-export const micro = (typed) => (typed === "" ? undefined : Math.round(Number(typed) * 1e6));
+export function micro(typed) {
+  if (!typed) return undefined;
+  const millionths = Math.round(Number(typed) * 1e6);
+  if (millionths / 1e6 !== Number(typed)) throw new Error(`${typed} has more than six decimals`);
+  return millionths;
+}

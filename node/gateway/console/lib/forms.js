@@ -1,7 +1,7 @@
 // Fields, and forms that show why the host refused them.
 
 import { fill, h } from "./dom.js";
-import { act, dialog, failure, row, sentence } from "./ui.js";
+import { act, dialog, failure, row, sentence, toast } from "./ui.js";
 
 let made = 0;
 
@@ -39,7 +39,8 @@ export function form(fields, label, save, ...controls) {
     act(
       element,
       () => save(values, element),
-      (error) => fill(why, failure(error)),
+      // Its dialog may have been closed meanwhile.
+      (error) => (element.isConnected ? fill(why, failure(error)) : toast(error.message, "bad")),
     );
   };
   const element = h("form", { onsubmit }, fields, why, row(h("button.primary", { type: "submit" }, label), controls));
@@ -48,13 +49,37 @@ export function form(fields, label, save, ...controls) {
 
 /** A form in a dialog, which closes once it is saved. */
 export function formDialog(title, fields, label, save) {
-  dialog(title, (close) =>
+  const box = dialog(title, (close) =>
     form(fields, label, async (values, element) => {
       const said = await save(values, element);
       close();
       return said;
     }),
   );
+  box.oninput = () => box.setAttribute("data-unsaved", "");
+}
+
+/** Fails unless what a form started from is still what is stored. */
+export function requireUnchanged(seen, stored) {
+  if (JSON.stringify(seen) !== JSON.stringify(stored))
+    throw new Error("it was changed elsewhere since this form opened, so nothing was saved; open the form again");
+}
+
+/** A field for a file, with its lines numbered. After setting its value, send it an `input` event. */
+export function editor(label, area, hint) {
+  Object.assign(area, { className: "mono", spellcheck: false, wrap: "off" });
+  const numbers = h("span.mono", { "aria-hidden": "true" });
+  const frame = h("div.editor", numbers);
+  const number = () => fill(numbers, Array.from(area.value.split("\n"), (_, place) => place + 1).join("\n"));
+  area.addEventListener("input", number);
+  area.addEventListener("scroll", () => {
+    numbers.style.translate = `0 ${-area.scrollTop}px`;
+  });
+  number();
+  const element = field(label, area, hint);
+  area.replaceWith(frame);
+  frame.append(area);
+  return element;
 }
 
 /** Fields that narrow a live region. It reads their values from the form's `values`. */

@@ -9,8 +9,17 @@ const GATHER_MS = 250;
 const RETRY_MS = 1000;
 const FOCUSABLE = "a, button, input, select, summary, textarea, [tabindex]";
 
-const regions = new Set();
+// A part may be made some time before its page is shown.
+const UNSHOWN_MS = 60_000;
+
+/** With the time when each was made. */
+const regions = new Map();
 let isDue = false;
+
+/** Calls `update` whenever the page is read again, for as long as `element` is on it. */
+export function watch(element, update) {
+  regions.set(Object.assign(element, { update }), Date.now());
+}
 
 /** Reads again what is on the page. A burst of calls makes one reading. */
 export function refresh() {
@@ -18,9 +27,9 @@ export function refresh() {
   isDue = true;
   setTimeout(() => {
     isDue = false;
-    for (const region of regions) {
+    for (const [region, made] of regions) {
       if (region.isConnected) region.update();
-      else regions.delete(region);
+      else if (Date.now() - made > UNSHOWN_MS) regions.delete(region);
     }
   }, GATHER_MS);
 }
@@ -32,7 +41,7 @@ export function refresh() {
 export function live(load, view, { quiet = false, still = false } = {}) {
   const region = h("div.live", { "aria-busy": "true" }, !quiet && h("p.empty", "Loading…"));
   let [shown, isLoading, isStale] = [null, false, false];
-  region.update = async () => {
+  watch(region, async () => {
     isStale = isLoading;
     if (isLoading) return;
     isLoading = true;
@@ -53,8 +62,7 @@ export function live(load, view, { quiet = false, still = false } = {}) {
     isLoading = false;
     region.ariaBusy = "false";
     if (isStale) region.update();
-  };
-  regions.add(region);
+  });
   region.update();
   return region;
 }
@@ -65,7 +73,7 @@ function isInUse(region) {
   const isOpen = CSS.supports("selector(:open)") && region.querySelector("select:open");
   return (
     isOpen ||
-    region.querySelector("[data-changed]") ||
+    region.querySelector("[data-unsaved]") ||
     (!selection.isCollapsed && region.contains(selection.anchorNode))
   );
 }

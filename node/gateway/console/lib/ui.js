@@ -5,9 +5,9 @@ import { ago, time } from "./format.js";
 import { refresh } from "./live.js";
 
 const TONES = {
-  good: ["done", "ok", "online", "in-sync", "valid", "completed"],
+  good: ["done", "ok", "online", "in-sync", "valid", "completed", "passing"],
   busy: ["running", "started", "syncing"],
-  warn: ["waiting", "warning", "warn", "interrupted", "behind", "relayed", "denied"],
+  warn: ["waiting", "warning", "warn", "interrupted", "behind", "relayed", "denied", "doubtful", "paused"],
   bad: ["failed", "fault", "error", "frozen", "overdrawn", "invalid", "dispute"],
 };
 
@@ -98,9 +98,9 @@ export async function act(control, change, fail = (error) => toast(error.message
 }
 
 /** `of` tells apart, for a screen reader, the buttons of one label in a list. */
-export function button(label, change, { kind = "plain", of } = {}) {
+export function button(label, change, { kind = "plain", of = "" } = {}) {
   const onclick = ({ currentTarget }) => act(currentTarget, change);
-  return h(`button.${kind}`, { type: "button", "aria-label": of && `${label} ${of}`, onclick }, label);
+  return h(`button.${kind}`, { type: "button", "aria-label": of ? `${label} ${of}` : null, onclick }, label);
 }
 
 /** `content` is given a function that closes the dialog. */
@@ -110,9 +110,16 @@ export function dialog(title, content) {
     box.close();
     box.remove();
   };
+  const leave = async (event) => {
+    const hasDraft = box.matches("[data-unsaved]") && !box.querySelector("form[aria-busy=true]");
+    if (hasDraft) event.preventDefault();
+    if (!hasDraft || (await confirm("Discard this?", "What you typed is not saved.", "Discard"))) close();
+  };
+  // A file field's own `cancel` bubbles.
+  box.oncancel = (event) => event.target === box && leave(event);
   fill(
     box,
-    h("div.head", h("h2", title), h("button.plain", { type: "button", onclick: close }, "Close")),
+    h("div.head", h("h2", title), h("button.plain", { type: "button", onclick: leave }, "Close")),
     content(close),
   );
   document.body.append(box);

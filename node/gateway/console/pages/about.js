@@ -1,4 +1,4 @@
-import { get, remove } from "../lib/api.js";
+import { get, remove, toLogin } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
@@ -39,7 +39,7 @@ export default () => [
     h(
       "div.card",
       field("Theme", select("theme", THEMES, localStorage.getItem("theme") ?? "", { onchange: choose })),
-      row(button("Log out everywhere", () => remove("logins").then(() => location.replace("/login")))),
+      row(button("Log out everywhere", () => remove("logins").then(toLogin))),
     ),
   ),
 ];

@@ -5,7 +5,7 @@ import { check, field, formDialog, input } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { markdown } from "../lib/markdown.js";
 import { button, chips, dialog, facts, failure, header, section, sentence, table } from "../lib/ui.js";
-import { addModel } from "../parts/setup.js";
+import { addModel } from "../parts/add-model.js";
 
 const SKILLS_SHOWN = 8;
 

@@ -1,129 +1,106 @@
-import { get, path, peers } from "../lib/api.js";
+// @ts-check
+
+import { addressees, loadChoices } from "../chat/addressees.js";
+import { Composer } from "../chat/composer.js";
+import { conversationList } from "../chat/list.js";
+import { Log } from "../chat/log.js";
+import { patch, path, post, Refusal, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { field, input, options, select, textarea } from "../lib/forms.js";
-import { act, button, empty, header, row } from "../lib/ui.js";
-import { message, said } from "../parts/transcript.js";
-import { Turn } from "../parts/turn.js";
+import { field, formDialog, input, textarea } from "../lib/forms.js";
+import { button, confirm, header, toast } from "../lib/ui.js";
 
-const MAX_FILE_BYTES = 4 << 20;
+/** @typedef {import("../chat/composer.js").Draft} Draft */
 
-/** It outlives the page, so that an answer goes on while another page is read. */
-let chat = null;
+const newAddress = () => `#/chat/web-${Date.now().toString(36)}`;
 
-async function attach(files) {
-  if (files.reduce((sum, file) => sum + file.size, 0) > MAX_FILE_BYTES)
-    throw new Error("Files may hold 4 MiB together.");
-  const read = (file) =>
-    new Promise((resolve, reject) => {
-      const reader = new FileReader();
-      reader.onload = () => resolve({ name: file.name, base64: reader.result.split(",").at(-1) });
-      reader.onerror = () => reject(reader.error);
-      reader.readAsDataURL(file);
+/** Sends a turn, and again if it may leave this host only with the owner's word. @param {Api["Ask"]} ask */
+async function say(ask) {
+  try {
+    await post("conversation/turns", ask);
+  } catch (error) {
+    if (!(error instanceof Refusal && error.consent)) throw error;
+    if (!(await confirm("Send this to a peer?", error.message, "Send it"))) throw new Error("It was not sent.");
+    await post("conversation/turns", { ...ask, consent: error.consent });
+  }
+}
+
+/** @param {Log} log */
+function rename(log) {
+  const title = field("Title", input("title", { value: log.conversation?.title, maxlength: 200 }));
+  formDialog("Rename", title, "Save", (/** @type {{ title: string }} */ { title }) =>
+    patch("conversation", { name: log.name, title }),
+  );
+}
+
+/** @param {Log} log */
+async function discard(log) {
+  if (
+    !(await confirm(
+      "Delete this conversation?",
+      "Its prompts and answers are gone for good. Its receipts stay.",
+      "Delete",
+    ))
+  )
+    return;
+  const { in_use } = await remove("conversation", { name: log.name });
+  if (in_use) throw new Error("Some of its turns still wait for a peer, and were left.");
+  location.assign(newAddress());
+}
+
+/** @param {string} name */
+async function open(name) {
+  /** @param {Draft} draft */
+  const send = async (draft) => {
+    await say({ ...draft, ...to.values(), session: name }).catch((error) => {
+      composer.putBack(draft);
+      throw error;
     });
-  return Promise.all(files.map(read));
-}
-
-async function choices() {
-  const [agents, models, members] = await Promise.all([get("agents"), get("models"), peers()]);
-  const online = members.filter((peer) => peer.online);
-  const lent = online.flatMap((peer) =>
-    peer.offers.filter((offer) => offer.startsWith("agent:")).map((offer) => `${offer.slice(6)}@${peer.name}`),
-  );
-  return {
-    agent: [["", "Any"], ...agents.map((agent) => agent.id), ...lent],
-    model: [["", "The agent’s own"], ...new Set(models.filter((model) => !model.embedding).map((model) => model.name))],
-    peer: [["", "Any"], ...online.map((peer) => peer.name)],
+    await log.read();
   };
-}
-
-/** Keeps the newest words in sight, unless the reader has scrolled up. */
-function following(log) {
-  let isAtEnd = true;
-  log.onscroll = () => {
-    isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 60;
+  /** Asks a turn again, in place of it and all after it. @type {(turn: Api["Turn"], text?: string) => Promise<void>} */
+  const retry = async ({ task }, text = task.prompt) => {
+    const isLast = task.task_id === log.conversation?.last_task;
+    if (!isLast && !(await confirm("Go back to this turn?", "The turns after it leave the conversation.", "Go back")))
+      return;
+    const { files = [] } = await post("conversation/rewind", { task_id: task.task_id });
+    // The message is in the composer by then, so a form that holds it can close.
+    await send({ text, files }).catch((error) => toast(error.message, "bad"));
   };
-  const follow = () => isAtEnd && log.scrollTo(0, log.scrollHeight);
-  new MutationObserver(follow).observe(log, { childList: true, subtree: true });
-  // Coming back to the page would otherwise start at the top.
-  new ResizeObserver(follow).observe(log);
-  return log;
-}
-
-function open(session, history) {
-  const hint = empty("Ask anything. Each answer says where it ran and what it cost.");
-  const log = following(
-    h(
-      "div.log",
-      { role: "log", "aria-label": "Conversation", tabindex: 0 },
-      history.length ? history.map(message) : hint,
-    ),
-  );
-  const text = textarea("text", "", {
-    rows: 2,
-    required: true,
-    "aria-label": "Message",
-    placeholder: "Message. Shift+Enter starts a new line.",
-  });
-  const files = input("files", { type: "file", multiple: true, "aria-label": "Attach files" });
-  const [send, stop] = [
-    h("button.primary", { type: "submit" }, "Send"),
-    h("button.danger", { type: "button", hidden: true }, "Stop"),
-  ];
-  const lists = { agent: select("agent", []), model: select("model", []), peer: select("peer", []) };
-
-  const ask = async () => {
-    const chosen = Object.entries(lists)
-      .filter(([, list]) => list.value)
-      .map(([name, list]) => [name, list.value]);
-    // With no model named, the session would keep its last one, whatever the list shows.
-    const named = { model: "default", ...Object.fromEntries(chosen) };
-    const task = { text: text.value, session, files: await attach([...files.files]), ...named };
-    const turn = new Turn(task);
-    hint.remove();
-    log.append(
-      said(
-        task.text,
-        task.files.map((file) => file.name),
-      ),
-      turn.element,
+  /** @param {Api["Turn"]} turn */
+  const edit = (turn) =>
+    formDialog(
+      "Edit the message",
+      field("Message", textarea("text", turn.task.prompt, { required: true })),
+      "Send",
+      (/** @type {{ text: string }} */ { text }) => retry(turn, text),
     );
-    window.history.replaceState(null, "", task.agent ? path`#/chat/${session}/${task.agent}` : path`#/chat/${session}`);
-    [text.value, send.hidden, stop.hidden, stop.onclick] = ["", true, false, () => turn.stop()];
-    // What the host did not take is not lost.
-    if (await turn.ended) files.value = "";
-    else text.value ||= task.text;
-    if (document.activeElement === stop) text.focus();
-    [send.hidden, stop.hidden] = [false, true];
+  const stop = () => post(path`tasks/${log.running?.task.task_id ?? ""}/cancel`);
+
+  const title = h("span");
+  const stored = [button("Rename", () => rename(log)), button("Delete", () => discard(log))];
+  const changed = () => {
+    fill(title, log.conversation?.title ?? "A new conversation");
+    for (const control of stored) control.hidden = !log.conversation;
+    composer.showRunning(Boolean(log.running));
   };
-  const onsubmit = (event) => {
-    event.preventDefault();
-    act(composer, ask);
+  const composer = new Composer(name, { send, stop });
+  const log = new Log(name, { edit, retry, changed });
+  const [choices] = await Promise.all([loadChoices(), log.read()]);
+  const to = addressees(choices, log.turns.at(-1)?.to ?? {});
+
+  const toggle = h("button.plain.toggle", { type: "button", "aria-expanded": "false" }, "Conversations");
+  toggle.onclick = () => {
+    toggle.ariaExpanded = String(toggle.ariaExpanded !== "true");
   };
-  const composer = h("form.composer", { onsubmit }, text, row(files, send, stop));
-  text.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    composer.requestSubmit();
-  };
-  const again = button("New chat", () => location.assign(`#/chat/${newName()}`));
-  const fields = [field("Agent", lists.agent), field("Model", lists.model), field("Peer", lists.peer)];
-  return {
-    session,
-    lists,
-    element: h("div.chat", header("Chat", null, again), h("div.filters", fields), log, composer),
-  };
+  const controls = [toggle, stored, button("New chat", () => location.assign(newAddress()))];
+  const talk = h("div.talk", to.element, log.element, composer.element);
+  const element = h("div.chat", header("Chat", title, controls), conversationList(name), talk);
+  return Object.assign(element, { leave: () => log.close() });
 }
 
-const unlessNew = (error) => (error.kind === "not-found" ? [] : Promise.reject(error));
-const newName = () => `web-${Date.now().toString(36)}`;
-
-export default async function (name, agent) {
-  if (!chat || (name && name !== chat.session)) {
-    const history = name ? await get("session", { name, agent }).catch(unlessNew) : [];
-    chat = open(name ?? newName(), history);
-  }
-  for (const [kind, all] of Object.entries(await choices())) {
-    fill(chat.lists[kind], options(all, (kind === "agent" && agent) || chat.lists[kind].value));
-  }
-  return chat.element;
+/** @param {string} [name] */
+export default function (name) {
+  if (!name) return location.replace(sessionStorage.getItem("chat") ?? newAddress());
+  sessionStorage.setItem("chat", path`#/chat/${name}`);
+  return open(name);
 }

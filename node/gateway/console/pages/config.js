@@ -1,6 +1,6 @@
-import { get, post, put } from "../lib/api.js";
+import { get, patch, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { amount, check, field, form, input, select, textarea } from "../lib/forms.js";
+import { amount, check, editor, field, form, input, select, textarea } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { button, header, section, sentence } from "../lib/ui.js";
 
@@ -48,6 +48,12 @@ function control(key, value, choices) {
   return typeof value === "number" ? amount(key, { value }) : input(key, { value });
 }
 
+/** Only the sections that the form shows, since others may hold what the page should not get. */
+async function sections() {
+  const read = async (key) => [key, await get("config", { key })];
+  return Object.fromEntries(await Promise.all(["defaults", "memory", "federation"].map(read)));
+}
+
 /** Only the keys that were changed are written, so an edit made elsewhere to another key stays. */
 function common(config) {
   const keys = Object.entries(GROUPS).map(([title, group]) => {
@@ -56,39 +62,49 @@ function common(config) {
     );
     return h("fieldset.card", h("legend", title), fields);
   });
-  const element = form(h("div.groups", keys), "Save settings", async () => {
-    let reply = null;
-    const partly = (error) =>
-      Promise.reject(reply ? new Error(`the settings above were saved, but not this one. ${error.message}`) : error);
-    for (const { name, type, value, checked } of element.querySelectorAll("[data-changed]")) {
-      const typed = type === "checkbox" ? checked : value === "" ? null : type === "number" ? Number(value) : value;
-      reply = await post("config", { key: name, value: typed }).catch(partly);
-      delete element.elements[name].dataset.changed;
-    }
-    return reply ? saved(reply) : "Nothing was changed.";
-  });
-  element.oninput = ({ target }) => target.setAttribute("data-changed", "");
+  const changed = () => [...element.querySelectorAll("[data-unsaved]")];
+  const forget = () => {
+    for (const control of changed()) delete control.dataset.unsaved;
+  };
+  const save = async () => {
+    const changes = changed().map(({ name, type, value, checked }) => ({
+      key: name,
+      was: within(config, name) ?? null,
+      value: type === "checkbox" ? checked : value === "" ? null : type === "number" ? Number(value) : value,
+    }));
+    const said = changes.length ? saved(await patch("config", changes)) : "Nothing was changed.";
+    forget();
+    return said;
+  };
+  const element = form(
+    h("div.groups", keys),
+    "Save settings",
+    save,
+    button("Show what is in force", () => element.reset()),
+  );
+  element.oninput = ({ target }) => target.setAttribute("data-unsaved", "");
+  element.onreset = forget;
   return element;
 }
 
-function editor() {
-  const text = textarea("text", "", { rows: 22, class: "mono", spellcheck: "false", wrap: "off" });
+function file() {
+  const text = textarea("text", "", { rows: 22 });
   const elsewhere = h("div");
   let read = null;
-  const take = (file) => {
-    text.value = file.text;
+  const take = (stored) => {
+    text.value = stored.text;
     // A text area changes line ends.
-    read = { version: file.version, text: text.value };
+    read = { version: stored.version, text: text.value };
     fill(elsewhere);
-    text.oninput();
+    text.dispatchEvent(new Event("input"));
   };
   text.oninput = () => text.toggleAttribute("data-unsaved", text.value !== read?.text);
   const reread = async () => take(await get("config/file"));
   const watcher = live(
     () => get("config/file"),
-    (file) => {
-      if (!read || text.value === read.text) return take(file);
-      if (file.version === read.version) return;
+    (stored) => {
+      if (!read || text.value === read.text) return take(stored);
+      if (stored.version === read.version) return;
       fill(
         elsewhere,
         h(
@@ -101,8 +117,9 @@ function editor() {
     },
   );
   const hint =
-    "`(hidden 1)` and the like stand for secrets, which stay on the host. Leave them in place, or type new values.";
+    "`(hidden 1)` and the like stand for secrets and comments, which stay on the host. Leave them in place, or type new values.";
   const save = async () => {
+    if (!read) throw new Error("mend the file on the host first, with `hansa config edit`");
     // What was typed meanwhile would be replaced by the saved file.
     text.readOnly = true;
     try {
@@ -113,11 +130,11 @@ function editor() {
       text.readOnly = false;
     }
   };
-  return [watcher, form([field("hansa.json5", text, hint), elsewhere], "Check and save", save)];
+  return [watcher, form([editor("hansa.json5", text, hint), elsewhere], "Check and save", save)];
 }
 
 export default function () {
-  const settings = live(() => get("config"), common, { still: true });
+  const settings = live(sections, common, { still: true });
   const problems = live(
     () => get("config/check"),
     ({ errors, warnings }) => [errors.map(note("bad")), warnings.map(note("warn"))],
@@ -127,7 +144,7 @@ export default function () {
     header("Config", "A change takes effect at once, and keeps the file’s comments."),
     problems,
     settings,
-    section("The file", editor()),
+    section("The file", file()),
   ];
 }
 

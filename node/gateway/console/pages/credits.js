@@ -2,6 +2,7 @@ import { get, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, fc, short } from "../lib/format.js";
 import { field, filters, select } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { badge, button, confirm, failure, header, meter, section, stat, table, when } from "../lib/ui.js";
 import { chart } from "../parts/chart.js";
@@ -25,14 +26,10 @@ const FLOWS = { "#Earned": (it) => fc(it.earned_micro), "#Spent": (it) => fc(it.
 
 async function load({ days }) {
   if (!(await get("status")).federation) return null;
-  const [credits, history, entries] = await Promise.all([
-    get("credits"),
-    get("credits/history", { days }),
-    get("ledger", { limit: 30 }),
-  ]);
+  const [credits, history] = await Promise.all([get("credits"), get("credits/history", { days })]);
   // To the minute, or the page would be drawn anew at each reading.
   for (const point of history.balances) point.at = `${point.at.slice(0, 16)}Z`;
-  return { credits, history, entries };
+  return { credits, history };
 }
 
 function mend({ peer, node_id, state, awaits_peer, due_micro }) {
@@ -78,7 +75,7 @@ const ENTRIES = {
   "#Amount": (it) => fc(it.amount_micro),
 };
 
-function view({ credits, history, entries }) {
+function view({ credits, history }) {
   const sum = (field) => fc(history.by_peer.reduce((total, it) => total + it[field], 0));
   const flag = (it) =>
     it.overdrawn
@@ -105,18 +102,21 @@ function view({ credits, history, entries }) {
       table(credits.limits, LIMIT_COLUMNS),
       h("span.faint", `The day’s limits reset ${ago(credits.resets_at)}.`),
     ),
-    section(
-      "Newest entries",
-      table(entries, ENTRIES, "None yet. A task that runs on a peer, or for one, makes the first."),
-    ),
   ];
 }
 
+const entries = (rows) => table(rows, ENTRIES, "None yet. A task that runs on a peer, or for one, makes the first.");
+
 export default function () {
+  let ledger = null;
   const period = filters(field("Period", select("days", PERIODS, "7")), () => books.update());
   const books = live(
     () => load(period.values()),
-    (data) => (data ? view(data) : noFederation()),
+    (data) => {
+      if (!data) return noFederation();
+      ledger ??= paged("ledger", entries, { size: 30 });
+      return [view(data), section("Entries", ledger)];
+    },
   );
   return [header("Credits", "What this host has earned and spent, from books that both sides sign.", period), books];
 }

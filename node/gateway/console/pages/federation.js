@@ -6,7 +6,8 @@ import { live } from "../lib/live.js";
 import { act, badge, button, confirm, facts, header, row, section, sentence, table } from "../lib/ui.js";
 import { invite } from "../parts/invite.js";
 import { map } from "../parts/map.js";
-import { formerMember, noFederation, share } from "../parts/setup.js";
+import { formerMember, noFederation } from "../parts/setup.js";
+import { share } from "../parts/share.js";
 
 const LEVELS = ["none", "read-only", "safe", "full"];
 const MAY = {
@@ -64,7 +65,7 @@ async function revoke(peer) {
 }
 
 function memberTable(members, role) {
-  const offer = (peer) => (name) => h("li", { title: peer.prices[name] && price(peer.prices[name]) }, name);
+  const offer = (peer) => (name) => h("li", name, peer.prices[name] && h("p.faint", price(peer.prices[name])));
   const columns = {
     Member: (peer) => [h("strong", peer.name), h("p.faint", peer.role)],
     Link: presence,
@@ -85,7 +86,11 @@ function view({ status, members, shares, invites }) {
     Offer: (it) => [h("strong", it.offer), it.problem && h("p.faint", sentence(it.problem))],
     Price: (it) => /^(model|agent):/.test(it.offer) && price(it.price),
     With: (it) => it.with.join(", ") || "every member",
-    Actions: (it) => button("Stop sharing", () => remove(path`shares/${it.offer}`), { of: it.offer }),
+    Actions: ({ offer }) =>
+      row(
+        button("Edit", () => share(offer), { of: offer }),
+        button("Stop sharing", () => remove(path`shares/${offer}`), { of: offer }),
+      ),
   };
   const inviteColumns = {
     Invite: (it) => h("code", it.id),

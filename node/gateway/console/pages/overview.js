@@ -3,8 +3,10 @@ import { h } from "../lib/dom.js";
 import { count, fc, number } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { badge, button, chips, dialog, failure, header, row, section, sentence, stat, table } from "../lib/ui.js";
+import { addModel } from "../parts/add-model.js";
 import { approval } from "../parts/approval.js";
-import { addModel, createFederation, formerMember, joinFederation, share } from "../parts/setup.js";
+import { createFederation, formerMember, joinFederation } from "../parts/setup.js";
+import { share } from "../parts/share.js";
 import { taskTable } from "../parts/tasks.js";
 
 async function load() {
@@ -62,7 +64,7 @@ async function check() {
 function view(data) {
   const { status, members, tasks, waiting, credits } = data;
   const { federation, problems } = status;
-  if (federation && !isMember(status)) return formerMember(federation);
+  const isFormer = federation && !isMember(status);
   const running = tasks.filter((task) => task.status === "running");
   const spent = credits?.limits.find((limit) => limit.key === "spend.maxDaily").used_micro;
   const isPaused = problems.some((problem) => problem.includes("paused"));
@@ -72,7 +74,9 @@ function view(data) {
     Offers: (peer) => chips(peer.offers),
   };
   return [
+    isFormer && formerMember(federation),
     problems.map((message) => failure({ message })),
+    status.warnings.map((warning) => h("p.note.warn", sentence(warning))),
     isPaused && row(button("Resume", () => post("resume"), { kind: "primary" })),
     h(
       "div.stats",
@@ -101,8 +105,8 @@ function view(data) {
         "Waiting for you",
         waiting.map((call) => approval(call)),
       ),
-    steps(data),
-    federation &&
+    !isFormer && steps(data),
+    isMember(status) &&
       section("Members", table(members, columns, "Nobody else has joined. Invite a friend on the Federation page.")),
     section(
       "Latest tasks",

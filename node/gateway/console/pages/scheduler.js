@@ -1,7 +1,8 @@
 import { get, path, post, put, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { amount, check, field, formDialog, input, select, textarea } from "../lib/forms.js";
+import { amount, check, field, formDialog, input, requireUnchanged, select, textarea } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { badge, button, confirm, dialog, header, row, section, table, when } from "../lib/ui.js";
 import { runTable, showRun } from "../parts/runs.js";
@@ -108,6 +109,8 @@ function inputsOf(text) {
   }
 }
 
+const settingsOf = (schedule) => ({ ...schedule, next_at: null, last_run: null });
+
 function edit(old = { job: {} }) {
   const fields = [
     field("Name", input("name", { value: old.name, readonly: Boolean(old.name), required: true })),
@@ -133,6 +136,8 @@ function edit(old = { job: {} }) {
       output: output || null,
       skip_missed: Boolean(skip),
     };
+    if (old.name)
+      requireUnchanged(settingsOf(old), settingsOf((await get("schedules")).find((it) => it.name === name)));
     await (old.name ? put : post)("schedules", schedule);
     return "Saved.";
   });
@@ -141,10 +146,9 @@ function edit(old = { job: {} }) {
 function actions(it) {
   const history = () =>
     dialog(`Runs of ${it.name}`, () =>
-      live(
-        () => get("runs", { trigger: `schedule:${it.name}` }),
-        (runs) => runTable(runs, "It has not run yet."),
-      ),
+      paged("runs", (runs) => runTable(runs, "It has not run yet."), {
+        query: () => ({ trigger: `schedule:${it.name}` }),
+      }),
     );
   const drop = async () =>
     (await confirm(`Remove ${it.name}?`, "It runs no more. Its history stays.", "Remove")) &&

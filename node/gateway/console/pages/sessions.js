@@ -2,6 +2,7 @@ import { get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { field, input } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { button, confirm, header, table, when } from "../lib/ui.js";
 import { message } from "../parts/transcript.js";
@@ -60,10 +61,11 @@ function session(name, agent, peer) {
       ))
     )
       return;
-    await remove(`session?${new URLSearchParams(which)}`);
+    await remove("session", which);
     location.assign("#/sessions");
   };
-  const go = !peer && h("a.button", { href: path`#/chat/${name}/${agent}` }, "Continue in Chat");
+  const link = () => h("a.button", { href: path`#/chat/${name}` }, "Continue in Chat");
+  const go = !peer && live(() => get("conversation", { name }), link, { quiet: true });
   return [
     header(name, `With the agent ${agent}${peer ? `, for ${peer}` : ""}.`, go, button("Delete", clear)),
     live(() => get("session", which), replay, { still: true }),
@@ -72,9 +74,6 @@ function session(name, agent, peer) {
 
 export default function (name, agent, peer) {
   if (name) return session(name, agent, peer);
-  const list = live(
-    () => get("sessions", { limit: 200 }),
-    (all) => table(all, COLUMNS, "No conversations yet. Start one in Chat."),
-  );
-  return [header("Sessions", "The newest 200 conversations. Open one to read or replay it."), list];
+  const list = paged("sessions", (all) => table(all, COLUMNS, "No conversations yet. Start one in Chat."));
+  return [header("Sessions", "What each agent remembers: of you, of your chats and keys, and of peers."), list];
 }

@@ -1,6 +1,7 @@
 import { get, path, post, put, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { field, form, formDialog, input, textarea } from "../lib/forms.js";
+import { editor, field, form, formDialog, input, textarea } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { button, confirm, failure, header, section, table } from "../lib/ui.js";
 import { graph } from "../parts/graph.js";
@@ -28,15 +29,10 @@ async function run(name, source) {
   return fields.length ? formDialog(`Run ${name}`, fields, "Start", start) : start({});
 }
 
-async function editor(name) {
+async function edit(name) {
   const read = async () => (await get(path`workflows/files/${name}`)).source;
   let stored = await read();
-  const source = textarea("source", stored, {
-    rows: 18,
-    class: "mono",
-    spellcheck: "false",
-    wrap: "off",
-  });
+  const source = textarea("source", stored, { rows: 18 });
   const steps = h("div");
   let timer = null;
   const check = async () => {
@@ -78,7 +74,7 @@ async function editor(name) {
     h("a", { href: "#/guide/workflows" }, "guide"),
     " lists what a step can hold.",
   ];
-  return [header(name, about), form([steps, field(`workflows/${name}`, source)], "Save", save, controls)];
+  return [header(name, about), form([steps, editor(`workflows/${name}`, source)], "Save", save, controls)];
 }
 
 function create() {
@@ -101,7 +97,7 @@ const COLUMNS = {
 };
 
 export default function (name) {
-  if (name) return editor(name);
+  if (name) return edit(name);
   return [
     header(
       "Workflows",
@@ -114,10 +110,7 @@ export default function (name) {
     ),
     section(
       "Latest runs",
-      live(
-        () => get("runs", { limit: 20 }),
-        (runs) => runTable(runs, "None yet. Each run shows here, with its steps."),
-      ),
+      paged("runs", (runs) => runTable(runs, "None yet. Each run shows here, with its steps."), { size: 20 }),
     ),
   ];
 }

@@ -45,11 +45,11 @@ function proof(one) {
 }
 
 export function showReceipt(task) {
-  dialog(`Receipt ${short(task)}`, () => [
+  const claim = "This host checked each signature as it sent this. They prove who claimed what, not that a model ran.";
+  dialog(`Receipt ${short(task)}`, () =>
     live(
       () => get(path`ledger/${task}/proof`),
-      (proofs) => proofs.map(proof),
+      (proofs) => [proofs.map(proof), h("p.faint", claim)],
     ),
-    h("p.faint", "This host has just checked each signature. They prove who claimed what, not that a model ran."),
-  ]);
+  );
 }

@@ -25,12 +25,15 @@ export function settlement(task) {
   return h("p.settlement", parts.filter(Boolean).join(" · "), " ", receipt(task, "link"));
 }
 
+const isTurn = ({ grant, session, task_id }) => grant?.principal.kind === "owner" && session !== task_id;
+
 function details(task) {
   return [
     facts({
       Status: badge(task.status),
       Started: time(task.created_at),
       Agent: task.agent,
+      Conversation: isTurn(task) && h("a", { href: path`#/chat/${task.session}` }, task.session),
       Key: task.key,
       "Served for": task.client,
       "Ran on": task.ran_on,

@@ -6,6 +6,7 @@ import { markdown } from "../lib/markdown.js";
 import { code } from "../lib/ui.js";
 import { settlement } from "./tasks.js";
 
+/** @type {(text: string, files?: string[]) => HTMLElement} */
 export const said = (text, files = []) =>
   h(
     "div.said",

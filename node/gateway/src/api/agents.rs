@@ -3,10 +3,9 @@
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
-    AgentReport, Approval, Ask, AuditEntry, Cursor, ModelReport, Paging, SessionName,
-    SessionReport, Status, TrustReport, UsageReport, UsageTotals,
+    AgentReport, Approval, Ask, AuditEntry, Cursor, Paging, SessionName, SessionReport, Status,
+    TrustReport, UsageReport, UsageTotals,
 };
-use hansa_models::{Api, Server};
 use hansa_protocol::Trust;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,12 +25,6 @@ use crate::{
 pub(super) fn routes() -> Routes {
     Routes::new()
         .add("/api/agents", Read, get_with(agents, about("This host's agents")))
-        .add("/api/models", Read, get_with(models, about("The models here and on online peers")))
-        .add(
-            "/api/models/served",
-            Owner,
-            post_with(served, about("The models that a server lists")),
-        )
         .add("/api/usage", Read, get_with(usage, about("Calls, tokens and cost")))
         .add("/api/usage/totals", Read, get_with(totals, about("Money, earnings and what is left")))
         .add("/api/sessions", Read, get_with(sessions, about("The newest sessions")))
@@ -53,25 +46,6 @@ async fn agents(State(app): App) -> Json<Vec<AgentReport>> {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct ModelServer {
-    /// As in the config, and so are the other fields.
-    provider: String,
-    api_base_url: Option<String>,
-    api_key: Option<String>,
-}
-
-async fn served(
-    Body(ModelServer { provider, api_base_url, api_key }): Body<ModelServer>,
-) -> JsonResult<Vec<String>> {
-    let api =
-        Api::named(&provider).ok_or_else(|| Failure::invalid("that provider has no server"))?;
-    let server = Server::new(api, api_base_url.as_deref(), Vec::from_iter(api_key))
-        .map_err(Failure::invalid)?;
-    Ok(Json(server.models().await.map_err(Failure::invalid)?))
-}
-
-#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Days {
     /// How many UTC days, today included. Default: 30.
@@ -80,11 +54,6 @@ struct Days {
 
 async fn totals(State(app): App, Options(Days { days }): Options<Days>) -> JsonResult<UsageTotals> {
     Ok(Json(app.host.books().totals(days.unwrap_or(30)).await?))
-}
-
-async fn models(State(app): App) -> Json<Vec<ModelReport>> {
-    app.host.runtime().probe_models().await;
-    Json(app.host.peers().catalog().models_with_verdicts())
 }
 
 #[derive(Deserialize, JsonSchema)]

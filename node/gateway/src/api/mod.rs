@@ -5,12 +5,14 @@ mod automation;
 mod books;
 mod channels;
 mod console;
+mod conversations;
 pub(crate) mod document;
 mod home;
 mod host;
 mod keys;
 mod members;
 mod memory;
+mod models;
 mod pages;
 mod shares;
 mod spot_checks;
@@ -22,6 +24,7 @@ use aide::transform::TransformOperation;
 use axum::Json;
 pub use books::{AccountChange, Changed, Raising};
 pub use console::LoginLink;
+pub use conversations::{Retitling, Rewinding};
 use hansa_api::{Error, ErrorKind};
 pub use host::{GatewayStatus, Reloaded};
 pub use members::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};
@@ -41,7 +44,7 @@ pub(crate) fn routes() -> Routes {
     let parts = [
         ("host", host::routes().merge(document::routes())),
         ("tasks", tasks::routes().merge(streams::routes())),
-        ("agents", agents::routes()),
+        ("agents", agents::routes().merge(models::routes()).merge(conversations::routes())),
         ("memory", memory::routes()),
         ("federation", members::routes().merge(shares::routes()).merge(spot_checks::routes())),
         ("books", books::routes()),

@@ -1,4 +1,4 @@
-//! `/api/chat` and `/api/events`, which stay open.
+//! The routes that stay open.
 
 use std::pin::pin;
 
@@ -27,6 +27,7 @@ use super::{
 };
 use crate::{
     console::{PROTOCOL, Ticket},
+    extract::Segment,
     face::Face,
     failure::Failure,
     guard::{
@@ -43,6 +44,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         // It opens with a GET, and then starts tasks.
         .add("/api/chat", Owner, get_with(chat, about("Run tasks over a WebSocket")))
+        .add("/api/tasks/{id}/events", Read, get_with(follow, about("Follow a task to its end")))
         .add("/api/events", Read, get_with(events, about("Follow what happens on the host")))
 }
 
@@ -56,6 +58,18 @@ pub(crate) fn server_sent(
 /// A socket does not outlast the login that opened it.
 fn is_current(ticket: Option<&Ticket>, host: &Host) -> bool {
     ticket.is_none_or(|ticket| ticket.opens_api(host))
+}
+
+/// Nor does a stream, or outlast its key.
+fn while_admitted<S: Stream>(
+    items: S,
+    State(app): App,
+    asker: &Asker,
+    ticket: Option<Ticket>,
+) -> impl Stream<Item = S::Item> + use<S> {
+    let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
+    let items = items.take_until(revoked.cancelled_owned());
+    items.take_while(move |_| std::future::ready(is_current(ticket.as_ref(), &app.host)))
 }
 
 async fn send(socket: &mut WebSocket, item: &(impl Serialize + Sync)) -> Result<(), axum::Error> {
@@ -78,10 +92,8 @@ async fn events(
     Extension(ticket): Extension<Option<Ticket>>,
     NoApi(upgrade): Upgrade,
 ) -> Other<Changes> {
-    let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
-    let changes = app.host.ops().changes().take_until(revoked.cancelled_owned());
-    let changes =
-        changes.take_while(move |_| std::future::ready(is_current(ticket.as_ref(), &app.host)));
+    let changes = app.host.ops().changes();
+    let changes = while_admitted(changes, State(app), &asker, ticket);
     let Ok(upgrade) = upgrade else { return Other::new(server_sent(changes)) };
     Other::new(
         upgrade.protocols([PROTOCOL]).max_message_size(1024).max_frame_size(1024).on_upgrade(
@@ -100,6 +112,24 @@ async fn events(
             },
         ),
     )
+}
+
+struct Progress;
+
+impl Media for Progress {
+    type Item = Event;
+    const TYPE: &str = "text/event-stream";
+    const ABOUT: &str = "Every event of a running turn from POST /api/conversation/turns; of any other task, only its end";
+}
+
+async fn follow(
+    State(app): App,
+    Extension(asker): Extension<Asker>,
+    Extension(ticket): Extension<Option<Ticket>>,
+    Segment(id): Segment,
+) -> Result<Other<Progress>, Failure> {
+    let events = app.host.tasks().conversations().follow(app.host.tasks().find(&id).await?);
+    Ok(Other::new(server_sent(while_admitted(events, State(app), &asker, ticket))))
 }
 
 struct Events;

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::Ordering,
 };
 
-use hansa_agent::{SessionKey, history};
+use hansa_agent::{Session, SessionKey, history};
 use hansa_api::{Deleted, Error, Result};
 use hansa_config::Extension;
 use hansa_federation::now;
@@ -13,7 +13,7 @@ use hansa_protocol::{TaskId, TaskStatus, Timestamp};
 use hansa_store::StoreError;
 use rusqlite::Connection;
 
-use super::{Tasks, log};
+use super::{Tasks, log, turns};
 use crate::verdicts;
 
 /// Other writes get their turn after so many tasks.
@@ -49,7 +49,7 @@ impl Tasks {
         self.delete_all(old.await?.into_iter().collect()).await
     }
 
-    async fn delete_all(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
+    pub(super) async fn delete_all(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
         let mut deleted = Deleted::default();
         for some in tasks.chunks(TASKS_AT_ONCE) {
             let more = self.delete_idle(some.into()).await?;
@@ -71,13 +71,11 @@ impl Tasks {
         Ok(deleted)
     }
 
-    /// Holds the tasks' sessions meanwhile, so that no turn goes on with what is deleted.
-    async fn delete_idle(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
-        let count = tasks.len();
-        let with_sessions = move |db: &Connection| {
-            tasks.iter().map(|task| Ok((*task, history::sessions_of(db, *task)?))).collect()
-        };
-        let tasks: Vec<(TaskId, Vec<SessionKey>)> = self.db.read(with_sessions).await?;
+    /// The tasks that are not in use, and their sessions, to hold so that no turn goes on with what is deleted.
+    pub(super) fn hold_idle(
+        &self,
+        tasks: Vec<(TaskId, Vec<SessionKey>)>,
+    ) -> (Vec<TaskId>, Vec<Session>) {
         let mut held = HashMap::new();
         let mut idle = Vec::new();
         for (task, sessions) in tasks {
@@ -90,6 +88,15 @@ impl Tasks {
                 idle.push(task);
             }
         }
+        (idle, held.into_values().flatten().collect())
+    }
+
+    async fn delete_idle(&self, tasks: Vec<TaskId>) -> Result<Deleted> {
+        let count = tasks.len();
+        let with_sessions = move |db: &Connection| {
+            tasks.iter().map(|task| Ok((*task, history::sessions_of(db, *task)?))).collect()
+        };
+        let (idle, _held) = self.hold_idle(self.db.read(with_sessions).await?);
         let in_use = count - idle.len();
         self.services.peers.verdicts.forget_tasks(&idle);
         let extensions = self.services.runtime.home().extensions();
@@ -123,6 +130,7 @@ fn delete_task(
     }
     let had_results = hansa_ledger::drop_results(db, task, 0)?;
     let had_messages = history::delete(db, task)?;
+    turns::delete(db, task)?;
     let had_evidence = verdicts::delete_task(db, task)?;
     Ok(Some(log::delete(db, task, now().day())? || had_messages || had_results || had_evidence))
 }

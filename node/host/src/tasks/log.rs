@@ -74,16 +74,18 @@ impl TaskLog {
         self.db.failure()
     }
 
-    /// Stores a new task with all that it asks of its agent, if it has one.
+    /// Stores a new task with all that it asks of its agent, if it has one. `also` shares the commit.
     pub(super) async fn start(
         &self,
         report: &TaskReport,
         ask: Option<&Ask>,
+        also: impl FnOnce(&Connection) -> Result<(), StoreError> + Send + 'static,
     ) -> Result<(), StoreError> {
         let mut ask = ask.cloned();
         // The report holds it, as its prompt.
         ask.iter_mut().for_each(|ask| ask.text = String::new());
-        self.db.write(put(report, None, Credits::ZERO, ask)).await
+        let put = put(report, None, Credits::ZERO, ask);
+        self.db.write(|db| put(db).and_then(|()| also(db))).await
     }
 
     /// Stores a new call without waiting: at the latest, in the commit of its first order.
@@ -202,12 +204,7 @@ impl TaskLog {
     }
 
     pub(super) async fn get(&self, task: TaskId) -> Result<Option<TaskReport>, StoreError> {
-        let sql = "SELECT report, long_texts FROM tasks WHERE id = ?";
-        self.db
-            .read(move |db| {
-                db.prepare(sql)?.query_and_then([task.0], |row| whole(db, row))?.next().transpose()
-            })
-            .await
+        self.db.read(move |db| get(db, task)).await
     }
 
     /// At most two, which is enough to tell that a prefix is not unique.
@@ -270,6 +267,12 @@ fn whole(db: &Connection, row: &Row<'_>) -> Result<TaskReport, StoreError> {
     let mut report = report(row)?;
     let Json(texts): Json<Option<LongTexts>> = row.get(1)?;
     texts.map_or(Ok(()), |texts| texts.put_back(db, &mut report)).map(|()| report)
+}
+
+/// One task, whole.
+pub(super) fn get(db: &Connection, task: TaskId) -> Result<Option<TaskReport>, StoreError> {
+    let sql = "SELECT report, long_texts FROM tasks WHERE id = ?";
+    db.prepare_cached(sql)?.query_and_then([task.0], |row| whole(db, row))?.next().transpose()
 }
 
 /// The tasks that started before `time`.

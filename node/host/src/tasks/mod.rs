@@ -10,11 +10,13 @@
 mod agent_task;
 mod call;
 mod context;
+mod conversations;
 mod deletion;
 mod envelope;
 mod handle;
 mod late_orders;
 mod list;
+mod live_turns;
 mod log;
 mod model_chain;
 mod model_hosts;
@@ -36,16 +38,19 @@ mod spot_checks;
 mod start;
 mod texts;
 mod tools;
+mod turns;
 mod vectors;
 mod waking;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
+pub use conversations::Conversations;
 pub use handle::Task;
 use hansa_api::Change;
 use hansa_protocol::TaskReport;
 use hansa_store::{Database, Schema};
 pub use list::KeySessions;
+use live_turns::LiveTurns;
 use log::TaskLog;
 pub(crate) use log::charged;
 pub use model_hosts::ModelHost;
@@ -62,7 +67,7 @@ pub(crate) use tools::tool_names;
 pub(crate) use vectors::MemoryVectors;
 
 pub(crate) const SCHEMAS: &[Schema] =
-    &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA, retention::SCHEMA];
+    &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA, retention::SCHEMA, turns::SCHEMA];
 
 /// A listener that falls this far behind is told that it has missed some changes.
 const BACKLOG: usize = 256;
@@ -73,6 +78,7 @@ pub struct Tasks {
     services: Arc<Services>,
     log: TaskLog,
     running: RunningTasks,
+    live_turns: LiveTurns,
     /// The last deletion could not free its space, so the next one tries again.
     owes_space: AtomicBool,
     /// Held during a spot check, so that there is one at a time.
@@ -87,6 +93,7 @@ impl Tasks {
             log: TaskLog::new(db.clone()),
             db,
             running: RunningTasks::default(),
+            live_turns: LiveTurns::default(),
             owes_space: AtomicBool::new(false),
             checking: Default::default(),
             changes: broadcast::Sender::new(BACKLOG),
@@ -103,7 +110,12 @@ impl Tasks {
         &self.services.router
     }
 
-    /// The agents' conversations.
+    /// The owner's sessions, as a chat shows them.
+    pub fn conversations(self: &Arc<Self>) -> Conversations<'_> {
+        Conversations::new(self)
+    }
+
+    /// What each agent remembers of them, and of others'.
     pub fn sessions(&self) -> Sessions<'_> {
         Sessions::new(&self.services, &self.log)
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, io, sync::Arc};
 
-use hansa_agent::{SessionKey, SessionSummary};
+use hansa_agent::{SessionKey, SessionSummary, history};
 use hansa_api::{Ask, Error, Listing, NextStep, Page, Paging, Result, SessionName, SessionReport};
 use hansa_models::Caller;
 use hansa_protocol::{TaskId, Trust};
@@ -15,6 +15,7 @@ use super::{
     router::Background,
     runner::TaskRunner,
     texts::move_out_of_session,
+    turns,
 };
 use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan, runtime::LoadedConfig};
 
@@ -62,11 +63,13 @@ impl<'a> Sessions<'a> {
             });
             removing.await?;
         }
-        Ok(session
-            .clear(|db, key| {
-                move_out_of_session(db, key).and_then(|()| forget_named_model(db, key))
-            })
-            .await?)
+        let cleared = session.clear(|db, key| {
+            for task in history::tasks_in(db, key)? {
+                move_out_of_session(db, &key.name, task)?;
+            }
+            forget_named_model(db, key).and_then(|()| turns::delete_in(db, key))
+        });
+        Ok(cleared.await?)
     }
 
     /// Puts a summary in place of what the model is shown of `ask`'s session, using the model that

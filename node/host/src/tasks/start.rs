@@ -18,6 +18,7 @@ use super::{
     handle::stopped,
     router::Background,
     runner::{TaskRunner, cancelled_by},
+    turns::NewTurn,
 };
 use crate::{lifecycle::STOPPING, routing::choice::named_model, runtime::LoadedConfig};
 
@@ -231,12 +232,12 @@ impl Tasks {
     ) -> Result<hansa_agent::Answer, Refusal> {
         match job {
             Job::Agent(task) => {
-                self.open(&runner.task, report, Some(&task.ask), caller).await?;
+                self.open(runner, report, Some(&task.ask), caller).await?;
                 runner.run_agent_task(*task, report, caller).await
             }
             // A call is never made again after a restart, so its messages need not be stored.
             Job::Call(call) => {
-                self.open(&runner.task, report, None, caller).await?;
+                self.open(runner, report, None, caller).await?;
                 runner.run_call(*call, caller).await
             }
             Job::Resumed(ask) => runner.resume(*ask, report, caller).await,
@@ -246,15 +247,17 @@ impl Tasks {
     /// Stores the task, and says that it has started.
     async fn open(
         &self,
-        task: &TaskContext,
+        runner: &TaskRunner,
         report: &TaskReport,
         ask: Option<&Ask>,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        if task.is_recorded_late {
+        if runner.task.is_recorded_late {
             self.log.start_soon(report).await;
         } else {
-            self.log.start(report, ask).await.map_err(Refusal::failed)?;
+            let turn = ask.and_then(|ask| NewTurn::of(report, ask, &runner.config.tools.secrets));
+            let add_turn = |db: &_| turn.map_or(Ok(()), |turn| turn.add(db));
+            self.log.start(report, ask, add_turn).await.map_err(Refusal::failed)?;
         }
         self.announce(report);
         caller.tell(Event::Started { task_id: report.task_id }).await;

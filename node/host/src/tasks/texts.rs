@@ -3,7 +3,7 @@
 //! A row's report holds only their starts, which is all that a list reads. An agent's answer is read
 //! from its session, and any other from the row.
 
-use hansa_agent::{SessionKey, history};
+use hansa_agent::history;
 use hansa_protocol::{TaskId, TaskReport};
 use hansa_store::{Json, StoreError};
 use rusqlite::{Connection, OptionalExtension};
@@ -96,19 +96,20 @@ pub(super) fn excerpt(mut report: TaskReport) -> TaskReport {
     report
 }
 
-/// Moves the answers that are kept in a session to their tasks' rows, before the session is cleared.
-pub(super) fn move_out_of_session(db: &Connection, key: &SessionKey) -> Result<(), StoreError> {
+/// Moves an answer that is kept in a session to its task's row, before its messages are deleted.
+pub(super) fn move_out_of_session(
+    db: &Connection,
+    session: &str,
+    task: TaskId,
+) -> Result<(), StoreError> {
     let read = "SELECT long_texts FROM tasks WHERE id = ?1 AND coalesce(session, ?2) = ?3";
-    for task in history::tasks_in(db, key)? {
-        let row = (task.0, task.to_string(), &key.name);
-        let found = db.prepare_cached(read)?.query_row(row, |row| row.get(0)).optional()?;
-        if let Some(Json(Some(
-            mut texts @ LongTexts { answer: Some(Answer::InSession(bytes)), .. },
-        ))) = found
-        {
-            texts.answer = Some(Answer::Text(Answer::InSession(bytes).text(db, &key.name, task)?));
-            db.execute("UPDATE tasks SET long_texts = ? WHERE id = ?", (Json(texts), task.0))?;
-        }
+    let row = (task.0, task.to_string(), session);
+    let found = db.prepare_cached(read)?.query_row(row, |row| row.get(0)).optional()?;
+    if let Some(Json(Some(mut texts @ LongTexts { answer: Some(Answer::InSession(bytes)), .. }))) =
+        found
+    {
+        texts.answer = Some(Answer::Text(Answer::InSession(bytes).text(db, session, task)?));
+        db.execute("UPDATE tasks SET long_texts = ? WHERE id = ?", (Json(texts), task.0))?;
     }
     Ok(())
 }

@@ -28,6 +28,7 @@ mod speed;
 mod stream;
 mod tracer;
 mod translate;
+mod trial;
 
 use std::{
     num::NonZeroU16,

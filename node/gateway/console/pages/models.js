@@ -1,0 +1,70 @@
+// @ts-check
+
+import { get, isMember, post } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { number, price, time } from "../lib/format.js";
+import { field, formDialog, select } from "../lib/forms.js";
+import { live } from "../lib/live.js";
+import { badge, button, chips, header, section, sentence, table } from "../lib/ui.js";
+import { addModel } from "../parts/add-model.js";
+import { abilitiesOf, speedOf } from "../parts/models.js";
+import { share } from "../parts/share.js";
+
+const PAUSES = [
+  ["3600", "An hour"],
+  ["14400", "Four hours"],
+  ["86400", "A day"],
+  ["", "Until I resume"],
+];
+
+/** @type {Columns<Api["ModelReport"]>} */
+const COLUMNS = {
+  Model: (it) => [
+    h("strong", it.name),
+    it.paid && h("p.faint", "costs its owner money"),
+    it.problem && h("p.faint", sentence(it.problem)),
+  ],
+  Can: (it) => chips(abilitiesOf(it)),
+  "#Context": (it) => it.context_window && number(it.context_window),
+  "#Speed": (it) => [speedOf(it), it.loaded && h("p.faint", "loaded")],
+};
+
+/** @type {Columns<Api["ModelReport"]>} */
+const LENT = {
+  ...COLUMNS,
+  Host: (it) => [it.host, it.price && h("p.faint", price(it.price))],
+  Check: (it) => it.spot_check && h("a", { href: "#/checks" }, badge(it.spot_check.verdict)),
+};
+
+function pause() {
+  const length = field("For", select("seconds", PAUSES), "Peers’ running tasks finish, and your own work goes on.");
+  formDialog("Pause sharing", length, "Pause", (/** @type {{ seconds: string }} */ { seconds }) =>
+    post("sharing/pause", { seconds: Number(seconds) || null }),
+  );
+}
+
+/** @param {[Api["GatewayStatus"], Api["ModelReport"][]]} data */
+function view([status, models]) {
+  const [paused, canShare] = [status.sharing_paused, isMember(status)];
+  /** @type {Columns<Api["ModelReport"]>} */
+  const columns = {
+    ...COLUMNS,
+    Actions: ({ name }) => canShare && button("Share", () => share(`model:${name}`), { of: name }),
+  };
+  const [own, lent] = [models.filter((it) => !it.price), models.filter((it) => it.price)];
+  const until = paused?.until ? ` until ${time(paused.until)}` : "";
+  return [
+    paused && h("p.note.warn", `This host serves no peer, since it is ${paused.reason}${until}.`),
+    section(
+      "On this host",
+      table(own, columns, "None yet. Add one, or use a friend’s."),
+      canShare && (paused ? button("Resume sharing", () => post("sharing/resume")) : button("Pause sharing", pause)),
+    ),
+    section("From members", table(lent, LENT, "No member that is online offers this host a model.")),
+  ];
+}
+
+export default () => [
+  header("Models", "What a task can think on.", button("Add a model", addModel, { kind: "primary" })),
+  live(() => Promise.all([get("status"), get("models")]), view),
+];

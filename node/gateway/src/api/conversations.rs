@@ -1,0 +1,122 @@
+//! The routes for the owner's conversations.
+
+use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
+use axum::{Json, extract::State};
+use hansa_api::{Ask, Conversation, Cursor, Deleted, Paging, Turn};
+use hansa_protocol::TaskId;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    JsonResult, Routes, about, default_rows, finish,
+    pages::{PageResult, Paged},
+};
+use crate::{
+    extract::{Body, Options},
+    guard::RouteAccess::{Owner, Read},
+    server::App,
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .add("/api/conversations", Read, get_with(list, about("List or search your conversations")))
+        .add("/api/conversation", Read, get_with(show, about("One conversation")))
+        .add("/api/conversation", Owner, patch_with(retitle, about("Give it a title")))
+        .add("/api/conversation", Owner, delete_with(delete, about("Delete its tasks")))
+        .add("/api/conversation/turns", Read, get_with(turns, about("Its newest turns")))
+        .add("/api/conversation/turns", Owner, post_with(say, about("Start a turn, and return")))
+        .add(
+            "/api/conversation/rewind",
+            Owner,
+            post_with(rewind, about("Go back to before a turn")),
+        )
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    /// Words that must all be in it, in any letter case.
+    #[serde(default)]
+    find: String,
+    /// The most to list.
+    #[serde(default = "default_rows")]
+    limit: u32,
+    before: Option<Cursor>,
+}
+
+async fn list(State(app): App, Options(search): Options<Search>) -> PageResult<Conversation> {
+    let Search { find, limit, before } = search;
+    Ok(Paged(app.host.tasks().conversations().list(find, Paging { limit, before }).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Named {
+    /// The whole name of its session.
+    name: String,
+}
+
+async fn show(
+    State(app): App,
+    Options(Named { name }): Options<Named>,
+) -> JsonResult<Conversation> {
+    Ok(Json(app.host.tasks().conversations().get(&name).await?))
+}
+
+/// The body of `PATCH /api/conversation`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Retitling {
+    /// The whole name of its session.
+    pub name: String,
+    /// An empty one goes back to the start of its first prompt.
+    pub title: String,
+}
+
+async fn retitle(State(app): App, Body(it): Body<Retitling>) -> JsonResult<Conversation> {
+    Ok(Json(app.host.tasks().conversations().set_title(&it.name, &it.title).await?))
+}
+
+async fn delete(State(app): App, Options(Named { name }): Options<Named>) -> JsonResult<Deleted> {
+    Ok(Json(finish(async move { app.host.tasks().conversations().delete(&name).await }).await?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Turns {
+    /// The whole name of its session.
+    name: String,
+    /// The most to list.
+    #[serde(default = "default_rows")]
+    limit: u32,
+    before: Option<Cursor>,
+}
+
+async fn turns(State(app): App, Options(which): Options<Turns>) -> PageResult<Turn> {
+    let Turns { name, limit, before } = which;
+    Ok(Paged(app.host.tasks().conversations().turns(name, Paging { limit, before }).await?))
+}
+
+/// A turn that has started.
+#[derive(Serialize, JsonSchema)]
+struct Started {
+    /// For `/api/tasks/{id}/events`.
+    task_id: TaskId,
+}
+
+async fn say(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Started> {
+    let task_id = finish(async move { app.host.tasks().conversations().say(ask).await }).await?;
+    Ok(Json(Started { task_id }))
+}
+
+/// The body of `POST /api/conversation/rewind`.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rewinding {
+    /// The first turn to take out. The reply is what it asked.
+    pub task_id: TaskId,
+}
+
+async fn rewind(State(app): App, Body(Rewinding { task_id }): Body<Rewinding>) -> JsonResult<Ask> {
+    Ok(Json(finish(async move { app.host.tasks().conversations().rewind(task_id).await }).await?))
+}

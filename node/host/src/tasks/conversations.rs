@@ -1,0 +1,168 @@
+//! The owner's conversations: adding a turn, following it, and going back.
+
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use hansa_agent::history;
+use hansa_api::{Ask, Conversation, Deleted, Error, Listing, Page, Paging, Result, Turn};
+use hansa_protocol::{Event, TaskId, TaskReport};
+use rusqlite::Connection;
+
+use super::{Task, TaskRequest, Tasks, handle::stopped, texts::move_out_of_session, turns};
+use crate::access::Asker;
+
+const MAX_TITLE_CHARS: usize = 200;
+const MAX_FIND_BYTES: usize = 200;
+
+/// The owner's tasks, by the session that they name.
+pub struct Conversations<'a> {
+    tasks: &'a Arc<Tasks>,
+}
+
+fn missing(name: &str) -> Error {
+    Error::not_listed(format!("there is no conversation {name:.200?}"), Listing::Sessions)
+}
+
+fn under_way() -> Error {
+    Error::refused("a turn of that conversation is under way; stop it first")
+}
+
+impl<'a> Conversations<'a> {
+    pub(super) fn new(tasks: &'a Arc<Tasks>) -> Self {
+        Self { tasks }
+    }
+
+    /// Those whose name, title, prompts and answers hold every word of `find`, the last to grow first.
+    pub async fn list(&self, find: String, paging: Paging) -> Result<Page<Conversation>> {
+        if find.len() > MAX_FIND_BYTES {
+            return Err(Error::invalid(format!("a search has at most {MAX_FIND_BYTES} bytes")));
+        }
+        let paging = paging.checked()?;
+        Ok(self.tasks.db.read(move |db| turns::conversations(db, &find, paging)).await?)
+    }
+
+    /// One, by its whole name.
+    pub async fn get(&self, name: &str) -> Result<Conversation> {
+        let owned = name.to_owned();
+        let found = self.tasks.db.read(move |db| turns::conversation(db, &owned)).await?;
+        found.ok_or_else(|| missing(name))
+    }
+
+    /// Its newest turns. One that has not begun has none.
+    pub async fn turns(&self, name: String, paging: Paging) -> Result<Page<Turn>> {
+        let paging = paging.checked()?;
+        let mut page = self.tasks.db.read(move |db| turns::page(db, &name, paging)).await?;
+        for turn in &mut page.rows {
+            // With what the ledger has settled since.
+            turn.task = self.tasks.report(turn.task.task_id).await?;
+        }
+        Ok(page)
+    }
+
+    /// An empty title goes back to the start of the first prompt.
+    pub async fn set_title(&self, name: &str, title: &str) -> Result<Conversation> {
+        let title = title.trim().to_owned();
+        if title.chars().count() > MAX_TITLE_CHARS || title.contains(char::is_control) {
+            let rule = format!("a title is one line of at most {MAX_TITLE_CHARS} characters");
+            return Err(Error::invalid(rule));
+        }
+        let (owned, title) = (name.to_owned(), Some(title).filter(|it| !it.is_empty()));
+        self.tasks.db.write(move |db| turns::set_title(db, &owned, title.as_deref())).await?;
+        self.get(name).await
+    }
+
+    /// Starts a turn that goes on without its caller, and returns once it is stored.
+    pub async fn say(&self, ask: Ask) -> Result<TaskId> {
+        if ask.session.is_none() {
+            return Err(Error::invalid("a turn names its conversation, as its session"));
+        }
+        let mut task = self.tasks.start(TaskRequest::new(ask, Asker::owner())).await?.unattended();
+        let id = match task.next().await {
+            Some(Event::Started { task_id }) => task_id,
+            Some(Event::Finished(it)) => return Err(Error::internal(it.error.unwrap_or_default())),
+            _ => return Err(stopped()),
+        };
+        self.tasks.live_turns.open(id);
+        self.tasks.services.lifecycle.spawn(relay(self.tasks.clone(), id, task));
+        Ok(id)
+    }
+
+    /// A task's events: all of them if [`say`](Self::say) started it and it runs, and else only its end.
+    pub fn follow(&self, task: TaskId) -> impl Stream<Item = Event> + Send + use<> {
+        let tasks = self.tasks.clone();
+        let end = async move { tasks.wait(task).await.map(|it| Event::Finished(it.into())) };
+        let events = match self.tasks.live_turns.follow(task) {
+            Some(events) => events.boxed(),
+            None => stream::once(end).flat_map(stream::iter).boxed(),
+        };
+        events.take_until(self.tasks.services.lifecycle.stopping().clone().cancelled_owned())
+    }
+
+    /// Takes a turn and all after it out of its conversation, and returns what it asked. Their tasks stay.
+    pub async fn rewind(&self, task: TaskId) -> Result<Ask> {
+        let read = self.tasks.db.read(move |db| {
+            let Some(ask) = turns::ask_of(db, task)? else { return Ok(None) };
+            let name = ask.session.clone().unwrap_or_default();
+            let later = turns::tasks_in(db, &name)?.into_iter().skip_while(|it| *it != task);
+            let later = later.map(|it| Ok((it, history::sessions_of(db, it)?)));
+            Ok(Some((ask, name, later.collect::<Result<Vec<_>, hansa_store::StoreError>>()?)))
+        });
+        let no_turn = || Error::not_found(format!("task {task} is no turn of a conversation"));
+        let (ask, name, later) = read.await?.ok_or_else(no_turn)?;
+        let count = later.len();
+        let (idle, _held) = self.tasks.hold_idle(later);
+        if idle.len() < count {
+            return Err(under_way());
+        }
+        let take_back = move |db: &Connection| {
+            idle.into_iter().try_for_each(|task| {
+                move_out_of_session(db, &name, task)?;
+                history::delete_messages(db, task)?;
+                turns::delete(db, task)
+            })
+        };
+        self.tasks.db.write(take_back).await?;
+        Ok(ask)
+    }
+
+    /// Deletes its tasks, as [`Tasks::delete`] does.
+    pub async fn delete(&self, name: &str) -> Result<Deleted> {
+        let owned = name.to_owned();
+        let all = self.tasks.db.read(move |db| turns::tasks_in(db, &owned)).await?;
+        if all.is_empty() {
+            return Err(missing(name));
+        } else if all.iter().any(|task| self.tasks.running.has(*task)) {
+            return Err(under_way());
+        }
+        self.tasks.delete_all(all).await
+    }
+}
+
+/// The asides are stored before the end is told, so whoever hears that can read the whole turn.
+async fn relay(tasks: Arc<Tasks>, id: TaskId, mut task: Task) {
+    while let Some(event) = task.next().await {
+        if let Event::Finished(report) = &event {
+            let asides = asides(tasks.live_turns.past(id), report);
+            if !asides.is_empty()
+                && let Err(error) =
+                    tasks.db.write(move |db| turns::set_asides(db, id, &asides)).await
+            {
+                tracing::warn!(task = %id, %error, "a turn's notices cannot be stored");
+            }
+        }
+        tasks.live_turns.tell(id, event);
+    }
+    tasks.live_turns.close(id);
+}
+
+fn asides(mut events: Vec<Event>, report: &TaskReport) -> Vec<Event> {
+    // What came before the last tool call is in the session, and what came before a restart is void.
+    let is_cut = |event: &Event| matches!(event, Event::Tool { .. } | Event::Restart);
+    let last_call = events.iter().rposition(is_cut).unwrap_or(0);
+    let mut place = 0..;
+    events.retain(|event| match (event, place.next()) {
+        (Event::Text { .. }, Some(place)) => report.text.is_empty() && place >= last_call,
+        _ => matches!(event, Event::Notice { .. } | Event::Reasoning { .. }),
+    });
+    events
+}

@@ -1,0 +1,239 @@
+//! The tables of the owner's conversations. A turn's prompt and answer stay with its task.
+
+use hansa_agent::{Redactor, SessionKey, attachment, history};
+use hansa_api::{Addressees, Ask, Conversation, Cursor, File, Page, Paging, Turn, TurnStep};
+use hansa_models::Message;
+use hansa_protocol::{Event, Principal, TaskId, TaskReport};
+use hansa_store::{Json, Schema, StoreError};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use super::log;
+
+pub(super) const SCHEMA: Schema = Schema {
+    name: "turns",
+    steps: &["
+        -- All from `addressees` on is JSON. `files` is last, so that a list does not read it.
+        CREATE TABLE turns (
+            id INTEGER PRIMARY KEY, task BLOB NOT NULL UNIQUE, conversation TEXT NOT NULL,
+            addressees TEXT NOT NULL, file_names TEXT NOT NULL DEFAULT '[]',
+            asides TEXT NOT NULL DEFAULT '[]', files TEXT NOT NULL DEFAULT '[]'
+        ) STRICT;
+        CREATE INDEX turns_by_conversation ON turns (conversation);
+        -- `last` is the id of its newest turn. Triggers keep all but `title`.
+        CREATE TABLE conversations (name TEXT PRIMARY KEY, last INTEGER NOT NULL, title TEXT) STRICT;
+        CREATE INDEX conversations_by_last ON conversations (last);
+        CREATE TRIGGER turn_added AFTER INSERT ON turns BEGIN
+            INSERT INTO conversations VALUES (NEW.conversation, NEW.id, NULL)
+            ON CONFLICT DO UPDATE SET last = NEW.id;
+        END;
+        CREATE TRIGGER turn_deleted AFTER DELETE ON turns BEGIN
+            UPDATE conversations
+            SET last = (SELECT coalesce(max(id), 0) FROM turns WHERE conversation = name)
+            WHERE name = OLD.conversation;
+            DELETE FROM conversations WHERE last = 0;
+        END;
+
+        INSERT INTO turns (task, conversation, addressees)
+        SELECT id, session, json_object('agent', agent, 'model', named_model, 'peer', named_peer) FROM (
+            SELECT rowid AS place, *, (
+                SELECT agent FROM blocks INDEXED BY blocks_by_task
+                WHERE task = tasks.id AND session = tasks.session AND owner = x''
+            ) AS agent FROM tasks WHERE session IS NOT NULL AND key IS NULL
+            AND coalesce(report ->> '$.grant.principal.kind', 'owner') = 'owner'
+        ) WHERE agent IS NOT NULL ORDER BY place;
+    "],
+};
+
+const CONVERSATIONS: &str = "
+    SELECT name, title, last, (SELECT count(*) FROM turns WHERE conversation = name),
+        (SELECT report ->> 'prompt' FROM turns JOIN tasks ON tasks.id = task
+         WHERE conversation = name ORDER BY turns.id LIMIT 1),
+        task, report -> 'created_at'
+    FROM conversations CROSS JOIN turns ON turns.id = last CROSS JOIN tasks ON tasks.id = task";
+
+const TITLE_CHARS: usize = 60;
+
+/// A task that is about to join its conversation.
+pub(super) struct NewTurn {
+    task: TaskId,
+    conversation: String,
+    to: Addressees,
+    files: Vec<File>,
+}
+
+impl NewTurn {
+    /// `None` unless the task is the owner's, and names its session.
+    pub(super) fn of(report: &TaskReport, ask: &Ask, secrets: &Redactor) -> Option<Self> {
+        report.grant.as_ref().filter(|grant| grant.principal == Principal::Owner)?;
+        let Ask { session, agent, model, peer, files, .. } = ask;
+        Some(Self {
+            task: report.task_id,
+            conversation: session.clone()?,
+            to: Addressees { agent: agent.clone(), model: model.clone(), peer: peer.clone() },
+            files: files.iter().map(|file| attachment::redacted(file.clone(), secrets)).collect(),
+        })
+    }
+
+    pub(super) fn add(self, db: &Connection) -> Result<(), StoreError> {
+        let sql = "INSERT INTO turns (task, conversation, addressees, file_names, files)
+                   VALUES (?, ?, ?, ?, ?)";
+        let names = Vec::from_iter(self.files.iter().map(File::name));
+        let row = (self.task.0, &self.conversation, Json(&self.to), Json(names), Json(&self.files));
+        Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
+    }
+}
+
+fn listed(row: &Row<'_>) -> rusqlite::Result<(Cursor, Conversation)> {
+    let (name, title, last, turns, prompt, task, Json(updated_at)): (
+        _,
+        Option<_>,
+        _,
+        _,
+        String,
+        _,
+        _,
+    ) = row.try_into()?;
+    let start = || format!("{:.TITLE_CHARS$}", Vec::from_iter(prompt.split_whitespace()).join(" "));
+    let title = title.unwrap_or_else(start);
+    Ok((
+        Cursor::row(last),
+        Conversation { name, title, turns, last_task: TaskId(task), updated_at },
+    ))
+}
+
+pub(super) fn conversation(
+    db: &Connection,
+    name: &str,
+) -> Result<Option<Conversation>, StoreError> {
+    let mut query = db.prepare_cached(&format!("{CONVERSATIONS} WHERE name = ?"))?;
+    Ok(query.query_row([name], listed).optional()?.map(|(_, it)| it))
+}
+
+/// The conversations that hold all the words of `find`, the last to grow first.
+pub(super) fn conversations(
+    db: &Connection,
+    find: &str,
+    paging: Paging,
+) -> Result<Page<Conversation>, StoreError> {
+    let find = find.to_lowercase();
+    let mut query = db
+        .prepare("SELECT name, title, last FROM conversations WHERE last < ? ORDER BY last DESC")?;
+    let mut all = query.query([paging.end().0])?;
+    let mut found = Vec::new();
+    while found.len() <= paging.limit as usize
+        && let Some(row) = all.next()?
+    {
+        let (name, title, last): (String, _, _) = row.try_into()?;
+        if holds(db, &name, title, find.split_whitespace().collect())? {
+            found.extend(conversation(db, &name)?.map(|it| (Cursor::row(last), it)));
+        }
+    }
+    Ok(paging.page(found))
+}
+
+fn holds(
+    db: &Connection,
+    name: &str,
+    title: Option<String>,
+    mut words: Vec<&str>,
+) -> Result<bool, StoreError> {
+    let mut has_the_rest = |text: String| {
+        let text = text.to_lowercase();
+        words.retain(|word| !text.contains(word));
+        words.is_empty()
+    };
+    if has_the_rest(format!("{name} {}", title.unwrap_or_default())) {
+        return Ok(true);
+    }
+    for task in tasks_in(db, name)? {
+        if log::get(db, task)?.is_some_and(|it| has_the_rest(it.prompt) || has_the_rest(it.text)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Oldest first.
+pub(super) fn tasks_in(db: &Connection, name: &str) -> Result<Vec<TaskId>, StoreError> {
+    let sql = "SELECT task FROM turns WHERE conversation = ? ORDER BY id";
+    db.prepare_cached(sql)?.query_and_then([name], |row| Ok(TaskId(row.get(0)?)))?.collect()
+}
+
+/// A conversation's newest turns. Within a page the oldest is first.
+pub(super) fn page(db: &Connection, name: &str, paging: Paging) -> Result<Page<Turn>, StoreError> {
+    let sql = "SELECT id, task, addressees, file_names, asides FROM turns
+               WHERE conversation = ? AND id < ? ORDER BY id DESC LIMIT ?";
+    let mut turns = Vec::new();
+    for row in db
+        .prepare(sql)?
+        .query_map((name, paging.end().0, paging.rows_to_read()), |row| row.try_into())?
+    {
+        let (id, task, Json(to), Json(files), Json(asides)) = row?;
+        let messages = history::messages(db, name, TaskId(task))?;
+        let steps = messages.iter().flat_map(steps_of).collect();
+        let turn = log::get(db, TaskId(task))?.map(|task| Turn { task, to, files, asides, steps });
+        turns.extend(turn.map(|turn| (Cursor::row(id), turn)));
+    }
+    let mut page = paging.page(turns);
+    page.rows.reverse();
+    Ok(page)
+}
+
+fn steps_of(message: &Message) -> Vec<TurnStep> {
+    let text = message.text();
+    match message.role.as_str() {
+        "tool" => vec![TurnStep::Result { text }],
+        "assistant" => {
+            let calls = message.calls().into_iter();
+            let calls = calls
+                .map(|it| TurnStep::Tool { tool: it.name, arguments: it.arguments.to_string() });
+            (!text.is_empty()).then_some(TurnStep::Text { text }).into_iter().chain(calls).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// What a turn asked, to be sent again.
+pub(super) fn ask_of(db: &Connection, task: TaskId) -> Result<Option<Ask>, StoreError> {
+    let sql = "SELECT addressees, files FROM turns WHERE task = ?";
+    let row = db.query_row(sql, [task.0], |row| row.try_into()).optional()?;
+    Ok(row.zip(log::get(db, task)?).map(|((Json(to), Json(files)), report)| {
+        let mut ask = Ask::new(report.prompt);
+        Addressees { agent: ask.agent, model: ask.model, peer: ask.peer } = to;
+        (ask.session, ask.files) = (Some(report.session), files);
+        ask
+    }))
+}
+
+pub(super) fn set_asides(
+    db: &Connection,
+    task: TaskId,
+    asides: &[Event],
+) -> Result<(), StoreError> {
+    Ok(db
+        .execute("UPDATE turns SET asides = ? WHERE task = ?", (Json(asides), task.0))
+        .map(drop)?)
+}
+
+pub(super) fn set_title(
+    db: &Connection,
+    name: &str,
+    title: Option<&str>,
+) -> Result<(), StoreError> {
+    Ok(db.execute("UPDATE conversations SET title = ? WHERE name = ?", (title, name)).map(drop)?)
+}
+
+pub(super) fn delete(db: &Connection, task: TaskId) -> Result<(), StoreError> {
+    Ok(db.prepare_cached("DELETE FROM turns WHERE task = ?")?.execute([task.0]).map(drop)?)
+}
+
+/// For a session that is being cleared: the turns of its name that no other agent remembers.
+pub(super) fn delete_in(db: &Connection, key: &SessionKey) -> Result<(), StoreError> {
+    let sql = "DELETE FROM turns WHERE conversation = ?1
+               AND task NOT IN (SELECT task FROM blocks WHERE session = ?1 AND owner = x'' AND agent != ?2)
+               AND task NOT IN (SELECT id FROM tasks WHERE running)";
+    if key.owner.is_none() {
+        db.execute(sql, (&key.name, &key.agent))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! The owner's conversations, over `/api` and in `chat`.
+
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use crate::{
+    chat::piped,
+    gateway::{post, read_until, reply},
+    support::{
+        assert_has, assert_holds, each, merged,
+        model::{ModelServer, calls},
+        node::Node,
+    },
+};
+
+async fn get(node: &Node, path: &str) -> Value {
+    reply(node.api(Method::GET, path)).await.1
+}
+
+async fn start(node: &Node, session: &str, ask: Value) -> String {
+    let ask = merged(ask, json!({ "session": session }));
+    let (_, started) = post(node, "/api/conversation/turns", &ask).await;
+    started["task_id"].as_str().unwrap_or_else(|| panic!("{started}")).into()
+}
+
+async fn events(node: &Node, task: &str) -> reqwest::Response {
+    node.api(Method::GET, &format!("/api/tasks/{task}/events")).send().await.unwrap()
+}
+
+async fn say(node: &Node, session: &str, text: &str) -> String {
+    let task = start(node, session, json!({ "text": text })).await;
+    assert_holds(&events(node, &task).await.text().await.unwrap(), &[r#""type":"finished""#]);
+    task
+}
+
+#[tokio::test]
+async fn a_turn_goes_on_without_its_reader_and_is_kept_as_it_was_shown() {
+    let model = ModelServer::start().await;
+    let mut node = Node::start("desk", model.config()).await;
+    let files = json!([{ "name": "tides.txt", "base64": "c2l4" }]);
+    let held =
+        start(&node, "trip", json!({ "text": "hold on", "model": "lab/m", "files": files })).await;
+    read_until(&mut events(&node, &held).await, "first half").await;
+    let mut late = events(&node, &held).await;
+    read_until(&mut late, "first half").await;
+    assert_eq!(post(&node, "/api/conversation/rewind", &json!({ "task_id": held })).await.0, 409);
+    assert_eq!(reply(node.api(Method::DELETE, "/api/conversation?name=trip")).await.0, 409);
+    model.release();
+    assert_holds(&late.text().await.unwrap(), &["second half", r#""status":"done""#]);
+    for text in ["cut", "ponder", &calls(json!([[["list_files", {}]]]))] {
+        say(&node, "trip", text).await;
+    }
+
+    node.while_stopped(|_| Ok(())).await;
+    assert_has(
+        &get(&node, "/api/conversation/turns?name=trip").await,
+        json!({
+            "/0/task/prompt": "hold on", "/0/files": ["tides.txt"], "/0/to/model": "lab/m",
+            "/1/task/status": "failed", "/1/asides/0/text": "The sum is", "/1/to/model": "lab/m",
+            "/2/asides/0/type": "reasoning",
+            "/3/steps/0/tool": "list_files", "/3/steps/1/type": "result",
+        }),
+    );
+    let (_, again) = post(&node, "/api/conversation/rewind", &json!({ "task_id": held })).await;
+    assert_has(&again, json!({ "/text": "hold on", "/files": files, "/session": "trip" }));
+    assert_eq!(get(&node, "/api/conversations").await, json!([]));
+    assert_eq!(node.json(&["tasks", "show", &held]).await["text"], "first half, second half");
+    say(&node, "trip", "afresh").await;
+    assert_eq!(model.last_conversation(), ["afresh"]);
+}
+
+#[tokio::test]
+async fn a_search_reads_whole_texts_and_a_deletion_leaves_none() {
+    let model = ModelServer::start().await;
+    let node = Node::start("desk", model.config()).await;
+    say(&node, "a", &format!("The  ferry\n{} ÖRESUND", "x".repeat(300))).await;
+    say(&node, "a", "timetable").await;
+    say(&node, "b", "timetable").await;
+    node.ok(&["ask", "a timetable in no session"]).await;
+    let found =
+        async |query: &str| each(&get(&node, &format!("/api/conversations?{query}")).await, "name");
+    assert_eq!(found("find=Timetable").await, json!(["b", "a"]));
+    assert_eq!(found("find=timetable+öresund").await, json!(["a"]));
+    assert_eq!(found("find=timetable&limit=1&before=3").await, json!(["a"]));
+    assert_holds(
+        get(&node, "/api/conversation?name=a").await["title"].as_str().unwrap(),
+        &["The ferry x"],
+    );
+    let title = json!({ "name": "b", "title": " Trains " });
+    assert_eq!(
+        reply(node.api(Method::PATCH, "/api/conversation").json(&title)).await.1["title"],
+        "Trains"
+    );
+    assert_eq!(found("find=train").await, json!(["b"]));
+
+    assert_eq!(reply(node.api(Method::DELETE, "/api/conversation?name=a")).await.1["tasks"], 2);
+    assert!(
+        !String::from_utf8_lossy(&std::fs::read(node.path("hansa.db")).unwrap()).contains("ferry")
+    );
+    node.ok(&["sessions", "clear", "b"]).await;
+    assert_eq!(found("").await, json!([]));
+}
+
+#[tokio::test]
+async fn chat_finds_a_conversation_attaches_a_file_and_asks_again() {
+    let model = ModelServer::start().await;
+    let node = Node::start("desk", model.config()).await;
+    node.put("my tides.txt", "six o'clock");
+    let path = node.path("my tides.txt");
+    piped(&node, &["chat", "--session", "trip"], "one\n/title The ferry\n").await;
+    let lines = format!("/sessions\n/sessions FERRY\n/file '{}'\ntwo\n/retry\n", path.display());
+    assert_holds(&piped(&node, &["chat"], &lines).await, &["trip", "The ferry"]);
+    let seen = model.last_conversation();
+    assert_eq!((model.calls(), seen.len(), seen[0].as_str()), (3, 3, "one"));
+    assert_holds(&seen[2], &["two", "six o'clock"]);
+}
