@@ -43,7 +43,8 @@ async fn a_turn_goes_on_without_its_reader_and_is_kept_as_it_was_shown() {
     read_until(&mut events(&node, &held).await, "first half").await;
     let mut late = events(&node, &held).await;
     read_until(&mut late, "first half").await;
-    assert_eq!(post(&node, "/api/conversation/rewind", &json!({ "task_id": held })).await.0, 409);
+    let again = json!({ "text": "afresh", "session": "trip", "replaces": held });
+    assert_eq!(post(&node, "/api/tasks", &again).await.0, 409);
     assert_eq!(reply(node.api(Method::DELETE, "/api/conversation?name=trip")).await.0, 409);
     model.release();
     assert_holds(&late.text().await.unwrap(), &["second half", r#""status":"done""#]);
@@ -61,12 +62,20 @@ async fn a_turn_goes_on_without_its_reader_and_is_kept_as_it_was_shown() {
             "/3/steps/0/tool": "list_files", "/3/steps/1/type": "result",
         }),
     );
-    let (_, again) = post(&node, "/api/conversation/rewind", &json!({ "task_id": held })).await;
-    assert_has(&again, json!({ "/text": "hold on", "/files": files, "/session": "trip" }));
-    assert_eq!(get(&node, "/api/conversations").await, json!([]));
+    let title = json!({ "name": "trip", "title": "Trip" });
+    reply(node.api(Method::PATCH, "/api/conversation").json(&title)).await;
+    let nowhere = merged(again.clone(), json!({ "model": "no/such" }));
+    assert_ne!(post(&node, "/api/tasks", &nowhere).await.0, 200);
+    assert_has(&get(&node, "/api/conversations").await, json!({ "/0/turns": 4 }));
+    assert_eq!(post(&node, "/api/tasks", &again).await.0, 200);
+    assert_has(
+        &get(&node, "/api/conversations").await,
+        json!({ "/0/turns": 1, "/0/title": "Trip" }),
+    );
+    let [prompt] = &model.last_conversation()[..] else { panic!("earlier turns are left") };
+    assert_holds(prompt, &["afresh", "tides.txt"]);
     assert_eq!(node.json(&["tasks", "show", &held]).await["text"], "first half, second half");
-    say(&node, "trip", "afresh").await;
-    assert_eq!(model.last_conversation(), ["afresh"]);
+    assert_eq!(reply(node.api(Method::DELETE, "/api/conversation?name=trip")).await.1["tasks"], 5);
 }
 
 #[tokio::test]

@@ -1,6 +1,6 @@
 //! What is asked of an agent, and the deleting of tasks.
 
-use hansa_protocol::{Credits, Hash};
+use hansa_protocol::{Credits, Hash, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -27,6 +27,9 @@ pub struct Ask {
     pub peer: Option<String>,
     /// The session to continue. Without one, the task starts its own.
     pub session: Option<String>,
+    /// A turn of that session to take the place of, with all later ones. Its files go with this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaces: Option<TaskId>,
     /// The most that it may cost, with all its subagents.
     pub max_cost_micro: Option<Credits>,
     /// When `federation.routing` is `ask`: the [`consent`](crate::Error::consent) of the error that

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::Result;
-use hansa_api::ErrorKind;
+use hansa_api::{Ask, ErrorKind};
 use hansa_protocol::Hash;
 use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
@@ -71,7 +71,10 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
             Some((word, _)) if word == "exit" || word == "quit" => break,
             Some((word, "")) if word == "retry" => retry(cx, &mut chat, text, &mut consent).await,
             Some((word, argument)) => chat.run_command(cx, &word, argument).await,
-            None => take_turn(cx, &mut chat, line, text, &mut consent).await,
+            None => {
+                let task = chat.to.ask(line);
+                take_turn(cx, &mut chat, task, text, &mut consent).await
+            }
         };
         match done {
             Ok(()) => {}
@@ -95,19 +98,17 @@ async fn retry(
     consent: &mut Option<Hash>,
 ) -> Result<()> {
     chat.has_commands = true;
-    let mut last = conversations::take_back(cx, &chat.to).await?;
-    chat.files.append(&mut last.files);
-    take_turn(cx, chat, last.text, text, consent).await
+    let task = conversations::retry(cx, &chat.to).await?;
+    take_turn(cx, chat, task, text, consent).await
 }
 
 async fn take_turn(
     cx: &Context,
     chat: &mut Chat,
-    line: String,
+    mut task: Ask,
     text: Text,
     consent: &mut Option<Hash>,
 ) -> Result<()> {
-    let mut task = chat.to.ask(line);
     task.consent = *consent;
     task.files.clone_from(&chat.files);
     let report = ask::follow(&cx.client()?, &mut task, text).await?;

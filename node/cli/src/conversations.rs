@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, bail};
 use hansa_api::{Ask, Conversation, Turn};
-use hansa_gateway::api::{Retitling, Rewinding};
+use hansa_gateway::api::Retitling;
 use reqwest::Method;
 
 use crate::{client, context::Context, destination::Destination, term};
@@ -58,8 +58,14 @@ pub(crate) async fn set_title(cx: &Context, to: &Destination, title: &str) -> Re
     Ok(())
 }
 
-/// Takes the last turn back, and returns what it asked.
-pub(crate) async fn take_back(cx: &Context, to: &Destination) -> Result<Ask> {
+/// The last turn again, to whom the chat names, or else to whom that turn did.
+pub(crate) async fn retry(cx: &Context, to: &Destination) -> Result<Ask> {
     let last = last_turn(cx, to).await?.context("this conversation has no turn yet")?;
-    cx.client()?.post(&["conversation", "rewind"], &Rewinding { task_id: last.task.task_id }).await
+    let mut ask = to.ask(last.task.prompt);
+    ask.replaces = Some(last.task.task_id);
+    ask.agent = ask.agent.or(last.to.agent);
+    if ask.model.is_none() && ask.peer.is_none() {
+        (ask.model, ask.peer) = (last.to.model, last.to.peer);
+    }
+    Ok(ask)
 }

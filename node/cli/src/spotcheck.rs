@@ -103,7 +103,7 @@ pub(crate) fn describe(reports: &[SpotCheck]) -> String {
             Vec::from_iter(stated.chain(limit)).join(" "),
         ]
     });
-    let header = ["PEER", "MODEL", "VERDICT", "CHECKED", "MISSES", "NO TRACE", "STATES"];
+    let header = ["PEER", "MODEL", "VERDICT", "CHECKED", "MISSES", "NO TRACE", "SAYS IT RUNS"];
     let mut text = term::table(header, rows) + "\n";
     for it in reports {
         let due = if it.due > 0 { format!("; {} due", it.due) } else { String::new() };
@@ -138,6 +138,9 @@ fn recheck(report: &Recheck) -> String {
             "a copy that may not be the one it states, so a miss proves less"
         };
         lines.push(format!("checked by {}, with {copy}", report.checked_by.join(" and ")));
+    }
+    if report.checked_by.iter().any(|copy| copy.ends_with(&format!("@{peer}"))) {
+        lines.push("that is the same host, so this cannot show a wrong file or template".into());
     }
     lines.extend(report.reasons.iter().cloned());
     lines.extend(report.said_by.iter().map(|accuser| {

@@ -254,6 +254,7 @@ async fn the_day_s_budget_holds_across_a_restart() {
     for _ in 0..2 {
         order(&laptop, "lab/m", 4).await;
         assert_eq!(checked(&laptop, "gpu").await["checked"], 2);
+        laptop.fails(&["spotcheck", "gpu", "--probe"], "dailyTokens").await;
         laptop.while_stopped(|_| Ok(())).await;
     }
     assert_eq!(server.toy().calls.len(), 2 * 12);
@@ -269,7 +270,11 @@ async fn what_cannot_be_checked_says_why_and_never_passes() {
     };
     order(&laptop, "lab/m", 2).await;
     assert_eq!(checked(&laptop, "gpu").await["verdict"], "passing");
+    gpu.node.ok(&["config", "set", "models.lab.models.m.digest", "cc33"]).await;
+    says("another digest").await;
+    gpu.node.ok(&["config", "set", "models.lab.models.m.digest", DIGEST]).await;
     gpu.node.ok(&["share", "model", "lab/m", "--no-traces"]).await;
+    gpu.node.fails(&["spotcheck", "--self"], "no model with traces").await;
     says("turned off").await;
     order(&laptop, "lab/m", 1).await;
     assert_eq!(gpu.server.toy().calls.last().unwrap().1["n_probs"], Value::Null);

@@ -1,30 +1,17 @@
 //! The text of a config with a numbered mark in place of all that may be a secret, so that it can be
 //! edited where none may go. Only its keys show, and the values that the schema knows to be plain.
 
-use std::{ops::Range, sync::LazyLock};
+use std::ops::Range;
 
 use hansa_api::Problem;
 use hansa_config_schema::Kind;
 use jsonc_parser::{CollectOptions, CommentCollectionStrategy, ParseOptions, tokens::Token};
-use regex::Regex;
 
 use super::{
     FIRST,
-    read::{holds_credentials, is_reference, read, syntax_problem},
+    read::{read, syntax_problem},
+    signs::{self, is_reference},
 };
-
-/// By the name before it, since a secret may be within a plain value.
-static NAMED: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let key = r#"[\w-]*(?:key|token|secret|pass|password|authorization)["']?\s*[:=]\s*"#;
-    Regex::new(&format!(r#"(?i){key}(?:"((?:[^"\\\n]|\\.)+)|'((?:[^'\\\n]|\\.)+)|([\w-]{{12,}}))"#))
-        .ok()
-});
-/// The argument after a flag such as `--api-key`, and keys that start as well-known ones do.
-static BARE: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let flag = r#"["']-[\w-]*(?:key|token|secret|password)["']\s*,\s*["']([^"'\\\n]+)"#;
-    Regex::new(&format!(r"(?i:{flag})|\b((?:sk-|ghp_|github_pat_|xox\w-|AIza)[\w-]{{12,}})")).ok()
-});
-static URL: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"\w+://[^\s"']+"#).ok());
 
 fn mark(position: usize) -> String {
     format!("(hidden {})", position + 1)
@@ -32,20 +19,12 @@ fn mark(position: usize) -> String {
 
 /// Where the certain secrets are, in order. `known` are those that are secret wherever they stand.
 fn secrets(text: &str, schema: &Kind, known: &[String]) -> Vec<Range<usize>> {
-    let named = NAMED.iter().chain(&*BARE).flat_map(|named| named.captures_iter(text));
-    let named = named.filter_map(|found| found.iter().skip(1).flatten().next());
-    let urls = URL
-        .iter()
-        .flat_map(|url| url.find_iter(text))
-        .filter(|url| holds_credentials(url.as_str()));
     let known = known
         .iter()
         .filter(|secret| secret.len() >= 8)
         .flat_map(|secret| text.match_indices(secret));
     let mut found = read(text, schema, None).hidden;
-    found.extend(
-        named.chain(urls).filter(|found| !is_reference(found.as_str())).map(|found| found.range()),
-    );
+    found.extend(signs::find(text));
     found.extend(known.map(|(at, secret)| at..at + secret.len()));
     merged(found)
 }
@@ -122,7 +101,8 @@ pub(crate) fn unmask(
     known: &[String],
 ) -> Result<String, String> {
     let marks = hidden(original, schema, known).unwrap_or_default();
-    let certain = secrets(original, schema, known);
+    // Only the editor hides a known secret in a plain value, so that does not count.
+    let certain = secrets(original, schema, &[]);
     let mut pieces = edited.split("(hidden ");
     let mut text = pieces.next().unwrap_or_default().to_owned();
     let mut restored = Vec::new();
@@ -143,7 +123,7 @@ pub(crate) fn unmask(
         }
         text.extend([secret, rest]);
     }
-    let still = hidden(&text, schema, known).map_err(|problem| problem.to_string())?;
+    let still = hidden(&text, schema, &[]).map_err(|problem| problem.to_string())?;
     match restored.iter().find(|(_, place)| !covers(&still, place)) {
         Some((number, _)) => {
             Err(format!("(hidden {number}) is under a key that holds no secret, and would show"))
@@ -201,6 +181,8 @@ mod tests {
         assert_eq!(unmasked(&mended, &mistyped).as_deref(), Ok(TEXT));
         let moved = unmasked("{ defaults: { model: '(hidden 2)' } }", TEXT);
         assert!(moved.unwrap_err().contains("would show"));
+        let stored = "{ gateway: { auth: { token: 'hush-hush-6' } } }";
+        assert!(unmasked("{ defaults: { model: '(hidden 1)' } }", stored).is_err());
         assert!(unmasked("{ x: '(hidden 99)' }", TEXT).is_err());
         assert_eq!(masked(FIRST).unwrap(), FIRST.replace("TOKEN", "(hidden 1)"));
     }

@@ -15,6 +15,7 @@ pub(crate) mod mask;
 mod memory;
 mod models;
 mod read;
+mod signs;
 #[cfg(test)]
 mod tests;
 mod values;

@@ -9,6 +9,8 @@ use jsonc_parser::{ParseOptions, ast, common::Ranged, errors::ParseError};
 use multiaddr::{Multiaddr, Protocol};
 use serde_json::{Map, Value, json};
 
+use super::signs::{self, is_reference};
+
 const VERSION: u64 = 2;
 const MAX_PROBLEMS: usize = 50;
 const HIDDEN: &str = "(hidden)";
@@ -113,7 +115,9 @@ impl Reader<'_> {
             }
             (ast::Value::StringLit(text), _) => match self.env {
                 Some(env) => self.expand(&text.value, env, at, key)?,
-                None if is_reference(&text.value) || !kind.is_hidden() => {
+                None if is_reference(&text.value)
+                    || !(kind.is_hidden() || signs::has_any(&text.value)) =>
+                {
                     return Some(json!(text.value));
                 }
                 None => return Some(json!(HIDDEN)),
@@ -129,6 +133,7 @@ impl Reader<'_> {
         scalar(&typed, kind, self.env.is_some()).or_else(|| {
             // As it is in the file, since a variable may hold a secret.
             let written = node.as_string_lit().map_or(typed.as_str(), |text| &text.value);
+            let written = if signs::has_any(written) { HIDDEN } else { written };
             self.error(at, key, format!("expected {}, not {written:.60?}", expected(kind)))
         })
     }
@@ -169,7 +174,10 @@ impl Reader<'_> {
                     Some(name) => {
                         format!("there is no secret {name}; run `hansa secret set {name}`")
                     }
-                    None => format!("the environment variable {name} is not set"),
+                    None if signs::is_variable(name) => {
+                        format!("the environment variable {name} is not set")
+                    }
+                    None => "what stands within ${…} is no variable's name".into(),
                 };
                 self.note(|reading| &mut reading.unset, at, Problem::new(key, message));
                 return None;
@@ -199,17 +207,6 @@ fn is_credential(key: &str) -> bool {
     ["key", "token", "secret", "auth", "pass"].iter().any(|sign| last.contains(sign))
 }
 
-/// A URL with a password, or with a query that may hold a key.
-pub(super) fn holds_credentials(url: &str) -> bool {
-    let rest = url.split_once("://").map_or("", |(_, rest)| rest);
-    rest.split('/').next().is_some_and(|site| site.contains('@'))
-        || ["key=", "token="].iter().any(|name| rest.to_lowercase().contains(name))
-}
-
-pub(super) fn is_reference(text: &str) -> bool {
-    text.strip_prefix("${").and_then(|rest| rest.split_once('}')).is_some_and(|(_, a)| a.is_empty())
-}
-
 fn host_and_port(peer: &Value) -> String {
     let host = peer.get("host").and_then(Value::as_str).unwrap_or_default();
     match peer.get("port") {
@@ -236,7 +233,7 @@ fn scalar(typed: &str, kind: &Kind, for_use: bool) -> Option<Value> {
             if for_use { json!(amount) } else { Value::Number(amount.decimal().parse().ok()?) }
         }
         Kind::Secret | Kind::Hidden if !for_use && !typed.is_empty() => json!(HIDDEN),
-        Kind::Text if !for_use && holds_credentials(typed) => json!(HIDDEN),
+        Kind::Text if !for_use && signs::has_any(typed) => json!(HIDDEN),
         Kind::Choice(choices) => json!(choices.iter().find(|choice| fold(choice) == fold(word))?),
         Kind::Listen => json!(word.parse().ok().filter(can_listen)?.to_string()),
         Kind::Peer => {

@@ -73,9 +73,11 @@ impl Home {
         self.write(CONFIG, &whole)
     }
 
-    /// With the host's key in it, so that it is no help in guessing a secret.
+    /// With the host's key in it, so that it is no help in guessing a secret. A new secret may number
+    /// the marks anew, so they count too.
     fn version_of(&self, text: &str) -> Result<Hash> {
-        Ok(Hash::of(codec::encode(&(self.key()?.derive("hansa/config-version"), text))))
+        let masked = mask(text, &self.schema(), &self.known_secrets()).ok();
+        Ok(Hash::of(codec::encode(&(self.key()?.derive("hansa/config-version"), text, masked))))
     }
 
     fn known_secrets(&self) -> Vec<String> {

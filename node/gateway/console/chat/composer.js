@@ -48,7 +48,7 @@ export class Composer {
     this.element = h("form.composer", this.#list, this.#text, row(picker, this.#send, this.#stop));
     this.element.onsubmit = (/** @type {Event} */ event) => {
       event.preventDefault();
-      if (!this.#send.hidden) act(this.element, () => send(this.#take()));
+      if (!this.#send.hidden) act(this.element, () => this.#submit(send));
     };
     this.#text.oninput = () => sessionStorage.setItem(`draft:${name}`, this.#text.value);
     this.#text.onpaste = (/** @type {ClipboardEvent} */ event) => this.#attach([...(event.clipboardData?.files ?? [])]);
@@ -66,25 +66,28 @@ export class Composer {
     [this.#send.hidden, this.#stop.hidden] = [isRunning, !isRunning];
   }
 
-  /** For a message that the host did not take. @param {Draft} draft */
-  putBack({ text, files }) {
-    this.#set({ text: [text, this.#text.value].filter(Boolean).join("\n"), files: [...files, ...this.#files] });
-  }
-
   get #files() {
     return attached.get(this.name) ?? [];
   }
 
-  #take() {
-    const draft = { text: this.#text.value, files: this.#files };
+  /** The text stays in the tab's storage until the host has it. @param {(draft: Draft) => Promise<unknown>} send */
+  async #submit(send) {
+    const { value: text } = this.#text;
+    const files = this.#files;
     this.#set({ text: "", files: [] });
-    return draft;
+    try {
+      await send({ text, files });
+    } catch (error) {
+      this.#set({ text: [text, this.#text.value].filter(Boolean).join("\n"), files: [...files, ...this.#files] });
+      throw error;
+    } finally {
+      this.#text.oninput();
+    }
   }
 
   /** @param {Draft} draft */
   #set({ text, files }) {
     this.#text.value = text;
-    this.#text.oninput();
     this.#setFiles(files);
   }
 

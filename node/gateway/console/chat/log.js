@@ -18,6 +18,7 @@ export class Log {
   /** Oldest first. @type {Api["Turn"][]} */
   turns = [];
   #limit = PAGE;
+  #closed = new AbortController();
   #reading = Promise.resolve();
   /** By task and status. @type {Map<string, { element: HTMLElement, gone: AbortController }>} */
   #shown = new Map();
@@ -52,7 +53,7 @@ export class Log {
   }
 
   close() {
-    for (const { gone } of this.#shown.values()) gone.abort();
+    this.#closed.abort();
   }
 
   #summary() {
@@ -90,7 +91,9 @@ export class Log {
     const gone = new AbortController();
     const isRunning = turn.task.status === "running";
     return {
-      element: isRunning ? runningTurn(turn, gone.signal, () => this.read()) : endedTurn(turn, this.listener),
+      element: isRunning
+        ? runningTurn(turn, AbortSignal.any([gone.signal, this.#closed.signal]), () => this.read())
+        : endedTurn(turn, this.listener),
       gone,
     };
   }

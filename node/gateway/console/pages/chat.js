@@ -7,9 +7,9 @@ import { Log } from "../chat/log.js";
 import { patch, path, post, Refusal, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { field, formDialog, input, textarea } from "../lib/forms.js";
-import { button, confirm, header, toast } from "../lib/ui.js";
+import { button, confirm, header } from "../lib/ui.js";
 
-/** @typedef {import("../chat/composer.js").Draft} Draft */
+const UNSENT = "It was not sent.";
 
 const newAddress = () => `#/chat/web-${Date.now().toString(36)}`;
 
@@ -19,7 +19,7 @@ async function say(ask) {
     await post("conversation/turns", ask);
   } catch (error) {
     if (!(error instanceof Refusal && error.consent)) throw error;
-    if (!(await confirm("Send this to a peer?", error.message, "Send it"))) throw new Error("It was not sent.");
+    if (!(await confirm("Send this to a peer?", error.message, "Send it"))) throw new Error(UNSENT);
     await post("conversation/turns", { ...ask, consent: error.consent });
   }
 }
@@ -49,22 +49,18 @@ async function discard(log) {
 
 /** @param {string} name */
 async function open(name) {
-  /** @param {Draft} draft */
-  const send = async (draft) => {
-    await say({ ...draft, ...to.values(), session: name }).catch((error) => {
-      composer.putBack(draft);
-      throw error;
-    });
-    await log.read();
+  /** @param {Api["Ask"]} ask */
+  const send = async (ask) => {
+    await say({ ...ask, ...to.values(), session: name });
+    // It is sent, so a reading that fails is no reason to send it again.
+    await log.read().catch(() => {});
   };
   /** Asks a turn again, in place of it and all after it. @type {(turn: Api["Turn"], text?: string) => Promise<void>} */
   const retry = async ({ task }, text = task.prompt) => {
     const isLast = task.task_id === log.conversation?.last_task;
     if (!isLast && !(await confirm("Go back to this turn?", "The turns after it leave the conversation.", "Go back")))
-      return;
-    const { files = [] } = await post("conversation/rewind", { task_id: task.task_id });
-    // The message is in the composer by then, so a form that holds it can close.
-    await send({ text, files }).catch((error) => toast(error.message, "bad"));
+      throw new Error(UNSENT);
+    await send({ text, replaces: task.task_id });
   };
   /** @param {Api["Turn"]} turn */
   const edit = (turn) =>
@@ -85,7 +81,8 @@ async function open(name) {
   };
   const composer = new Composer(name, { send, stop });
   const log = new Log(name, { edit, retry, changed });
-  const [choices] = await Promise.all([loadChoices(), log.read()]);
+  const choices = await loadChoices();
+  await log.read();
   const to = addressees(choices, log.turns.at(-1)?.to ?? {});
 
   const toggle = h("button.plain.toggle", { type: "button", "aria-expanded": "false" }, "Conversations");

@@ -25,11 +25,6 @@ pub(super) fn routes() -> Routes {
         .add("/api/conversation", Owner, delete_with(delete, about("Delete its tasks")))
         .add("/api/conversation/turns", Read, get_with(turns, about("Its newest turns")))
         .add("/api/conversation/turns", Owner, post_with(say, about("Start a turn, and return")))
-        .add(
-            "/api/conversation/rewind",
-            Owner,
-            post_with(rewind, about("Go back to before a turn")),
-        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -107,16 +102,4 @@ struct Started {
 async fn say(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Started> {
     let task_id = finish(async move { app.host.tasks().conversations().say(ask).await }).await?;
     Ok(Json(Started { task_id }))
-}
-
-/// The body of `POST /api/conversation/rewind`.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Rewinding {
-    /// The first turn to take out. The reply is what it asked.
-    pub task_id: TaskId,
-}
-
-async fn rewind(State(app): App, Body(Rewinding { task_id }): Body<Rewinding>) -> JsonResult<Ask> {
-    Ok(Json(finish(async move { app.host.tasks().conversations().rewind(task_id).await }).await?))
 }

@@ -24,7 +24,7 @@ use aide::transform::TransformOperation;
 use axum::Json;
 pub use books::{AccountChange, Changed, Raising};
 pub use console::LoginLink;
-pub use conversations::{Retitling, Rewinding};
+pub use conversations::Retitling;
 use hansa_api::{Error, ErrorKind};
 pub use host::{GatewayStatus, Reloaded};
 pub use members::{Founded, Founding, Inviting, Joining, MemberChange, Rejoining};

@@ -73,20 +73,24 @@ impl Peers {
         let mut report = SpotCheck::new(peer.name.clone(), model.clone());
         report.due = self.verdicts.due.all().iter().filter(|it| it.offer == key).count() as u64;
         let ground = history.record.ground();
+        let copy = labels::copy_of(offer);
+        let sought = HostedCopy::offered(peer.id, offer);
+        let unchecked = |why: String| (Verdict::Unchecked, why);
         (report.verdict, report.reason) =
             match (ground.verdict(), self.why_uncheckable(peer, offer)) {
-                (Verdict::Unchecked | Verdict::Passing, Some(why)) => {
-                    (Verdict::Unchecked, why.into())
+                (Verdict::Unchecked | Verdict::Passing, Some(why)) => unchecked(why.into()),
+                (Verdict::Passing, None) if history.digest != copy.digest => {
+                    unchecked("it has stated another digest since it was checked".into())
                 }
-                _ if ground == Ground::NoChecks => (
-                    Verdict::Unchecked,
-                    self.why_not_yet(&HostedCopy::offered(peer.id, offer), &history, report.due),
+                _ if ground == Ground::NoChecks => {
+                    unchecked(self.why_not_yet(&sought, &history, report.due))
+                }
+                (Verdict::Doubtful, Some(why)) if copy.engine.is_some() => (
+                    Verdict::Doubtful,
+                    format!("{}; now {why}", self.worded(ground, &sought, &history)),
                 ),
-                (verdict, _) => {
-                    (verdict, self.worded(ground, &HostedCopy::offered(peer.id, offer), &history))
-                }
+                (verdict, _) => (verdict, self.worded(ground, &sought, &history)),
             };
-        let copy = labels::copy_of(offer);
         report.checked = history.record.checked();
         report.misses = history.record.misses();
         report.tasks = history.record.tasks();
@@ -167,6 +171,10 @@ impl Peers {
             }
             Ground::OtherCopy => format!("{miss}, but the checker has another copy than it states"),
             Ground::Alarm => miss,
+        };
+        let reason = match &history.problem {
+            Some(problem) => format!("{reason}; its last check could not be made: {problem}"),
+            None => reason,
         };
         match history.probes {
             0 => reason,

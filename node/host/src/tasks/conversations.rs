@@ -1,14 +1,12 @@
-//! The owner's conversations: adding a turn, following it, and going back.
+//! The owner's conversations: finding one, adding a turn, and following that.
 
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use hansa_agent::history;
 use hansa_api::{Ask, Conversation, Deleted, Error, Listing, Page, Paging, Result, Turn};
 use hansa_protocol::{Event, TaskId, TaskReport};
-use rusqlite::Connection;
 
-use super::{Task, TaskRequest, Tasks, handle::stopped, texts::move_out_of_session, turns};
+use super::{Task, TaskRequest, Tasks, handle::stopped, log, replacing::UNDER_WAY, turns};
 use crate::access::Asker;
 
 const MAX_TITLE_CHARS: usize = 200;
@@ -21,10 +19,6 @@ pub struct Conversations<'a> {
 
 fn missing(name: &str) -> Error {
     Error::not_listed(format!("there is no conversation {name:.200?}"), Listing::Sessions)
-}
-
-fn under_way() -> Error {
-    Error::refused("a turn of that conversation is under way; stop it first")
 }
 
 impl<'a> Conversations<'a> {
@@ -98,41 +92,14 @@ impl<'a> Conversations<'a> {
         events.take_until(self.tasks.services.lifecycle.stopping().clone().cancelled_owned())
     }
 
-    /// Takes a turn and all after it out of its conversation, and returns what it asked. Their tasks stay.
-    pub async fn rewind(&self, task: TaskId) -> Result<Ask> {
-        let read = self.tasks.db.read(move |db| {
-            let Some(ask) = turns::ask_of(db, task)? else { return Ok(None) };
-            let name = ask.session.clone().unwrap_or_default();
-            let later = turns::tasks_in(db, &name)?.into_iter().skip_while(|it| *it != task);
-            let later = later.map(|it| Ok((it, history::sessions_of(db, it)?)));
-            Ok(Some((ask, name, later.collect::<Result<Vec<_>, hansa_store::StoreError>>()?)))
-        });
-        let no_turn = || Error::not_found(format!("task {task} is no turn of a conversation"));
-        let (ask, name, later) = read.await?.ok_or_else(no_turn)?;
-        let count = later.len();
-        let (idle, _held) = self.tasks.hold_idle(later);
-        if idle.len() < count {
-            return Err(under_way());
-        }
-        let take_back = move |db: &Connection| {
-            idle.into_iter().try_for_each(|task| {
-                move_out_of_session(db, &name, task)?;
-                history::delete_messages(db, task)?;
-                turns::delete(db, task)
-            })
-        };
-        self.tasks.db.write(take_back).await?;
-        Ok(ask)
-    }
-
-    /// Deletes its tasks, as [`Tasks::delete`] does.
+    /// Deletes its tasks as [`Tasks::delete`] does, and those that were replaced too.
     pub async fn delete(&self, name: &str) -> Result<Deleted> {
         let owned = name.to_owned();
-        let all = self.tasks.db.read(move |db| turns::tasks_in(db, &owned)).await?;
+        let all = self.tasks.db.read(move |db| log::owners_tasks_in(db, &owned)).await?;
         if all.is_empty() {
             return Err(missing(name));
         } else if all.iter().any(|task| self.tasks.running.has(*task)) {
-            return Err(under_way());
+            return Err(Error::refused(UNDER_WAY));
         }
         self.tasks.delete_all(all).await
     }

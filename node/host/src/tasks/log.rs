@@ -303,6 +303,20 @@ pub(crate) fn charged(db: &Connection, key: &str, day: u64) -> Result<Credits, S
     Ok(Credits(db.query_row(sql, (day, key), |row| row.get(0))?))
 }
 
+/// The owner's tasks that name a session.
+pub(super) fn owners_tasks_in(db: &Connection, session: &str) -> Result<Vec<TaskId>, StoreError> {
+    let sql = "SELECT id FROM tasks WHERE session = ? AND key IS NULL
+               AND coalesce(report ->> '$.grant.principal.kind', 'owner') = 'owner'";
+    db.prepare(sql)?.query_and_then([session], |row| Ok(TaskId(row.get(0)?)))?.collect()
+}
+
+/// So that a task which has left its session no longer chooses that session's model or peer.
+pub(super) fn forget_choices(db: &Connection, task: TaskId) -> Result<(), StoreError> {
+    let sql =
+        "UPDATE tasks SET provider = NULL, named_model = NULL, named_peer = NULL WHERE id = ?";
+    Ok(db.execute(sql, [task.0]).map(drop)?)
+}
+
 /// So that a session that starts afresh under the same name has its agent's model.
 pub(super) fn forget_named_model(db: &Connection, key: &SessionKey) -> Result<(), StoreError> {
     let sql = "UPDATE tasks SET named_model = NULL, named_peer = NULL WHERE session = ? AND named_model IS NOT NULL";

@@ -24,6 +24,7 @@ mod orders;
 mod outcome;
 mod own_models;
 mod provider;
+mod replacing;
 mod reports;
 mod request;
 mod resume;

@@ -120,8 +120,10 @@ impl Tasks {
         let cancel = lifecycle.until_paused()?;
         let config = self.services.runtime.config();
         let can_wait = matches!(work, Work::Agent(_)) && (handed_over.is_some() || id.is_some());
+        let mut replaced = None;
         let job = match work {
             Work::Agent(mut ask) => {
+                replaced = self.replaced_by(&mut ask, &asker).await?;
                 // A schedule or a workflow says anew each time what it wants.
                 if id.is_none() {
                     self.sessions().keep_model(&mut ask, &config).await?;
@@ -132,6 +134,10 @@ impl Tasks {
         };
         let job = job.map_err(|error| self.root_cause(error))?;
         self.running.require_room()?;
+        // Only now, so that a task which cannot start loses nothing.
+        if let Some(replaced) = replaced {
+            self.take_back(replaced).await?;
+        }
         // While writes fail, a call must learn of it before it starts.
         let is_recorded_late = matches!(job, Job::Call(_))
             && id.is_none()

@@ -193,16 +193,14 @@ fn steps_of(message: &Message) -> Vec<TurnStep> {
     }
 }
 
-/// What a turn asked, to be sent again.
-pub(super) fn ask_of(db: &Connection, task: TaskId) -> Result<Option<Ask>, StoreError> {
-    let sql = "SELECT addressees, files FROM turns WHERE task = ?";
-    let row = db.query_row(sql, [task.0], |row| row.try_into()).optional()?;
-    Ok(row.zip(log::get(db, task)?).map(|((Json(to), Json(files)), report)| {
-        let mut ask = Ask::new(report.prompt);
-        Addressees { agent: ask.agent, model: ask.model, peer: ask.peer } = to;
-        (ask.session, ask.files) = (Some(report.session), files);
-        ask
-    }))
+/// `None` if the conversation has no such turn.
+pub(super) fn files_of(
+    db: &Connection,
+    name: &str,
+    task: TaskId,
+) -> Result<Option<Vec<File>>, StoreError> {
+    let sql = "SELECT files FROM turns WHERE conversation = ? AND task = ?";
+    Ok(db.query_row(sql, (name, task.0), |row| row.get(0)).optional()?.map(|Json(files)| files))
 }
 
 pub(super) fn set_asides(
@@ -225,6 +223,20 @@ pub(super) fn set_title(
 
 pub(super) fn delete(db: &Connection, task: TaskId) -> Result<(), StoreError> {
     Ok(db.prepare_cached("DELETE FROM turns WHERE task = ?")?.execute([task.0]).map(drop)?)
+}
+
+/// For turns that another is about to replace.
+pub(super) fn delete_but_keep_title(
+    db: &Connection,
+    name: &str,
+    tasks: &[TaskId],
+) -> Result<(), StoreError> {
+    let read = "SELECT title FROM conversations WHERE name = ?";
+    let title: Option<Option<String>> = db.query_row(read, [name], |row| row.get(0)).optional()?;
+    tasks.iter().try_for_each(|task| delete(db, *task))?;
+    Ok(db
+        .execute("INSERT OR IGNORE INTO conversations VALUES (?, 0, ?)", (name, title.flatten()))
+        .map(drop)?)
 }
 
 /// For a session that is being cleared: the turns of its name that no other agent remembers.

@@ -38,8 +38,20 @@ pub(crate) struct OfferHistory {
     pub(crate) checked_by: Vec<String>,
     /// Why the last check could not be made.
     pub(crate) problem: Option<String>,
+    /// What the offer stated at its last task.
+    pub(crate) digest: Option<String>,
     /// Whether the owner has heard that it failed.
     is_told: bool,
+}
+
+impl OfferHistory {
+    /// Another file does not inherit the passes of the last. Doubts stay.
+    pub(crate) fn follow_digest(&mut self, digest: Option<String>) {
+        if self.digest != digest && self.record.ground().verdict() == Verdict::Passing {
+            *self = Self::default();
+        }
+        self.digest = digest;
+    }
 }
 
 /// The offers that are doubtful or have failed.

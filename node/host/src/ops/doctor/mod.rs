@@ -102,7 +102,7 @@ impl Ops<'_> {
         let checks = reports.filter_map(|it| {
             let next = match (it.verdict, &it.said_by) {
                 (_, Some(_)) => "run `hansa spotcheck --self`",
-                (Verdict::Failed, None) => "see `hansa spotcheck`; once it is mended, use --clear",
+                (Verdict::Failed, None) => "once it is mended, run `hansa spotcheck PEER --clear`",
                 _ => return None,
             };
             let finding = format!("its spot checks say {}: {}", it.verdict, it.reason);

@@ -116,6 +116,7 @@ pub(in crate::tasks) fn observe(services: &Services, task: PaidTask) {
         && task.bytes() <= PaidTask::MAX_BYTES
         && claim.is_some_and(|it| !it.trace.is_cut || it.trace.tokens() >= it.output_tokens / 2);
     let is_drawn = verdicts.update(&task.offer, |history| {
+        history.follow_digest(task.copy.digest.clone());
         let is_drawn = task.is_probe || history.record.wants_check(settings.rate, rand::random());
         if is_covered || refutation.is_some() {
             history.record.add_traced(refutation);

@@ -165,7 +165,8 @@ impl<'a> SpotChecks<'a> {
     }
 }
 
-/// Whether a name that may lack its group, or no name, means this model.
+/// Whether a name that may lack its group or end in `@PEER`, or no name, means this model.
 fn is_meant(typed: Option<&str>, model: &str) -> bool {
+    let typed = typed.and_then(|typed| typed.split('@').next());
     typed.is_none_or(|typed| hansa_models::names::distance(typed, model).is_some())
 }

@@ -1,6 +1,7 @@
 //! Checks with prompts of this host's own making: of a peer's offers, and of its own.
 
 use hansa_api::{Error, Recheck, Result, SpotCheck};
+use hansa_federation::now;
 use hansa_models::{Caller, ChatRequest, Message};
 use hansa_protocol::{Target, Verdict};
 use hansa_spotcheck::{Claim, Evidence, Trace};
@@ -17,6 +18,8 @@ use crate::{
 /// Enough for an alarm, if all miss.
 const PROBES: usize = Evidence::EXHIBITS;
 const ANSWER_TOKENS: u32 = 40;
+/// With its prompt, and a usual template.
+const PROBE_TOKENS: u64 = 100;
 
 fn probe() -> ChatRequest {
     let prompt = hansa_spotcheck::probe(&mut rand::rng());
@@ -42,7 +45,7 @@ impl SpotChecks<'_> {
         });
         let offers: Vec<_> = offers.map(|offer| HostedCopy::offered(id, offer)).collect();
         if offers.is_empty() {
-            let what = model.map_or("model".into(), |model| format!("{model:.200}"));
+            let what = model.map_or("model".into(), |model| format!("model {model:.200}"));
             return Err(Error::not_found(format!(
                 "{} offers this host no {what}",
                 peers.name_of(id)
@@ -55,14 +58,24 @@ impl SpotChecks<'_> {
             {
                 continue;
             }
+            // Those of earlier offers are checked by now, so the budget counts them.
+            let budget = config.values.federation.spot_checks.daily_tokens;
+            if budget.saturating_sub(peers.verdicts.spent(now().day()))
+                < PROBES as u64 * PROBE_TOKENS
+            {
+                return Err(Error::refused(
+                    "too little of today's federation.spotChecks.dailyTokens is left",
+                ));
+            }
             for _ in 0..PROBES {
                 let paid =
                     self.order(&offer, probe(), &config).await.map_err(Error::unavailable)?.paid;
                 paid.into_iter()
                     .for_each(|it| observe(self.services, PaidTask { is_probe: true, ..it }));
             }
+            self.run_due(Some(peer)).await?;
         }
-        self.run_due(Some(peer)).await
+        peers.spot_checks(Some(peer))
     }
 
     /// Has this host's shared models, or one, write a few answers, and checks those as a client would:
@@ -79,10 +92,12 @@ impl SpotChecks<'_> {
         names.retain(|name| {
             is_meant(model, name)
                 && config.models.copy(name).traces.is_some()
+                && self.services.shares.has_traces(name, &config)
                 && !config.models.is_paid(name)
         });
         if names.is_empty() {
-            return Err(Error::not_found("this host shares no such model that gives traces"));
+            let what = model.map_or("model".into(), |model| format!("model {model:.200}"));
+            return Err(Error::not_found(format!("this host shares no {what} with traces")));
         }
         let mut reports = Vec::new();
         for name in names {
