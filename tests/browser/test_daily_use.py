@@ -211,6 +211,29 @@ def test_a_key_its_usage_and_a_verdict(friends):
     discard(laptop)
 
 
+def test_files_are_added_downloaded_and_deleted_within_the_workspace(friends):
+    laptop = friends[1]
+    notes = laptop.home / "workspace/my notes"
+    notes.mkdir()
+    (notes / "key").symlink_to(laptop.home / "host.key")
+    laptop.go("Files")
+    laptop.page.get_by_role("link", name="my notes/").click()
+    laptop.press("key")
+    expect(laptop.page.locator("#toast .bad")).to_contain_text("my notes/key")
+    for content, said in [(b"six", "Added."), (b"seven", "exists")]:
+        expect(laptop.field("Add files")).to_be_enabled()
+        laptop.field("Add files").set_input_files({"name": "tides.txt", "mimeType": "text/plain", "buffer": content})
+        laptop.sees(said)
+    with laptop.page.expect_download() as download:
+        laptop.press("tides.txt")
+    assert download.value.path().read_text() == "six"
+    laptop.inspect("files")
+    laptop.press("Delete tides.txt")
+    laptop.submit("Delete")
+    expect(laptop.page.get_by_role("row", name="tides.txt")).to_have_count(0)
+    assert [file.name for file in notes.iterdir()] == ["key"]
+
+
 def test_a_revoked_host_keeps_its_own_work_in_view(friends):
     gpu, laptop, _ = friends
     gpu.hansa("revoke", "laptop")

@@ -19,6 +19,7 @@ mod toolbox;
 mod tools;
 mod turn;
 mod words;
+mod workspace;
 
 pub use agent::{Agent, Limits, Persona};
 use hansa_api::Cause;
@@ -31,6 +32,7 @@ pub use tool::{Concurrency, Tool};
 pub use toolbox::{Permissions, ToolEnvironment, Toolbox};
 pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};
 pub use turn::{Answer, Turn};
+pub use workspace::Workspace;
 
 fn now() -> hansa_protocol::Timestamp {
     std::time::SystemTime::now().into()

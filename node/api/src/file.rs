@@ -1,4 +1,4 @@
-//! A file within a task or its result.
+//! A file within a task or its result, or in a workspace.
 
 use std::{
     collections::BTreeSet,
@@ -6,8 +6,22 @@ use std::{
 };
 
 use data_encoding::BASE64;
+use hansa_protocol::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+/// Something in a folder of a workspace.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct FolderEntry {
+    /// Its name there.
+    pub name: String,
+    /// Whether it is a folder.
+    pub is_folder: bool,
+    /// Its size.
+    pub bytes: u64,
+    /// When it last changed, if the disk says.
+    pub changed_at: Option<Timestamp>,
+}
 
 /// A file that goes with a task. In JSON it is `{name, base64}`.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

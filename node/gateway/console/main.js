@@ -8,7 +8,7 @@ import { confirm, failure, header } from "./lib/ui.js";
 const GROUPS = [
   { overview: "Overview", chat: "Chat", models: "Models" },
   { federation: "Federation", credits: "Credits", usage: "Usage", checks: "Spot checks" },
-  { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory" },
+  { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory", files: "Files" },
   { scheduler: "Scheduler", workflows: "Workflows" },
   { keys: "API keys", logs: "Logs and audit", config: "Config", guide: "Guide", about: "About" },
 ];

@@ -14,7 +14,7 @@ use rustix::fs::OFlags;
 use tokio::runtime::{Handle, RuntimeFlavor};
 
 /// The most entries that one walk looks at.
-const MAX_ENTRIES: usize = 20_000;
+pub(crate) const MAX_ENTRIES: usize = 20_000;
 
 /// For file work in a function that is not async, but that async code may call. The runtime's other
 /// tasks move to another thread meanwhile. A runtime with one thread has none to move them to.
@@ -32,7 +32,7 @@ pub(crate) fn open_workspace(path: &Path) -> io::Result<Dir> {
 }
 
 /// Opening a named pipe would wait for ever, so it does not wait, and then looks at what it got.
-fn open(dir: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+pub(crate) fn open(dir: &Dir, path: &Path, options: &mut OpenOptions) -> io::Result<File> {
     let file = dir.open_with(path, options.custom_flags(OFlags::NONBLOCK.bits().cast_signed()))?;
     if file.metadata()?.is_file() {
         Ok(file)

@@ -2,25 +2,15 @@
 // The message that is being written, with its files. It waits for its writer, on any other page.
 
 import { fill, h } from "../lib/dom.js";
+import { base64, MAX_FILE_BYTES } from "../lib/files.js";
 import { input, textarea } from "../lib/forms.js";
 import { act, button, row, toast } from "../lib/ui.js";
-
-const MAX_FILE_BYTES = 4 << 20;
 
 /** @typedef {{ text: string, files: Api["File"][] }} Draft */
 
 /** By conversation. They are too large for the tab's storage. @type {Map<string, Api["File"][]>} */
 const attached = new Map();
 addEventListener("beforeunload", (event) => [...attached.values()].flat().length && event.preventDefault());
-
-/** @type {(file: File) => Promise<string>} */
-const base64 = (file) =>
-  new Promise((resolve, reject) => {
-    const reader = new FileReader();
-    reader.onload = () => resolve(String(reader.result).split(",").at(-1) ?? "");
-    reader.onerror = () => reject(reader.error);
-    reader.readAsDataURL(file);
-  });
 
 export class Composer {
   #text = textarea("text", "", {

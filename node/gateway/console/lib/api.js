@@ -65,6 +65,9 @@ export const getPage = async (route, query) => {
   return { rows: await response.json(), next: response.headers.get("x-hansa-next") ?? undefined };
 };
 
+/** @param {Query<"file", "get">} query */
+export const getFile = async (query) => (await request("GET", "file", { query })).blob();
+
 /**
  * A task's events. `EventSource` could not send the proof.
  * @param {string} task

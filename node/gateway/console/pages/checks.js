@@ -2,6 +2,7 @@
 
 import { get, post, unless } from "../lib/api.js";
 import { h } from "../lib/dom.js";
+import { download } from "../lib/files.js";
 import { number } from "../lib/format.js";
 import { field, formDialog, input } from "../lib/forms.js";
 import { live } from "../lib/live.js";
@@ -21,9 +22,7 @@ async function clear({ peer, model }) {
 
 /** @param {Api["SpotCheck"]} check */
 async function saveEvidence({ peer, model }) {
-  const href = URL.createObjectURL(new Blob([(await post("spot-checks/evidence", { peer, model })).text]));
-  h("a", { href, download: `${peer}.evidence` }).click();
-  URL.revokeObjectURL(href);
+  download(`${peer}.evidence`, new Blob([(await post("spot-checks/evidence", { peer, model })).text]));
   return "It holds prompts and answers, so send it only to someone who may read them.";
 }
 

@@ -5,6 +5,10 @@ import { amount, check, field, form, formDialog, input, textarea } from "../lib/
 import { live } from "../lib/live.js";
 import { badge, button, confirm, failure, header, row, section, sentence, table, when } from "../lib/ui.js";
 
+/** So that a change made elsewhere to another field stays. */
+const changedOf = (values, entry) =>
+  Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== entry[name]));
+
 function edit(entry, changed) {
   const fields = [
     field("Text", textarea("content", entry?.content, { required: true })),
@@ -19,7 +23,7 @@ function edit(entry, changed) {
     async ({ content, partition, importance, pinned }) => {
       const values = { content, importance: Number(importance), pinned: Boolean(pinned) };
       await (entry
-        ? patch(path`memory/entries/${entry.id}`, values)
+        ? patch(path`memory/entries/${entry.id}`, changedOf(values, entry))
         : post("memory", { ...values, partition: partition || null }));
       changed();
       return "Saved.";

@@ -7,6 +7,7 @@ mod channels;
 mod console;
 mod conversations;
 pub(crate) mod document;
+mod files;
 mod home;
 mod host;
 mod keys;
@@ -48,7 +49,7 @@ pub(crate) fn routes() -> Routes {
         ("memory", memory::routes()),
         ("federation", members::routes().merge(shares::routes()).merge(spot_checks::routes())),
         ("books", books::routes()),
-        ("home", home::routes()),
+        ("home", home::routes().merge(files::routes())),
         ("console", console::routes()),
         ("keys", keys::routes()),
         ("automation", automation::routes()),

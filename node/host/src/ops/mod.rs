@@ -6,6 +6,7 @@ pub mod backup;
 mod controls;
 pub mod doctor;
 mod feed;
+mod files;
 pub mod skills;
 mod status;
 
