@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Challenge, Chance, Reading, Step, Trace};
 
 /// The largest mean gap of an honest answer, in nats.
-const MOST_GAP: f32 = 0.33;
+const MOST_GAP: f32 = 0.3;
 /// No one token may weigh more than this.
 const GAP_CLIP: f32 = 1.0;
 /// The largest share of an honest answer's tokens that its model would hardly have chosen.
