@@ -182,7 +182,7 @@ impl Row<'_> {
 
 /// Records each provider that the file has no lines for, so a run that was stopped can go on.
 #[tokio::test]
-#[ignore = "it takes 40 minutes, and writes to the recorded scores"]
+#[ignore = "it takes up to an hour, and writes to the recorded scores"]
 async fn record_spot_check_scores() {
     assert!(has("ollama") && has("llama-server"));
     let ollama = Ollama::start(&download(QUICK).await, CHATML_MODELFILE).await;
