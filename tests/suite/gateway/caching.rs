@@ -21,7 +21,9 @@ fn marked(text: &str) -> Value {
 
 fn conversation() -> Value {
     let call = json!({ "type": "tool_use", "id": "t", "name": "look", "input": {} });
-    let result = json!({ "type": "tool_result", "tool_use_id": "t", "content": "a cat", "cache_control": mark() });
+    // A client believes in no more cached tokens than it sent bytes.
+    let seen = "a cat, ".repeat(200);
+    let result = json!({ "type": "tool_result", "tool_use_id": "t", "content": seen, "cache_control": mark() });
     let label = json!({ "type": "text", "text": "x-anthropic-billing-header: cc_version=2;" });
     json!({
         "model": "api/m",

@@ -12,7 +12,7 @@ import { button, code, confirm, dialog, header, row, table, when } from "../lib/
 const SCOPES = {
   models: "Models",
   agents: "Models, and agents with their tools",
-  read: "Reading all that this console shows",
+  read: "Reading tasks, sessions, memory and books",
   metrics: "Metrics only",
 };
 const TRUST = [
