@@ -115,7 +115,8 @@ async fn a_stream_waits_for_a_provider_that_falls_silent_although_another_could_
     assert_eq!(all.iter().map(|(model, _)| model.calls()).sum::<usize>(), 1);
 }
 
-#[tokio::test]
+/// On one thread, making the requests would hold up the model's server until its host gave it up.
+#[tokio::test(flavor = "multi_thread")]
 async fn many_large_requests_take_little_more_than_their_size_and_give_it_back() {
     let model = ModelServer::start().await;
     let (mut provider, client) = pair(&model).await;

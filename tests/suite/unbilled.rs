@@ -156,7 +156,8 @@ async fn prompts_of_a_megabyte_that_are_hung_up_on_pay_for_their_input_and_what_
 async fn an_agents_late_failure_is_free_and_counts_against_the_daily_limit_across_a_restart() {
     let function = json!({ "name": "read_file", "arguments": r#"{"path":"missing"}"# });
     let step = || deltas(json!([{ "tool_calls": [{ "id": "a", "function": function }] }]));
-    let server = Canned::start([step(), step(), step(), axum::response::Response::default()]).await;
+    let refusal = axum::response::IntoResponse::into_response(axum::http::StatusCode::FORBIDDEN);
+    let server = Canned::start([step(), step(), step(), refusal]).await;
     let (mut provider, client) =
         agent_pair(&ModelServer::start().await, server.config("openai-compat")).await;
     client.fails(&["ask", "hello"], "the model server at").await;

@@ -118,7 +118,7 @@ async fn ollama_and_llama_cpp_pass_each_other_and_a_smaller_model_is_caught() {
     cheat.ok(&["share", "model", "small/smol"]).await;
     laptop.sees("cheat", "model:small/smol").await;
     for number in 2..8 {
-        assert_eq!(post(&laptop, CHAT, &request("small/smol", number)).await.0, 200);
+        assert_eq!(post(&laptop, CHAT, &request("small/smol@cheat", number)).await.0, 200);
         laptop.ok(&["spotcheck", "--now"]).await;
     }
     assert_has(

@@ -127,10 +127,12 @@ impl PeerView {
     ) -> Vec<Candidate> {
         let offers = self.peers.iter().flat_map(|peer| {
             let offers = self.offers_of(peer, readiness).iter();
-            offers
+            let offers = offers
                 .filter(|it| want.is_met_by(it) && it.is_open_to(self.me))
-                .filter(|it| self.distrust(peer.id, it) != Some(Verdict::Failed))
-                .map(move |it| (peer, it))
+                .filter(|it| self.distrust(peer.id, it) != Some(Verdict::Failed));
+            // A host that lists the same weights twice has set them up differently.
+            let has_name = offers.clone().any(|it| want.names(it));
+            offers.filter(move |it| !has_name || want.names(it)).map(move |it| (peer, it))
         });
         let offers: Vec<_> = offers.map(|(peer, offer)| (peer, offer, Labels::of(offer))).collect();
         // One that has not been timed is taken for the fastest, so that it gets its turn.
