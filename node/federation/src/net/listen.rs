@@ -17,9 +17,8 @@ use crate::FederationError;
 /// Two, so that a host behind NAT is still reachable while one relay restarts.
 const RELAYS: usize = 2;
 
-/// QUIC keeps a closed port while its connections drain: for three seconds in mid-handshake, and
-/// for longer where round trips have been slow.
-const DRAINING: Duration = Duration::from_secs(20);
+/// QUIC keeps a closed port while its connections drain, for three seconds in mid-handshake.
+const DRAINING: Duration = Duration::from_secs(5);
 
 fn try_port(address: &Multiaddr) -> io::Result<()> {
     match (ip_of(address), address.iter().nth(1)) {
