@@ -17,8 +17,9 @@ use crate::FederationError;
 /// Two, so that a host behind NAT is still reachable while one relay restarts.
 const RELAYS: usize = 2;
 
-/// QUIC keeps a closed port while its connections drain, for three seconds in mid-handshake.
-const DRAINING: Duration = Duration::from_secs(5);
+/// QUIC keeps a closed port while its connections drain: for three seconds in mid-handshake, and
+/// now and then until one of them times out.
+const DRAINING: Duration = Duration::from_secs(50);
 
 fn try_port(address: &Multiaddr) -> io::Result<()> {
     match (ip_of(address), address.iter().nth(1)) {
