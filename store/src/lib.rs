@@ -3,6 +3,7 @@
 //! Each crate owns its tables and their migrations. This one only promises that when
 //! [`Database::write`] returns, what it wrote has been through `fsync`.
 
+mod changes;
 mod json;
 mod migrate;
 mod retry;
@@ -14,6 +15,7 @@ use std::{
     time::Duration,
 };
 
+pub use changes::WrittenTables;
 pub use json::Json;
 pub use migrate::Schema;
 pub use retry::until_stored;
@@ -132,6 +134,11 @@ impl Database {
     /// Writes wait meanwhile.
     pub async fn shrink(&self) -> Result<(), StoreError> {
         self.0.writer.shrink().await
+    }
+
+    /// The tables that are written from now on.
+    pub fn written_tables(&self) -> WrittenTables {
+        self.0.writer.changes.listen()
     }
 
     /// Why the last write failed, until a later one has succeeded.

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, TransactionState};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::StoreError;
+use crate::{StoreError, changes::Changes};
 
 const QUEUE: usize = 512;
 /// The longest that a deferred job waits for another's commit.
@@ -43,6 +43,7 @@ pub(crate) struct Writer {
     _thread: Joined,
     deferred: Arc<Mutex<Deferred>>,
     pub(crate) failure: watch::Receiver<Option<StoreError>>,
+    pub(crate) changes: Arc<Changes>,
 }
 
 struct Joined(Option<JoinHandle<()>>);
@@ -67,11 +68,13 @@ impl Deferred {
 }
 
 impl Writer {
-    pub(crate) fn spawn(connection: Connection) -> Result<Self, StoreError> {
+    pub(crate) fn spawn(mut connection: Connection) -> Result<Self, StoreError> {
         let (jobs, mut queue) = mpsc::channel(QUEUE);
         let (report, failure) = watch::channel(None);
         let deferred = Arc::<Mutex<Deferred>>::default();
         let waiting = deferred.clone();
+        let changes = Changes::of(&mut connection)?;
+        let committed = changes.clone();
         let thread = thread::Builder::new().name("store".into()).spawn(move || {
             let mut batch = Vec::new();
             let mut writes = Vec::new();
@@ -89,11 +92,12 @@ impl Writer {
                 }
                 commit(&connection, writes.drain(..), &report);
                 waiting.lock().is_committing = false;
+                committed.announce();
                 shrinks.into_iter().for_each(|reply| drop(reply.send(shrink(&connection))));
             }
         });
         let thread = Joined(Some(thread.map_err(|_| StoreError::Closed)?));
-        Ok(Self { jobs, _thread: thread, deferred, failure })
+        Ok(Self { jobs, _thread: thread, deferred, failure, changes })
     }
 
     pub(crate) async fn run<T: Send + 'static>(
