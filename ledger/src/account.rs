@@ -161,6 +161,23 @@ impl Account {
         Ok(Some(Books::Entries(vec![entry.signed()])))
     }
 
+    /// Signs a waiver for a peer that will never link again. It moves no credits, so it needs no
+    /// comparison and is not sent. Returns false, and signs nothing, if the account is frozen.
+    pub fn write_off(
+        &mut self,
+        key: &HostKey,
+        task: TaskId,
+        receipt: Hash,
+        now: Timestamp,
+        store: &mut dyn Storage,
+    ) -> Result<bool, StoreError> {
+        if !self.is_sound() {
+            return Ok(false);
+        }
+        let entry = self.mine.sign(key, Body::Waiver { task, receipt }, now)?;
+        self.keep_own(&entry, store).map(|()| true)
+    }
+
     /// Signs this host's checkpoint, which the peer fetches in the next comparison. Returns
     /// whether the account was frozen and compared, without which nothing is signed.
     pub fn resolve(

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use hansa_protocol::{Credits, Hash, NodeId, SignedEntry, TaskId, Timestamp};
-use hansa_store::StoreError;
+use hansa_store::{Json, StoreError};
+use rusqlite::Params;
 
 use crate::{
     Deal, Fork, Storage, Tables,
@@ -127,10 +128,39 @@ impl Tables<'_> {
 
     /// The newest deals before the row `end` that this host served, newest first, each with its row.
     pub fn newest_served(&self, end: i64, limit: u32) -> Result<Vec<(i64, Deal)>, StoreError> {
-        let sql = "SELECT task, peer, serving, parent, at, signed_order, stage, rowid
-                   FROM deals INDEXED BY deals_served
-                   WHERE serving AND serving = 1 AND rowid < ? ORDER BY rowid DESC LIMIT ?";
-        self.rows(sql, (end, limit), |row| Ok((row.get(7)?, deal(row)?)))
+        let sql = "INDEXED BY deals_served WHERE serving AND serving = 1 AND rowid < ?
+                   ORDER BY rowid DESC LIMIT ?";
+        self.numbered_deals(sql, (end, limit))
+    }
+
+    /// The same for those after the row `start`, oldest first.
+    pub fn served_after(&self, start: i64, limit: u32) -> Result<Vec<(i64, Deal)>, StoreError> {
+        let sql = "INDEXED BY deals_served WHERE serving AND serving = 1 AND rowid > ?
+                   ORDER BY rowid LIMIT ?";
+        self.numbered_deals(sql, (start, limit))
+    }
+
+    /// The same for those before the row `end` that are still open, newest first.
+    pub fn open_served(&self, end: i64) -> Result<Vec<(i64, Deal)>, StoreError> {
+        let sql = "INDEXED BY deals_live WHERE live AND serving AND rowid < ? ORDER BY rowid DESC";
+        self.numbered_deals(sql, [end])
+    }
+
+    /// The deals in `rows`, newest first, each with its row.
+    pub fn deals_in(&self, rows: &[i64]) -> Result<Vec<(i64, Deal)>, StoreError> {
+        let sql = "WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC";
+        self.numbered_deals(sql, [Json(rows)])
+    }
+
+    fn numbered_deals(
+        &self,
+        clauses: &str,
+        params: impl Params,
+    ) -> Result<Vec<(i64, Deal)>, StoreError> {
+        let sql = format!(
+            "SELECT task, peer, serving, parent, at, signed_order, stage, rowid FROM deals {clauses}"
+        );
+        self.rows(&sql, params, |row| Ok((row.get(7)?, deal(row)?)))
     }
 
     /// Up to two ids between `first` and `last`: enough to tell whether a prefix is unique.

@@ -242,6 +242,11 @@ pub enum Event {
         /// The start of its arguments, as JSON.
         arguments: String,
     },
+    /// More lines from the command that is running. Those of a flood are left out.
+    Output {
+        /// The lines.
+        text: String,
+    },
     /// A tool call waits for the owner.
     Approval {
         /// What to approve or deny.

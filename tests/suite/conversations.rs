@@ -11,6 +11,7 @@ use crate::{
         model::{ModelServer, calls},
         node::Node,
     },
+    terminal::Terminal,
 };
 
 async fn get(node: &Node, path: &str) -> Value {
@@ -122,4 +123,40 @@ async fn chat_finds_a_conversation_attaches_a_file_and_asks_again() {
     let seen = model.last_conversation();
     assert_eq!((model.calls(), seen.len(), seen[0].as_str()), (3, 3, "one"));
     assert_holds(&seen[2], &["two", "six o'clock"]);
+}
+
+#[tokio::test]
+async fn chat_completes_names_and_works_in_the_current_folder() {
+    let model = ModelServer::start().await;
+    let node = Node::start("desk", model.config()).await;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("tides.txt"), "six o'clock").unwrap();
+    let mut command = node.command(&["chat", "--folder", "."]);
+    command.current_dir(folder.path());
+    let mut terminal = Terminal::run(command);
+    terminal.answers("> ", "/mod\t la\t\r").await;
+    terminal.shows("model lab/m").await;
+    terminal.answers("> ", "/file ti\t\r").await;
+    terminal.shows("tides.txt goes with").await;
+    let steps = json!([[["write_file", { "path": "made.txt", "content": "here" }]]]);
+    terminal.answers("> ", &format!("{}\r", calls(steps))).await;
+    terminal.shows("ran on desk").await;
+    assert_eq!(std::fs::read_to_string(folder.path().join("made.txt")).unwrap(), "here");
+    assert!(!node.path("workspace/made.txt").exists());
+    node.fails(&["ask", "hi", "--folder", node.home().to_str().unwrap()], "holds its key").await;
+}
+
+#[tokio::test]
+async fn a_commands_output_is_told_without_its_secrets() {
+    let model = ModelServer::start().await;
+    let config = json!({ "agents": [{ "id": "main", "tools": { "approval": [] } }], "gateway": { "auth": { "token": "open-sesame-1234" } } });
+    let node = Node::start("desk", merged(model.config(), config)).await;
+    let command = "printf open-ses; until [ -e go ]; do sleep 0.05; done; echo ame-1234 is it";
+    let task =
+        start(&node, "a", json!({ "text": calls(json!([[["bash", { "command": command }]]])) }))
+            .await;
+    let mut heard = events(&node, &task).await;
+    read_until(&mut heard, r#""type":"tool""#).await;
+    node.put("workspace/go", "");
+    assert_holds(&heard.text().await.unwrap(), &[r#"{"type":"output","text":"[secret] is it\n"}"#]);
 }

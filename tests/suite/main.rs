@@ -63,6 +63,7 @@ mod recovery;
 mod releases;
 mod rogue;
 mod routing;
+mod searches;
 mod sessions;
 mod shared_memory;
 mod skill_routing;

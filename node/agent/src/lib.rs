@@ -24,7 +24,7 @@ mod workspace;
 pub use agent::{Agent, Limits, Persona};
 use hansa_api::Cause;
 use hansa_protocol::Trust;
-pub use oversight::{Oversight, SCHEMA as AUDIT_SCHEMA};
+pub use oversight::{AuditFilter, Oversight, SCHEMA as AUDIT_SCHEMA};
 pub use secrets::Redactor;
 pub use session_list::SessionSummary;
 pub use sessions::{SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore};
@@ -32,6 +32,7 @@ pub use tool::{Concurrency, Tool};
 pub use toolbox::{Permissions, ToolEnvironment, Toolbox};
 pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};
 pub use turn::{Answer, Turn};
+pub use words::terms;
 pub use workspace::Workspace;
 
 fn now() -> hansa_protocol::Timestamp {

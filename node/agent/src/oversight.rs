@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use hansa_api::{Approval, AuditEntry, Cause, Cursor, Page, Paging};
+use hansa_api::{Approval, AuditEntry, Cause, Cursor, Page, Paging, Words};
 use hansa_models::Caller;
 use hansa_protocol::{Event, TaskId, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
 use parking_lot::Mutex;
+use rusqlite::{Connection, Row};
 use tokio::sync::{oneshot, watch};
 
 use crate::text::clip;
@@ -38,6 +39,16 @@ pub struct Oversight {
     /// Bounded by the running tasks, each of which waits for few at a time.
     waiting: Mutex<BTreeMap<String, (Approval, oneshot::Sender<bool>)>>,
     changed: watch::Sender<()>,
+}
+
+/// Which tool calls to list.
+pub struct AuditFilter {
+    /// Only those that this peer caused.
+    pub peer: Option<String>,
+    /// Sought in each one's agent, peer, key, tool, arguments and outcome.
+    pub find: Words,
+    /// Only those that failed or were denied.
+    pub trouble: bool,
 }
 
 /// Takes an approval off the list however its wait ends.
@@ -132,26 +143,39 @@ impl Oversight {
         self.db.read(move |db| Ok(db.prepare(sql)?.exists([task.0])?)).await
     }
 
-    /// The newest calls, newest first: all, or those of one peer.
+    /// The newest calls that pass `filter`, newest first.
     pub async fn audit(
         &self,
-        peer: Option<String>,
+        filter: AuditFilter,
         paging: Paging,
     ) -> Result<Page<AuditEntry>, StoreError> {
-        let filter = if peer.is_some() { "peer = ?" } else { "? IS NULL" };
+        let AuditFilter { peer, find, trouble } = filter;
+        let of_peer = if peer.is_some() { "peer = ?" } else { "? IS NULL" };
         let sql = format!(
             "SELECT id, at, task, agent, peer, key, tool, arguments, outcome, grant FROM tool_calls
-             WHERE {filter} AND id < ? ORDER BY id DESC LIMIT ?"
+             WHERE {of_peer} AND id < ? AND (NOT ? OR outcome IN ('failed', 'denied')) ORDER BY id DESC"
         );
-        let entry = |row: &rusqlite::Row<'_>| {
-            let (id, at, task, agent, peer, key, tool, arguments, outcome, Json(grant)) =
-                row.try_into()?;
-            let cause = Cause { task_id: TaskId(task), agent, peer, key, grant };
-            Ok((Cursor::row(id), AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome }))
+        let read = move |db: &Connection| {
+            let mut query = db.prepare(&sql)?;
+            let mut rows = query.query((peer, paging.end().0, trouble))?;
+            let mut found = Vec::new();
+            while found.len() <= paging.limit as usize
+                && let Some(row) = rows.next()?
+            {
+                let text = |column| row.get_ref(column).ok().and_then(|it| it.as_str().ok());
+                // From `agent` to `outcome`.
+                if find.are_in(&[3, 4, 5, 6, 7, 8].map(|column| text(column).unwrap_or_default())) {
+                    found.push(entry(row)?);
+                }
+            }
+            Ok(found)
         };
-        let params = (peer, paging.end().0, paging.rows_to_read());
-        let read =
-            self.db.read(move |db| db.prepare(&sql)?.query_and_then(params, entry)?.collect());
-        Ok(paging.page(read.await?))
+        Ok(paging.page(self.db.read(read).await?))
     }
+}
+
+fn entry(row: &Row<'_>) -> rusqlite::Result<(Cursor, AuditEntry)> {
+    let (id, at, task, agent, peer, key, tool, arguments, outcome, Json(grant)) = row.try_into()?;
+    let cause = Cause { task_id: TaskId(task), agent, peer, key, grant };
+    Ok((Cursor::row(id), AuditEntry { at: Timestamp(at), cause, tool, arguments, outcome }))
 }

@@ -46,13 +46,16 @@ pub(crate) const TABLE: &str = "
 /// `?2` was the newest block when the walk began. A session that has grown since keeps the place
 /// that it had then, or it would jump to a page that has been read.
 const PAGE: &str = "
-    SELECT place, page.owner, page.agent, page.session, turns, at, grant FROM (
+    SELECT place, page.owner, page.agent, page.session, turns, at, grant, (
+        SELECT substr(coalesce(messages ->> '$[0].content[0].text', messages ->> '$[0].content'), 1, 200)
+        FROM blocks WHERE session = page.session AND agent = page.agent AND owner = page.owner ORDER BY id LIMIT 1
+    ) FROM (
         SELECT * FROM (SELECT *, last AS place FROM sessions WHERE last < ?1 AND last <= ?2
-                       ORDER BY last DESC LIMIT ?3)
+                       AND instr(lower(session), ?4) ORDER BY last DESC LIMIT ?3)
         UNION ALL
         SELECT *, (SELECT max(id) FROM blocks WHERE id <= ?2 AND owner = grown.owner
                    AND session = grown.session AND agent = grown.agent)
-        FROM sessions AS grown WHERE last > ?2
+        FROM sessions AS grown WHERE last > ?2 AND instr(lower(session), ?4)
     ) AS page CROSS JOIN blocks ON id = last WHERE place < ?1 ORDER BY place DESC LIMIT ?3";
 
 const MOST_ALIKE: u32 = 100;
@@ -63,6 +66,8 @@ pub struct SessionSummary {
     pub key: SessionKey,
     /// The grant of its latest task.
     pub grant: Option<Grant>,
+    /// The start of its first message.
+    pub opening: Option<String>,
     /// How many tasks it has had.
     pub turns: u64,
     /// When it last grew.
@@ -70,8 +75,12 @@ pub struct SessionSummary {
 }
 
 impl SessionStore {
-    /// The sessions that grew last.
-    pub async fn list(&self, paging: Paging) -> Result<Page<SessionSummary>, StoreError> {
+    /// The sessions that grew last, of those that have `part` in their names.
+    pub async fn list(
+        &self,
+        part: String,
+        paging: Paging,
+    ) -> Result<Page<SessionSummary>, StoreError> {
         let read = move |db: &Connection| {
             let newest = "SELECT coalesce(max(id), 0) FROM blocks";
             let newest = match paging.before {
@@ -79,13 +88,15 @@ impl SessionStore {
                 None => db.query_row(newest, [], |row| row.get(0))?,
             };
             let line = |row: &Row<'_>| {
-                let (place, owner, agent, name, turns, at, Json(grant)) = row.try_into()?;
+                let (place, owner, agent, name, turns, at, Json(grant), opening) =
+                    row.try_into()?;
                 let owner = Vec::<u8>::try_into(owner).ok().map(NodeId);
                 let key = SessionKey { owner, agent, name };
-                let summary = SessionSummary { key, grant, turns, updated_at: Timestamp(at) };
+                let summary =
+                    SessionSummary { key, grant, opening, turns, updated_at: Timestamp(at) };
                 Ok((Cursor(place, newest), summary))
             };
-            let params = (paging.end().0, newest, paging.rows_to_read());
+            let params = (paging.end().0, newest, paging.rows_to_read(), part.to_ascii_lowercase());
             Ok(db.prepare(PAGE)?.query_map(params, line)?.collect::<Result<_, _>>()?)
         };
         Ok(paging.page(self.db.read(read).await?))

@@ -118,6 +118,8 @@ pub struct SessionName {
 pub struct SessionReport {
     /// Its name.
     pub name: String,
+    /// What the owner has called it, or else the start of its first message.
+    pub title: Option<String>,
     /// Its agent.
     pub agent: String,
     /// The peer whose session it is; `None` for the owner's.
@@ -182,4 +184,13 @@ pub struct TrustReport {
     pub level: Trust,
     /// Whether that comes from `peerToolPolicy`.
     pub is_default: bool,
+}
+
+/// What has been taken out of the config.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RemovedModels {
+    /// The whole name of each model.
+    pub removed: Vec<String>,
+    /// Whether one of them was `defaults.model`, which is now unset.
+    pub was_default: bool,
 }

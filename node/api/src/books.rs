@@ -246,6 +246,8 @@ pub struct FlowReport {
 pub struct Proof {
     /// The order's id.
     pub task_id: TaskId,
+    /// The task that it was placed for, if this host has the order.
+    pub part_of: Option<TaskId>,
     /// What the client signed; a gift or a checkpoint has no order.
     pub order: Option<OrderReport>,
     /// The entries, oldest first.

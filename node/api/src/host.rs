@@ -36,6 +36,38 @@ pub enum Change {
     Missed,
 }
 
+/// A kind of thing that a page shows, and reads again when it has changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Topic {
+    /// The tool calls that wait.
+    Approvals,
+    /// The record of tool calls.
+    Audit,
+    /// The config in force, with its models and agents.
+    Config,
+    /// API keys.
+    Keys,
+    /// Entries and accounts.
+    Ledger,
+    /// The console's logins.
+    Logins,
+    /// The lines of the log.
+    Logs,
+    /// Memory's entries and partitions.
+    Memory,
+    /// Members, their offers and trust, invites, and what this host shares.
+    Peers,
+    /// Schedules and runs.
+    Runs,
+    /// Sessions and conversations.
+    Sessions,
+    /// Verdicts and their evidence.
+    SpotChecks,
+    /// This host's tasks, and its peers' that it serves.
+    Tasks,
+}
+
 /// Who a host is.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
@@ -53,7 +85,7 @@ pub struct Status {
     pub federation: Option<Membership>,
     /// What keeps it from working now, such as a full disk.
     pub problems: Vec<String>,
-    /// The balances and limits that will soon run out, each with what can be done about it.
+    /// The agents whose model nobody has, and the balances and limits that will soon run out.
     #[serde(default)]
     pub warnings: Vec<String>,
     /// While it serves no peer.

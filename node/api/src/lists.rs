@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Result};
 
 const MAX_ROWS: u32 = 100_000;
+const MAX_SEARCH_BYTES: usize = 200;
 
 /// `limit`, if so many rows can be listed at once.
 pub fn check_limit(limit: u32) -> Result<u32> {
@@ -20,6 +21,44 @@ pub fn check_limit(limit: u32) -> Result<u32> {
 pub fn id_range(typed: &str) -> Option<(TaskId, TaskId)> {
     let typed = Some(typed.trim()).filter(|typed| !typed.is_empty())?;
     format!("{typed:0<24}").parse().ok().zip(format!("{typed:f<24}").parse().ok())
+}
+
+/// What a list is searched for: words that must all be in a row, in any letter case.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String", inline)]
+#[schemars(description = "Words that must all be in it, in any letter case")]
+pub struct Words(String);
+
+impl Words {
+    /// In lower case.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// Whether every row has them.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether each is somewhere in `texts`.
+    pub fn are_in(&self, texts: &[&str]) -> bool {
+        self.is_empty() || {
+            let text = texts.join(" ").to_lowercase();
+            self.0.split_whitespace().all(|word| text.contains(word))
+        }
+    }
+}
+
+impl TryFrom<String> for Words {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self> {
+        let too_long = || Error::invalid(format!("a search has at most {MAX_SEARCH_BYTES} bytes"));
+        (text.len() <= MAX_SEARCH_BYTES)
+            .then(|| Self(text.trim().to_lowercase()))
+            .ok_or_else(too_long)
+    }
 }
 
 /// Where a page of a list ended. Each list gives the two numbers its own meaning, and callers only

@@ -53,6 +53,9 @@ pub struct MemoryChange {
     pub importance: Option<f64>,
     /// Whether it is pinned.
     pub pinned: Option<bool>,
+    /// The `updated_at` that was read. If the entry has changed since, this change is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub was_updated_at: Option<Timestamp>,
 }
 
 /// An entry. If it is a peer's, its text is untrusted.

@@ -1,5 +1,7 @@
 //! What is asked of an agent, and the deleting of tasks.
 
+use std::path::PathBuf;
+
 use hansa_protocol::{Credits, Hash, TaskId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,6 +32,10 @@ pub struct Ask {
     /// A turn of that session to take the place of, with all later ones. Its files go with this one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaces: Option<TaskId>,
+    /// A folder of the host, by its whole path, that this host's agents work in, in place of their
+    /// workspaces. Only the owner can name one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<PathBuf>,
     /// The most that it may cost, with all its subagents.
     pub max_cost_micro: Option<Credits>,
     /// When `federation.routing` is `ask`: the [`consent`](crate::Error::consent) of the error that

@@ -30,6 +30,7 @@ use hansa_config::Extension;
 use hansa_federation::now;
 use hansa_host::Host;
 use hansa_store::StoreError;
+pub use run_log::RunFilter;
 pub use runs::Runs;
 pub use schedules::Schedules;
 pub use webhooks::Webhooks;

@@ -1,8 +1,8 @@
 //! The record of runs and their steps.
 
-use hansa_api::{Cursor, Page, Paging, RunReport, RunStatus, StepReport};
+use hansa_api::{Cursor, Page, Paging, RunReport, RunStatus, StepReport, Words};
 use hansa_protocol::{Credits, TaskId, Timestamp};
-use hansa_store::StoreError;
+use hansa_store::{Json, StoreError};
 use rusqlite::{Connection, OptionalExtension, Params};
 use serde::{Deserialize, Serialize};
 
@@ -118,15 +118,55 @@ pub(super) fn unfinished(db: &Connection) -> Result<Vec<(RunReport, Plan)>, Stor
     .collect()
 }
 
+/// Which runs to list.
+#[derive(Default)]
+pub struct RunFilter {
+    /// Only those of `schedule:NAME` or `webhook:NAME`.
+    pub trigger: Option<String>,
+    /// Only the one that this task is a step of.
+    pub task: Option<TaskId>,
+    /// Sought in each one's id, name, trigger, status, error and result.
+    pub find: Words,
+}
+
 pub(super) fn newest(
     db: &Connection,
-    trigger: Option<&str>,
+    filter: &RunFilter,
     paging: Paging,
 ) -> Result<Page<RunReport>, StoreError> {
-    let filter = if trigger.is_some() { "trigger = ?" } else { "? IS NULL" };
-    let filter = format!("WHERE {filter} AND rowid < ? ORDER BY rowid DESC LIMIT ?");
-    let params = (trigger, paging.end().0, paging.rows_to_read());
-    Ok(paging.page(reports(db, EXCERPT, &filter, params)?))
+    let RunFilter { trigger, task, find } = filter;
+    let of_trigger = if trigger.is_some() { "trigger = ?" } else { "? IS NULL" };
+    let of_task = match task {
+        Some(_) => "id IN (SELECT run FROM run_steps WHERE state ->> '$.report.task_id' = ?)",
+        None => "? IS NULL",
+    };
+    let mut query = db.prepare_cached(&format!(
+        "SELECT rowid, report, text FROM runs WHERE {of_trigger} AND {of_task} AND rowid < ? ORDER BY rowid DESC"
+    ))?;
+    let mut runs = query.query((trigger, task.map(|task| task.to_string()), paging.end().0))?;
+    let mut rows: Vec<i64> = Vec::new();
+    while rows.len() <= paging.limit as usize
+        && let Some(run) = runs.next()?
+    {
+        let (row, json, text): (i64, String, String) = run.try_into()?;
+        rows.extend(holds(&json, &text, find)?.then_some(row));
+    }
+    let these = "WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC";
+    Ok(paging.page(reports(db, EXCERPT, these, [Json(rows)])?))
+}
+
+fn holds(report: &str, text: &str, find: &Words) -> Result<bool, StoreError> {
+    // Most runs are ruled out before their JSON is parsed.
+    if !find.are_in(&[report, text]) {
+        return Ok(false);
+    }
+    let RunReport { run_id, name, trigger, status, error, .. } = from_json(report)?;
+    let about = format!(
+        "{run_id} {name} {} {status:?} {}",
+        trigger.unwrap_or_default(),
+        error.unwrap_or_default()
+    );
+    Ok(find.are_in(&[&about, text]))
 }
 
 /// At most two of the runs whose ids lie in a range, with their steps.

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    RunFilter,
     active::{Active, until_ended},
     backups,
     late_payments::add_late_payments,
@@ -79,13 +80,10 @@ impl Runs {
     }
 
     /// The newest runs, newest first: all, or those of one `schedule:NAME` or `webhook:NAME`.
-    pub async fn list(&self, trigger: Option<String>, paging: Paging) -> Result<Page<RunReport>> {
+    pub async fn list(&self, filter: RunFilter, paging: Paging) -> Result<Page<RunReport>> {
         let paging = paging.checked()?;
-        let mut runs = self
-            .host
-            .database()
-            .read(move |db| run_log::newest(db, trigger.as_deref(), paging))
-            .await?;
+        let mut runs =
+            self.host.database().read(move |db| run_log::newest(db, &filter, paging)).await?;
         add_late_payments(&self.host, runs.rows.iter_mut().collect()).await?;
         Ok(runs)
     }

@@ -13,6 +13,7 @@ use rusqlite::{Connection, Params};
 use tokio::sync::Notify;
 
 use crate::{
+    RunFilter,
     cron::{Calendar, never},
     late_payments::add_late_payments,
     names::check_name,
@@ -147,10 +148,16 @@ impl Schedules {
     pub async fn list(&self) -> Result<Vec<ScheduleReport>> {
         let list = |db: &Connection| {
             let report = |(schedule, next_at): Stored| {
-                let last_run =
-                    run_log::newest(db, Some(&trigger_of(&schedule.name)), Paging::first(1))?
-                        .rows
-                        .pop();
+                let last_run = run_log::newest(
+                    db,
+                    &RunFilter {
+                        trigger: Some(trigger_of(&schedule.name)),
+                        ..RunFilter::default()
+                    },
+                    Paging::first(1),
+                )?
+                .rows
+                .pop();
                 Ok(ScheduleReport { schedule, next_at, last_run })
             };
             select(db, "ORDER BY name", [])?.into_iter().map(report).collect()

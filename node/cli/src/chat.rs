@@ -5,10 +5,11 @@ use std::io::{self, IsTerminal};
 use anyhow::Result;
 use hansa_api::{Ask, ErrorKind};
 use hansa_protocol::Hash;
-use rustyline::{Config, DefaultEditor, error::ReadlineError};
+use rustyline::{CompletionType, Config, Editor, error::ReadlineError, history::FileHistory};
 
 use crate::{
     ask,
+    completion::Completion,
     context::Context,
     conversations, daemon,
     destination::Destination,
@@ -47,7 +48,9 @@ pub(crate) async fn run(cx: &Context, mut to: Destination) -> Result<()> {
         true => Text::Markdown,
         false => Text::Plain,
     };
-    let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(1000)?.build())?;
+    let config = Config::builder().max_history_size(1000)?.completion_type(CompletionType::List);
+    let mut editor = Editor::<_, FileHistory>::with_config(config.build())?;
+    editor.set_helper(Some(Completion::new(cx)));
     let history = cx.home.path().join("history");
     // There is none on the first run.
     drop(editor.load_history(&history));

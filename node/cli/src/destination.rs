@@ -1,5 +1,7 @@
 //! The flags that say who does a task, which `ask`, `chat` and `schedule add` share.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use hansa_api::Ask;
 use hansa_protocol::Credits;
@@ -21,6 +23,9 @@ pub(crate) struct Destination {
     /// The conversation to continue
     #[arg(long)]
     pub(crate) session: Option<String>,
+    /// The folder to work in, in place of the agent's workspace; `.` is the current one
+    #[arg(long, value_name = "DIR", value_parser = |typed: &str| std::fs::canonicalize(typed))]
+    pub(crate) folder: Option<PathBuf>,
     /// The most that a task may cost, in FC
     #[arg(long, value_name = "FC")]
     pub(crate) max_credits: Option<Credits>,
@@ -28,13 +33,14 @@ pub(crate) struct Destination {
 
 impl Destination {
     pub(crate) fn ask(&self, text: String) -> Ask {
-        let Self { agent, model, skill, peer, session, max_credits } = self.clone();
+        let Self { agent, model, skill, peer, session, folder, max_credits } = self.clone();
         let mut ask = Ask::new(text);
         ask.agent = agent;
         ask.model = model;
         ask.skill = skill;
         ask.peer = peer;
         ask.session = session;
+        ask.folder = folder;
         ask.max_cost_micro = max_credits;
         ask
     }

@@ -9,6 +9,7 @@ mod channels;
 mod chat;
 mod client;
 mod commands;
+mod completion;
 mod config;
 mod context;
 mod conversations;

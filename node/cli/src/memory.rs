@@ -126,8 +126,12 @@ pub(crate) async fn run(cx: &Context, command: Memory) -> Result<()> {
         }
         Memory::Edit(Edit { id, text, importance, pin, unpin }) => {
             let content = (!text.is_empty()).then(|| term::text_or_stdin(&text)).transpose()?;
-            let change =
-                MemoryChange { content, importance, pinned: (pin || unpin).then_some(pin) };
+            let change = MemoryChange {
+                content,
+                importance,
+                pinned: (pin || unpin).then_some(pin),
+                was_updated_at: None,
+            };
             let request = client.request(Method::PATCH, &["memory", "entries", &id])?.json(&change);
             cx.report(&client::reply::<MemoryEntry>(request).await?, show)
         }

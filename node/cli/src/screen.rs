@@ -64,6 +64,13 @@ impl Screen {
                 self.clear()?;
                 term::hint(&term::one_line(&format!("{agent} → {tool} {arguments}")));
             }
+            // A script's standard error is no place for all that a command prints.
+            Event::Output { text } if io::stderr().is_terminal() => {
+                self.clear()?;
+                text.split(['\n', '\r'])
+                    .filter(|line| !line.is_empty())
+                    .for_each(|line| term::hint(&format!("  {line}")));
+            }
             Event::Notice { text } => self.clear().map(|()| term::hint(&term::one_line(&text)))?,
             Event::Restart => self.clear().map(|()| term::hint("the answer starts again"))?,
             Event::Download { file, done, total } => {

@@ -87,8 +87,8 @@ fn list(sessions: &[SessionReport]) -> String {
     if sessions.is_empty() {
         return "no sessions yet".into();
     }
-    let rows =
-        sessions.iter().map(|SessionReport { name, agent, peer, grant, turns, updated_at }| {
+    let rows = sessions.iter().map(
+        |SessionReport { name, agent, peer, grant, turns, updated_at, .. }| {
             let principal =
                 grant.as_ref().map(|grant| &grant.principal).filter(|it| **it != Principal::Owner);
             [
@@ -98,7 +98,8 @@ fn list(sessions: &[SessionReport]) -> String {
                 turns.to_string(),
                 term::time(*updated_at),
             ]
-        });
+        },
+    );
     term::table(["SESSION", "AGENT", "WHOSE", "TURNS", "LAST"], rows)
 }
 

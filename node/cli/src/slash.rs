@@ -26,6 +26,11 @@ const HELP: &str = "\
 /credits       the balance
 /exit          leave";
 
+/// Each with its slash.
+pub(crate) fn commands() -> impl Iterator<Item = &'static str> {
+    HELP.lines().filter_map(|line| line.split(' ').next()).chain(["/help"])
+}
+
 /// What a chat's next turn goes to, and what its turns have taken.
 pub(crate) struct Chat {
     pub(crate) to: Destination,
@@ -102,7 +107,8 @@ impl Chat {
             [("session", &self.to.session), ("agent", &self.to.agent), ("model", &self.to.model)];
         let set =
             parts.iter().filter_map(|(label, value)| Some(format!("{label} {}", value.as_ref()?)));
-        set.collect::<Vec<_>>().join(" · ")
+        let folder = self.to.folder.iter().map(|folder| format!("in {}", folder.display()));
+        set.chain(folder).collect::<Vec<_>>().join(" · ")
     }
 }
 

@@ -249,7 +249,9 @@ impl Federation {
         peer: NodeId,
         command: Command,
     ) -> Result<Credits, FederationError> {
-        self.require_membership()?;
+        if !matches!(command, Command::WriteOff) {
+            self.require_membership()?;
+        }
         let (reply, result) = oneshot::channel();
         self.exchange.send(Request::Command(peer, command, reply)).await;
         let result = result.await.map_err(|_| StoreError::Closed)?;

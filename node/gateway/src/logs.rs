@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, time::SystemTime};
 
 use futures::{Stream, StreamExt, stream};
+use hansa_api::{Cursor, Page, Paging};
 use hansa_protocol::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -34,13 +35,33 @@ pub struct LogLine {
     pub text: String,
 }
 
+impl LogLine {
+    pub(crate) fn is_trouble(&self) -> bool {
+        matches!(self.level.as_str(), "error" | "warn")
+    }
+}
+
 /// A layer for `tracing`. Clones share their lines, which are held newest first.
 #[derive(Clone, Default)]
 pub struct Logs(watch::Sender<VecDeque<LogLine>>);
 
 impl Logs {
-    pub(crate) fn newest(&self, limit: usize) -> Vec<LogLine> {
-        self.0.borrow().iter().take(limit).cloned().collect()
+    pub(crate) fn newest(
+        &self,
+        is_wanted: impl Fn(&LogLine) -> bool,
+        paging: Paging,
+    ) -> Page<LogLine> {
+        let lines = self.0.borrow();
+        let numbered = lines.iter().map(|line| (Cursor::row(line.seq.cast_signed()), line));
+        let wanted = numbered.filter(|(at, line)| at.0 < paging.end().0 && is_wanted(line));
+        paging.page(wanted.take(paging.rows_to_read() as usize).collect()).map(Clone::clone)
+    }
+
+    /// Fires after each new line, or once for several.
+    pub(crate) fn changes(&self) -> impl Stream<Item = ()> + use<> {
+        stream::unfold(self.0.subscribe(), async |mut lines| {
+            Some((lines.changed().await.ok()?, lines))
+        })
     }
 
     /// The lines that are kept, oldest first, and then each new one. Logging never waits for a

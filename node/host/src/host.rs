@@ -145,6 +145,7 @@ impl Host {
                 own.peers.keep_verdicts(),
                 own.memory.keep_in_step(),
                 spot_checks.keep_checking(),
+                own.tasks.keep_indexing(),
                 own.tasks.keep_history_short()
             );
         });

@@ -1,7 +1,7 @@
 //! The terms that text is indexed by: English stems, and for scripts without spaces, each letter
 //! and each pair of letters.
 
-use crate::words::{is_unspaced, stem, words};
+use crate::words::{runs, stem, terms};
 
 /// They say nothing of what is wanted, and most entries hold them.
 const EMPTY: &str = "a about am an and are as at be by can could did do does for from had has have \
@@ -9,21 +9,8 @@ const EMPTY: &str = "a about am an and are as at be by can could did do does for
     what when where which who why will with would you your";
 const MAX_SOUGHT: usize = 32;
 
-/// Each run of one kind of script, and whether that has no spaces.
-fn runs(text: &str) -> impl Iterator<Item = (Vec<char>, bool)> {
-    words(text).flat_map(|word| {
-        let letters: Vec<_> = word.chars().collect();
-        let runs = letters.chunk_by(|a, b| is_unspaced(*a) == is_unspaced(*b));
-        runs.map(|run| (run.to_vec(), run.iter().copied().any(is_unspaced))).collect::<Vec<_>>()
-    })
-}
-
 pub(super) fn to_index(text: &str) -> Vec<String> {
-    let terms = |(run, is_unspaced): (Vec<char>, bool)| match is_unspaced {
-        true => run.windows(1).chain(run.windows(2)).map(String::from_iter).collect(),
-        false => vec![stem(&String::from_iter(run))],
-    };
-    runs(text).flat_map(terms).collect()
+    terms(text, stem).collect()
 }
 
 /// The terms of a question, each once. They hold only letters and digits.

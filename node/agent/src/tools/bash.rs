@@ -11,6 +11,7 @@ use super::{
     ToolContext, VisibleFolders, blocking,
     command::{Running, cannot_run, with_bare_environment},
     disk,
+    live_output::LiveOutput,
     sandbox::{self, Quotas},
 };
 use crate::{Concurrency, Tool, Trust, tool::Output};
@@ -25,25 +26,36 @@ struct Arguments {
 
 pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
     let folders = context.folders.clone();
+    let secrets = context.environment.secrets.clone();
     let description = match folders.is_confined {
         true => "Run a command in a sandbox that has the workspace and no network.",
         false => "Run a command, starting in the workspace.",
     };
     let tool = Tool::new(NAME, description, move |Arguments { command }, caller: Caller| {
-        bash(folders.clone(), command, caller.cancel)
+        let folders = folders.clone();
+        let secrets = secrets.clone();
+        async move {
+            let output = LiveOutput::default();
+            output.show(bash(folders, command, &output, &caller.cancel), &secrets, &caller).await
+        }
     });
     Some(tool.with(Trust::Safe, Concurrency::Runs))
 }
 
-async fn bash(folders: Arc<VisibleFolders>, script: String, stop: CancellationToken) -> Output {
+async fn bash(
+    folders: Arc<VisibleFolders>,
+    script: String,
+    output: &LiveOutput,
+    stop: &CancellationToken,
+) -> Output {
     let workspace = folders.workspace.real.clone();
     blocking(move || disk::open_workspace(&workspace).map_err(|error| error.to_string())).await?;
     if folders.is_confined {
-        return sandbox::run(folders, Quotas::STATED, &script, &stop).await;
+        return sandbox::run(folders, Quotas::STATED, &script, output, stop).await;
     }
     let mut command = with_bare_environment("bash");
     command.current_dir(&folders.workspace.real).stdin(Stdio::null());
     command.args(["-c", "--", &script]);
     let running = Running::start(command).await.map_err(cannot_run)?;
-    running.finish(stop.cancelled()).await.map_err(cannot_run)?.into_output()
+    running.finish(output, stop.cancelled()).await.map_err(cannot_run)?.into_output()
 }

@@ -12,7 +12,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::capture::Capture;
+use super::{capture::Capture, live_output::LiveOutput};
 use crate::tool::Output;
 
 /// All that a command or an MCP server gets of the host's environment, which may hold keys.
@@ -83,14 +83,20 @@ impl Running {
     }
 
     /// Waits until the command ends, or ends it when `stop` does.
-    pub(super) async fn finish(self, stop: impl Future<Output = ()>) -> io::Result<Ended> {
+    pub(super) async fn finish(
+        self,
+        live: &LiveOutput,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<Ended> {
         let Self { mut child, group, mut reader, parent_thread } = self;
         let mut capture = Capture::default();
         let read_all = CancellationToken::new();
         let reading = read_all.run_until_cancelled(async {
             let mut piece = vec![0; 1 << 16];
             while let Ok(count @ 1..) = reader.read(&mut piece).await {
-                capture.push(piece.get(..count).unwrap_or_default());
+                let piece = piece.get(..count).unwrap_or_default();
+                capture.push(piece);
+                live.push(piece);
             }
             read_all.cancel();
         });

@@ -7,6 +7,7 @@ pub(crate) mod disk;
 mod files;
 mod folders;
 mod html;
+mod live_output;
 pub(crate) mod mcp;
 mod sandbox;
 mod search;

@@ -1,10 +1,11 @@
 //! `models add`: tries a server's models, and saves those that answer.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use clap::Args;
 use hansa_config::Group;
+use hansa_host::runtime::free_group_name;
 use hansa_models::{Api, Server, bedrock_url, names};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -247,7 +248,7 @@ impl NewGroup {
             known.is_some() || !is_named || !groups.contains_key(name),
             "the group {name} is of another server"
         );
-        let name = known.map_or_else(|| free_name(name, &groups), |it| it.0.clone());
+        let name = known.map_or_else(|| free_group_name(name, &groups), |it| it.0.clone());
         let (keys, reference) = match (known, key_variable) {
             (Some((_, group)), _) if !group.api_key.is_empty() => {
                 if let Some(variable) = &args.key_env {
@@ -310,15 +311,6 @@ impl NewGroup {
 }
 
 /// `name`, with a number if a group has it already.
-pub(super) fn free_name(name: &str, groups: &BTreeMap<String, Group>) -> String {
-    let numbered = (2..).map(|number| format!("{name}-{number}"));
-    [name.to_owned()]
-        .into_iter()
-        .chain(numbered)
-        .find(|it| !groups.contains_key(it))
-        .unwrap_or_default()
-}
-
 /// The key in a variable, or else in the secret of that name, and how the config is to refer to it.
 fn key_in(cx: &Context, variable: &str) -> Result<(String, String)> {
     if let Some(key) = variable_value(variable) {

@@ -199,6 +199,17 @@ impl Home {
         Err(format!("{} {fault}", folder.display()))
     }
 
+    /// Whether an agent may have `folder` for its workspace.
+    pub fn check_working_folder(&self, folder: &Path) -> Result<()> {
+        if folder.is_relative() {
+            return Err(Error::invalid(format!("{} is not a whole path", folder.display())));
+        }
+        let real = folder
+            .canonicalize()
+            .map_err(|error| Error::invalid(format!("{}: {error}", folder.display())))?;
+        self.check_shareable(&real).map_err(Error::invalid)
+    }
+
     /// Each session of a peer has a workspace, so that tasks which run at once keep their files apart.
     pub fn guest_workspace(&self, peer: NodeId, agent: &str, session: &str) -> PathBuf {
         let session = Hash::of(codec::encode(&(agent, session))).to_string();

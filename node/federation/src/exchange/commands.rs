@@ -8,6 +8,8 @@ use super::{Command, Handled, Parts, Step, intake};
 /// The amount that was given, waived or paid, or why nothing was signed.
 type CommandResult = Handled<Result<Credits, Refusal>>;
 
+const NOTHING_DUE: &str = "it has no unpaid or disputed receipt from this host";
+
 fn refuse(reason: &str) -> CommandResult {
     Ok(Err(Refusal::declined(reason)))
 }
@@ -20,12 +22,12 @@ impl Parts {
         command: Command,
         step: &mut Step,
     ) -> CommandResult {
-        if !step.accounts.get(peer).is_some_and(|account| account.is_compared()) {
-            return refuse(
-                "it is offline, and the two copies of the account must be compared first",
-            );
-        }
+        let is_compared = step.accounts.get(peer).is_some_and(|account| account.is_compared());
         match command {
+            Command::WriteOff => self.write_off(peer, step),
+            _ if !is_compared => {
+                refuse("it is offline, and the two copies of the account must be compared first")
+            }
             Command::Resolve => self.resolve(id, peer, step),
             _ if step.accounts.is_frozen(peer) => Ok(Err(super::frozen())),
             Command::Give(amount) => self.pay(peer, Body::Gift { id, amount }, step),
@@ -33,12 +35,29 @@ impl Parts {
             Command::Waive => {
                 let bills = step.store.open_bills(step.accounts.me, peer)?;
                 if bills.is_empty() {
-                    return refuse("it has no unpaid or disputed receipt from this host");
+                    return refuse(NOTHING_DUE);
                 }
                 bills.iter().try_for_each(|bill| self.provider.waive(peer, bill.task, step))?;
                 Ok(Ok(bills.iter().map(|bill| bill.amount).sum()))
             }
         }
+    }
+
+    fn write_off(&mut self, peer: NodeId, step: &mut Step) -> CommandResult {
+        let me = step.accounts.me;
+        let bills = step.store.open_bills(me, peer)?;
+        if bills.is_empty() {
+            return refuse(NOTHING_DUE);
+        }
+        for open in &bills {
+            let Some(bill) = step.store.bill(me, peer, open.task)? else { continue };
+            let (account, key) = step.accounts.touch(peer, step.store)?;
+            if !account.write_off(key, open.task, bill.hash, step.now, step.store)? {
+                return Ok(Err(super::frozen()));
+            }
+            self.provider.follow_logs(peer, open.task, step)?;
+        }
+        Ok(Ok(bills.iter().map(|bill| bill.amount).sum()))
     }
 
     /// The owner overrules a dispute. The order must still be this host's, and its cap hold.

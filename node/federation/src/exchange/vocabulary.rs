@@ -125,6 +125,8 @@ pub enum Command {
     Give(Credits),
     /// Give up every receipt that the peer has left unpaid or disputed.
     Waive,
+    /// The same, where one of the two is no longer a member, so that nothing can be compared.
+    WriteOff,
     /// Pay a receipt that this host disputed.
     Pay(TaskId),
     /// Sign this host's checkpoint in a frozen account.

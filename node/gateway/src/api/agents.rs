@@ -4,8 +4,9 @@ use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
     AgentReport, Approval, Ask, AuditEntry, Cursor, Paging, SessionName, SessionReport, Status,
-    TrustReport, UsageReport, UsageTotals,
+    TrustReport, UsageReport, UsageTotals, Words,
 };
+use hansa_host::ops::AuditFilter;
 use hansa_protocol::Trust;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use serde_json::Value;
 
 use super::{
     Done, JsonResult, Routes, about, default_rows, finish,
-    pages::{PageResult, Paged, WhichPage, whole_unless},
+    pages::{PageResult, Paged, whole_unless},
 };
 use crate::{
     extract::{Body, Options, Segment},
@@ -77,8 +78,21 @@ async fn usage(
     Ok(Paged(app.host.meter().report(&by, days.unwrap_or(30), paging).await?))
 }
 
-async fn sessions(State(app): App, Options(page): Options<WhichPage>) -> PageResult<SessionReport> {
-    Ok(Paged(app.host.tasks().sessions().list(page.into()).await?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Sessions {
+    /// Only those that have this in their names.
+    #[serde(default)]
+    name: String,
+    /// The most to list.
+    #[serde(default = "default_rows")]
+    limit: u32,
+    before: Option<Cursor>,
+}
+
+async fn sessions(State(app): App, Options(which): Options<Sessions>) -> PageResult<SessionReport> {
+    let Sessions { name, limit, before } = which;
+    Ok(Paged(app.host.tasks().sessions().list(name, Paging { limit, before }).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -132,14 +146,21 @@ async fn deny(State(app): App, Segment(id): Segment) -> JsonResult<Approval> {
 #[serde(deny_unknown_fields)]
 struct Calls {
     peer: Option<String>,
+    #[serde(default)]
+    find: Words,
+    /// Only those that failed or were denied.
+    #[serde(default)]
+    trouble: bool,
     #[serde(default = "default_rows")]
     limit: u32,
     before: Option<Cursor>,
 }
 
 async fn audit(State(app): App, Options(calls): Options<Calls>) -> PageResult<AuditEntry> {
-    let Calls { peer, limit, before } = calls;
-    Ok(Paged(app.host.ops().audit(peer.as_deref(), Paging { limit, before }).await?))
+    let Calls { peer, find, trouble, limit, before } = calls;
+    Ok(Paged(
+        app.host.ops().audit(AuditFilter { peer, find, trouble }, Paging { limit, before }).await?,
+    ))
 }
 
 async fn pause(State(app): App) -> JsonResult<Status> {

@@ -10,10 +10,10 @@ use axum::{
 };
 use hansa_api::{
     Batch, BatchReport, BatchRow, CronTimes, Cursor, ErrorKind, Outline, Paging, RowReport,
-    RunReport, Schedule, ScheduleReport, Workflow,
+    RunReport, Schedule, ScheduleReport, Words, Workflow,
 };
 use hansa_automation::{
-    cron_times,
+    RunFilter, cron_times,
     workflow::{self, folder},
 };
 use hansa_host::lifecycle::blocking;
@@ -146,6 +146,10 @@ async fn remove_file(State(app): App, Segment(name): Segment) -> JsonResult<Done
 struct Runs {
     /// Only those of `schedule:NAME` or `webhook:NAME`.
     trigger: Option<String>,
+    /// Only the one that this task is a step of.
+    task: Option<TaskId>,
+    #[serde(default)]
+    find: Words,
     /// The most to list.
     #[serde(default = "default_rows")]
     limit: u32,
@@ -153,8 +157,13 @@ struct Runs {
 }
 
 async fn runs(State(app): App, Options(which): Options<Runs>) -> PageResult<RunReport> {
-    let Runs { trigger, limit, before } = which;
-    Ok(Paged(app.automation.runs.list(trigger, Paging { limit, before }).await?))
+    let Runs { trigger, task, find, limit, before } = which;
+    Ok(Paged(
+        app.automation
+            .runs
+            .list(RunFilter { trigger, task, find }, Paging { limit, before })
+            .await?,
+    ))
 }
 
 async fn run_workflow(State(app): App, Body(workflow): Body<Workflow>) -> JsonResult<RunReport> {

@@ -2,7 +2,7 @@
 
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
 use axum::{Json, extract::State};
-use hansa_api::{Ask, Conversation, Cursor, Deleted, Paging, Turn};
+use hansa_api::{Ask, Conversation, Cursor, Deleted, Paging, Turn, Words};
 use hansa_protocol::TaskId;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,9 +30,8 @@ pub(super) fn routes() -> Routes {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Search {
-    /// Words that must all be in it, in any letter case.
     #[serde(default)]
-    find: String,
+    find: Words,
     /// The most to list.
     #[serde(default = "default_rows")]
     limit: u32,

@@ -5,15 +5,17 @@ use std::future::ready;
 use aide::axum::routing::{get_with, post_with};
 use axum::{Extension, Json, extract::State};
 use futures::StreamExt;
-use hansa_api::{Check, Problem, Status};
+use hansa_api::{Check, Cursor, Paging, Problem, Status, Words};
 use hansa_host::access::Asker;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Done, JsonResult, Routes, Rows, about,
+    Done, JsonResult, Routes, about, default_rows,
     document::{Media, Other},
-    finish, server_sent,
+    finish,
+    pages::Paged,
+    server_sent,
 };
 use crate::{
     console::Ticket,
@@ -88,8 +90,24 @@ async fn doctor(State(app): App) -> Json<Vec<Check>> {
     Json(app.host.ops().doctor().await)
 }
 
-async fn logs(State(app): App, Options(rows): Options<Rows>) -> Json<Vec<LogLine>> {
-    Json(app.logs.newest(rows.limit as usize))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Lines {
+    #[serde(default)]
+    find: Words,
+    /// Only warnings and errors.
+    #[serde(default)]
+    trouble: bool,
+    /// The most to list.
+    #[serde(default = "default_rows")]
+    limit: u32,
+    before: Option<Cursor>,
+}
+
+async fn logs(State(app): App, Options(lines): Options<Lines>) -> Paged<LogLine> {
+    let Lines { find, trouble, limit, before } = lines;
+    let is_wanted = |line: &LogLine| (!trouble || line.is_trouble()) && find.are_in(&[&line.text]);
+    Paged(app.logs.newest(is_wanted, Paging { limit, before }))
 }
 
 struct LogLines;

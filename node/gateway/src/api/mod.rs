@@ -76,15 +76,6 @@ struct Which {
     all: bool,
 }
 
-/// The query of a list of the newest.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct Rows {
-    /// The most to list.
-    #[serde(default = "default_rows")]
-    limit: u32,
-}
-
 fn default_rows() -> u32 {
     50
 }

@@ -12,32 +12,15 @@ use axum::{
 };
 use hansa_api::{Cursor, Page, Paging};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
 
-use super::default_rows;
 use crate::failure::Failure;
 
 /// The header that holds the `before` of the next page.
 pub const NEXT_PAGE: &str = "x-hansa-next";
 
 pub(super) type PageResult<T> = Result<Paged<T>, Failure>;
-
-/// The query of a list that has no filter.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct WhichPage {
-    /// The most to list.
-    #[serde(default = "default_rows")]
-    pub(super) limit: u32,
-    pub(super) before: Option<Cursor>,
-}
-
-impl From<WhichPage> for Paging {
-    fn from(WhichPage { limit, before }: WhichPage) -> Self {
-        Self { limit, before }
-    }
-}
 
 /// For a list that comes whole unless it is given a limit.
 pub(super) fn whole_unless(limit: Option<u32>, before: Option<Cursor>) -> Paging {

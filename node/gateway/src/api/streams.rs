@@ -1,6 +1,6 @@
 //! The routes that stay open.
 
-use std::pin::pin;
+use std::{collections::BTreeSet, future::ready, pin::pin, time::Duration};
 
 use aide::{NoApi, axum::routing::get_with};
 use axum::{
@@ -9,10 +9,10 @@ use axum::{
         State, WebSocketUpgrade,
         ws::{Message, WebSocket, rejection::WebSocketUpgradeRejection},
     },
-    response::{IntoResponse, Sse, sse},
+    response::{IntoResponse, Response, Sse, sse},
 };
-use futures::{Stream, StreamExt, future::OptionFuture};
-use hansa_api::{Ask, Change};
+use futures::{Stream, StreamExt, future::OptionFuture, stream};
+use hansa_api::{Ask, Change, Topic};
 use hansa_host::access::Asker;
 use hansa_host::tasks::TaskRequest;
 use hansa_host::{Host, tasks::Task};
@@ -38,6 +38,9 @@ use crate::{
     server::App,
 };
 
+const GATHER: Duration = Duration::from_millis(200);
+const MOST_GATHERED: usize = 64;
+
 type Upgrade = NoApi<Result<WebSocketUpgrade, WebSocketUpgradeRejection>>;
 
 pub(super) fn routes() -> Routes {
@@ -46,6 +49,7 @@ pub(super) fn routes() -> Routes {
         .add("/api/chat", Owner, get_with(chat, about("Run tasks over a WebSocket")))
         .add("/api/tasks/{id}/events", Read, get_with(follow, about("Follow a task to its end")))
         .add("/api/events", Read, get_with(events, about("Follow what happens on the host")))
+        .add("/api/topics", Read, get_with(topics, about("Hear what to read again")))
 }
 
 pub(crate) fn server_sent(
@@ -69,7 +73,7 @@ fn while_admitted<S: Stream>(
 ) -> impl Stream<Item = S::Item> + use<S> {
     let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
     let items = items.take_until(revoked.cancelled_owned());
-    items.take_while(move |_| std::future::ready(is_current(ticket.as_ref(), &app.host)))
+    items.take_while(move |_| ready(is_current(ticket.as_ref(), &app.host)))
 }
 
 async fn send(socket: &mut WebSocket, item: &(impl Serialize + Sync)) -> Result<(), axum::Error> {
@@ -93,25 +97,65 @@ async fn events(
     NoApi(upgrade): Upgrade,
 ) -> Other<Changes> {
     let changes = app.host.ops().changes();
-    let changes = while_admitted(changes, State(app), &asker, ticket);
-    let Ok(upgrade) = upgrade else { return Other::new(server_sent(changes)) };
-    Other::new(
-        upgrade.protocols([PROTOCOL]).max_message_size(1024).max_frame_size(1024).on_upgrade(
-            async |mut socket| {
-                let mut changes = pin!(changes);
-                let _open = connection;
-                loop {
-                    tokio::select! {
-                        change = changes.next() => match change {
-                            Some(change) if send(&mut socket, &change).await.is_ok() => {}
-                            _ => break,
-                        },
-                        said = socket.recv() => if !matches!(said, Some(Ok(_))) { break },
-                    }
-                }
-            },
-        ),
-    )
+    Other::new(one_way(
+        while_admitted(changes, State(app), &asker, ticket),
+        upgrade.ok(),
+        connection,
+    ))
+}
+
+struct Topics;
+
+impl Media for Topics {
+    type Item = BTreeSet<Topic>;
+    const TYPE: &str = "text/event-stream";
+    const ABOUT: &str =
+        "What has changed, at most five times a second, in the same forms as /api/events";
+}
+
+async fn topics(
+    State(app): App,
+    Extension(asker): Extension<Asker>,
+    Extension(connection): Extension<Connection>,
+    Extension(ticket): Extension<Option<Ticket>>,
+    NoApi(upgrade): Upgrade,
+) -> Other<Topics> {
+    // The host's topics end when it stops, and the log's do not.
+    let of_host = app.host.ops().topics().map(Some).chain(stream::iter([None]));
+    let of_log = app.logs.changes().map(|()| Some(Topic::Logs));
+    let all = stream::select(of_host, of_log).take_while(|topic| ready(topic.is_some()));
+    let gathered = all.ready_chunks(MOST_GATHERED).then(async |topics| {
+        tokio::time::sleep(GATHER).await;
+        BTreeSet::from_iter(topics.into_iter().flatten())
+    });
+    Other::new(one_way(
+        while_admitted(gathered, State(app), &asker, ticket),
+        upgrade.ok(),
+        connection,
+    ))
+}
+
+/// Sends `items` as server-sent events, or after an upgrade as the messages of a WebSocket.
+fn one_way(
+    items: impl Stream<Item: Serialize + Send + Sync> + Send + 'static,
+    upgrade: Option<WebSocketUpgrade>,
+    connection: Connection,
+) -> Response {
+    let Some(upgrade) = upgrade else { return server_sent(items).into_response() };
+    let upgrade = upgrade.protocols([PROTOCOL]).max_message_size(1024).max_frame_size(1024);
+    upgrade.on_upgrade(async |mut socket| {
+        let mut items = pin!(items);
+        let _open = connection;
+        loop {
+            tokio::select! {
+                item = items.next() => match item {
+                    Some(item) if send(&mut socket, &item).await.is_ok() => {}
+                    _ => break,
+                },
+                said = socket.recv() => if !matches!(said, Some(Ok(_))) { break },
+            }
+        }
+    })
 }
 
 struct Progress;

@@ -7,17 +7,20 @@ use axum::{
     http::{HeaderMap, header},
 };
 use futures::stream;
-use hansa_api::{Ask, Deleted};
-use hansa_host::{access::Asker, tasks::TaskRequest};
-use hansa_protocol::{TaskReport, Timestamp};
+use hansa_api::{Ask, Cursor, Deleted, Paging, Words};
+use hansa_host::{
+    access::Asker,
+    tasks::{TaskFilter, TaskRequest},
+};
+use hansa_protocol::{TaskReport, TaskStatus, Timestamp};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    JsonResult, Routes, about,
+    JsonResult, Routes, about, default_rows,
     document::{Media, Other},
     finish,
-    pages::{PageResult, Paged, WhichPage},
+    pages::{PageResult, Paged},
     streams,
 };
 use crate::{
@@ -29,7 +32,7 @@ use crate::{
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/tasks", Read, get_with(list, about("The newest tasks")))
+        .add("/api/tasks", Read, get_with(list, about("List or search the tasks")))
         .add("/api/tasks", Owner, post_with(start, about("Run a task; hanging up cancels it")))
         .add("/api/tasks/detach", Owner, post_with(detach, about("Start a task, and return")))
         .add("/api/tasks/{id}", Read, get_with(show, about("One task")))
@@ -70,8 +73,21 @@ async fn detach(
     Ok(Json(app.host.tasks().detach(TaskRequest::new(ask, asker)).await?))
 }
 
-async fn list(State(app): App, Options(page): Options<WhichPage>) -> PageResult<TaskReport> {
-    Ok(Paged(app.host.tasks().list(page.into()).await?))
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Search {
+    #[serde(default)]
+    find: Words,
+    status: Option<TaskStatus>,
+    /// The most to list.
+    #[serde(default = "default_rows")]
+    limit: u32,
+    before: Option<Cursor>,
+}
+
+async fn list(State(app): App, Options(search): Options<Search>) -> PageResult<TaskReport> {
+    let Search { find, status, limit, before } = search;
+    Ok(Paged(app.host.tasks().list(&TaskFilter { find, status }, Paging { limit, before }).await?))
 }
 
 async fn show(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {

@@ -1,7 +1,7 @@
 //! Markdown as a tree for the console to build elements from. No HTML is made or parsed on the way,
 //! so markup in the text stays text, and an image becomes a link that loads nothing.
 
-use pulldown_cmark::{Event, Options, Parser, Tag};
+use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -26,6 +26,9 @@ pub(crate) struct Element {
     /// Of a numbered list.
     #[serde(skip_serializing_if = "Option::is_none")]
     start: Option<u64>,
+    /// Of a block of code, as its fence names it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    language: Option<String>,
     children: Vec<Node>,
 }
 
@@ -46,6 +49,12 @@ fn opened(tag: Tag<'_>, parent: &str) -> Element {
             return Element { href: Some(dest_url.into_string()), ..element("a", Some("Image: ")) };
         }
         Tag::List(start @ Some(_)) => return Element { start, ..element("ol", None) },
+        Tag::CodeBlock(CodeBlockKind::Fenced(info)) => {
+            return Element {
+                language: info.split([' ', ',']).next().map(Into::into),
+                ..element("pre", None)
+            };
+        }
         Tag::List(None) => "ul",
         Tag::Item => "li",
         Tag::Paragraph | Tag::HtmlBlock => "p",

@@ -9,7 +9,8 @@ use hansa_api::{
 use hansa_federation::{AccountLine, Command, Peer, Statement, now};
 use hansa_ledger::{BillState, Day, DayKey, Limits, OpenBill, Storage, Tables};
 use hansa_protocol::{
-    Body, Credits, Header, MonthlyRaise, NodeId, Roster, Signed, TaskId, Timestamp, codec,
+    AccountState, Body, Credits, Header, MonthlyRaise, NodeId, Roster, Signed, TaskId, Timestamp,
+    codec,
 };
 use hansa_store::StoreError;
 
@@ -65,7 +66,12 @@ impl Books {
 
     /// Gives up all that a member has left unpaid or disputed here, and returns how much it was.
     pub async fn waive(&self, peer: &str) -> Result<Credits> {
-        self.command(self.peers.find(peer)?, Command::Waive).await
+        let peer = self.peers.find(peer)?;
+        let federation = self.peers.federation()?;
+        if is_closed(&federation.roster(), self.runtime.node_id(), peer) {
+            return Ok(federation.command(peer, Command::WriteOff).await?);
+        }
+        self.command(peer, Command::Waive).await
     }
 
     /// Pays the receipt that this host disputed for a task, and returns its amount.
@@ -114,6 +120,11 @@ impl Books {
     }
 }
 
+/// A key that is out never comes back.
+fn is_closed(roster: &Roster, me: NodeId, peer: NodeId) -> bool {
+    !roster.is_member(me) || !roster.is_member(peer)
+}
+
 fn account(
     line: &AccountLine,
     me: NodeId,
@@ -136,7 +147,11 @@ fn account(
         node_id: line.peer,
         paid_micro: line.paid,
         received_micro: line.received,
-        state: line.state,
+        state: match line.state {
+            AccountState::Frozen => AccountState::Frozen,
+            _ if is_closed(roster, me, line.peer) => AccountState::Closed,
+            state => state,
+        },
         due_micro: sum(&due),
         owed_micro: sum(&owed),
         disputed_micro: disputed.map(|bill| bill.amount).sum(),

@@ -14,6 +14,11 @@ impl Books {
         for entry in self.signed_entries_of(task).await? {
             self.add_to_proof(entry, &mut proofs).map_err(StoreError::damaged)?;
         }
+        let deals = self.peers.federation()?.read_books(move |books| books.deals_of(task)).await?;
+        for proof in &mut proofs {
+            proof.part_of =
+                deals.iter().find(|it| it.key.task == proof.task_id).map(|it| it.parent);
+        }
         Ok(proofs)
     }
 
@@ -28,6 +33,7 @@ impl Books {
             Some(proof) => proof,
             None => proofs.push_mut(Proof {
                 task_id,
+                part_of: None,
                 order: None,
                 entries: Vec::new(),
                 signatures: Vec::new(),

@@ -169,6 +169,11 @@ impl Memory {
         let partitions = self.partitions().await?;
         let mut entry = self.own_entry(id, &partitions).await?;
         let note = &mut entry.note;
+        if change.was_updated_at.is_some_and(|seen| seen != note.updated_at) {
+            return Err(Error::refused(
+                "the entry was changed elsewhere since it was read; nothing was changed",
+            ));
+        }
         if let Some(content) = change.content {
             note.content = self.runtime.config().redact(content.trim());
         }

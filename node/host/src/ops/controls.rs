@@ -2,6 +2,7 @@
 
 use std::{fs, io, time::Duration};
 
+use hansa_agent::AuditFilter;
 use hansa_api::{AuditEntry, Error, Page, Paging, Result, TrustReport};
 use hansa_config::Home;
 use hansa_protocol::{NodeId, Trust};
@@ -86,10 +87,10 @@ impl Ops<'_> {
         }
     }
 
-    /// The newest tool calls, newest first: all, or those that one peer caused.
-    pub async fn audit(&self, peer: Option<&str>, paging: Paging) -> Result<Page<AuditEntry>> {
-        let peer = peer.map(|peer| self.peers.find_other(peer)).transpose()?;
-        let peer = peer.map(|id| self.peers.name_of(id));
-        Ok(self.access.oversight().audit(peer, paging.checked()?).await?)
+    /// The newest tool calls that pass `filter`, newest first.
+    pub async fn audit(&self, mut filter: AuditFilter, paging: Paging) -> Result<Page<AuditEntry>> {
+        let peer = filter.peer.map(|peer| self.peers.find_other(&peer)).transpose()?;
+        filter.peer = peer.map(|id| self.peers.name_of(id));
+        Ok(self.access.oversight().audit(filter, paging.checked()?).await?)
     }
 }

@@ -4,7 +4,7 @@
 use std::{future::ready, sync::Arc};
 
 use futures::{Stream, StreamExt, stream};
-use hansa_api::Change;
+use hansa_api::{Change, Topic};
 use hansa_federation::Peer;
 use tokio::sync::{broadcast::error::RecvError, watch};
 
@@ -33,6 +33,38 @@ impl Ops<'_> {
         ];
         stream::select_all(all).take_until(self.lifecycle.stopping().clone().cancelled_owned())
     }
+
+    /// The same, for all that a page shows, but without saying how it has changed.
+    pub fn topics(&self) -> impl Stream<Item = Topic> + Send + use<> {
+        let tables = stream::unfold(self.db.written_tables(), async |mut tables| {
+            Some((stream::iter(tables.next().await?), tables))
+        });
+        let signal = |changes, topic| each_change(changes).map(move |()| topic).boxed();
+        let all = [
+            tables.flatten().filter_map(|table| ready(topic_of(&table))).boxed(),
+            signal(self.access.oversight().changes(), Topic::Approvals),
+            signal(self.access.logins().changes(), Topic::Logins),
+            signal(self.runtime.reloads(), Topic::Config),
+            signal(self.shares.changes(), Topic::Peers),
+            member_changes(self.peers.clone()).map(|_| Topic::Peers).boxed(),
+        ];
+        stream::select_all(all).take_until(self.lifecycle.stopping().clone().cancelled_owned())
+    }
+}
+
+fn topic_of(table: &str) -> Option<Topic> {
+    Some(match table {
+        "tool_calls" => Topic::Audit,
+        "api_keys" => Topic::Keys,
+        "accounts" | "entries" | "forks" => Topic::Ledger,
+        "memories" | "partitions" | "unembedded" => Topic::Memory,
+        "addenda" | "invites" | "roster" | "shares" | "trust" => Topic::Peers,
+        "run_steps" | "runs" | "schedules" => Topic::Runs,
+        "blocks" | "conversations" | "turns" => Topic::Sessions,
+        "spot_check_misses" | "spot_checks" => Topic::SpotChecks,
+        "deals" | "tasks" => Topic::Tasks,
+        _ => return None,
+    })
 }
 
 fn each_change(changes: watch::Receiver<()>) -> impl Stream<Item = ()> {

@@ -13,6 +13,7 @@ mod status;
 use std::sync::Arc;
 
 pub(crate) use controls::was_paused;
+pub use hansa_agent::AuditFilter;
 use hansa_store::Database;
 
 use crate::{

@@ -3,7 +3,7 @@
 use hansa_api::{Health, Membership, Status};
 use hansa_federation::{Federation, FederationError};
 
-use super::Ops;
+use super::{Ops, doctor::check_agents};
 use crate::lifecycle::STOPPING;
 
 impl Ops<'_> {
@@ -17,10 +17,16 @@ impl Ops<'_> {
             default_model: self.peers.catalog().default_model(),
             federation: self.peers.joined().map(|federation| membership(federation)),
             problems: self.problems(),
-            warnings: self.outlook.warnings().iter().map(ToString::to_string).collect(),
+            warnings: self.warnings(),
             sharing_paused: self.shares.paused(),
             _non_exhaustive: (),
         }
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        let stranded = check_agents(&self.runtime.config(), &self.peers.known()).into_iter();
+        let stranded = stranded.map(|check| format!("{}: {}", check.subject, check.finding));
+        stranded.chain(self.outlook.warnings().iter().map(ToString::to_string)).collect()
     }
 
     fn problems(&self) -> Vec<String> {

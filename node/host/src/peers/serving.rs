@@ -133,7 +133,11 @@ impl Serving {
 
     /// Whether the machine is there to be lent, and works for no peer.
     pub(crate) fn is_free(&self) -> bool {
-        *self.jobs.borrow() == 0 && self.pause().is_none()
+        self.is_idle() && self.pause().is_none()
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        *self.jobs.borrow() == 0
     }
 
     pub(super) async fn until_idle(&self) {

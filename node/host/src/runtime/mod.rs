@@ -3,6 +3,7 @@
 mod following;
 mod found;
 mod loaded;
+mod model_edits;
 mod models;
 mod recipe;
 mod skills;
@@ -17,6 +18,7 @@ use hansa_models::Model;
 use hansa_protocol::{HostKey, NodeId};
 pub use loaded::LoadedConfig;
 pub(crate) use loaded::{HostedAgent, ServingAgent};
+pub use model_edits::{PullTarget, free_group_name, remove_model};
 pub(crate) use models::group_of;
 use parking_lot::RwLock;
 use skills::SkillCache;

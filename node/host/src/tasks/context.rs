@@ -12,7 +12,10 @@ use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use crate::access::{ApiKey, Asker};
+use crate::{
+    access::{ApiKey, Asker},
+    runtime::LoadedConfig,
+};
 
 /// A task, with all that it causes.
 pub(super) struct TaskContext {
@@ -47,6 +50,8 @@ pub(super) struct TaskLimits {
     pub(super) max_tokens: Option<u32>,
     /// For the calls of the task's own agent.
     pub(super) sampling: Map<String, Value>,
+    /// Where this host's agents work.
+    pub(super) folder: Option<PathBuf>,
 }
 
 impl TaskLimits {
@@ -55,6 +60,7 @@ impl TaskLimits {
             max_cost: ask.max_cost_micro,
             max_tokens: ask.max_tokens,
             sampling: ask.sampling.clone(),
+            folder: ask.folder.clone(),
         }
     }
 }
@@ -145,6 +151,16 @@ impl OrderPosition {
 }
 
 impl TaskContext {
+    /// For calls that the host makes on its owner's behalf, which are no part of any task.
+    pub(super) fn errand(limits: TaskLimits, config: &LoadedConfig) -> Self {
+        Self::new(
+            TaskId(rand::random()),
+            Asker::owner(),
+            limits,
+            config.values.defaults.limits.credits,
+        )
+    }
+
     /// `usual_budget` holds if `limits` gives none.
     pub(super) fn new(id: TaskId, asker: Asker, limits: TaskLimits, usual_budget: Credits) -> Self {
         Self {

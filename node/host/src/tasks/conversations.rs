@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, stream};
-use hansa_api::{Ask, Conversation, Deleted, Error, Listing, Page, Paging, Result, Turn};
+use hansa_api::{Ask, Conversation, Deleted, Error, Listing, Page, Paging, Result, Turn, Words};
 use hansa_protocol::{Event, TaskId, TaskReport};
 
-use super::{Task, TaskRequest, Tasks, handle::stopped, log, replacing::UNDER_WAY, turns};
+use super::{
+    Task, TaskRequest, Tasks, handle::stopped, log, replacing::UNDER_WAY, turns, word_index::Origin,
+};
 use crate::access::Asker;
 
 const MAX_TITLE_CHARS: usize = 200;
-const MAX_FIND_BYTES: usize = 200;
 
 /// The owner's tasks, by the session that they name.
 pub struct Conversations<'a> {
@@ -27,11 +28,11 @@ impl<'a> Conversations<'a> {
     }
 
     /// Those whose name, title, prompts and answers hold every word of `find`, the last to grow first.
-    pub async fn list(&self, find: String, paging: Paging) -> Result<Page<Conversation>> {
-        if find.len() > MAX_FIND_BYTES {
-            return Err(Error::invalid(format!("a search has at most {MAX_FIND_BYTES} bytes")));
-        }
+    pub async fn list(&self, find: Words, paging: Paging) -> Result<Page<Conversation>> {
         let paging = paging.checked()?;
+        if !find.is_empty() {
+            self.tasks.index_all(Origin::Own).await?;
+        }
         Ok(self.tasks.db.read(move |db| turns::conversations(db, &find, paging)).await?)
     }
 
@@ -46,10 +47,9 @@ impl<'a> Conversations<'a> {
     pub async fn turns(&self, name: String, paging: Paging) -> Result<Page<Turn>> {
         let paging = paging.checked()?;
         let mut page = self.tasks.db.read(move |db| turns::page(db, &name, paging)).await?;
-        for turn in &mut page.rows {
-            // With what the ledger has settled since.
-            turn.task = self.tasks.report(turn.task.task_id).await?;
-        }
+        let stored = page.rows.iter().map(|turn| turn.task.clone()).collect();
+        let tasks = self.tasks.as_they_stand(stored).await?;
+        page.rows.iter_mut().zip(tasks).for_each(|(turn, task)| turn.task = task);
         Ok(page)
     }
 

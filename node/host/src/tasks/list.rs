@@ -2,13 +2,15 @@
 
 use std::{cmp::Reverse, collections::VecDeque};
 
-use hansa_api::{Cursor, Page, Paging, Result};
-use hansa_protocol::{TaskId, TaskReport};
+use hansa_api::{Cursor, Page, Paging, Result, Words};
+use hansa_protocol::{TaskId, TaskReport, TaskStatus};
 
 use super::{
     Tasks,
+    log::Rows,
     reports::{served_report, with_orders},
     texts::excerpt,
+    word_index::{self, Origin},
 };
 
 /// Some of the sessions whose names have the form `FACE:KEY:NAME`, as a gateway's have.
@@ -34,6 +36,14 @@ impl KeySessions {
     }
 }
 
+/// Which tasks to list.
+pub struct TaskFilter {
+    /// Each must start a word of its prompt, answer or error, its id, or a name that it has.
+    pub find: Words,
+    /// Only those that stand so.
+    pub status: Option<TaskStatus>,
+}
+
 /// The tasks of one table that no page has taken yet, newest first, each with its row.
 struct Unlisted(VecDeque<(i64, TaskReport)>);
 
@@ -51,10 +61,13 @@ impl Unlisted {
 impl Tasks {
     /// The newest tasks, this host's own and those that it served, newest first. A cursor holds a
     /// row for each of the two tables, so times that tie or run backwards lose no task.
-    pub async fn list(&self, paging: Paging) -> Result<Page<TaskReport>> {
+    pub async fn list(&self, filter: &TaskFilter, paging: Paging) -> Result<Page<TaskReport>> {
         let Cursor(own_end, served_end) = paging.checked()?.end();
-        let mut own = Unlisted(self.log.newest(own_end, paging.rows_to_read()).await?.into());
-        let mut served = Unlisted(self.served(served_end, paging.rows_to_read()).await?);
+        let limit = paging.rows_to_read();
+        let own = self.rows(Origin::Own, filter, own_end, limit).await?;
+        let served = self.rows(Origin::Served, filter, served_end, limit).await?;
+        let mut own = Unlisted(self.log.list(own).await?.into());
+        let mut served = Unlisted(self.served(served).await?);
         let mut tasks = Vec::new();
         while tasks.len() < paging.limit as usize {
             let time = |table: &Unlisted| table.newest().map(|task| task.created_at);
@@ -65,7 +78,7 @@ impl Tasks {
         tasks.sort_by_key(|task| Reverse(task.created_at));
         let has_more = !tasks.is_empty() && own.newest().or(served.newest()).is_some();
         let next = has_more.then(|| Cursor(own.end(), served.end()));
-        Ok(Page { rows: self.as_they_stand(tasks).await?, next })
+        Ok(Page { rows: self.excerpts(tasks).await?, next })
     }
 
     /// The newest tasks of `sessions`, starting with `first` if that is given.
@@ -75,7 +88,7 @@ impl Tasks {
         first: Option<TaskId>,
         limit: u32,
     ) -> Result<Vec<TaskReport>> {
-        self.as_they_stand(self.log.newest_in(sessions, first, limit).await?).await
+        self.excerpts(self.log.newest_in(sessions, first, limit).await?).await
     }
 
     /// How many tasks `sessions` have, up to `most`.
@@ -83,21 +96,55 @@ impl Tasks {
         Ok(self.log.count_in(sessions, most).await?)
     }
 
-    async fn served(&self, end: i64, limit: u32) -> Result<VecDeque<(i64, TaskReport)>> {
+    async fn rows(
+        &self,
+        origin: Origin,
+        filter: &TaskFilter,
+        end: i64,
+        limit: u32,
+    ) -> Result<Rows> {
+        let Some(query) = word_index::query(&filter.find, filter.status) else {
+            return Ok(Rows::Before { end, limit });
+        };
+        // Pages ask for these after every change, which must not keep the index busy.
+        if filter.find.is_empty() && filter.status == Some(TaskStatus::Running) {
+            return Ok(Rows::RunningBefore { end });
+        }
+        self.index_all(origin).await?;
+        Ok(Rows::These(
+            self.db.read(move |db| word_index::find(db, origin, &query, end, limit)).await?,
+        ))
+    }
+
+    async fn served(&self, rows: Rows) -> Result<VecDeque<(i64, TaskReport)>> {
         let Some(federation) = self.services.peers.joined() else { return Ok(VecDeque::new()) };
         let me = self.services.peers.my_name();
-        let deals = federation.read_books(move |books| books.newest_served(end, limit)).await?;
-        Ok(deals.iter().map(|it| (it.0, served_report(&it.1, &me, federation))).collect())
+        let only_running = matches!(rows, Rows::RunningBefore { .. });
+        let deals = federation.read_books(move |books| match rows {
+            Rows::Before { end, limit } => books.newest_served(end, limit),
+            Rows::RunningBefore { end } => books.open_served(end),
+            Rows::These(rows) => books.deals_in(&rows),
+        });
+        let tasks =
+            deals.await?.into_iter().map(|it| (it.0, served_report(&it.1, &me, federation)));
+        Ok(tasks.filter(|it| !only_running || it.1.status == TaskStatus::Running).collect())
+    }
+
+    async fn excerpts(&self, tasks: Vec<TaskReport>) -> Result<Vec<TaskReport>> {
+        Ok(self.as_they_stand(tasks).await?.into_iter().map(excerpt).collect())
     }
 
     /// Adds what the ledger has settled, and what each waits for.
-    async fn as_they_stand(&self, mut tasks: Vec<TaskReport>) -> Result<Vec<TaskReport>> {
+    pub(super) async fn as_they_stand(
+        &self,
+        mut tasks: Vec<TaskReport>,
+    ) -> Result<Vec<TaskReport>> {
         if let Some(federation) = self.services.peers.joined() {
             let names = federation.clone();
             let read = federation.read_books(move |books| {
                 let settle = |task: TaskReport| match task.client {
                     Some(_) => Ok(task),
-                    None => with_orders(task, books, &names).map(excerpt),
+                    None => with_orders(task, books, &names),
                 };
                 tasks.into_iter().map(settle).collect()
             });

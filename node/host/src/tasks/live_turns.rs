@@ -9,6 +9,8 @@ use tokio::sync::broadcast;
 
 /// The oldest go first. A run of text is one event, and as long as its model may write.
 const MOST_KEPT: usize = 1000;
+/// Only the end of a command's output is kept.
+const OUTPUT_BYTES: usize = 16 << 10;
 /// The stream of a reader that falls this far behind ends, and it can start again.
 const BACKLOG: usize = 256;
 
@@ -33,6 +35,10 @@ impl LiveTurns {
         match (past.back_mut(), event) {
             (Some(Event::Text { text }), Event::Text { text: more })
             | (Some(Event::Reasoning { text }), Event::Reasoning { text: more }) => *text += &more,
+            (Some(Event::Output { text }), Event::Output { text: more }) => {
+                *text += &more;
+                text.drain(..text.floor_char_boundary(text.len().saturating_sub(OUTPUT_BYTES)));
+            }
             (Some(last @ Event::Download { .. }), event @ Event::Download { .. }) => *last = event,
             (_, event) => past.push_back(event),
         }

@@ -7,7 +7,7 @@ use hansa_api::Ask;
 use hansa_federation::now;
 use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::{
     KeySessions,
@@ -58,6 +58,13 @@ pub(super) const SCHEMA: Schema = Schema {
 
 /// A shorter result is left in the ledger, since dropping it would cost a write and free nothing.
 const SHORT_RESULT_BYTES: usize = 256;
+
+/// Which rows of a table of tasks to list.
+pub(super) enum Rows {
+    Before { end: i64, limit: u32 },
+    RunningBefore { end: i64 },
+    These(Vec<i64>),
+}
 
 #[derive(Clone)]
 pub(super) struct TaskLog {
@@ -163,17 +170,24 @@ impl TaskLog {
         Ok(self.db.write(find).await?.unwrap_or_default())
     }
 
-    /// Those before the row `end`, newest first, each as its row and its [`excerpt`].
-    pub(super) async fn newest(
-        &self,
-        end: i64,
-        limit: u32,
-    ) -> Result<Vec<(i64, TaskReport)>, StoreError> {
-        let sql = "SELECT report, rowid FROM tasks WHERE rowid < ? ORDER BY rowid DESC LIMIT ?";
-        let brief = |row: &Row<'_>| Ok((row.get(1)?, excerpt(report(row)?)));
-        self.db
-            .read(move |db| db.prepare(sql)?.query_and_then((end, limit), brief)?.collect())
-            .await
+    /// Some of the tasks, newest first, each as its row and its [`excerpt`].
+    pub(super) async fn list(&self, rows: Rows) -> Result<Vec<(i64, TaskReport)>, StoreError> {
+        let read = move |db: &Connection| match rows {
+            Rows::Before { end, limit } => {
+                excerpts(db, "WHERE rowid < ? ORDER BY rowid DESC LIMIT ?", (end, limit))
+            }
+            Rows::RunningBefore { end } => excerpts(
+                db,
+                "INDEXED BY tasks_running WHERE running AND rowid < ? ORDER BY rowid DESC",
+                [end],
+            ),
+            Rows::These(rows) => excerpts(
+                db,
+                "WHERE rowid IN (SELECT value FROM json_each(?)) ORDER BY rowid DESC",
+                [Json(rows)],
+            ),
+        };
+        self.db.read(read).await
     }
 
     pub(super) async fn newest_in(
@@ -262,6 +276,17 @@ fn report(row: &Row<'_>) -> rusqlite::Result<TaskReport> {
     row.get(0).map(|Json(report)| report)
 }
 
+fn excerpts(
+    db: &Connection,
+    clauses: &str,
+    params: impl Params,
+) -> Result<Vec<(i64, TaskReport)>, StoreError> {
+    let brief = |row: &Row<'_>| Ok((row.get(1)?, excerpt(report(row)?)));
+    db.prepare(&format!("SELECT report, rowid FROM tasks {clauses}"))?
+        .query_and_then(params, brief)?
+        .collect()
+}
+
 /// From a row that starts with `report` and `long_texts`.
 fn whole(db: &Connection, row: &Row<'_>) -> Result<TaskReport, StoreError> {
     let mut report = report(row)?;
@@ -273,6 +298,18 @@ fn whole(db: &Connection, row: &Row<'_>) -> Result<TaskReport, StoreError> {
 pub(super) fn get(db: &Connection, task: TaskId) -> Result<Option<TaskReport>, StoreError> {
     let sql = "SELECT report, long_texts FROM tasks WHERE id = ?";
     db.prepare_cached(sql)?.query_and_then([task.0], |row| whole(db, row))?.next().transpose()
+}
+
+/// The same, by its row.
+pub(super) fn in_row(db: &Connection, row: i64) -> Result<Option<TaskReport>, StoreError> {
+    let sql = "SELECT report, long_texts FROM tasks WHERE rowid = ?";
+    db.prepare_cached(sql)?.query_and_then([row], |row| whole(db, row))?.next().transpose()
+}
+
+/// Oldest first.
+pub(super) fn rows_after(db: &Connection, start: i64, limit: u32) -> Result<Vec<i64>, StoreError> {
+    let sql = "SELECT rowid FROM tasks WHERE rowid > ? ORDER BY rowid LIMIT ?";
+    db.prepare(sql)?.query_and_then((start, limit), |row| Ok(row.get(0)?))?.collect()
 }
 
 /// The tasks that started before `time`.

@@ -14,6 +14,7 @@ mod conversations;
 mod deletion;
 mod envelope;
 mod handle;
+mod indexing;
 mod late_orders;
 mod list;
 mod live_turns;
@@ -42,6 +43,7 @@ mod tools;
 mod turns;
 mod vectors;
 mod waking;
+mod word_index;
 
 use std::sync::{Arc, atomic::AtomicBool};
 
@@ -50,7 +52,7 @@ pub use handle::Task;
 use hansa_api::Change;
 use hansa_protocol::TaskReport;
 use hansa_store::{Database, Schema};
-pub use list::KeySessions;
+pub use list::{KeySessions, TaskFilter};
 use live_turns::LiveTurns;
 use log::TaskLog;
 pub(crate) use log::charged;
@@ -67,8 +69,13 @@ use tokio::sync::broadcast;
 pub(crate) use tools::tool_names;
 pub(crate) use vectors::MemoryVectors;
 
-pub(crate) const SCHEMAS: &[Schema] =
-    &[hansa_agent::SESSIONS_SCHEMA, log::SCHEMA, retention::SCHEMA, turns::SCHEMA];
+pub(crate) const SCHEMAS: &[Schema] = &[
+    hansa_agent::SESSIONS_SCHEMA,
+    log::SCHEMA,
+    retention::SCHEMA,
+    turns::SCHEMA,
+    word_index::SCHEMA,
+];
 
 /// A listener that falls this far behind is told that it has missed some changes.
 const BACKLOG: usize = 256;
@@ -84,6 +91,8 @@ pub struct Tasks {
     owes_space: AtomicBool,
     /// Held during a spot check, so that there is one at a time.
     checking: tokio::sync::Mutex<()>,
+    /// Held from reading tasks until their words are indexed, so that no deletion comes between.
+    indexing: tokio::sync::Mutex<()>,
     changes: broadcast::Sender<Change>,
 }
 
@@ -97,6 +106,7 @@ impl Tasks {
             live_turns: LiveTurns::default(),
             owes_space: AtomicBool::new(false),
             checking: Default::default(),
+            indexing: Default::default(),
             changes: broadcast::Sender::new(BACKLOG),
         }
     }
@@ -118,7 +128,7 @@ impl Tasks {
 
     /// What each agent remembers of them, and of others'.
     pub fn sessions(&self) -> Sessions<'_> {
-        Sessions::new(&self.services, &self.log)
+        Sessions::new(&self.db, &self.services, &self.log)
     }
 
     /// What tests peers' answers.

@@ -138,12 +138,16 @@ impl TaskRunner {
         turn.take(caller).await
     }
 
+    fn workspace<'a>(&'a self, own: &'a HostedAgent) -> &'a PathBuf {
+        self.task.limits.folder.as_ref().unwrap_or(&own.agent.workspace)
+    }
+
     fn permissions(&self, agent: &AgentContext) -> Permissions {
         let guest = self.task.guest.as_ref();
         Permissions {
             cause: self.cause(agent.id(), &agent.grant),
             trust: agent.grant.trust,
-            workspace: guest.map_or(&agent.own.agent.workspace, |guest| &guest.workspace).clone(),
+            workspace: guest.map_or(self.workspace(&agent.own), |guest| &guest.workspace).clone(),
             shared: guest.map(|guest| guest.shared.clone()).unwrap_or_default(),
         }
     }
@@ -256,7 +260,7 @@ impl TaskRunner {
         if files.is_empty() {
             return (Vec::new(), None);
         }
-        let workspace = own.agent.workspace.clone();
+        let workspace = self.workspace(own).clone();
         let folder = Path::new(&own.agent.persona.output_dir).join(self.folder_name());
         let _saving = self.task.saving_files.lock().await;
         let saving = blocking(move || {

@@ -5,7 +5,8 @@ use std::{fs, io, sync::Arc};
 use hansa_agent::{SessionKey, SessionSummary, history};
 use hansa_api::{Ask, Error, Listing, NextStep, Page, Paging, Result, SessionName, SessionReport};
 use hansa_models::Caller;
-use hansa_protocol::{TaskId, Trust};
+use hansa_protocol::Trust;
+use hansa_store::Database;
 use serde_json::{Value, json};
 
 use super::{
@@ -17,31 +18,40 @@ use super::{
     texts::move_out_of_session,
     turns,
 };
-use crate::{access::Asker, lifecycle::blocking, routing::TaskPlan, runtime::LoadedConfig};
+use crate::{lifecycle::blocking, routing::TaskPlan, runtime::LoadedConfig};
 
 /// The conversations of this host's agents, with the owner and with peers.
 pub struct Sessions<'a> {
+    db: &'a Database,
     services: &'a Arc<Services>,
     log: &'a TaskLog,
 }
 
 impl<'a> Sessions<'a> {
-    pub(super) fn new(services: &'a Arc<Services>, log: &'a TaskLog) -> Self {
-        Self { services, log }
+    pub(super) fn new(db: &'a Database, services: &'a Arc<Services>, log: &'a TaskLog) -> Self {
+        Self { db, services, log }
     }
 
-    /// The sessions that grew last.
-    pub async fn list(&self, paging: Paging) -> Result<Page<SessionReport>> {
-        let sessions = self.services.sessions.list(paging.checked()?).await?;
+    /// The sessions that grew last, of those that have `part` in their names.
+    pub async fn list(&self, part: String, paging: Paging) -> Result<Page<SessionReport>> {
+        let sessions = self.services.sessions.list(part, paging.checked()?).await?;
         let report = |session: SessionSummary| SessionReport {
             peer: session.key.owner.map(|id| self.services.peers.name_of(id)),
             name: session.key.name,
+            title: session.opening.as_deref().map(turns::title_of),
             agent: session.key.agent,
             grant: session.grant,
             turns: session.turns,
             updated_at: session.updated_at,
         };
-        Ok(sessions.map(report))
+        let mut page = sessions.map(report);
+        let titled = self.db.read(move |db| {
+            for session in page.rows.iter_mut().filter(|session| session.peer.is_none()) {
+                session.title = turns::given_title(db, &session.name)?.or(session.title.take());
+            }
+            Ok(page)
+        });
+        Ok(titled.await?)
     }
 
     /// The messages of a session, in the shape of OpenAI's chat API, with `task_id` and `at`.
@@ -93,8 +103,7 @@ impl<'a> Sessions<'a> {
             ));
         };
         let limits = TaskLimits { max_cost: ask.max_cost_micro, ..TaskLimits::default() };
-        let budget = config.values.defaults.limits.credits;
-        let task = TaskContext::new(TaskId(rand::random()), Asker::owner(), limits, budget);
+        let task = TaskContext::errand(limits, &config);
         let runner = TaskRunner::new(self.services, config, task);
         let agent = runner.first_agent(own, models);
         let session = sessions.enter(runner.session(agent.id(), name)).await;

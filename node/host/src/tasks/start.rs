@@ -6,7 +6,7 @@ use hansa_api::{Ask, Error, ErrorKind, Result};
 use hansa_config::Routing;
 use hansa_federation::now;
 use hansa_models::Caller;
-use hansa_protocol::{Event, Refusal, TaskId, TaskReport, Trust};
+use hansa_protocol::{Event, Principal, Refusal, TaskId, TaskReport, Trust};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -20,7 +20,12 @@ use super::{
     runner::{TaskRunner, cancelled_by},
     turns::NewTurn,
 };
-use crate::{lifecycle::STOPPING, routing::choice::named_model, runtime::LoadedConfig};
+use crate::{
+    access::Asker,
+    lifecycle::{STOPPING, blocking},
+    routing::choice::named_model,
+    runtime::LoadedConfig,
+};
 
 const EVENT_QUEUE: usize = 64;
 
@@ -123,6 +128,7 @@ impl Tasks {
         let mut replaced = None;
         let job = match work {
             Work::Agent(mut ask) => {
+                self.check_folder(&ask, &asker).await?;
                 replaced = self.replaced_by(&mut ask, &asker).await?;
                 // A schedule or a workflow says anew each time what it wants.
                 if id.is_none() {
@@ -153,6 +159,15 @@ impl Tasks {
         task.bill().adapted = adapted;
         let report = job.first_report(&task);
         Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
+    }
+
+    async fn check_folder(&self, ask: &Ask, asker: &Asker) -> Result<()> {
+        let Some(folder) = ask.folder.clone() else { return Ok(()) };
+        if !matches!(asker.grant().principal, Principal::Owner | Principal::Automation { .. }) {
+            return Err(Error::refused("only the owner's tasks and schedules can name a folder"));
+        }
+        let home = self.services.runtime.home().clone();
+        blocking(move || home.check_working_folder(&folder)).await
     }
 
     async fn plan_agent_task(

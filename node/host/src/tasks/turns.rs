@@ -1,13 +1,15 @@
 //! The tables of the owner's conversations. A turn's prompt and answer stay with its task.
 
+use std::collections::BTreeSet;
+
 use hansa_agent::{Redactor, SessionKey, attachment, history};
-use hansa_api::{Addressees, Ask, Conversation, Cursor, File, Page, Paging, Turn, TurnStep};
+use hansa_api::{Addressees, Ask, Conversation, Cursor, File, Page, Paging, Turn, TurnStep, Words};
 use hansa_models::Message;
 use hansa_protocol::{Event, Principal, TaskId, TaskReport};
 use hansa_store::{Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Row};
 
-use super::log;
+use super::{log, word_index};
 
 pub(super) const SCHEMA: Schema = Schema {
     name: "turns",
@@ -41,11 +43,18 @@ pub(super) const SCHEMA: Schema = Schema {
             ) AS agent FROM tasks WHERE session IS NOT NULL AND key IS NULL
             AND coalesce(report ->> '$.grant.principal.kind', 'owner') = 'owner'
         ) WHERE agent IS NOT NULL ORDER BY place;
+    ",
+    "
+        -- The task's row in `tasks`, which is how the index of words knows it.
+        ALTER TABLE turns ADD COLUMN task_row INTEGER NOT NULL DEFAULT 0;
+        UPDATE turns SET task_row = coalesce((SELECT rowid FROM tasks WHERE tasks.id = task), 0);
+        DROP INDEX turns_by_conversation;
+        CREATE INDEX turns_by_conversation ON turns (conversation, id, task_row);
     "],
 };
 
 const CONVERSATIONS: &str = "
-    SELECT name, title, last, (SELECT count(*) FROM turns WHERE conversation = name),
+    SELECT name, title, (SELECT count(*) FROM turns WHERE conversation = name),
         (SELECT report ->> 'prompt' FROM turns JOIN tasks ON tasks.id = task
          WHERE conversation = name ORDER BY turns.id LIMIT 1),
         task, report -> 'created_at'
@@ -75,30 +84,30 @@ impl NewTurn {
     }
 
     pub(super) fn add(self, db: &Connection) -> Result<(), StoreError> {
-        let sql = "INSERT INTO turns (task, conversation, addressees, file_names, files)
-                   VALUES (?, ?, ?, ?, ?)";
+        let sql = "INSERT INTO turns (task, conversation, addressees, file_names, files, task_row)
+                   SELECT ?1, ?2, ?3, ?4, ?5, rowid FROM tasks WHERE id = ?1";
         let names = Vec::from_iter(self.files.iter().map(File::name));
         let row = (self.task.0, &self.conversation, Json(&self.to), Json(names), Json(&self.files));
         Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
     }
 }
 
-fn listed(row: &Row<'_>) -> rusqlite::Result<(Cursor, Conversation)> {
-    let (name, title, last, turns, prompt, task, Json(updated_at)): (
-        _,
-        Option<_>,
-        _,
-        _,
-        String,
-        _,
-        _,
-    ) = row.try_into()?;
-    let start = || format!("{:.TITLE_CHARS$}", Vec::from_iter(prompt.split_whitespace()).join(" "));
-    let title = title.unwrap_or_else(start);
-    Ok((
-        Cursor::row(last),
-        Conversation { name, title, turns, last_task: TaskId(task), updated_at },
-    ))
+/// For a conversation that the owner has not named.
+pub(super) fn title_of(prompt: &str) -> String {
+    format!("{:.TITLE_CHARS$}", Vec::from_iter(prompt.split_whitespace()).join(" "))
+}
+
+/// What the owner has called it.
+pub(super) fn given_title(db: &Connection, name: &str) -> Result<Option<String>, StoreError> {
+    let mut query = db.prepare_cached("SELECT title FROM conversations WHERE name = ?")?;
+    Ok(query.query_row([name], |row| row.get(0)).optional()?.flatten())
+}
+
+fn summary(row: &Row<'_>) -> rusqlite::Result<Conversation> {
+    let (name, title, turns, prompt, task, Json(updated_at)): (_, Option<_>, _, String, _, _) =
+        row.try_into()?;
+    let title = title.unwrap_or_else(|| title_of(&prompt));
+    Ok(Conversation { name, title, turns, last_task: TaskId(task), updated_at })
 }
 
 pub(super) fn conversation(
@@ -106,16 +115,19 @@ pub(super) fn conversation(
     name: &str,
 ) -> Result<Option<Conversation>, StoreError> {
     let mut query = db.prepare_cached(&format!("{CONVERSATIONS} WHERE name = ?"))?;
-    Ok(query.query_row([name], listed).optional()?.map(|(_, it)| it))
+    Ok(query.query_row([name], summary).optional()?)
 }
 
 /// The conversations that hold all the words of `find`, the last to grow first.
 pub(super) fn conversations(
     db: &Connection,
-    find: &str,
+    find: &Words,
     paging: Paging,
 ) -> Result<Page<Conversation>, StoreError> {
-    let find = find.to_lowercase();
+    let mut sought = Vec::new();
+    for word in BTreeSet::from_iter(word_index::words_of(find.as_str())) {
+        sought.push(Sought { rows: word_index::rows_saying(db, &word)?, word });
+    }
     let mut query = db
         .prepare("SELECT name, title, last FROM conversations WHERE last < ? ORDER BY last DESC")?;
     let mut all = query.query([paging.end().0])?;
@@ -124,33 +136,39 @@ pub(super) fn conversations(
         && let Some(row) = all.next()?
     {
         let (name, title, last): (String, _, _) = row.try_into()?;
-        if holds(db, &name, title, find.split_whitespace().collect())? {
+        if holds(db, &name, title, &sought)? {
             found.extend(conversation(db, &name)?.map(|it| (Cursor::row(last), it)));
         }
     }
     Ok(paging.page(found))
 }
 
+/// A word, and the rows of the tasks that have it, in order.
+struct Sought {
+    word: String,
+    rows: Vec<i64>,
+}
+
 fn holds(
     db: &Connection,
     name: &str,
     title: Option<String>,
-    mut words: Vec<&str>,
+    sought: &[Sought],
 ) -> Result<bool, StoreError> {
-    let mut has_the_rest = |text: String| {
-        let text = text.to_lowercase();
-        words.retain(|word| !text.contains(word));
-        words.is_empty()
-    };
-    if has_the_rest(format!("{name} {}", title.unwrap_or_default())) {
-        return Ok(true);
+    let heading = format!("{name} {}", title.unwrap_or_default()).to_lowercase();
+    let mut missing = Vec::from_iter(sought.iter().filter(|it| !heading.contains(&it.word)));
+    if missing.iter().any(|it| it.rows.is_empty()) {
+        return Ok(false);
     }
-    for task in tasks_in(db, name)? {
-        if log::get(db, task)?.is_some_and(|it| has_the_rest(it.prompt) || has_the_rest(it.text)) {
-            return Ok(true);
-        }
+    let mut query = db.prepare_cached("SELECT task_row FROM turns WHERE conversation = ?")?;
+    let mut turns = query.query([name])?;
+    while !missing.is_empty()
+        && let Some(turn) = turns.next()?
+    {
+        let row = turn.get(0)?;
+        missing.retain(|it| it.rows.binary_search(&row).is_err());
     }
-    Ok(false)
+    Ok(missing.is_empty())
 }
 
 /// Oldest first.
@@ -231,11 +249,10 @@ pub(super) fn delete_but_keep_title(
     name: &str,
     tasks: &[TaskId],
 ) -> Result<(), StoreError> {
-    let read = "SELECT title FROM conversations WHERE name = ?";
-    let title: Option<Option<String>> = db.query_row(read, [name], |row| row.get(0)).optional()?;
+    let title = given_title(db, name)?;
     tasks.iter().try_for_each(|task| delete(db, *task))?;
     Ok(db
-        .execute("INSERT OR IGNORE INTO conversations VALUES (?, 0, ?)", (name, title.flatten()))
+        .execute("INSERT OR IGNORE INTO conversations VALUES (?, 0, ?)", (name, title))
         .map(drop)?)
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hansa_config::Embedder;
 use hansa_models::Caller;
-use hansa_protocol::TaskId;
 
 use super::{
     OwnModels, Router,
@@ -14,7 +13,6 @@ use super::{
     own_models::OwnCall,
 };
 use crate::{
-    access::Asker,
     books::MeteredCall,
     memory::VectorSource,
     peers::Peers,
@@ -70,13 +68,7 @@ impl MemoryVectors {
         };
         let (federation, candidates) =
             found.await.map_err(|error: hansa_api::Error| error.to_string())?;
-        let budget = config.values.defaults.limits.credits;
-        let task = &TaskContext::new(
-            TaskId(rand::random()),
-            Asker::owner(),
-            TaskLimits::default(),
-            budget,
-        );
+        let task = &TaskContext::errand(TaskLimits::default(), config);
         let orders = Orders {
             federation,
             router: &self.router,

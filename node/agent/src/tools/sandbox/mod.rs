@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     VisibleFolders, blocking,
     command::{Ended, Running, cannot_run},
+    live_output::LiveOutput,
 };
 use crate::tool::Output;
 
@@ -31,6 +32,7 @@ pub(super) async fn run(
     folders: Arc<VisibleFolders>,
     quotas: Quotas,
     script: &str,
+    output: &LiveOutput,
     stop: &CancellationToken,
 ) -> Output {
     let tmp_bytes = can_limit_tmp().await?.then_some(quotas.tmp_bytes);
@@ -48,7 +50,8 @@ pub(super) async fn run(
     let running = Running::start(command).await.map_err(cannot_run)?;
     let watching = stop.run_until_cancelled(watch.until_passed(running.pid()));
     let mut passed = None;
-    let ended = running.finish(async { passed = watching.await }).await.map_err(cannot_run)?;
+    let ended =
+        running.finish(output, async { passed = watching.await }).await.map_err(cannot_run)?;
     if let Some(quota) = passed {
         return Err(format!("it was stopped, because {quota}\n{}", ended.output));
     }
@@ -76,7 +79,7 @@ async fn can_limit_tmp() -> Result<bool, String> {
 async fn try_sandbox(tmp_bytes: Option<u64>) -> Result<(), String> {
     let trial = async {
         let command = if MOUNTS { bubblewrap::trial(tmp_bytes)? } else { seatbelt::trial() };
-        Running::start(command).await?.finish(std::future::pending()).await
+        Running::start(command).await?.finish(&LiveOutput::default(), std::future::pending()).await
     };
     let why = match trial.await {
         Ok(Ended { status, .. }) if status.success() => return Ok(()),

@@ -52,7 +52,8 @@ impl Sandbox {
     }
 
     async fn run(&self, script: &str) -> Output {
-        run(self.folders.clone(), SMALL, script, &CancellationToken::new()).await
+        run(self.folders.clone(), SMALL, script, &LiveOutput::default(), &CancellationToken::new())
+            .await
     }
 
     async fn fails(&self, script: &str, parts: &[&str]) {

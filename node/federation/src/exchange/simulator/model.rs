@@ -125,7 +125,7 @@ impl Model {
         match command {
             Command::Give(amount) => drop(self.gifts.insert(id, amount)),
             Command::Pay(task) => drop(self.overruled.insert(task)),
-            Command::Waive | Command::Resolve => {}
+            Command::Waive | Command::WriteOff | Command::Resolve => {}
         }
     }
 

@@ -275,7 +275,7 @@ async fn check_models(config: &LoadedConfig) -> Vec<Check> {
     join_all(checks).await
 }
 
-fn check_agents(config: &LoadedConfig, peers: &[Peer]) -> Vec<Check> {
+pub(super) fn check_agents(config: &LoadedConfig, peers: &[Peer]) -> Vec<Check> {
     let offers = || peers.iter().flat_map(shared_by);
     let exists = |name: &&String| {
         let Some(name) = split_peer(Some(config.resolve_tier(name))).0 else { return true };

@@ -2,12 +2,11 @@
 
 use hansa_api::Recheck;
 use hansa_models::{Caller, ChatRequest};
-use hansa_protocol::{Refusal, TaskId};
+use hansa_protocol::Refusal;
 use hansa_spotcheck::{Challenge, Checker, Finding, Miss, Reading};
 
 use super::{Case, SpotChecks};
 use crate::{
-    access::Asker,
     books::MeteredCall,
     peers::HostedCopy,
     routing::{Search, Want},
@@ -162,13 +161,7 @@ impl SpotChecks<'_> {
         let search = Search::new(Want::model(&from.model), Some(from.host));
         let mut candidates = router.candidates(&search, config).await.map_err(Refusal::failed)?;
         candidates.retain(|it| it.offer.target.name() == from.model);
-        let budget = config.values.defaults.limits.credits;
-        let task = &TaskContext::new(
-            TaskId(rand::random()),
-            Asker::owner(),
-            TaskLimits::default(),
-            budget,
-        );
+        let task = &TaskContext::errand(TaskLimits::default(), config);
         let federation = peers.federation().map_err(Refusal::failed)?;
         let orders = Orders { federation, router, meter, task, agent: USER, is_main_line: false };
         let max_tokens = request.max_tokens;
