@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 @pytest.fixture(scope="module")
 def friends():
     with sync_playwright() as playwright:
-        browser = launch(playwright)
+        browser = launch(playwright.chromium)
         everyone = [Friend(browser, number) for number in range(3)]
         for friend in everyone:
             friend.start()
@@ -21,4 +21,4 @@ def friends():
 @pytest.fixture(autouse=True)
 def nothing_ran_or_loaded(friends):
     yield
-    assert [friend.faults for friend in friends] == [[], [], []]
+    assert [friend.faults for friend in friends] == [[]] * len(friends)

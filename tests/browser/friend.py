@@ -11,10 +11,16 @@ from playwright.sync_api import expect
 
 expect.set_options(timeout=60_000)
 
+# What is cut off or must be scrolled sideways, other than code, tables of prose and fields.
+SPILLED = """() => [...document.querySelectorAll("dialog, .log, .card, .stat, .list td, .conversations")]
+    .filter((it) => it.scrollWidth > it.clientWidth + 1).map((it) => it.outerHTML.slice(0, 200))"""
 
-def launch(playwright):
+
+def launch(chromium, text=16):
+    """`text` is the size that its owner has chosen for text."""
     quiet = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
-    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+    size = f"--blink-settings=defaultFontSize={text}"
+    return chromium.launch(executable_path=shutil.which("chromium"), args=[*quiet, size])
 
 
 class Friend:
@@ -57,7 +63,7 @@ class Friend:
         self.settle()
 
     def settle(self):
-        expect(self.page.locator(".live[aria-busy=true]")).to_have_count(0)
+        expect(self.page.locator(".live[aria-busy=true]:visible")).to_have_count(0)
 
     @property
     def front(self):
@@ -99,3 +105,4 @@ class Friend:
         serious = [fault for fault in found if fault["impact"] in ("serious", "critical")]
         assert not [(fault["id"], [node["html"] for node in fault["nodes"]]) for fault in serious], name
         assert self.page.evaluate("document.documentElement.scrollWidth <= innerWidth"), name
+        assert self.page.evaluate(SPILLED) == [], name

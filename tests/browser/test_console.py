@@ -6,15 +6,32 @@ import re
 import subprocess
 
 import pytest
+from friend import Friend, launch
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=ran()>"
 SECRET = "sk-open-sesame-1234"
+FIVE_STEPS = [
+    {"id": f"step_number_{n}", "prompt": "Go on", "needs": [f"step_number_{n - 1}"] if n else []} for n in range(5)
+]
+# Lists all that can be clicked or typed in, and strikes off each that gets the focus and shows it.
+WATCH_FOCUS = """() => {
+    const isControl = (it) => it.onclick || it.matches("a, button, input, select, summary, textarea, [tabindex]");
+    const all = [...document.querySelectorAll("#page *")];
+    window.unreached = new Set(all.filter((it) => isControl(it) && it.checkVisibility()));
+    document.onkeyup = () => {
+        if (getComputedStyle(document.activeElement).outlineStyle !== "none") unreached.delete(document.activeElement);
+    };
+    return unreached.size;
+}"""
 
 
 def test_a_new_host_is_led_to_a_model_a_federation_and_a_share(friends):
     gpu = friends[0]
     gpu.inspect("new")
+    for title in reversed(gpu.page.locator("nav a").all_text_contents()):
+        gpu.go(title)
+    assert "refused" not in subprocess.check_output(["hansa", "--home", gpu.home, "logs"], text=True)
     gpu.press("Add a model")
     gpu.field("Provider").select_option("openai-compat")
     gpu.field("Address").fill(os.environ["MODEL_URL"])
@@ -165,7 +182,7 @@ def test_memory_sessions_and_the_guide(friends):
     laptop.sees("pier nine")
 
     laptop.go("Sessions")
-    laptop.page.get_by_role("link", name="web-").click()
+    laptop.page.get_by_role("link", name="Is **this**").click()
     laptop.sees("ran on gpu")
     laptop.inspect("session")
     laptop.press("Replay")
@@ -223,15 +240,44 @@ def test_a_workflow_and_a_schedule_are_edited_and_run(friends):
     laptop.submit("Close")
 
 
-@pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (390, "dark")])
-def test_every_page_passes_axe(friends, width, scheme):
-    laptop = friends[1]
+@pytest.mark.parametrize(("width", "scheme", "text"), [(390, "dark", 16), (390, "light", 24), (1280, "light", 16)])
+def test_every_page_passes_axe_and_fits(friends, width, scheme, text):
+    browser = launch(friends[1].page.context.browser.browser_type, text)
+    laptop = Friend(browser, 1)
+    laptop.log_in()
+    laptop.page.goto(friends[1].page.evaluate("location.origin + '/' + sessionStorage.getItem('chat')"))
     laptop.page.set_viewport_size({"width": width, "height": 800})
     laptop.page.emulate_media(color_scheme=scheme)
     for title in laptop.page.locator("nav a").all_text_contents():
         laptop.go(title)
-        laptop.inspect(f"{width}-{title.split()[0].lower()}")
+        laptop.inspect(f"{width}-{text}-{title.split()[0].lower()}")
         expect(laptop.page.get_by_text("This cannot be shown")).to_have_count(0)
+    (laptop.home / "workflows/five.yaml").write_text(json.dumps({"steps": FIVE_STEPS}))
+    laptop.page.goto(f"{laptop.url}/#/workflows/five.yaml")
+    laptop.sees("after step_number_3")
+    laptop.inspect(f"{width}-{text}-five")
+    for title, button in [("Credits", "receipt"), ("Scheduler", "Edit morning"), ("Runs", "essay"), ("Tasks", "tides")]:
+        laptop.go(title)
+        laptop.page.get_by_role("button", name=button).first.click()
+        laptop.inspect(f"{width}-{text}-{title}-dialog")
+        laptop.submit("Close")
+    assert laptop.page.evaluate("getComputedStyle(document.documentElement).fontSize") == f"{text}px"
+    assert laptop.faults == []
+    browser.close()
+
+
+def test_every_control_of_every_page_is_reached_by_keyboard(friends):
+    laptop = friends[1]
+    keyboard = laptop.page.keyboard
+    for link in laptop.page.get_by_role("navigation").get_by_role("link").all():
+        link.press("Enter")
+        expect(laptop.page.get_by_role("heading", name=link.inner_text(), level=1)).to_be_visible()
+        expect(laptop.page.get_by_role("main")).to_be_focused()
+        laptop.settle()
+        # A date has a stop for each of its parts.
+        for _ in range(laptop.page.evaluate(WATCH_FOCUS) + 10):
+            keyboard.press("Tab")
+        assert laptop.page.evaluate("[...unreached].filter((it) => it.isConnected).map((it) => it.outerHTML)") == []
 
 
 def test_the_page_recovers_when_its_host_restarts(friends):

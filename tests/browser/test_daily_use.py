@@ -159,6 +159,16 @@ def test_settings_are_saved_whole_and_not_over_a_change_made_elsewhere(friends):
     gpu.sees("changed elsewhere")
     discard(gpu)
 
+    gpu.hansa("memory", "add", "Herring is dear.")
+    entry = gpu.hansa("memory", "list")[0]["id"]
+    gpu.go("Memory")
+    gpu.press(f"Edit {entry}")
+    gpu.field("Text").fill("Herring is cheap.")
+    gpu.hansa("memory", "edit", entry, "--pin")
+    gpu.press("Save")
+    gpu.sees("changed elsewhere")
+    discard(gpu)
+
 
 def test_no_state_of_the_config_file_shows_a_secret(friends):
     gpu = friends[0]
@@ -221,7 +231,6 @@ def test_files_are_added_downloaded_and_deleted_within_the_workspace(friends):
     laptop.press("key")
     expect(laptop.page.locator("#toast .bad")).to_contain_text("my notes/key")
     for content, said in [(b"six", "Added."), (b"seven", "exists")]:
-        expect(laptop.field("Add files")).to_be_enabled()
         laptop.field("Add files").set_input_files({"name": "tides.txt", "mimeType": "text/plain", "buffer": content})
         laptop.sees(said)
     with laptop.page.expect_download() as download:
@@ -234,12 +243,98 @@ def test_files_are_added_downloaded_and_deleted_within_the_workspace(friends):
     assert [file.name for file in notes.iterdir()] == ["key"]
 
 
+def test_a_commands_output_comes_as_it_runs_and_code_is_highlighted(friends):
+    laptop = friends[1]
+    laptop.hansa("config", "set", "agents", "[{ id: 'main', tools: { approval: [] } }]")
+    laptop.go("Chat")
+    command = "echo st''arted; until [ -e go ]; do sleep 0.05; done; echo ended"
+    answer = laptop.say("call " + json.dumps([[["bash", {"command": command}]]]))
+    expect(answer.locator(".output")).to_have_text("started")
+    laptop.page.reload()
+    expect(answer.locator(".output")).to_have_text("started")
+    laptop.inspect("output")
+    (laptop.home / "workspace/go").touch()
+    expect(answer).to_contain_text(re.compile("started.ended.*ran on", re.DOTALL))
+
+    answer = laptop.say('See\n```python\ndef tide(): return "<b>" # 6 if high\n```')
+    expect(answer).to_contain_text("ran on")
+    expect(answer.locator("pre span")).to_have_text(["def", "return", '"<b>"', "# 6 if high"])
+    laptop.inspect("code")
+
+
+def test_a_page_reads_only_what_changed_and_keeps_focus_selection_and_drafts(friends):
+    gpu = friends[0]
+    gpu.hansa("ask", "An early one")
+    gpu.go("Tasks")
+    early = gpu.page.get_by_role("button", name="An early one").element_handle()
+    early.focus()
+    early.select_text()
+    asked = []
+    gpu.page.on("request", lambda sent: asked.append(sent.url.split("/api/")[-1].split("?")[0]))
+    gpu.hansa("key", "create", "unrelated")
+    gpu.hansa("ask", "A later one")
+    expect(gpu.page.get_by_role("row", name="A later one")).to_contain_text("done")
+    assert set(asked) == {"tasks"}
+    assert early.evaluate("(it) => it === document.activeElement && String(getSelection()) === it.textContent")
+
+    gpu.go("Config")
+    gpu.field("Longest answer, in tokens").fill("123")
+    gpu.hansa("config", "set", "federation.maxConcurrentTasks", "7")
+    expect(gpu.field("Peers\u2019 tasks at once")).to_have_value("7")
+    expect(gpu.field("Longest answer, in tokens")).to_have_value("123")
+    expect(gpu.field("Longest answer, in tokens")).to_be_focused()
+    gpu.field("Default model").fill("lab/nonesuch")
+    gpu.press("Save settings")
+    gpu.sees("neither this host nor a peer has its model")
+    gpu.go("Overview")
+    expect(gpu.page.get_by_role("link", name="Health")).to_contain_text("1 warning")
+    gpu.hansa("config", "set", "defaults.model", "lab/one/m")
+    expect(gpu.page.get_by_role("link", name="Health")).to_contain_text("Good")
+    gpu.hansa("pause")
+    gpu.sees("press Resume")
+    gpu.press("Resume")
+    expect(gpu.page.get_by_role("link", name="Health")).to_contain_text("Good")
+
+
+def test_a_task_leads_to_its_run_its_session_and_its_receipt_and_back(friends):
+    laptop = friends[1]
+    laptop.hansa("schedule", "add", "gulls", "--cron", "0 8 29 2 *", "--model", "lab/one/m", "Any gulls?")
+    laptop.hansa("schedule", "run", "gulls")
+    laptop.go("Tasks")
+    laptop.press("Any gulls?")
+    laptop.front.get_by_role("link", name="gulls").click()
+    expect(laptop.page.get_by_role("heading", name="Run", level=1)).to_be_visible()
+    laptop.page.locator("tbody").get_by_role("button").click()
+    laptop.press("Receipt")
+    laptop.front.get_by_role("link", name="Open its task").click()
+    laptop.page.get_by_role("link", name="Open its messages").click()
+    expect(laptop.page.locator(".transcript")).to_contain_text("echo: Any gulls?")
+    laptop.press("Details")
+    laptop.sees("gulls")
+    laptop.submit("Close")
+
+
+def test_a_failure_is_in_the_log_with_its_task(friends):
+    laptop = friends[1]
+    laptop.go("Chat")
+    expect(laptop.say("cut")).to_contain_text("failed")
+    laptop.go("Logs and audit")
+    laptop.field("Only trouble").check()
+    laptop.field("Find").fill("task failed")
+    laptop.page.get_by_role("button", name="Task").first.click()
+    expect(laptop.front).to_contain_text("failed")
+    laptop.submit("Close")
+
+
 def test_a_revoked_host_keeps_its_own_work_in_view(friends):
     gpu, laptop, _ = friends
     gpu.hansa("revoke", "laptop")
     laptop.go("Overview")
     laptop.sees("no longer a member")
-    laptop.sees("Where is the lighthouse?")
+    laptop.sees("Any gulls?")
+    for title in ["Chat", "Models", "Credits", "Spot checks"]:
+        laptop.go(title)
+        expect(laptop.page.get_by_text("This cannot be shown")).to_have_count(0)
 
 
 def test_logging_out_voids_a_link_and_asks_a_tab_with_a_draft_once(friends):
@@ -247,6 +342,7 @@ def test_logging_out_voids_a_link_and_asks_a_tab_with_a_draft_once(friends):
     link, prompts, refused = gpu.hansa("web")["url"], [], []
     gpu.page.on("dialog", lambda prompt: (prompts.append(prompt), prompt.dismiss()))
     gpu.page.on("response", lambda reply: reply.status == 401 and refused.append(reply))
+    gpu.go("Config")
     gpu.field("hansa.json5").press("x")
     other = gpu.page.context.new_page()
     other.goto(f"{gpu.url}/#/about")
@@ -255,6 +351,6 @@ def test_logging_out_voids_a_link_and_asks_a_tab_with_a_draft_once(friends):
     other.goto(link)
     expect(other.locator("body")).to_contain_text("Not logged in")
     other.close()
-    while len(refused) < 20:
+    while len(refused) < 5:
         gpu.page.wait_for_event("response")
     assert len(prompts) == 1

@@ -7,10 +7,11 @@ use tokio::process::Command;
 use crate::{
     gateway::clients::passes,
     support::{
-        assert_holds, browser,
-        model::ModelServer,
+        assert_has, assert_holds, browser,
+        history::History,
+        model::{COST, ModelServer},
         node::{Node, free_port},
-        pair, tools,
+        pair, tools, until,
     },
 };
 
@@ -127,9 +128,48 @@ async fn passes_in_chromium(script: &str) {
         let config = json!({ "gateway": { "port": free_port() }, "memory": { "embed": { "provider": "none" } } });
         hosts.push(Node::new(name, config).await);
     }
-    let Some(mut python) = browser::python(&Vec::from_iter(&hosts)).await else { return };
-    let pytest = ["-m", "pytest", "-xq", "--tb=short", "-p", "no:cacheprovider", script];
-    passes(python.env("MODEL_URL", &model.url).args(pytest)).await;
+    pytest(script, &Vec::from_iter(&hosts), &[("MODEL_URL", &model.url)]).await;
+}
+
+/// Runs one test of `test_prepared.py` on a host that is running. Returns false if it was skipped.
+pub(crate) async fn in_chromium(test: &str, host: &Node, env: &[(&str, &str)]) -> bool {
+    pytest(&format!("test_prepared.py::test_{test}"), &[host], env).await
+}
+
+async fn pytest(tests: &str, hosts: &[&Node], env: &[(&str, &str)]) -> bool {
+    let Some(mut python) = browser::python(hosts).await else { return false };
+    let pytest = ["-m", "pytest", "-xq", "--tb=short", "-p", "no:cacheprovider", tests];
+    passes(python.envs(env.iter().copied()).args(pytest)).await;
+    true
+}
+
+#[tokio::test]
+async fn what_a_revoked_peer_owes_is_waived_in_chromium() {
+    let model = ModelServer::start().await;
+    let (mut provider, mut client) = pair(&model).await;
+    client.ok(&["ask", "hi"]).await;
+    client.ok(&["ask", "--detach", "hold"]).await;
+    model.holds(1).await;
+    client.kill().await;
+    model.release();
+    until("it is billed", async || provider.account("laptop").await["due_micro"] == COST).await;
+    provider.ok(&["revoke", "laptop"]).await;
+    if in_chromium("a_revoked_peers_account_is_closed", &provider, &[]).await {
+        provider.while_stopped(|_| Ok(())).await;
+        let closed = json!({ "/state": "closed", "/due_micro": 0, "/received_micro": COST });
+        assert_has(&provider.account("laptop").await, closed);
+        provider.ok(&["ledger", "verify"]).await;
+        provider.fails(&["credits", "waive", "laptop"], "no unpaid").await;
+    }
+}
+
+#[tokio::test]
+async fn a_long_history_is_paged_and_searched_in_chromium() {
+    let model = ModelServer::start().await;
+    let history = History::start(&model).await;
+    history.host.ok(&["ask", &format!("{} Zanzibar", "Far away. ".repeat(100))]).await;
+    history.fill(1..=300);
+    in_chromium("old_rows_are_found", &history.host, &[]).await;
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
+    console::in_chromium,
     memory::{add, found},
     support::{each, node::Node, until},
 };
@@ -58,6 +59,12 @@ async fn a_question_that_shares_no_word_finds_its_entry_here_and_on_a_peer() {
     peer.join(&host).await;
     peer.sees("gpu", "memory:main").await;
     assert_eq!(found(&peer, &["--federation", question]).await[0], entries[0]);
+}
+
+#[tokio::test]
+async fn memory_is_searched_by_meaning_in_chromium() {
+    encoder().embed(&[], &Caller::unheard()).await.unwrap();
+    in_chromium("memory_is_searched_by_meaning", &Node::start("desk", json!({})).await, &[]).await;
 }
 
 /// The entries and the questions were written and paired by a model that had not seen the search.

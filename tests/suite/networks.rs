@@ -6,6 +6,7 @@ use std::{fs, os::unix::fs::PermissionsExt, path::Path, time::Instant};
 use serde_json::{Value, json};
 
 use crate::{
+    console::in_chromium,
     namespaces::{Machine, WORLD, isolated},
     support::{
         books_agree, merged,
@@ -139,6 +140,18 @@ async fn this_release_relays_for_the_old_one() {
 async fn a_relayed_task_lasts_three_minutes() {
     if isolated() {
         five_megabytes_through_a_relay(180_000).await;
+    }
+}
+
+#[tokio::test]
+async fn a_relayed_link_and_its_work_show_in_chromium() {
+    if !isolated() {
+        return;
+    }
+    let model = ModelServer::start_on(WORLD).await;
+    let (_machines, [_relay, provider, client]) = across_nats(&model, true).await;
+    if in_chromium("a_relayed_link_carries_work", &client, &[]).await {
+        assert!(books_agree(&client, &provider).await.0 >= COST);
     }
 }
 

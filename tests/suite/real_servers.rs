@@ -19,6 +19,7 @@ use tokio::process::{Child, Command};
 
 use crate::{
     coding_tools::{Workbench, printed},
+    console::in_chromium,
     gateway::{CHAT, clients, post, said},
     namespaces::isolated,
     support::{
@@ -167,6 +168,28 @@ async fn only_responses(server: String) -> String {
     serve(routes.fallback(async || refuses(400, "To use function tools, use /v1/responses."))).await
 }
 
+/// So small a model chooses well only among few tools.
+async fn give_a_note_to_read(node: &Node) {
+    let deny =
+        "write_file edit_file list_files search_files bash fetch_page mesh_* memory_* use_skill";
+    let agents = json!([{ "id": "main", "tools": { "deny": Vec::from_iter(deny.split(' ')) } }]);
+    node.ok(&["config", "set", "agents", &agents.to_string()]).await;
+    node.put("workspace/notes.txt", "The password is walrus.");
+}
+
+#[tokio::test]
+async fn a_real_ollama_is_set_up_and_calls_a_tool_in_chromium() {
+    if !has("ollama") {
+        return;
+    }
+    let ollama = Ollama::start(&download(CALLS_TOOLS).await, include_str!("data/Modelfile")).await;
+    let registry = lending::registry(ollama.home.path().join(".ollama/models")).await;
+    let node = Node::start("desk", json!({ "defaults": { "maxTokens": 40 } })).await;
+    give_a_note_to_read(&node).await;
+    let env = [("OLLAMA_URL", ollama.server.url.as_str()), ("REGISTRY", &registry)];
+    in_chromium("a_real_ollama_from_set_up_to_a_tool_call", &node, &env).await;
+}
+
 #[tokio::test]
 async fn a_real_model_completes_a_tool_call_in_each_format() {
     if !has("ollama") {
@@ -180,26 +203,7 @@ async fn a_real_model_completes_a_tool_call_in_each_format() {
     groups["responses"]["provider"] = json!("openai");
     groups["responses"]["apiBaseUrl"] = json!(only_responses(ollama.server.url.clone()).await);
     let (laptop, gpu) = sharing(groups).await;
-    // So small a model chooses well only among few tools.
-    let deny = [
-        "write_file",
-        "edit_file",
-        "list_files",
-        "search_files",
-        "bash",
-        "fetch_page",
-        "mesh_*",
-        "memory_*",
-        "use_skill",
-    ];
-    gpu.ok(&[
-        "config",
-        "set",
-        "agents",
-        &json!([{ "id": "main", "tools": { "deny": deny } }]).to_string(),
-    ])
-    .await;
-    gpu.put("workspace/notes.txt", "The password is walrus.");
+    give_a_note_to_read(&gpu).await;
     for format in formats {
         let task = json!({ "text": "Read the file notes.txt", "model": format!("{format}/smol") });
         assert_holds(&gpu.ask(task).await.to_string(), &["walrus", "\"estimated\":false"]);

@@ -10,7 +10,8 @@ use super::{
     tools,
 };
 
-/// Python in that folder, with `hansa` on its path and the home of each host in `$HOME_N`.
+/// Python in that folder and on the first host's network, with `hansa` on its path and the home of
+/// each host in `$HOME_N`.
 pub(crate) async fn python(hosts: &[&Node]) -> Option<Command> {
     has("chromium").then_some(())?;
     let bin = tools::python("browser", &["playwright==1.66.1", "pytest==9.*"]).await?;
@@ -20,7 +21,10 @@ pub(crate) async fn python(hosts: &[&Node]) -> Option<Command> {
         Path::new(HANSA).with_file_name("").display(),
         std::env::var("PATH").unwrap()
     );
-    let mut python = Command::new(bin.join("python"));
+    let interpreter = bin.join("python");
+    let mut words = hosts[0].wrapper.iter().map(String::as_str).chain(interpreter.to_str());
+    let mut python = Command::new(words.next().unwrap());
+    python.args(words);
     python
         .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/browser"))
         .kill_on_drop(true);

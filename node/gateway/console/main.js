@@ -9,7 +9,7 @@ const GROUPS = [
   { overview: "Overview", chat: "Chat", models: "Models" },
   { federation: "Federation", credits: "Credits", usage: "Usage", checks: "Spot checks" },
   { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory", files: "Files" },
-  { scheduler: "Scheduler", workflows: "Workflows" },
+  { scheduler: "Scheduler", workflows: "Workflows", runs: "Runs" },
   { keys: "API keys", logs: "Logs and audit", config: "Config", guide: "Guide", about: "About" },
 ];
 const TITLES = Object.assign(Object.create(null), ...GROUPS);
@@ -26,7 +26,11 @@ const reload = () => location.reload();
 /** A module that failed to load is never fetched again, so only a reload can mend that. */
 function broken(name, error) {
   const wasAway = !document.getElementById("offline").hidden;
-  return [header(TITLES[name]), failure(error, reload), wasAway && live(() => get("status"), reload, { quiet: true })];
+  return [
+    header(TITLES[name]),
+    failure(error, reload),
+    wasAway && live([], () => get("status"), reload, { quiet: true }),
+  ];
 }
 
 async function show(event) {
@@ -58,6 +62,7 @@ fill(
 );
 document.getElementById("host").replaceWith(
   live(
+    ["config", "peers"],
     () => get("status"),
     (status) => status.name,
     { quiet: true },
@@ -70,5 +75,5 @@ menu.onclick = () => {
 };
 addEventListener("hashchange", show);
 addEventListener("beforeunload", (event) => hasDraft() && event.preventDefault());
-follow();
+follow(document.getElementById("offline"));
 show();

@@ -7,7 +7,10 @@ use super::{
     servers::synapse::{Synapse, User},
     word, write,
 };
-use crate::support::{assert_holds, each, model::ModelServer, node::Node, until};
+use crate::{
+    console::in_chromium,
+    support::{assert_holds, each, model::ModelServer, node::Node, until},
+};
 
 /// A room as Ann sees it.
 struct Room<'a> {
@@ -60,6 +63,11 @@ async fn a_real_homeserver_from_invitation_to_logout() {
     assert!(synapse.has_limited(&bot));
     let group = Room { id: ann.make_room(&[&bob]).await, ann: &ann, bot: &bot, heard: 0 };
     in_a_group(group, &bob, &node).await;
+
+    let output = format!("matrix:{}", direct.id);
+    if in_chromium("a_schedule_sends_its_result", &node, &[("OUTPUT", &output)]).await {
+        assert_holds(&direct.hears().await, &["echo: Any tides?"]);
+    }
 
     // What is said while either side is down is answered, once.
     node.kill().await;

@@ -27,7 +27,7 @@ use crate::{
 };
 
 /// Serves an Ollama's own model `smol` as a registry does, under any name.
-async fn registry(models: PathBuf) -> String {
+pub(super) async fn registry(models: PathBuf) -> String {
     let manifest =
         fs::read(models.join("manifests/registry.ollama.ai/library/smol/latest")).unwrap();
     let blob = async move |Path((_, digest)): Path<(String, String)>, headers: HeaderMap| {

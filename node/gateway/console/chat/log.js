@@ -35,10 +35,9 @@ export class Log {
   constructor(name, listener) {
     this.name = name;
     this.listener = listener;
-    this.element.append(this.#older, this.#hint);
+    const watcher = watch(["sessions"], () => this.#readIfChanged());
+    this.element.append(watcher, this.#older, this.#hint);
     this.#followTheEnd();
-    // The page says by itself when the host is away.
-    watch(this.element, () => this.#readIfChanged().catch(() => {}));
   }
 
   get running() {
@@ -61,12 +60,14 @@ export class Log {
   }
 
   async #readIfChanged() {
-    if (JSON.stringify(await this.#summary()) !== JSON.stringify(this.conversation)) await this.read();
+    const stored = this.conversation && (await this.#summary());
+    const isSame = stored?.last_task === this.turns.at(-1)?.task.task_id;
+    if (!stored || !isSame || JSON.stringify(stored) !== JSON.stringify(this.conversation)) await this.read();
   }
 
   async #read() {
-    const conversation = await this.#summary();
     const { rows, next } = await getPage("conversation/turns", { name: this.name, limit: this.#limit });
+    const conversation = rows.length ? await this.#summary() : null;
     [this.conversation, this.turns] = [conversation, rows];
     [this.#older.hidden, this.#hint.hidden] = [!next, rows.length > 0];
     const wanted = new Map(rows.map((turn) => [`${turn.task.task_id} ${turn.task.status}`, turn]));

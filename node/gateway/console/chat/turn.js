@@ -11,6 +11,11 @@ import { settlement } from "../parts/tasks.js";
 import { said, toolUse } from "../parts/transcript.js";
 
 const RETRY_MS = 1000;
+/** Only the end of a command's output is shown while it runs. */
+const OUTPUT_CHARACTERS = 16_000;
+/** A terminal's colours, and the states of a progress bar before its last. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: that is what it looks for
+const UNSHOWN = /\x1b\[[\d;?]*[A-Za-z]|(?<=^|[\n\r])[^\n\r]*\r(?=[^\n])/g;
 
 /** @typedef {{ edit: (turn: Api["Turn"]) => unknown, retry: (turn: Api["Turn"]) => unknown }} Actions */
 
@@ -23,12 +28,22 @@ class Answer {
   #prose = null;
   /** The reasoning before it. @type {HTMLElement | null} */
   #thought = null;
+  /** What the running command has printed. @type {HTMLElement | null} */
+  #output = null;
 
   /** @type {<Part extends HTMLElement>(part: Part) => Part} */
   #add(part) {
-    [this.#prose, this.#thought, this.#text] = [null, null, ""];
+    [this.#prose, this.#thought, this.#output, this.#text] = [null, null, null, ""];
     this.element.append(part);
     return part;
+  }
+
+  /** @param {string} lines */
+  #showOutput(lines) {
+    /** @type {HTMLElement} */
+    const output = this.#output ?? this.#add(h("pre.output", { tabindex: 0 }));
+    this.#output = fill(output, `${output.textContent}${lines}`.replace(UNSHOWN, "").slice(-OUTPUT_CHARACTERS));
+    output.scrollTo(0, output.scrollHeight);
   }
 
   /** @param {Api["Event"] | Api["TurnStep"]} event */
@@ -58,6 +73,9 @@ class Answer {
         break;
       case "tool":
         this.#add(toolUse(`Called ${event.tool}`, event.arguments));
+        break;
+      case "output":
+        this.#showOutput(event.text);
         break;
       case "result":
         this.#add(toolUse("Result", event.text));
@@ -100,7 +118,7 @@ function approvalsOf(task) {
   const backToMessage = () => /** @type {HTMLElement?} */ (document.querySelector(".composer textarea"))?.focus();
   /** @param {Api["Approval"][]} calls */
   const view = (calls) => calls.map((call) => approval(call, backToMessage));
-  return live(load, view, { quiet: true });
+  return live(["approvals"], load, view, { quiet: true });
 }
 
 /**

@@ -68,14 +68,15 @@ export const getPage = async (route, query) => {
 /** @param {Query<"file", "get">} query */
 export const getFile = async (query) => (await request("GET", "file", { query })).blob();
 
-/**
- * A task's events. `EventSource` could not send the proof.
- * @param {string} task
- * @param {AbortSignal} signal
- * @returns {AsyncGenerator<Api["Event"]>}
- */
-export async function* eventsOf(task, signal) {
-  const { body } = await request("GET", path`tasks/${task}/events`, { signal });
+/** @type {(task: string, signal: AbortSignal) => AsyncGenerator<Api["Event"]>} */
+export const eventsOf = (task, signal) => serverSent(request("GET", path`tasks/${task}/events`, { signal }));
+
+/** @type {(body: Sent<"models/pull", "post">) => AsyncGenerator<Api["PullStep"]>} */
+export const pull = (body) => serverSent(request("POST", "models/pull", { body }));
+
+/** `EventSource` could not send the proof. @param {Promise<Response>} response */
+async function* serverSent(response) {
+  const { body } = await response;
   const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
   for (let piece = await reader?.read(); piece?.value; piece = await reader?.read()) {
@@ -97,8 +98,11 @@ export const unless = (kind, value) => (error) => {
   throw error;
 };
 
-/** The other members; none, on a host that is in no federation. @type {() => Promise<Api["PeerReport"][]>} */
-export const peers = () => get("peers").catch(unless("refused", []));
+/** Nothing, on a host that is no member of a federation. It would refuse, and log that. @type {<Data>(load: () => Promise<Data>) => Promise<Data | null>} */
+export const ifMember = async (load) => (isMember(await get("status")) ? load() : null);
+
+/** The other members. @type {() => Promise<Api["PeerReport"][]>} */
+export const peers = async () => (await ifMember(() => get("peers"))) ?? [];
 
 /** @param {Api["GatewayStatus"]} status */
 export const isMember = (status) => ["member", "admin", "founder"].includes(status.federation?.role ?? "");

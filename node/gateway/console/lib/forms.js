@@ -1,19 +1,21 @@
 // Fields, and forms that show why the host refused them.
 
-import { fill, h } from "./dom.js";
+import { describe, fill, h } from "./dom.js";
 import { act, dialog, failure, row, sentence, toast } from "./ui.js";
 
 let made = 0;
 
 export function field(label, control, hint) {
-  control.id = `field-${++made}`;
-  if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
+  describe(control, "id", `field-${++made}`);
+  if (hint) describe(control, "aria-describedby", `${control.id}-hint`);
   const about = hint && h("small", { id: `${control.id}-hint` }, sentence(hint));
   return h(`div.field.${control.type}`, h("label", { for: control.id }, label), control, about);
 }
 
 export const input = (name, attributes) => h("input", { name, type: "text", autocomplete: "off", ...attributes });
 export const amount = (name, attributes) => input(name, { type: "number", min: 0, step: "any", ...attributes });
+/** Few enough letters for the host's limit in any script. */
+export const search = (name = "find") => input(name, { type: "search", maxlength: 60 });
 export const check = (name, checked) => input(name, { type: "checkbox", checked });
 
 export function textarea(name, text, attributes) {

@@ -1,107 +1,134 @@
+// @ts-check
 // Parts of a page that keep themselves up to date, and the socket that tells them when.
 
-import { socket } from "./api.js";
-import { fill, h } from "./dom.js";
-
-// Round trips, loads and runs change with no event to say so.
-const POLL_MS = 3000;
-const GATHER_MS = 250;
-const RETRY_MS = 1000;
-const FOCUSABLE = "a, button, input, select, summary, textarea, [tabindex]";
-
-// A part may be made some time before its page is shown.
-const UNSHOWN_MS = 60_000;
-
-/** With the time when each was made. */
-const regions = new Map();
-let isDue = false;
-
-/** Calls `update` whenever the page is read again, for as long as `element` is on it. */
-export function watch(element, update) {
-  regions.set(Object.assign(element, { update }), Date.now());
-}
-
-/** Reads again what is on the page. A burst of calls makes one reading. */
-export function refresh() {
-  if (isDue) return;
-  isDue = true;
-  setTimeout(() => {
-    isDue = false;
-    for (const [region, made] of regions) {
-      if (region.isConnected) region.update();
-      else if (Date.now() - made > UNSHOWN_MS) regions.delete(region);
-    }
-  }, GATHER_MS);
-}
+import { get, Refusal, socket } from "./api.js";
+import { h } from "./dom.js";
+import { patch } from "./patch.js";
 
 /**
- * Shows `view(await load())`, and again whenever that data changes. Unless it is `still`, it is also
- * drawn each minute, since pages say how long ago things were. One that is `quiet` shows only data.
+ * What a part shows. `clock` is for what changes with no event: round trips, and files on the disk.
+ * @typedef {Api["Topic"] | "clock"} Topic
+ * @typedef {HTMLElement & { update: () => Promise<void> }} Live
  */
-export function live(load, view, { quiet = false, still = false } = {}) {
-  const region = h("div.live", { "aria-busy": "true" }, !quiet && h("p.empty", "Loading…"));
-  let [shown, isLoading, isStale] = [null, false, false];
-  watch(region, async () => {
-    isStale = isLoading;
-    if (isLoading) return;
-    isLoading = true;
+
+const CLOCK_MS = 5000;
+const RETRY_MS = 1000;
+/** Pages say how long ago things were. */
+const REDRAW_MS = 60_000;
+
+/** The parts that are on the page. @type {Set<LivePart>} */
+const shown = new Set();
+
+class LivePart extends HTMLElement {
+  /** @type {Topic[]} */
+  topics = [];
+  read = async () => {};
+  draw = () => {};
+  hasFailed = false;
+  /** Whether it has changed since it was last read. */
+  isStale = false;
+  /** @type {Promise<void> | null} */
+  #reading = null;
+
+  connectedCallback() {
+    shown.add(this);
+    this.update();
+  }
+
+  disconnectedCallback() {
+    shown.delete(this);
+  }
+
+  /** One reading at a time, so that an older one never has the last word. */
+  update() {
+    this.isStale = true;
+    this.#reading ??= this.#catchUp();
+    return this.#reading;
+  }
+
+  async #catchUp() {
+    this.ariaBusy = "true";
+    while (this.isStale) {
+      this.isStale = false;
+      this.hasFailed = await this.read().then(
+        () => false,
+        () => true,
+      );
+    }
+    this.#reading = null;
+    this.ariaBusy = "false";
+  }
+}
+customElements.define("live-part", LivePart);
+
+/** An element that calls `read` when it comes onto the page, and after each change of its topics. @type {(topics: Topic[], read: () => Promise<void>) => LivePart} */
+export const watch = (topics, read) =>
+  Object.assign(h("live-part.live", { "aria-busy": "true", sealed: true }), { topics, read });
+
+/**
+ * Shows `view(await load())`, and again when one of `topics` has changed. One that is `quiet` shows only data.
+ * @template Data
+ * @param {Topic[]} topics
+ * @param {() => Promise<Data>} load
+ * @param {(data: Data) => Content} view
+ * @returns {Live}
+ */
+export function live(topics, load, view, { quiet = false } = {}) {
+  let drawn = "";
+  const part = watch(topics, async () => {
     try {
       const data = await load();
-      const now = JSON.stringify([data, still || Math.floor(Date.now() / 60_000)]);
-      if (now !== shown && !isInUse(region)) {
-        redraw(region, view(data));
-        shown = now;
-      }
+      const json = JSON.stringify(data);
+      part.draw = () => patch(part, view(data));
+      if (json !== drawn) part.draw();
+      drawn = json;
     } catch (error) {
       // While the host is away, what was last read stays.
-      if (!quiet && (error.kind || !shown)) {
-        fill(region, h("p.note.bad", `This cannot be shown: ${error.message}. The page keeps trying.`));
-        shown = null;
+      if (!quiet && (error instanceof Refusal || !drawn)) {
+        drawn = "";
+        part.draw = () => patch(part, h("p.note.bad", `This cannot be shown: ${Object(error).message}.`));
+        part.draw();
       }
+      throw error;
     }
-    isLoading = false;
-    region.ariaBusy = "false";
-    if (isStale) region.update();
   });
-  region.update();
-  return region;
+  patch(part, !quiet && h("p.empty", "Loading…"));
+  return part;
 }
 
-/** Drawing it again would close an open list, or drop text that is selected or not yet saved. */
-function isInUse(region) {
-  const selection = getSelection();
-  const isOpen = CSS.supports("selector(:open)") && region.querySelector("select:open");
-  return (
-    isOpen ||
-    region.querySelector("[data-unsaved]") ||
-    (!selection.isCollapsed && region.contains(selection.anchorNode))
-  );
+/** A tab in the background reads them only when it comes back. @param {(part: LivePart) => boolean} isChanged */
+function readAgain(isChanged) {
+  for (const part of shown) {
+    part.isStale ||= isChanged(part);
+    if (part.isStale && !document.hidden) part.update();
+  }
 }
 
-/** Keeps the focus on the control of the same name, and never moves it to another. */
-function redraw(region, content) {
-  const name = (control) => control.dataset.key ?? control.ariaLabel ?? control.textContent;
-  const focused = region.contains(document.activeElement) && name(document.activeElement);
-  fill(region, content);
-  [...region.querySelectorAll(FOCUSABLE)].find((control) => name(control) === focused)?.focus({ preventScroll: true });
-}
+/** @param {Topic[]} topics */
+export const changed = (topics) => readAgain((part) => part.topics.some((topic) => topics.includes(topic)));
 
-function listen() {
-  const [events, offline] = [socket("events"), document.getElementById("offline")];
-  events.onopen = () => {
+/** @param {HTMLElement} offline */
+function listen(offline) {
+  const topics = socket("topics");
+  topics.onopen = () => {
     offline.hidden = true;
-    refresh();
+    readAgain(() => true);
   };
-  events.onmessage = () => document.hidden || refresh();
-  events.onclose = () => {
+  topics.onmessage = ({ data }) => changed(JSON.parse(data));
+  topics.onclose = () => {
     offline.hidden = false;
-    refresh();
-    setTimeout(listen, RETRY_MS);
+    // A socket does not say why it was refused. This leads to the login, if that is why.
+    get("status").catch(() => {});
+    setTimeout(() => listen(offline), RETRY_MS);
   };
 }
 
-export function follow() {
-  listen();
-  setInterval(() => document.hidden || refresh(), POLL_MS);
-  document.addEventListener("visibilitychange", refresh);
+/** @param {HTMLElement} offline What to show while the host is away. */
+export function follow(offline) {
+  listen(offline);
+  setInterval(() => readAgain((part) => part.hasFailed || part.topics.includes("clock")), CLOCK_MS);
+  setInterval(() => {
+    for (const part of shown) part.draw();
+  }, REDRAW_MS);
+  document.addEventListener("visibilitychange", () => readAgain(() => false));
 }

@@ -1,7 +1,9 @@
 // Builds the elements of Markdown that the host has parsed.
 
 import { post } from "./api.js";
-import { fill, h } from "./dom.js";
+import { h } from "./dom.js";
+import { highlight } from "./highlight.js";
+import { patch } from "./patch.js";
 import { button } from "./ui.js";
 
 const PAUSE_MS = 100;
@@ -17,7 +19,7 @@ export function outside(href) {
 export async function parse(text, { link = outside, headings = false } = {}) {
   const build = (node) => {
     if (typeof node === "string") return node;
-    const { tag, href, start } = node;
+    const { tag, href, start, language } = node;
     const children = node.children.map(build);
     if (tag === "a") return link(href) ? h("a", link(href), children) : children;
     if (tag === "thead") return h(tag, h("tr", children));
@@ -26,7 +28,7 @@ export async function parse(text, { link = outside, headings = false } = {}) {
     if (tag === "pre")
       return h(
         "div.block",
-        h(tag, { tabindex: 0 }, children),
+        h(tag, { tabindex: 0 }, highlight(node.children.join(""), language)),
         copy(() => node.children.join("")),
       );
     // A model's headings are no part of the page's outline.
@@ -42,13 +44,13 @@ export function copy(text, label = "Copy") {
 
 /** Shows `text` at once, and as Markdown soon after. `write` puts another text in its place. */
 export function markdown(text = "") {
-  const element = h("div.prose", h("p.plain", text));
+  const element = h("div.prose", { key: text, sealed: true }, h("p.plain", text));
   let [latest, shown, isParsing] = [text, "", false];
   const render = async () => {
     isParsing = true;
     while (shown !== latest) {
       shown = latest;
-      fill(element, await parse(shown).catch(() => h("p.plain", shown)));
+      patch(element, await parse(shown).catch(() => h("p.plain", shown)));
       await new Promise((resolve) => setTimeout(resolve, PAUSE_MS));
     }
     isParsing = false;

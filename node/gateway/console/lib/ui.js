@@ -2,7 +2,7 @@
 
 import { fill, h } from "./dom.js";
 import { ago, time } from "./format.js";
-import { refresh } from "./live.js";
+import { inPageWords } from "./wording.js";
 
 const TONES = {
   good: ["done", "ok", "online", "in-sync", "valid", "completed", "passing"],
@@ -12,7 +12,10 @@ const TONES = {
 };
 
 /** Hansa's messages put commands between backticks. */
-export const sentence = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+export const sentence = (text) =>
+  inPageWords(text)
+    .split("`")
+    .map((part, place) => (place % 2 ? h("code", part) : part));
 export const empty = (...hint) =>
   h(
     "p.empty",
@@ -35,22 +38,25 @@ export function header(title, about, ...controls) {
 }
 
 export function section(title, content, ...controls) {
-  return h("section", h("div.head", h("h2", title), row(controls)), content);
+  return h("section", { key: title }, h("div.head", h("h2", title), row(controls)), content);
 }
 
-/** `columns` maps each title to a function of an item. A title that starts with `#` holds numbers. */
-export function table(items, columns, none) {
+/**
+ * `columns` maps each title to a function of an item. A title that starts with `#` holds numbers.
+ * A row is told from the others by its first cell's text, unless `key` is among them.
+ * @type {<Item>(items: Item[], columns: Columns<Item>, none?: string) => HTMLElement}
+ */
+export function table(items, { key, ...columns }, none) {
   if (!items.length) return empty(none);
   const cell = (tag, title, content) => {
     const kind = title.startsWith("#") ? ".number" : title === "Actions" ? ".actions" : "";
     return h(tag + kind, { "data-label": title.replace("#", "") }, content);
   };
   const titles = Object.keys(columns).map((title) => cell("th", title, h("span", title.replace("#", ""))));
-  const line = (item) =>
-    h(
-      "tr",
-      Object.entries(columns).map(([title, of]) => cell("td", title, of(item))),
-    );
+  const line = (item) => {
+    const cells = Object.entries(columns).map(([title, of]) => cell("td", title, of(item)));
+    return h("tr", { key: key?.(item) ?? cells[0].textContent }, cells);
+  };
   return h("table.list", h("thead", h("tr", titles)), h("tbody", items.map(line)));
 }
 
@@ -94,13 +100,16 @@ export async function act(control, change, fail = (error) => toast(error.message
     fail(error);
   }
   control.ariaBusy = null;
-  refresh();
 }
 
 /** `of` tells apart, for a screen reader, the buttons of one label in a list. */
 export function button(label, change, { kind = "plain", of = "" } = {}) {
   const onclick = ({ currentTarget }) => act(currentTarget, change);
-  return h(`button.${kind}`, { type: "button", "aria-label": of ? `${label} ${of}` : null, onclick }, label);
+  return h(
+    `button.${kind}`,
+    { key: `${label} ${of}`, type: "button", "aria-label": of ? `${label} ${of}` : null, onclick },
+    label,
+  );
 }
 
 /** `content` is given a function that closes the dialog. */

@@ -32,7 +32,7 @@ export default () => [
   header("About", "Hansa lets a few friends pool their AI hosts, and keeps books that agree."),
   h(
     "div.card",
-    live(() => get("status"), about),
+    live(["config", "peers"], () => get("status"), about),
   ),
   section(
     "This browser",

@@ -1,11 +1,9 @@
 import { get, path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { number, price } from "../lib/format.js";
 import { check, field, formDialog, input } from "../lib/forms.js";
-import { live } from "../lib/live.js";
+import { changed, live } from "../lib/live.js";
 import { markdown } from "../lib/markdown.js";
-import { button, chips, dialog, facts, failure, header, section, sentence, table } from "../lib/ui.js";
-import { addModel } from "../parts/add-model.js";
+import { button, chips, dialog, facts, failure, header, section, table } from "../lib/ui.js";
 
 const SKILLS_SHOWN = 8;
 
@@ -27,6 +25,7 @@ function install() {
   ];
   formDialog("Install skills", fields, "Install", async ({ source, force }) => {
     const { skills, problems } = await post("skills", { source, force: Boolean(force) });
+    changed(["config"]);
     if (problems.length) throw new Error(`${skills.length} installed. ${problems.join("; ")}`);
     return `Installed ${skills.map((skill) => skill.name).join(", ")}.`;
   });
@@ -44,13 +43,6 @@ const AGENTS = {
     ),
   Workspace: (it) => h("code", it.workspace),
 };
-const MODELS = {
-  Model: (it) => [h("strong", it.name), it.problem && h("p.faint", sentence(it.problem))],
-  On: (it) => it.host,
-  Does: (it) => (it.embedding ? "vectors" : it.tools ? "text and tools" : "text"),
-  Price: (it) => (it.price ? price(it.price) : "yours"),
-  "#Context": (it) => it.context_window && number(it.context_window),
-};
 const SKILLS = {
   Skill: (it) => button(it.name, () => showSkill(it.name), { kind: "link" }),
   Description: (it) => it.description,
@@ -61,21 +53,15 @@ export default () => [
   section(
     "Agents",
     live(
+      ["config", "peers"],
       () => get("agents"),
       (agents) => table(agents, AGENTS),
     ),
   ),
   section(
-    "Models",
-    live(
-      () => get("models"),
-      (models) => table(models, MODELS, "None yet. Add one, or join a federation that shares one."),
-    ),
-    button("Add a model", addModel),
-  ),
-  section(
     "Skills",
     live(
+      ["config", "clock"],
       () => get("skills"),
       ({ skills, problems }) => [
         problems.map((message) => failure({ message })),

@@ -1,5 +1,6 @@
 // @ts-check
 
+import { newAddress } from "../chat/address.js";
 import { addressees, loadChoices } from "../chat/addressees.js";
 import { Composer } from "../chat/composer.js";
 import { conversationList } from "../chat/list.js";
@@ -10,8 +11,6 @@ import { field, formDialog, input, textarea } from "../lib/forms.js";
 import { button, confirm, header } from "../lib/ui.js";
 
 const UNSENT = "It was not sent.";
-
-const newAddress = () => `#/chat/web-${Date.now().toString(36)}`;
 
 /** Sends a turn, and again if it may leave this host only with the owner's word. @param {Api["Ask"]} ask */
 async function say(ask) {
@@ -47,8 +46,8 @@ async function discard(log) {
   location.assign(newAddress());
 }
 
-/** @param {string} name */
-async function open(name) {
+/** @type {(name: string, model?: string) => Promise<HTMLElement>} */
+async function open(name, model) {
   /** @param {Api["Ask"]} ask */
   const send = async (ask) => {
     await say({ ...ask, ...to.values(), session: name });
@@ -83,7 +82,7 @@ async function open(name) {
   const log = new Log(name, { edit, retry, changed });
   const choices = await loadChoices();
   await log.read();
-  const to = addressees(choices, log.turns.at(-1)?.to ?? {});
+  const to = addressees(choices, log.turns.at(-1)?.to ?? { model });
 
   const toggle = h("button.plain.toggle", { type: "button", "aria-expanded": "false" }, "Conversations");
   toggle.onclick = () => {
@@ -95,9 +94,9 @@ async function open(name) {
   return Object.assign(element, { leave: () => log.close() });
 }
 
-/** @param {string} [name] */
-export default function (name) {
+/** `model` is the one that a new conversation starts with. @type {(name?: string, model?: string) => unknown} */
+export default function (name, model) {
   if (!name) return location.replace(sessionStorage.getItem("chat") ?? newAddress());
   sessionStorage.setItem("chat", path`#/chat/${name}`);
-  return open(name);
+  return open(name, model);
 }

@@ -1,6 +1,6 @@
 // @ts-check
 
-import { get, post, unless } from "../lib/api.js";
+import { get, ifMember, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { download } from "../lib/files.js";
 import { number } from "../lib/format.js";
@@ -63,6 +63,7 @@ function actions(it) {
 
 /** @type {Columns<Api["SpotCheck"]>} */
 const COLUMNS = {
+  key: (it) => `${it.model} ${it.peer} ${it.said_by}`,
   Offer: (it) => [
     h("strong", `${it.model} on ${it.peer}`),
     h("p.faint", [it.engine, it.quantization, it.digest].filter(Boolean).join(" ")),
@@ -86,7 +87,8 @@ export default () => [
     button("Check evidence", verify),
   ),
   live(
-    () => get("spot-checks").catch(unless("refused", [])),
+    ["spot-checks", "peers", "tasks"],
+    async () => (await ifMember(() => get("spot-checks"))) ?? [],
     (/** @type {Api["SpotCheck"][]} */ all) => table(all, COLUMNS, "No member offers this host anything."),
   ),
 ];

@@ -1,6 +1,6 @@
 import { get, patch, put } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { amount, check, editor, field, form, input, select, textarea } from "../lib/forms.js";
+import { amount, editor, field, form, input, select, textarea } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { button, header, section, sentence } from "../lib/ui.js";
 
@@ -43,9 +43,10 @@ function saved({ warnings, needs_restart }) {
 }
 
 function control(key, value, choices) {
-  if (choices) return select(key, choices, value);
-  if (typeof value === "boolean") return check(key, value);
-  return typeof value === "number" ? amount(key, { value }) : input(key, { value });
+  const stored = { "data-stored": JSON.stringify(value ?? null) };
+  if (choices) return select(key, choices, value, stored);
+  if (typeof value === "boolean") return input(key, { type: "checkbox", checked: value, ...stored });
+  return (typeof value === "number" ? amount : input)(key, { value, ...stored });
 }
 
 /** Only the sections that the form shows, since others may hold what the page should not get. */
@@ -54,35 +55,43 @@ async function sections() {
   return Object.fromEntries(await Promise.all(["defaults", "memory", "federation"].map(read)));
 }
 
+function groups(config) {
+  const fields = (group) =>
+    Object.entries(group).map(([key, [label, choices]]) => field(label, control(key, within(config, key), choices)));
+  return h(
+    "div.groups",
+    Object.entries(GROUPS).map(([title, group]) => h("fieldset.card", h("legend", title), fields(group))),
+  );
+}
+
 /** Only the keys that were changed are written, so an edit made elsewhere to another key stays. */
-function common(config) {
-  const keys = Object.entries(GROUPS).map(([title, group]) => {
-    const fields = Object.entries(group).map(([key, [label, choices]]) =>
-      field(label, control(key, within(config, key), choices)),
-    );
-    return h("fieldset.card", h("legend", title), fields);
-  });
+function common() {
   const changed = () => [...element.querySelectorAll("[data-unsaved]")];
   const forget = () => {
     for (const control of changed()) delete control.dataset.unsaved;
   };
   const save = async () => {
-    const changes = changed().map(({ name, type, value, checked }) => ({
+    const changes = changed().map(({ name, type, value, checked, dataset }) => ({
       key: name,
-      was: within(config, name) ?? null,
+      was: JSON.parse(dataset.unsaved),
       value: type === "checkbox" ? checked : value === "" ? null : type === "number" ? Number(value) : value,
     }));
     const said = changes.length ? saved(await patch("config", changes)) : "Nothing was changed.";
     forget();
+    await settings.update();
     return said;
   };
+  const settings = live(["config"], sections, groups);
   const element = form(
-    h("div.groups", keys),
+    settings,
     "Save settings",
     save,
     button("Show what is in force", () => element.reset()),
   );
-  element.oninput = ({ target }) => target.setAttribute("data-unsaved", "");
+  // A draft remembers the value that it started from.
+  element.oninput = ({ target: { dataset } }) => {
+    dataset.unsaved ??= dataset.stored;
+  };
   element.onreset = forget;
   return element;
 }
@@ -101,6 +110,7 @@ function file() {
   text.oninput = () => text.toggleAttribute("data-unsaved", text.value !== read?.text);
   const reread = async () => take(await get("config/file"));
   const watcher = live(
+    ["config", "clock"],
     () => get("config/file"),
     (stored) => {
       if (!read || text.value === read.text) return take(stored);
@@ -134,16 +144,20 @@ function file() {
 }
 
 export default function () {
-  const settings = live(sections, common, { still: true });
   const problems = live(
-    () => get("config/check"),
-    ({ errors, warnings }) => [errors.map(note("bad")), warnings.map(note("warn"))],
+    ["config", "clock"],
+    () => Promise.all([get("config/check"), get("status")]),
+    ([{ errors, warnings }, status]) => [
+      errors.map(note("bad")),
+      warnings.map(note("warn")),
+      status.warnings.map((warning) => h("p.note.warn", sentence(warning))),
+    ],
     { quiet: true },
   );
   return [
     header("Config", "A change takes effect at once, and keeps the file’s comments."),
     problems,
-    settings,
+    common(),
     section("The file", file()),
   ];
 }

@@ -1,4 +1,4 @@
-import { get, isMember, path, post, remove } from "../lib/api.js";
+import { get, isMember, path, peers, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, count, number, price, time } from "../lib/format.js";
 import { select } from "../lib/forms.js";
@@ -22,16 +22,16 @@ async function load() {
   if (!isMember(status)) return { status };
   const [members, trust, shares] = await Promise.all(["peers", "trust", "shares"].map((route) => get(route)));
   const invites = status.federation.role === "member" ? [] : await get("invites");
-  for (const peer of members) {
-    peer.trust = trust.find((it) => it.peer === peer.name)?.level;
-    if (peer.link) [peer.last_seen, peer.link.round_trip_ms] = [null, Math.ceil(peer.link.round_trip_ms)];
-  }
+  for (const peer of members) peer.trust = trust.find((it) => it.peer === peer.name)?.level;
   return { status, members, shares, invites };
 }
 
 function presence({ link, last_seen, tried }) {
   if (link)
-    return [badge("online"), h("p.faint", `${link.relayed ? "relayed" : "direct"}, ${number(link.round_trip_ms)} ms`)];
+    return [
+      badge("online"),
+      h("p.faint", `${link.relayed ? "relayed" : "direct"}, ${number(Math.ceil(link.round_trip_ms))} ms`),
+    ];
   return [
     badge("offline"),
     last_seen && h("p.faint", `seen ${ago(last_seen)}`),
@@ -67,6 +67,7 @@ async function revoke(peer) {
 function memberTable(members, role) {
   const offer = (peer) => (name) => h("li", name, peer.prices[name] && h("p.faint", price(peer.prices[name])));
   const columns = {
+    key: (peer) => peer.node_id,
     Member: (peer) => [h("strong", peer.name), h("p.faint", peer.role)],
     Link: presence,
     Offers: (peer) => h("ul.chips", peer.offers.map(offer(peer))),
@@ -78,11 +79,17 @@ function memberTable(members, role) {
   return table(members, columns, "Nobody else has joined. Invite a friend.");
 }
 
+function liveMap(name) {
+  const load = () => Promise.all([peers(), get("tasks", { status: "running", limit: 1000 })]);
+  return live(["peers", "tasks", "clock"], load, ([members, running]) => map(name, members, running));
+}
+
 function view({ status, members, shares, invites }) {
   const { federation } = status;
   if (!federation) return noFederation();
   if (!members) return formerMember(federation);
   const shareColumns = {
+    key: (it) => it.offer,
     Offer: (it) => [h("strong", it.offer), it.problem && h("p.faint", sentence(it.problem))],
     Price: (it) => /^(model|agent):/.test(it.offer) && price(it.price),
     With: (it) => it.with.join(", ") || "every member",
@@ -107,7 +114,7 @@ function view({ status, members, shares, invites }) {
     button("Share", share),
   );
   return [
-    h("div.split", map(status.name, members), h("div.card", about, controls)),
+    h("div.split", members.length > 0 && liveMap(status.name), h("div.card", about, controls)),
     section("Members", memberTable(members, federation.role)),
     section("What you share", table(shares, shareColumns, "Nothing yet. Share a model or an agent to earn credits.")),
     invites.length > 0 && section("Open invites", table(invites, inviteColumns)),
@@ -116,5 +123,5 @@ function view({ status, members, shares, invites }) {
 
 export default () => [
   header("Federation", "Who is here, how this host reaches them, and what each offers."),
-  live(load, view),
+  live(["config", "peers", "clock"], load, view),
 ];

@@ -5,8 +5,10 @@ import { h } from "../lib/dom.js";
 import { base64, download, MAX_FILE_BYTES } from "../lib/files.js";
 import { number } from "../lib/format.js";
 import { field, input, select } from "../lib/forms.js";
-import { live } from "../lib/live.js";
-import { act, button, confirm, header, table, when } from "../lib/ui.js";
+import { changed, live } from "../lib/live.js";
+import { button, confirm, header, table, toast, when } from "../lib/ui.js";
+
+const reread = () => changed(["clock"]);
 
 /** @type {(agent: string, folders: string[]) => string} */
 const addressOf = (agent, folders) => path`#/files/${agent}/${folders.join("/")}`;
@@ -17,7 +19,7 @@ function columns(agent, folders) {
   const place = (name) => ({ agent, path: [...folders, name].join("/") });
   /** @param {string} name */
   const drop = async (name) =>
-    (await confirm(`Delete ${name}?`, "It is gone for good.", "Delete")) && remove("file", place(name));
+    (await confirm(`Delete ${name}?`, "It is gone for good.", "Delete")) && remove("file", place(name)).then(reread);
   return {
     Name: ({ name, is_folder }) =>
       is_folder
@@ -42,9 +44,10 @@ function picker(agent, folders) {
   };
   const element = input("files", { type: "file", multiple: true });
   element.onchange = async () => {
-    element.disabled = true;
-    await act(element, () => upload([...element.files]));
-    Object.assign(element, { disabled: false, value: "" });
+    const chosen = [...element.files];
+    element.value = "";
+    await upload(chosen).then(toast, (error) => toast(error.message, "bad"));
+    reread();
   };
   return element;
 }
@@ -67,6 +70,6 @@ export default async function (wanted, folder = "") {
   return [
     header("Files", trail),
     h("div.filters", field("Agent", whose), field("Add files", picker(agent, folders))),
-    live(() => get("files", { agent, path: folder }), view),
+    live(["tasks", "clock"], () => get("files", { agent, path: folder }), view),
   ];
 }

@@ -7,6 +7,7 @@ import { amount, field, formDialog, input, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { copy } from "../lib/markdown.js";
 import { button, code, confirm, dialog, header, row, table, when } from "../lib/ui.js";
+import { trustList } from "../parts/trust.js";
 
 /** @type {Record<Api["Scope"], string>} */
 const SCOPES = {
@@ -15,12 +16,6 @@ const SCOPES = {
   read: "Reading tasks, sessions, memory and books",
   metrics: "Metrics only",
 };
-const TRUST = [
-  ["", "Full"],
-  ["safe", "Safe"],
-  ["read-only", "Read-only"],
-  ["none", "None"],
-];
 
 /** The settings of each kind of client that a key can serve. @type {(scope: Api["Scope"], key: string) => Record<string, string>} */
 function settings(scope, key) {
@@ -59,7 +54,7 @@ function create() {
   const fields = [
     field("Name", input("name", { required: true })),
     field("It opens", select("scope", Object.entries(SCOPES))),
-    field("Trust", select("trust", TRUST), "Which tools its agents get, if it opens any."),
+    field("Trust", trustList(), "Which tools its agents get, if it opens any."),
     field("Most FC in a day", amount("budget"), "Empty: the host’s own limits."),
   ];
   /** @param {{ name: string, scope: Api["Scope"], trust: Api["Trust"] | "", budget: string }} values */
@@ -89,6 +84,7 @@ const COLUMNS = {
 export default () => [
   header("API keys", "For the programs that use this host.", button("Make a key", create, { kind: "primary" })),
   live(
+    ["keys", "ledger"],
     () => get("keys"),
     (/** @type {Api["KeyReport"][]} */ keys) => table(keys, COLUMNS, "No keys yet. Make one for each program."),
   ),

@@ -1,18 +1,32 @@
-import { get } from "../lib/api.js";
+// @ts-check
+
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { field, filters, input, select } from "../lib/forms.js";
-import { live } from "../lib/live.js";
+import { check, field, filters, search } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { badge, button, header, section, table } from "../lib/ui.js";
 import { causedBy } from "../parts/approval.js";
 import { showTask } from "../parts/tasks.js";
 
-const SHOWN = 100;
-const FINE = ["info", "debug", "trace", "done", "started"];
+const SIZE = 25;
+const NO_CALL = "No such call. Each tool that an agent uses shows here.";
+const NO_LINE = "No such line since the host started.";
 
+/** @param {{ at: string }} it */
 const at = (it) => h("time", { datetime: it.at }, time(it.at));
-const LOG = { When: at, Level: (it) => badge(it.level), Message: (it) => h("code", it.text) };
+
+/** A line names its task, which it then leads to. @param {Api["Line"]} line */
+function message({ text }) {
+  const [, task] = text.match(/\btask=([\da-f]{24})\b/) ?? [];
+  return [h("code", text), task && [" ", button("Task", () => showTask(task), { kind: "link", of: task })]];
+}
+
+/** @type {Columns<Api["Line"]>} */
+const LOG = { key: (it) => it.seq, When: at, Level: (it) => badge(it.level), Message: message };
+
+/** @type {Columns<Api["AuditEntry"]>} */
 const AUDIT = {
+  key: (it) => `${it.at} ${it.task_id}`,
   When: at,
   Tool: (it) => button(it.tool, () => showTask(it.task_id), { kind: "link", of: `at ${it.at}` }),
   For: (it) => `${causedBy(it)}, by ${it.agent}`,
@@ -20,35 +34,17 @@ const AUDIT = {
   Arguments: (it) => h("code", it.arguments),
 };
 
+/** @returns {Content} */
 export default function () {
-  const fields = [
-    field("Find", input("words", { type: "search" })),
-    field(
-      "Show",
-      select("only", [
-        ["", "Everything"],
-        ["trouble", "Only trouble"],
-      ]),
-    ),
-  ];
-  const wanted = filters(fields, () => [audit.update(), log.update()]);
-  const load = (route) => async () => {
-    const { words, only } = wanted.values();
-    const holds = (it) => Object.values(it).join(" ").toLowerCase().includes(words.toLowerCase());
-    return (await get(route, { limit: 1000 }))
-      .filter((it) => holds(it) && !(only && FINE.includes(it.level ?? it.outcome)))
-      .slice(0, SHOWN);
-  };
-  const audit = live(load("audit"), (calls) =>
-    table(calls, AUDIT, "No such call. Each tool that an agent uses shows here."),
-  );
-  const log = live(load("logs"), (lines) =>
-    table(lines, LOG, "No such line since the host started. `HANSA_LOG=hansa=debug` logs more."),
-  );
+  const fields = [field("Find", search()), field("Only trouble", check("trouble"))];
+  const wanted = filters(fields, () => [audit.restart(), log.restart()]);
+  const query = () => ({ find: wanted.values().find, trouble: Boolean(wanted.values().trouble) });
+  const audit = paged("audit", (calls) => table(calls, AUDIT, NO_CALL), { topics: ["audit"], query, size: SIZE });
+  const log = paged("logs", (lines) => table(lines, LOG, NO_LINE), { topics: ["logs"], query, size: SIZE });
   return [
-    header("Logs and audit", "Up to 100 of each, from the newest 1,000."),
+    header("Logs and audit", "Every tool call, and the newest 1,000 lines of the log."),
     wanted,
-    section("Tool calls", audit),
     section("Log", log),
+    section("Tool calls", audit),
   ];
 }

@@ -1,14 +1,16 @@
+// @ts-check
+
 import { get, patch, path, post, remove } from "../lib/api.js";
-import { h } from "../lib/dom.js";
+import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { amount, check, field, form, formDialog, input, textarea } from "../lib/forms.js";
+import { amount, check, field, form, formDialog, input, select, textarea } from "../lib/forms.js";
+import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { badge, button, confirm, failure, header, row, section, sentence, table, when } from "../lib/ui.js";
 
-/** So that a change made elsewhere to another field stays. */
-const changedOf = (values, entry) =>
-  Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== entry[name]));
+const MOST_HITS = 20;
 
+/** @type {(entry: Api["MemoryEntry"] | null, changed: () => void) => void} */
 function edit(entry, changed) {
   const fields = [
     field("Text", textarea("content", entry?.content, { required: true })),
@@ -20,10 +22,10 @@ function edit(entry, changed) {
     entry ? "Edit the entry" : "Add an entry",
     fields,
     "Save",
-    async ({ content, partition, importance, pinned }) => {
+    async (/** @type {Record<string, string>} */ { content, partition, importance, pinned }) => {
       const values = { content, importance: Number(importance), pinned: Boolean(pinned) };
       await (entry
-        ? patch(path`memory/entries/${entry.id}`, changedOf(values, entry))
+        ? patch(path`memory/entries/${entry.id}`, { ...values, was_updated_at: entry.updated_at })
         : post("memory", { ...values, partition: partition || null }));
       changed();
       return "Saved.";
@@ -31,11 +33,13 @@ function edit(entry, changed) {
   );
 }
 
+/** @type {(entry: Api["MemoryEntry"], changed: () => void) => Promise<void>} */
 async function forget(entry, changed) {
   if (await confirm("Delete this entry?", entry.content.slice(0, 300), "Delete"))
     await remove(path`memory/entries/${entry.id}`).then(changed);
 }
 
+/** @type {Columns<Api["MemoryStatus"]["partitions"][number]>} */
 const PARTITIONS = {
   Partition: (it) => it.name,
   Host: (it) => it.host,
@@ -44,57 +48,72 @@ const PARTITIONS = {
 };
 
 export default async function () {
-  const { name } = await get("status");
-  // A search can cost credits, so it is made when it is asked for, and not at each reading.
-  let found = null;
-  const changed = () => {
-    found = null;
-    search.reset();
-  };
+  const [{ name }, { partitions }] = await Promise.all([get("status"), get("memory/status")]);
+  /** @type {Columns<Api["MemoryEntry"]>} */
   const columns = {
+    key: (it) => it.id,
     Entry: (it) => [h("p.plain", it.content), it.pinned && badge("pinned")],
     From: (it) => `${it.partition} on ${it.host}`,
     Updated: (it) => when(it.updated_at),
     Actions: (it) =>
       it.host === name &&
       row(
-        button("Edit", () => edit(it, changed), { of: it.id }),
-        button("Delete", () => forget(it, changed), { of: it.id }),
+        button("Edit", () => edit(it, showAll), { of: it.id }),
+        button("Delete", () => forget(it, showAll), { of: it.id }),
       ),
   };
+  const names = [["", "All"], ...new Set(partitions.map((it) => it.name))];
+  const partition = select("partition", names, "", { onchange: () => newest.restart() });
+  const none = "Nothing is remembered yet. Add an entry, or ask your agent to remember something.";
+  const newest = paged("memory", (all) => table(all, columns, none), {
+    topics: ["memory"],
+    query: () => ({ partition: partition.value }),
+  });
+  // A search can cost credits, so it is made when it is asked for, and not at each change.
+  const found = h("div");
+  /** @param {Content} content */
+  const showFound = (content) => {
+    newest.hidden = Boolean(content);
+    fill(found, content);
+  };
+  const showAll = () => {
+    question.value = "";
+    showFound(null);
+  };
+  const question = input("query", { type: "search", oninput: () => question.value || showAll() });
   const fields = [
-    field("Question", input("query", { type: "search" })),
+    field("Question", question),
+    field("Partition", partition),
     field("Ask the federation too", check("federation")),
   ];
-  const search = form(fields, "Search", async ({ query, federation }) => {
-    found = query.trim() ? await post("memory/search", { query, limit: 20, federation: Boolean(federation) }) : null;
+  const search = form(fields, "Search", async (/** @type {Record<string, string>} */ { query, federation }) => {
+    if (!query.trim()) return showAll();
+    const sought = { query, partition: partition.value || null, limit: MOST_HITS, federation: Boolean(federation) };
+    const { hits, notes } = await post("memory/search", sought);
+    showFound([
+      notes.map((note) => h("p.note.warn", sentence(note))),
+      table(hits, columns, "Nothing fits. Try other words."),
+      hits.length === MOST_HITS && h("p.faint", `These are the ${MOST_HITS} that fit best.`),
+    ]);
   });
   search.className = "filters";
-  const load = async () => found ?? { hits: await get("memory", { limit: 50 }), notes: [] };
-  const none = () =>
-    found
-      ? "Nothing fits. Try other words."
-      : "Nothing is remembered yet. Add an entry, or ask your agent to remember something.";
+  /** @param {Api["MemoryStatus"]} status */
+  const status = ({ partitions, problem }) => [
+    problem && failure({ message: problem }),
+    table(partitions, PARTITIONS, "The first entry makes one."),
+  ];
   return [
     header(
       "Memory",
       "What your agents remember, and what members share.",
-      button("Add an entry", () => edit(null, changed), { kind: "primary" }),
+      button("Add an entry", () => edit(null, showAll), { kind: "primary" }),
     ),
     search,
-    live(load, ({ hits, notes }) => [
-      notes.map((note) => h("p.note.warn", sentence(note))),
-      table(hits, columns, none()),
-    ]),
+    found,
+    newest,
     section(
       "Partitions",
-      live(
-        () => get("memory/status"),
-        ({ partitions, problem }) => [
-          problem && failure({ message: problem }),
-          table(partitions, PARTITIONS, "The first entry makes one."),
-        ],
-      ),
+      live(["memory", "peers"], () => get("memory/status"), status),
     ),
   ];
 }

@@ -1,13 +1,15 @@
 // @ts-check
 
-import { get, isMember, post } from "../lib/api.js";
+import { newAddress } from "../chat/address.js";
+import { get, isMember, path, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, price, time } from "../lib/format.js";
 import { field, formDialog, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
-import { badge, button, chips, header, section, sentence, table } from "../lib/ui.js";
+import { badge, button, chips, confirm, header, row, section, sentence, table } from "../lib/ui.js";
 import { addModel } from "../parts/add-model.js";
-import { abilitiesOf, speedOf } from "../parts/models.js";
+import { abilitiesOf, addressOf, speedOf } from "../parts/models.js";
+import { pullModel } from "../parts/pull-model.js";
 import { share } from "../parts/share.js";
 
 const PAUSES = [
@@ -19,6 +21,7 @@ const PAUSES = [
 
 /** @type {Columns<Api["ModelReport"]>} */
 const COLUMNS = {
+  key: addressOf,
   Model: (it) => [
     h("strong", it.name),
     it.paid && h("p.faint", "costs its owner money"),
@@ -34,7 +37,21 @@ const LENT = {
   ...COLUMNS,
   Host: (it) => [it.host, it.price && h("p.faint", price(it.price))],
   Check: (it) => it.spot_check && h("a", { href: "#/checks" }, badge(it.spot_check.verdict)),
+  Actions: trial,
 };
+
+/** @param {Api["ModelReport"]} model */
+function trial(model) {
+  const address = addressOf(model);
+  return !model.embedding && button("Try", () => location.assign(newAddress() + path`/${address}`), { of: address });
+}
+
+/** @param {string} name */
+async function drop(name) {
+  if (!(await confirm(`Remove ${name}?`, "It leaves the config, and its server keeps it.", "Remove"))) return;
+  const { was_default } = await remove("models", { name });
+  return `Removed ${name}.${was_default ? " It was the default, which is now unset." : ""}`;
+}
 
 function pause() {
   const length = field("For", select("seconds", PAUSES), "Peers’ running tasks finish, and your own work goes on.");
@@ -49,7 +66,12 @@ function view([status, models]) {
   /** @type {Columns<Api["ModelReport"]>} */
   const columns = {
     ...COLUMNS,
-    Actions: ({ name }) => canShare && button("Share", () => share(`model:${name}`), { of: name }),
+    Actions: (it) =>
+      row(
+        trial(it),
+        canShare && button("Share", () => share(`model:${it.name}`), { of: it.name }),
+        button("Remove", () => drop(it.name), { of: it.name }),
+      ),
   };
   const [own, lent] = [models.filter((it) => !it.price), models.filter((it) => it.price)];
   const until = paused?.until ? ` until ${time(paused.until)}` : "";
@@ -65,6 +87,11 @@ function view([status, models]) {
 }
 
 export default () => [
-  header("Models", "What a task can think on.", button("Add a model", addModel, { kind: "primary" })),
-  live(() => Promise.all([get("status"), get("models")]), view),
+  header(
+    "Models",
+    "What a task can think on.",
+    button("Pull a model", pullModel),
+    button("Add a model", addModel, { kind: "primary" }),
+  ),
+  live(["config", "peers", "spot-checks", "clock"], () => Promise.all([get("status"), get("models")]), view),
 ];

@@ -9,11 +9,15 @@ import { createFederation, formerMember, joinFederation } from "../parts/setup.j
 import { share } from "../parts/share.js";
 import { taskTable } from "../parts/tasks.js";
 
+const MOST_RUNNING = 100;
+const TOPICS = ["approvals", "config", "ledger", "peers", "tasks", "clock"];
+
 async function load() {
-  const [status, members, tasks, waiting] = await Promise.all([
+  const [status, members, latest, running, waiting] = await Promise.all([
     get("status"),
     peers(),
-    get("tasks", { limit: 100 }),
+    get("tasks", { limit: 5 }),
+    get("tasks", { status: "running", limit: MOST_RUNNING }),
     get("approvals"),
   ]);
   const [credits, shares] = isMember(status) ? await Promise.all([get("credits"), get("shares")]) : [null, []];
@@ -21,7 +25,8 @@ async function load() {
   return {
     status,
     members: members.map(({ name, online, offers }) => ({ name, online, offers })),
-    tasks,
+    latest,
+    running,
     waiting,
     credits,
     shares,
@@ -62,10 +67,11 @@ async function check() {
 }
 
 function view(data) {
-  const { status, members, tasks, waiting, credits } = data;
+  const { status, members, latest, running, waiting, credits } = data;
   const { federation, problems } = status;
   const isFormer = federation && !isMember(status);
-  const running = tasks.filter((task) => task.status === "running");
+  const faults = problems.length + status.warnings.length;
+  const tasks = [...running, ...latest.filter((task) => task.status !== "running")];
   const spent = credits?.limits.find((limit) => limit.key === "spend.maxDaily").used_micro;
   const isPaused = problems.some((problem) => problem.includes("paused"));
   const columns = {
@@ -82,7 +88,7 @@ function view(data) {
       "div.stats",
       stat(
         "Health",
-        problems.length ? count(problems.length, "problem") : "Good",
+        faults ? count(faults, problems.length ? "problem" : "warning") : "Good",
         `${count(status.models.length, "model")} here`,
         "#/logs",
       ),
@@ -98,7 +104,12 @@ function view(data) {
         credits ? `${fc(spent)} spent today` : "no federation",
         "#/credits",
       ),
-      stat("Running tasks", number(running.length), `${count(waiting.length, "approval")} waiting`, "#/tasks"),
+      stat(
+        "Running tasks",
+        `${number(running.length)}${running.length < MOST_RUNNING ? "" : "+"}`,
+        `${count(waiting.length, "approval")} waiting`,
+        "#/tasks",
+      ),
     ),
     waiting.length > 0 &&
       section(
@@ -108,11 +119,8 @@ function view(data) {
     !isFormer && steps(data),
     isMember(status) &&
       section("Members", table(members, columns, "Nobody else has joined. Invite a friend on the Federation page.")),
-    section(
-      "Latest tasks",
-      taskTable([...new Set([...running, ...tasks.slice(0, 5)])], "No tasks yet. Ask something in Chat."),
-    ),
+    section("Latest tasks", taskTable(tasks, "No tasks yet. Ask something in Chat.")),
   ];
 }
 
-export default () => [header("Overview", null, button("Check health", check)), live(load, view)];
+export default () => [header("Overview", null, button("Check health", check)), live(TOPICS, load, view)];

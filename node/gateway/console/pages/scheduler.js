@@ -6,17 +6,12 @@ import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { badge, button, confirm, dialog, header, row, section, table, when } from "../lib/ui.js";
 import { runTable, showRun } from "../parts/runs.js";
+import { trustList } from "../parts/trust.js";
 
 const KINDS = [
   ["task", "A task"],
   ["workflow", "A workflow"],
   ["backup", "A backup"],
-];
-const TRUST = [
-  ["", "Full"],
-  ["safe", "Safe"],
-  ["read-only", "Read-only"],
-  ["none", "None"],
 ];
 const TIMINGS = [
   ["cron", "Repeatedly"],
@@ -115,7 +110,7 @@ function edit(old = { job: {} }) {
   const fields = [
     field("Name", input("name", { value: old.name, readonly: Boolean(old.name), required: true })),
     work(old.job),
-    field("Trust", select("trust", TRUST, old.trust ?? ""), "Which tools its tasks get. A backup uses none."),
+    field("Trust", trustList(old.trust), "Which tools its tasks get. A backup uses none."),
     timing(old),
     field(
       "Send the result to",
@@ -147,6 +142,7 @@ function actions(it) {
   const history = () =>
     dialog(`Runs of ${it.name}`, () =>
       paged("runs", (runs) => runTable(runs, "It has not run yet."), {
+        topics: ["runs"],
         query: () => ({ trigger: `schedule:${it.name}` }),
       }),
     );
@@ -163,6 +159,7 @@ function actions(it) {
 }
 
 const COLUMNS = {
+  key: (it) => it.name,
   Schedule: ({ name, job }) => [
     h("strong", name),
     h("p.faint", job.task?.text.slice(0, 80) ?? job.workflow?.file ?? `a backup to ${job.backup.folder}`),
@@ -173,9 +170,6 @@ const COLUMNS = {
   Actions: actions,
 };
 
-const scheduled = async () =>
-  (await get("runs", { limit: 200 })).filter((run) => run.trigger?.startsWith("schedule:")).slice(0, 20);
-
 export default () => [
   header(
     "Scheduler",
@@ -183,11 +177,16 @@ export default () => [
     button("Add a schedule", () => edit(), { kind: "primary" }),
   ),
   live(
+    ["runs"],
     () => get("schedules"),
     (all) => table(all, COLUMNS, "No schedules yet. Add one for a task, a workflow or a backup."),
   ),
   section(
     "Latest runs",
-    live(scheduled, (runs) => runTable(runs, "None yet. Each run of a schedule shows here.")),
+    paged("runs", (runs) => runTable(runs, "None yet. Each run of a schedule shows here."), {
+      topics: ["runs"],
+      query: () => ({ find: "schedule:" }),
+      size: 10,
+    }),
   ),
 ];

@@ -1,79 +1,100 @@
+// @ts-check
+
 import { get, path, remove } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
-import { field, input } from "../lib/forms.js";
-import { paged } from "../lib/lists.js";
+import { field, input, search } from "../lib/forms.js";
+import { paged, searched } from "../lib/lists.js";
 import { live } from "../lib/live.js";
 import { button, confirm, header, table, when } from "../lib/ui.js";
 import { message } from "../parts/transcript.js";
 
 const STEP_MS = 900;
+const MESSAGES = 100;
 
+/** @param {Api["SessionReport"]} it */
+const addressOf = (it) => path`#/sessions/${it.name}/${it.agent}/${it.peer ?? ""}`;
+
+/** @param {Api["Principal"]} [principal] */
+function askerOf(principal) {
+  if (principal?.kind === "chat") return principal.chat;
+  if (principal?.kind === "key") return `key ${principal.name}`;
+  return principal?.kind === "automation" ? principal.name : "you";
+}
+
+/** @type {Columns<Api["SessionReport"]>} */
 const COLUMNS = {
-  Session: (it) => h("a", { href: path`#/sessions/${it.name}/${it.agent}/${it.peer ?? ""}` }, it.name),
+  key: addressOf,
+  Session: (it) => [h("a", { href: addressOf(it) }, it.title || it.name), it.title && h("p.faint", it.name)],
   Agent: (it) => it.agent,
-  Of: (it) => (it.peer ? `peer ${it.peer}` : "you"),
+  Of: (it) => (it.peer ? `peer ${it.peer}` : askerOf(it.grant?.principal)),
   Updated: (it) => when(it.updated_at),
   "#Turns": (it) => number(it.turns),
 };
 
-/** Shows the messages up to a slider's place, which Replay moves from the first to the last. */
-function replay(messages) {
-  const parts = messages.map(message);
-  const [log, slider] = [
-    h("div.transcript", parts),
-    input("upto", { type: "range", min: 1, max: parts.length, value: parts.length }),
-  ];
+/** A slider that hides the later messages within `list`, and a button that moves it from the first to the last. @param {HTMLElement} list */
+function replay(list) {
+  const slider = input("upto", { type: "range", min: 1, max: 100, value: 100 });
   const play = h("button.plain", { type: "button" }, "Replay");
-  let timer = null;
-  const show = () => {
-    for (const [place, part] of parts.entries()) part.hidden = place >= slider.value;
+  const parts = () => /** @type {HTMLElement[]} */ ([...list.querySelectorAll(".transcript > *")]);
+  /** @type {number | undefined} */
+  let timer;
+  /** @param {number} count */
+  const show = (count) => {
+    for (const [place, part] of parts().entries()) part.hidden = place >= count;
   };
   const pause = () => {
-    timer = clearInterval(timer);
+    clearInterval(timer);
+    timer = undefined;
     fill(play, "Replay");
   };
   const step = () => {
-    slider.stepUp();
-    show();
-    parts[slider.value - 1].scrollIntoView({ block: "nearest" });
-    if (slider.value === slider.max || !log.isConnected) pause();
+    const next = parts().findIndex((part) => part.hidden);
+    if (next < 0 || !list.isConnected) return pause();
+    show(next + 1);
+    slider.value = (100 * (next + 1)) / parts().length;
+    parts()[next].scrollIntoView({ block: "nearest" });
   };
   play.onclick = () => {
     if (timer) return pause();
-    if (slider.value === slider.max) slider.value = 1;
-    show();
+    if (!parts().some((part) => part.hidden)) show(1);
     timer = setInterval(step, STEP_MS);
     fill(play, "Pause");
   };
-  slider.oninput = show;
-  return [h("div.filters.replay", play, field("Up to message", slider)), log];
+  slider.oninput = () => show(Math.ceil((slider.value * parts().length) / 100));
+  return h("div.filters.replay", play, field("How far", slider));
 }
 
-function session(name, agent, peer) {
-  const which = { name, agent, ...(peer && { peer }) };
+/** @param {{ name: string, agent?: string, peer?: string }} which */
+function session(which) {
+  const { name, agent, peer } = which;
   const clear = async () => {
-    if (
-      !(await confirm(
-        "Delete this conversation?",
-        "Its messages are gone for good. Its tasks and receipts stay.",
-        "Delete",
-      ))
-    )
-      return;
+    const loss = "Its messages are gone for good. Its tasks and receipts stay.";
+    if (!(await confirm("Delete this conversation?", loss, "Delete"))) return;
     await remove("session", which);
     location.assign("#/sessions");
   };
-  const link = () => h("a.button", { href: path`#/chat/${name}` }, "Continue in Chat");
-  const go = !peer && live(() => get("conversation", { name }), link, { quiet: true });
-  return [
-    header(name, `With the agent ${agent}${peer ? `, for ${peer}` : ""}.`, go, button("Delete", clear)),
-    live(() => get("session", which), replay, { still: true }),
-  ];
+  /** @param {Api["Turn"][]} turns */
+  const link = (turns) => turns.length > 0 && h("a.button", { href: path`#/chat/${name}` }, "Continue in Chat");
+  const go = !peer && live(["sessions"], () => get("conversation/turns", { name, limit: 1 }), link, { quiet: true });
+  const list = paged("session", (all) => h("div.transcript", all.map(message)), {
+    topics: ["sessions"],
+    query: () => which,
+    size: MESSAGES,
+  });
+  const about = agent && `With the agent ${agent}${peer ? `, for ${peer}` : ""}.`;
+  return [header(name, about, go, button("Delete", clear)), replay(list), list];
 }
 
+/** @type {(name?: string, agent?: string, peer?: string) => Content} */
 export default function (name, agent, peer) {
-  if (name) return session(name, agent, peer);
-  const list = paged("sessions", (all) => table(all, COLUMNS, "No conversations yet. Start one in Chat."));
-  return [header("Sessions", "What each agent remembers: of you, of your chats and keys, and of peers."), list];
+  if (name) return session({ name, agent, peer });
+  const none = "No such session. Start one in Chat, which also searches what was said.";
+  return [
+    header("Sessions", "What each agent remembers: of you, of your chats and keys, and of peers."),
+    searched(field("Name", search("name")), "sessions", (all) => table(all, COLUMNS, none), {
+      topics: ["sessions"],
+      query: ({ name }) => ({ name }),
+    }),
+  ];
 }

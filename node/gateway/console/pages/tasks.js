@@ -1,28 +1,25 @@
-import { get } from "../lib/api.js";
-import { field, filters, input, select } from "../lib/forms.js";
-import { live } from "../lib/live.js";
+// @ts-check
+
+import { h } from "../lib/dom.js";
+import { short } from "../lib/format.js";
+import { field, search, select } from "../lib/forms.js";
+import { searched } from "../lib/lists.js";
 import { header } from "../lib/ui.js";
-import { taskTable } from "../parts/tasks.js";
+import { taskDetails, taskTable } from "../parts/tasks.js";
 
 const STATUSES = [["", "Any"], "running", "done", "failed", "cancelled", "interrupted"];
+const NONE = "No such task. Ask something in Chat, or clear the filters.";
 
-async function load({ status, words }) {
-  const holds = (task) =>
-    [task.task_id, task.prompt, task.ran_on, task.client, task.key]
-      .join(" ")
-      .toLowerCase()
-      .includes(words.toLowerCase());
-  return (await get("tasks", { limit: 200 })).filter((task) => (!status || task.status === status) && holds(task));
-}
-
-export default function () {
-  const wanted = filters(
-    [field("Find", input("words", { type: "search" })), field("Status", select("status", STATUSES))],
-    () => list.update(),
-  );
-  const list = live(
-    () => load(wanted.values()),
-    (tasks) => taskTable(tasks, "No such task. Ask something in Chat, or clear the filters."),
-  );
-  return [header("Tasks", "The newest 200: this host’s own, and those that it served."), wanted, list];
+/** @param {string} [id] */
+export default function (id) {
+  if (id)
+    return [header(`Task ${short(id)}`, h("a", { href: "#/tasks" }, "All tasks")), h("div.card", taskDetails(id))];
+  const fields = [field("Find", search()), field("Status", select("status", STATUSES))];
+  return [
+    header("Tasks", "This host’s own, and those that it served. Find reads all of each prompt and answer."),
+    searched(fields, "tasks", (tasks) => taskTable(tasks, NONE), {
+      topics: ["tasks"],
+      query: ({ find, status }) => ({ find, status: /** @type {Api["TaskStatus"]} */ (status) }),
+    }),
+  ];
 }

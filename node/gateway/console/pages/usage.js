@@ -82,6 +82,6 @@ function view([totals, { rows, next }]) {
 export default function () {
   const fields = [field("Period", select("days", PERIODS, "30")), field("By", select("by", GROUPS))];
   const wanted = filters(fields, () => sums.update());
-  const sums = live(() => load(wanted.values()), view);
+  const sums = live(["tasks", "ledger", "config"], () => load(wanted.values()), view);
   return [header("Usage", "Tokens, credits and money, in UTC days."), wanted, sums];
 }

@@ -105,12 +105,16 @@ export default function (name) {
       button("New workflow", create, { kind: "primary" }),
     ),
     live(
+      ["clock"],
       () => get("workflows/files"),
       (names) => table(names, COLUMNS, "No workflows yet. A new one starts from an example."),
     ),
     section(
       "Latest runs",
-      paged("runs", (runs) => runTable(runs, "None yet. Each run shows here, with its steps."), { size: 20 }),
+      paged("runs", (runs) => runTable(runs, "None yet. Each run shows here, with its steps."), {
+        topics: ["runs"],
+        size: 10,
+      }),
     ),
   ];
 }

@@ -4,6 +4,7 @@ import { path, post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { button, code, row } from "../lib/ui.js";
 
+/** @type {(cause: { peer?: string | null, key?: string | null }) => string} */
 export const causedBy = ({ peer, key }) => (peer ? `peer ${peer}` : key ? `key ${key}` : "you");
 
 export function approval(call, decided = () => {}) {
@@ -13,6 +14,7 @@ export function approval(call, decided = () => {}) {
   const isStep = !call.agent && call.tool.includes(" ");
   return h(
     "div.card.approval",
+    { key: call.id },
     h("p", isStep ? "A workflow waits for your word on " : `${who} wants to run `, h("strong", call.tool), "."),
     code(call.arguments),
     row(

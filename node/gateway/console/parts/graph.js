@@ -1,45 +1,27 @@
-// A workflow's steps, each to the right of those that it needs.
+// @ts-check
+// A workflow's steps, in stages: each comes after those that it needs. The stages wrap to any width.
 
-import { h, svg } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { toneOf } from "../lib/ui.js";
 
-const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [140, 48, 48, 16];
+/** @typedef {Api["Outline"]["steps"][number]} Step */
 
-/** `states` gives the status of each step that has begun, by its id. */
+/** `states` gives the status of each step that has begun, by its id. @type {(steps: Step[], states?: Record<string, string>) => HTMLElement} */
 export function graph(steps, states = {}) {
-  const [places, rows] = [new Map(), []];
-  for (const step of steps) {
-    const column = Math.max(-1, ...step.needs.map((id) => places.get(id).column)) + 1;
-    rows[column] = (rows[column] ?? 0) + 1;
-    places.set(step.id, { column, x: 1 + column * (WIDTH + GAP_X), y: 1 + (rows[column] - 1) * (HEIGHT + GAP_Y) });
-  }
-  const edge = (from, to) => {
-    const [x, y, end] = [from.x + WIDTH, from.y + HEIGHT / 2, to.y + HEIGHT / 2];
-    return svg("path", {
-      d: `M${x} ${y}H${to.x - GAP_X}C${to.x - GAP_X / 2} ${y} ${to.x - GAP_X / 2} ${end} ${to.x} ${end}`,
-    });
+  /** @type {Map<string, number>} */
+  const stageOf = new Map();
+  for (const { id, needs } of steps) stageOf.set(id, Math.max(-1, ...needs.map((it) => stageOf.get(it) ?? -1)) + 1);
+  /** @param {Step} step */
+  const box = ({ id, kind, needs }) => {
+    const state = Object.hasOwn(states, id) ? states[id] : kind;
+    const after = needs.length > 0 && h("small", `after ${needs.join(", ")}`);
+    return h(`div.step.${toneOf(state)}`, h("strong", id), h("span", state), after);
   };
-  const box = ({ id, kind }) => {
-    const [{ x, y }, state] = [places.get(id), Object.hasOwn(states, id) ? states[id] : kind];
-    const label = (text, down) => svg("text", { x: x + WIDTH / 2, y: y + down }, text);
-    const frame = svg("rect", { x, y, width: WIDTH, height: HEIGHT, rx: 8 });
-    return svg(
-      "g",
-      { class: toneOf(state) },
-      frame,
-      label(id.length > 16 ? `${id.slice(0, 15)}…` : id, 21),
-      label(state, 38),
-    );
-  };
-  const size = {
-    width: rows.length * (WIDTH + GAP_X) - GAP_X + 2,
-    height: Math.max(...rows) * (HEIGHT + GAP_Y) - GAP_Y + 2,
-  };
+  const stages = [...Map.groupBy(steps, ({ id }) => stageOf.get(id)).values()];
   const described = steps.map(({ id, needs }) => (needs.length ? `${id} after ${needs.join(" and ")}` : id)).join("; ");
-  const edges = steps.flatMap((step) => step.needs.map((id) => edge(places.get(id), places.get(step.id))));
   return h(
-    "div.card.scroll",
-    { tabindex: 0 },
-    svg("svg", { class: "graph", role: "img", "aria-label": `Steps: ${described}`, ...size }, edges, steps.map(box)),
+    "div.card.graph",
+    { role: "img", "aria-label": `Steps: ${described}` },
+    stages.map((stage) => h("div.stage", stage.map(box))),
   );
 }

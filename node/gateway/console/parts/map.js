@@ -1,56 +1,49 @@
-// This host in the middle, and its link with each member.
+// @ts-check
+// This host, its link with each member, and the tasks that are on their way over each.
 
-import { h, svg } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
+import { count, number } from "../lib/format.js";
 
-const [WIDTH, HEIGHT] = [420, 270];
-/** Beyond this, names would overlap; the table has them all. */
-const MOST_NAMED = 12;
+/** The table of members has them all. */
+const MOST_SHOWN = 8;
 
-const kindOf = (peer) => (peer.link ? (peer.link.relayed ? "relayed" : "direct") : "offline");
+/** @typedef {{ peer: Api["PeerReport"], sent: number, served: number }} Link */
 
-function node({ x, y }, name, kind) {
-  const label =
-    name &&
-    svg(
-      "text",
-      { x, y: y + (y < HEIGHT / 2 - 1 ? -16 : 26) },
-      [...name].length > 14 ? `${[...name].slice(0, 13).join("")}…` : name,
-    );
-  return svg("g", { class: kind }, svg("circle", { cx: x, cy: y, r: kind === "own" ? 11 : 8 }), label);
+/** @param {Link} link */
+const activity = ({ peer, sent, served }) => 2 * (sent + served) + Number(peer.online);
+
+/** @param {Link} link */
+function line({ peer: { name, link }, sent, served }) {
+  const kind = link ? (link.relayed ? "relayed" : "direct") : "offline";
+  const work = [sent && `${count(sent, "task")} sent →`, served && `← ${count(served, "task")} served`];
+  const state = link ? `${kind}, ${number(Math.ceil(link.round_trip_ms))} ms` : kind;
+  return h(
+    "li",
+    { key: name, "data-link": kind },
+    h(
+      "span.wire",
+      h("small", state),
+      h("span.track", sent > 0 && h("span.sent"), served > 0 && h("span.served")),
+      h("small.work", work.filter(Boolean).join(" · ")),
+    ),
+    h("strong.host", name),
+  );
 }
 
-export function map(name, members) {
-  const centre = { x: WIDTH / 2, y: HEIGHT / 2 };
-  const places = members.map((_, place) => {
-    const angle = (2 * Math.PI * place) / members.length - Math.PI / 9;
-    return { x: centre.x + 150 * Math.cos(angle), y: centre.y + 95 * Math.sin(angle) };
-  });
-  const lines = members.map((peer, place) =>
-    svg("line", { class: kindOf(peer), x1: centre.x, y1: centre.y, x2: places[place].x, y2: places[place].y }),
-  );
-  const nodes = members.map((peer, place) =>
-    node(places[place], members.length <= MOST_NAMED && peer.name, kindOf(peer)),
-  );
-  const described = members.map((peer) => `${peer.name}: ${kindOf(peer)}`).join("; ") || "none";
-  const key = (kind) =>
-    h(
-      "li",
-      svg(
-        "svg",
-        { viewBox: "0 0 28 8", "aria-hidden": "true" },
-        svg("line", { class: kind, x1: 0, y1: 4, x2: 28, y2: 4 }),
-      ),
-      kind,
-    );
+/** @type {(name: string, members: Api["PeerReport"][], running: Api["TaskReport"][]) => HTMLElement} */
+export function map(name, members, running) {
+  const links = members.map((peer) => ({
+    peer,
+    sent: running.filter((task) => !task.client && task.waiting?.host === peer.name).length,
+    served: running.filter((task) => task.client === peer.name).length,
+  }));
+  const busiest = links.toSorted((a, b) => activity(b) - activity(a)).slice(0, MOST_SHOWN);
+  const hidden = links.length - busiest.length;
   return h(
     "figure.card.map",
-    svg(
-      "svg",
-      { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": `Links of ${name}: ${described}` },
-      lines,
-      nodes,
-      node(centre, name, "own"),
-    ),
-    h("figcaption", h("ul", ["direct", "relayed", "offline"].map(key))),
+    { "aria-label": `The links of ${name}` },
+    h("strong.host.own", name),
+    h("ul", links.filter((link) => busiest.includes(link)).map(line)),
+    hidden > 0 && h("figcaption.faint", `And ${count(hidden, "quieter member")}.`),
   );
 }

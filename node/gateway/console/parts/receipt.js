@@ -4,7 +4,7 @@ import { get, path } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { fc, number, price, short, time, tokens } from "../lib/format.js";
 import { live } from "../lib/live.js";
-import { badge, dialog, facts, table } from "../lib/ui.js";
+import { badge, dialog, facts, row, table } from "../lib/ui.js";
 
 function order({ order, entries }) {
   const { receipt, amount_micro } = entries.find((entry) => entry.receipt);
@@ -44,12 +44,15 @@ function proof(one) {
   return h("div.proof", one.order ? order(one) : plain(), h("h3", "Signatures"), table(one.signatures, columns));
 }
 
+const taskLink = ({ part_of }) => part_of && row(h("a.button", { href: path`#/tasks/${part_of}` }, "Open its task"));
+
 export function showReceipt(task) {
   const claim = "This host checked each signature as it sent this. They prove who claimed what, not that a model ran.";
   dialog(`Receipt ${short(task)}`, () =>
     live(
+      ["ledger"],
       () => get(path`ledger/${task}/proof`),
-      (proofs) => [proofs.map(proof), h("p.faint", claim)],
+      (proofs) => [proofs.map(proof), h("p.faint", claim), taskLink(proofs[0])],
     ),
   );
 }

@@ -30,7 +30,7 @@ function states(steps) {
 }
 
 /** With the workflow's `outline`, it shows the graph too. */
-export function showRun(id, outline) {
+export function runDetails(id, outline) {
   const view = ([run, waiting]) => {
     const tasks = [run.run_id, ...run.steps.map((step) => step.task_id)];
     return [
@@ -50,13 +50,18 @@ export function showRun(id, outline) {
       row(!run.ended_at && button("Cancel the run", () => post(path`runs/${id}/cancel`))),
     ];
   };
-  dialog(`Run ${short(id)}`, () => live(() => Promise.all([get(path`runs/${id}`), get("approvals")]), view));
+  return live(["runs", "approvals"], () => Promise.all([get(path`runs/${id}`), get("approvals")]), view);
+}
+
+export function showRun(id, outline) {
+  dialog(`Run ${short(id)}`, () => runDetails(id, outline));
 }
 
 export function runTable(runs, none) {
   const columns = {
     Run: (it) => button(`${it.name} ${short(it.run_id)}`, () => showRun(it.run_id), { kind: "link" }),
     Status: (it) => badge(it.status),
+    By: (it) => it.trigger ?? "you",
     Started: (it) => when(it.started_at),
     "#Time": took,
     "#Cost": (it) => fc(it.cost_micro),

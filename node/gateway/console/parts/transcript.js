@@ -34,6 +34,7 @@ function answer(message) {
   const body = h("div.prose", h("p.plain", text));
   const element = h(
     "div.answer",
+    { key: JSON.stringify(message), sealed: true },
     text && body,
     calls.map((call) => toolUse(`Called ${call.function.name}`, call.function.arguments)),
   );

@@ -1,0 +1,17 @@
+// @ts-check
+// The host words some next steps as commands. Where the console has a place for one, it names that.
+
+/** @type {[RegExp, string][]} */
+const PLACES = [
+  [/(run )?`hansa config set ([^\s`]+)[^`]*`/g, "setting `$2` under Config"],
+  [/run `hansa resume`/g, "press Resume under Overview"],
+  [/`hansa share model`/g, "Share under Models"],
+  [/`hansa (models|credits)`/g, "the page of $1"],
+  [/`hansa spotcheck[^`]*`/g, "the page of spot checks"],
+  [/--max-daily\b/g, "limit for a day"],
+  // A place in a request's JSON, which the reader never saw.
+  [/ at line 1 column \d+$/, ""],
+];
+
+/** @param {string} text */
+export const inPageWords = (text) => PLACES.reduce((said, [command, place]) => said.replace(command, place), text);

@@ -1,0 +1,137 @@
+"""Each test is run by itself, on a host that a test in Rust has prepared with real programs or a past."""
+
+import os
+import re
+
+import pytest
+from friend import Friend, launch
+from playwright.sync_api import expect, sync_playwright
+
+
+@pytest.fixture
+def friends():
+    with sync_playwright() as playwright:
+        friend = Friend(launch(playwright.chromium), 0)
+        friend.log_in()
+        yield [friend]
+
+
+def test_a_real_ollama_from_set_up_to_a_tool_call(friends):
+    [desk] = friends
+    desk.press("Add a model")
+    desk.field("Address").fill(os.environ["OLLAMA_URL"])
+    desk.press("List its models")
+    expect(desk.field("Model")).to_have_value(re.compile("smol"))
+    desk.submit("Add model")
+    desk.go("Models")
+    expect(desk.page.get_by_role("row", name="ollama/smol")).to_contain_text("tools")
+    desk.press("Try ollama/smol")
+    expect(desk.field("Model")).to_have_value("ollama/smol")
+    answer = desk.say("Read the file notes.txt")
+    expect(answer).to_contain_text(re.compile("Called read_file.*walrus.*ran on desk", re.DOTALL), timeout=300_000)
+
+    desk.go("Models")
+    desk.press("Pull a model")
+    desk.field("Its registry speaks plain HTTP").check()
+    desk.field("Model").fill(os.environ["REGISTRY"] + "/missing/model")
+    desk.press("Pull")
+    expect(desk.front.get_by_role("alert")).to_contain_text("does not exist")
+    desk.field("Model").fill(os.environ["REGISTRY"] + "/library/other")
+    desk.submit("Pull")
+    desk.press("Remove ollama/smol")
+    desk.submit("Remove")
+    desk.sees("It was the default")
+    expect(desk.page.get_by_role("row", name="ollama/")).to_have_text([re.compile("library/other")])
+
+
+def test_memory_is_searched_by_meaning(friends):
+    [desk] = friends
+    desk.go("Memory")
+    for text in ["Our puppy needs vaccinations every spring.", "Invoices go out on Fridays."]:
+        desk.press("Add an entry")
+        desk.field("Text").fill(text)
+        desk.submit("Save")
+    while desk.hansa("memory", "status")["unembedded"]:
+        desk.settle()
+    rows = desk.page.get_by_role("row", name="main on desk")
+    expect(rows).to_contain_text(["Invoices", "puppy"])
+    desk.field("Question").fill("when should the dog see a vet")
+    desk.press("Search")
+    expect(rows.first).to_contain_text("puppy")
+
+
+def test_a_relayed_link_carries_work(friends):
+    [laptop] = friends
+    laptop.go("Chat")
+    expect(laptop.say("hello")).to_contain_text("ran on gpu")
+    expect(laptop.say("hold")).to_contain_text("first half")
+    laptop.go("Federation")
+    links = laptop.page.get_by_role("figure").get_by_role("listitem")
+    expect(links).to_have_text([re.compile("relayed.*1 task sent.*gpu"), re.compile(r"direct, \d+ msserver")])
+    laptop.inspect("relayed")
+    laptop.hansa("tasks", "cancel", laptop.hansa("tasks", "list")[0]["task_id"])
+    expect(links.first).not_to_contain_text("sent")
+
+
+def test_a_schedule_sends_its_result(friends):
+    [desk] = friends
+    desk.go("Scheduler")
+    desk.press("Add a schedule")
+    desk.field("Name").fill("tides")
+    desk.field("Prompt").fill("Any tides?")
+    desk.field("Cron pattern").fill("0 8 29 2 *")
+    desk.field("Send the result to").fill(os.environ["OUTPUT"])
+    desk.submit("Save")
+    desk.press("Run tides")
+    desk.sees("echo: Any tides?")
+    expect(desk.front.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_revoked_peers_account_is_closed(friends):
+    [gpu] = friends
+    gpu.go("Credits")
+    account = gpu.page.get_by_role("row", name="laptop closed")
+    expect(account.get_by_role("cell").nth(4)).to_have_text("0.00003 FC")
+    gpu.press("Waive laptop")
+    gpu.submit("Waive what is due")
+    expect(account.get_by_role("cell")).to_have_text(["laptop", "closed", "0 FC", "0.00003 FC", "0 FC", ""])
+    gpu.sees("1,000.00003 FC")
+    gpu.page.get_by_role("button", name="waiver").click()
+    gpu.front.get_by_role("link", name="Open its task").click()
+    gpu.sees("its receipt was waived")
+
+
+def test_old_rows_are_found(friends):
+    [gpu] = friends
+    rows = gpu.page.locator("tbody tr")
+    gpu.go("Tasks")
+    expect(rows).to_have_count(50)
+    expect(gpu.page.get_by_text("Far away")).to_have_count(0)
+    gpu.field("Find").fill("zanzi")
+    expect(rows).to_have_text([re.compile("Far away")])
+    gpu.field("Status").select_option("failed")
+    gpu.sees("No such task")
+
+    for title, label, words, count in [("Runs", "Find", "RARE", 200), ("Sessions", "Name", "short-2", 111)]:
+        gpu.go(title)
+        gpu.field(label).fill(words)
+        expect(rows.first).to_contain_text(words.lower())
+        last = (count + 49) // 50
+        for number in range(2, last + 1):
+            gpu.press("Older")
+            gpu.sees(f"Page {number}")
+        expect(rows).to_have_count(count - 50 * (last - 1))
+        expect(gpu.page.get_by_role("button", name="Older")).to_be_focused()
+        expect(gpu.page.get_by_role("button", name="Older")).to_be_disabled()
+
+    gpu.go("Memory")
+    gpu.field("Partition").select_option("rare")
+    gpu.press("Older")
+    gpu.sees("note 101")
+    gpu.go("Logs and audit")
+    gpu.field("Find").fill("laptop bash")
+    expect(gpu.page.get_by_role("row", name="peer laptop")).to_have_count(25)
+    gpu.go("Credits")
+    expect(gpu.page.get_by_role("button", name="payment")).to_have_count(1)
+    gpu.field("To").fill("2020-01-01")
+    gpu.sees("No such entry")
