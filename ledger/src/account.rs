@@ -161,8 +161,8 @@ impl Account {
         Ok(Some(Books::Entries(vec![entry.signed()])))
     }
 
-    /// Signs a waiver for a peer that will never link again. It moves no credits, so it needs no
-    /// comparison and is not sent. Returns false, and signs nothing, if the account is frozen.
+    /// Signs a waiver for a peer that cannot link, and so cannot compare. It moves no credits, and is
+    /// fetched if the two ever do. Returns false, and signs nothing, if the account is frozen.
     pub fn write_off(
         &mut self,
         key: &HostKey,

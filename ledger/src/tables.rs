@@ -28,6 +28,11 @@ impl<'a> Tables<'a> {
         Self { db, me, sealer }
     }
 
+    /// For reading other tables within the same transaction.
+    pub fn connection(&self) -> &'a Connection {
+        self.db
+    }
+
     pub(crate) fn rows<T>(
         &self,
         sql: &str,

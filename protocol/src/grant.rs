@@ -58,6 +58,9 @@ pub struct Grant {
     pub principal: Principal,
     /// What its task may touch.
     pub trust: Trust,
+    /// The first text from outside that the task or its session has read, such as `a page on example.org`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untrusted: Option<String>,
 }
 
 /// For Hansa's own crates.
@@ -65,12 +68,17 @@ pub struct Grant {
 impl Grant {
     /// A principal that has been given no level has the owner's.
     pub fn new(principal: Principal, trust: Option<Trust>) -> Self {
-        Self { principal, trust: trust.unwrap_or(Trust::Full) }
+        Self { principal, trust: trust.unwrap_or(Trust::Full), untrusted: None }
     }
 
     /// The same grant, with no more than `most`.
     pub fn narrowed(&self, most: Trust) -> Self {
-        Self { principal: self.principal.clone(), trust: self.trust.min(most) }
+        Self { trust: self.trust.min(most), ..self.clone() }
+    }
+
+    /// The same grant, for a task that may have read `source`. An earlier source stays.
+    pub fn having_read(self, source: Option<String>) -> Self {
+        Self { untrusted: self.untrusted.or(source), ..self }
     }
 }
 

@@ -48,6 +48,6 @@ pub enum AccountState {
     /// They hold different entries at one position, or both lack one. Nothing is traded until
     /// both owners resolve it.
     Frozen,
-    /// One of the two is no longer a member, so its totals are final.
+    /// One of the two is no longer a member, so nothing more is traded.
     Closed,
 }

@@ -99,7 +99,9 @@ def test_an_approval(friends):
     expect(answer).to_contain_text("wants to run write_file")
     laptop.inspect("approval")
     laptop.go("Overview")
-    laptop.page.get_by_role("button", name="Approve").click()
+    laptop.page.get_by_role("button", name="Approve for an hour").click()
+    laptop.page.get_by_role("button", name="Withdraw").click()
+    expect(laptop.page.get_by_text("Approved for a while")).to_be_hidden()
     laptop.go("Chat")
     expect(answer).to_contain_text("ran on gpu")
     assert (laptop.home / "workspace/a.txt").read_text() == "seven"
@@ -214,7 +216,7 @@ def test_a_workflow_and_a_schedule_are_edited_and_run(friends):
     laptop.press("Run")
     laptop.field("topic").fill("tides")
     laptop.submit("Start")
-    laptop.front.get_by_role("button", name="Approve").click()
+    laptop.page.get_by_role("dialog").get_by_role("button", name="Approve").first.click()
     laptop.sees("echo: Say this in one sentence")
     laptop.inspect("run")
     laptop.submit("Close")
@@ -295,7 +297,9 @@ def test_a_revocation_by_keyboard(friends):
     gpu, _, other = friends
     other.go("Federation")
     gpu.page.get_by_role("button", name="Revoke o'neil").focus()
-    for key in ["Enter", "Tab", "Enter"]:
+    gpu.page.keyboard.press("Enter")
+    gpu.sees("put out for good")
+    for key in ["Tab", "Enter"]:
         gpu.page.keyboard.press(key)
     gpu.sees("1 of 1 peer")
     other.sees("no longer a member")

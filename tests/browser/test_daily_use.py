@@ -70,6 +70,7 @@ def test_the_share_form_starts_from_the_terms_in_force(friends):
     gpu.press("Pause sharing")
     gpu.submit("Pause")
     gpu.sees("serves no peer")
+    expect(gpu.page.get_by_role("row", name="lab/one/m")).to_contain_text("per million tokens")
     gpu.inspect("models")
     gpu.press("Resume sharing")
     expect(gpu.page.get_by_text("serves no peer")).to_be_hidden()
@@ -230,7 +231,7 @@ def test_files_are_added_downloaded_and_deleted_within_the_workspace(friends):
     laptop.page.get_by_role("link", name="my notes/").click()
     laptop.press("key")
     expect(laptop.page.locator("#toast .bad")).to_contain_text("my notes/key")
-    for content, said in [(b"six", "Added."), (b"seven", "exists")]:
+    for content, said in [(b"six", "Added."), (b"seven", "a file of that name")]:
         laptop.field("Add files").set_input_files({"name": "tides.txt", "mimeType": "text/plain", "buffer": content})
         laptop.sees(said)
     with laptop.page.expect_download() as download:

@@ -109,6 +109,9 @@ def test_old_rows_are_found(friends):
     expect(gpu.page.get_by_text("Far away")).to_have_count(0)
     gpu.field("Find").fill("zanzi")
     expect(rows).to_have_text([re.compile("Far away")])
+    gpu.go("About")
+    gpu.page.go_back()
+    expect(rows).to_have_text([re.compile("Far away")])
     gpu.field("Status").select_option("failed")
     gpu.sees("No such task")
 

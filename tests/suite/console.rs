@@ -154,13 +154,14 @@ async fn what_a_revoked_peer_owes_is_waived_in_chromium() {
     model.release();
     until("it is billed", async || provider.account("laptop").await["due_micro"] == COST).await;
     provider.ok(&["revoke", "laptop"]).await;
-    if in_chromium("a_revoked_peers_account_is_closed", &provider, &[]).await {
-        provider.while_stopped(|_| Ok(())).await;
-        let closed = json!({ "/state": "closed", "/due_micro": 0, "/received_micro": COST });
-        assert_has(&provider.account("laptop").await, closed);
-        provider.ok(&["ledger", "verify"]).await;
-        provider.fails(&["credits", "waive", "laptop"], "no unpaid").await;
+    if !in_chromium("a_revoked_peers_account_is_closed", &provider, &[]).await {
+        provider.ok(&["credits", "waive", "laptop"]).await;
     }
+    provider.while_stopped(|_| Ok(())).await;
+    let closed = json!({ "/state": "closed", "/due_micro": 0, "/received_micro": COST });
+    assert_has(&provider.account("laptop").await, closed);
+    provider.ok(&["ledger", "verify"]).await;
+    provider.fails(&["credits", "waive", "laptop"], "no unpaid").await;
 }
 
 #[tokio::test]

@@ -136,6 +136,7 @@ async fn chat_completes_names_and_works_in_the_current_folder() {
     let mut terminal = Terminal::run(command);
     terminal.answers("> ", "/mod\t la\t\r").await;
     terminal.shows("model lab/m").await;
+    terminal.answers("> ", "/file nope\r").await;
     terminal.answers("> ", "/file ti\t\r").await;
     terminal.shows("tides.txt goes with").await;
     let steps = json!([[["write_file", { "path": "made.txt", "content": "here" }]]]);
@@ -143,7 +144,10 @@ async fn chat_completes_names_and_works_in_the_current_folder() {
     terminal.shows("ran on desk").await;
     assert_eq!(std::fs::read_to_string(folder.path().join("made.txt")).unwrap(), "here");
     assert!(!node.path("workspace/made.txt").exists());
-    node.fails(&["ask", "hi", "--folder", node.home().to_str().unwrap()], "holds its key").await;
+    let home = ["hi", "--folder", node.home().to_str().unwrap()];
+    for command in [&["ask"][..], &["schedule", "add", "daily", "--cron", "@daily"]] {
+        node.fails(&[command, &home].concat(), "holds its key").await;
+    }
 }
 
 #[tokio::test]
@@ -151,12 +155,13 @@ async fn a_commands_output_is_told_without_its_secrets() {
     let model = ModelServer::start().await;
     let config = json!({ "agents": [{ "id": "main", "tools": { "approval": [] } }], "gateway": { "auth": { "token": "open-sesame-1234" } } });
     let node = Node::start("desk", merged(model.config(), config)).await;
-    let command = "printf open-ses; until [ -e go ]; do sleep 0.05; done; echo ame-1234 is it";
+    let command =
+        r"printf 'ready\nopen-ses'; until [ -e go ]; do sleep 0.05; done; printf 'ame-1234 is it'";
     let task =
         start(&node, "a", json!({ "text": calls(json!([[["bash", { "command": command }]]])) }))
             .await;
     let mut heard = events(&node, &task).await;
-    read_until(&mut heard, r#""type":"tool""#).await;
+    read_until(&mut heard, r#""type":"output""#).await;
     node.put("workspace/go", "");
     assert_holds(&heard.text().await.unwrap(), &[r#"{"type":"output","text":"[secret] is it\n"}"#]);
 }

@@ -75,5 +75,6 @@ mod terminal;
 mod tool_images;
 mod tool_schemas;
 mod unbilled;
+mod untrusted;
 mod waiting;
 mod web;

@@ -5,7 +5,12 @@ use serde_json::{Value, json};
 
 use crate::{
     gateway::{read_until, reply},
-    support::{each, model::ModelServer, node::Node, pair},
+    support::{
+        each,
+        model::{COST, ModelServer},
+        node::Node,
+        pair, until,
+    },
 };
 
 async fn found(node: &Node, query: &str) -> Value {
@@ -30,6 +35,7 @@ async fn a_task_is_found_by_its_words_names_and_status_on_both_sides() {
         ("find=öRES+far", json!([long])),
         ("find=时间", json!([long])),
         ("find=fa", json!([])),
+        ("find=€", json!([])),
         ("find=öresund+cut", json!([])),
         (&format!("find={long:.10}"), json!([long])),
         ("find=gpu&status=done", json!([long])),
@@ -53,10 +59,35 @@ async fn a_task_is_found_by_its_words_names_and_status_on_both_sides() {
 }
 
 #[tokio::test]
+async fn an_answer_that_comes_after_its_task_was_given_up_is_found() {
+    let model = ModelServer::start().await;
+    let (provider, mut client) = pair(&model).await;
+    let held = client.json(&["ask", "--detach", "hold"]).await["task_id"].clone();
+    model.holds(1).await;
+    client.kill().await;
+    let give_up = "UPDATE tasks SET running = 0, report = json_set(report, '$.status', 'failed')";
+    rusqlite::Connection::open(client.path("hansa.db")).unwrap().execute(give_up, []).unwrap();
+    client.boot().await;
+    assert_eq!(found(&client, "status=failed").await, json!([held]));
+    model.release();
+    until("it is paid for", async || provider.account("laptop").await["received_micro"] == COST)
+        .await;
+    assert_eq!(found(&client, "find=second+half&status=done").await, json!([held]));
+}
+
+#[tokio::test]
 async fn a_deleted_task_leaves_no_word_and_the_next_in_its_row_is_found() {
     let model = ModelServer::start().await;
     let node = Node::start("desk", model.config()).await;
     id_of(&node, "stays").await;
+    // So many words that the index is written anew in several steps.
+    let words = Vec::from_iter((0..200_000).map(|number| format!("w{:x}", number * 7919)));
+    node.ask(json!({ "text": "hi", "session": "long" })).await;
+    let long = "UPDATE tasks SET long_texts = json_object('prompt', ?) WHERE session = 'long'";
+    rusqlite::Connection::open(node.path("hansa.db"))
+        .unwrap()
+        .execute(long, [words.join(" ")])
+        .unwrap();
     let gone = id_of(&node, "zanzibar").await;
     assert_eq!(found(&node, "find=zanzibar").await, json!([gone]));
     node.ok(&["tasks", "delete", &gone]).await;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hansa_config_schema::section;
 use hansa_protocol::Timestamp;
 
-use crate::{holds_home, text::is_named, tools};
+use crate::{ToolRules, holds_home, text::is_named, tools};
 
 /// Who answers.
 #[derive(Clone, Debug)]
@@ -20,10 +20,8 @@ pub struct Agent {
     pub workspace: PathBuf,
     /// The names of its skills; `None` means all.
     pub skills: Option<Vec<String>>,
-    /// The tools that it may not use.
-    pub deny: Vec<String>,
-    /// The tools that wait for the owner; `None` means commands outside the sandbox.
-    pub approval: Option<Vec<String>>,
+    /// The tools that it may not use freely.
+    pub tools: ToolRules,
 }
 
 section! {
@@ -65,8 +63,7 @@ impl Agent {
         let is_known = |rule: &&String| {
             is_named(rule, "mcp*") || names.iter().any(|tool| is_named(tool, rule))
         };
-        let unknown =
-            self.deny.iter().chain(self.approval.iter().flatten()).filter(|rule| !is_known(rule));
+        let unknown = self.tools.names().filter(|rule| !is_known(rule));
         let wide = holds_home(&self.workspace, home)
             .then(|| "its workspace holds the host's home, so its file tools are refused".into());
         unknown

@@ -3,7 +3,12 @@
 use hansa_models::{Caller, Capacity, ChatRequest, Message, Model};
 use hansa_protocol::{Finish, Refusal};
 
-use crate::{Cause, Session, results::MediaRoom, sessions::Block, text::clip};
+use crate::{
+    Cause, Session,
+    results::MediaRoom,
+    sessions::{Block, Stored},
+    text::clip,
+};
 
 /// Fewer than most tokenisers manage, which errs towards summarising early.
 const BYTES_PER_TOKEN: usize = 3;
@@ -31,12 +36,23 @@ pub(crate) struct Context<'a> {
     session: &'a Session,
     summary: String,
     blocks: Vec<Block>,
+    untrusted: Option<String>,
 }
 
 impl<'a> Context<'a> {
     pub(crate) async fn load(session: &'a Session) -> Result<Self, Refusal> {
-        let (summary, blocks) = session.load().await.map_err(Refusal::failed)?;
-        Ok(Self { session, summary, blocks })
+        let Stored { summary, blocks, untrusted } =
+            session.load().await.map_err(Refusal::failed)?;
+        Ok(Self { session, summary, blocks, untrusted })
+    }
+
+    /// What the session had read from outside before this turn.
+    pub(crate) fn untrusted(&self) -> Option<&str> {
+        self.untrusted.as_deref()
+    }
+
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = &[Message]> {
+        self.blocks.iter().map(|block| block.messages.as_slice())
     }
 
     pub(crate) fn weight(&self) -> usize {

@@ -2,8 +2,10 @@
 //! [`Model`](hansa_models::Model) it is handed, and knows nothing of peers.
 
 mod agent;
+mod approvals;
 pub mod attachment;
 mod context;
+mod guard;
 pub mod history;
 pub mod memory;
 mod oversight;
@@ -15,6 +17,8 @@ mod sessions;
 pub mod skills;
 mod text;
 mod tool;
+mod tool_calls;
+mod tool_rules;
 mod toolbox;
 mod tools;
 mod turn;
@@ -22,13 +26,16 @@ mod words;
 mod workspace;
 
 pub use agent::{Agent, Limits, Persona};
+pub use approvals::{Approvals, Decision, Question};
+pub use guard::{Exposure, Risk, Safety, Screen, ScreenAction};
 use hansa_api::Cause;
 use hansa_protocol::Trust;
-pub use oversight::{AuditFilter, Oversight, SCHEMA as AUDIT_SCHEMA};
+pub use oversight::{Alarm, AuditFilter, Oversight, SCHEMA as AUDIT_SCHEMA};
 pub use secrets::Redactor;
 pub use session_list::SessionSummary;
 pub use sessions::{SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore};
 pub use tool::{Concurrency, Tool};
+pub use tool_rules::{ToolRules, ToolSettings};
 pub use toolbox::{Permissions, ToolEnvironment, Toolbox};
 pub use tools::{McpServer, McpSettings, Search, Web, check_sandbox, holds_home};
 pub use turn::{Answer, Turn};

@@ -1,16 +1,12 @@
 //! The owner's hold on tool calls: approvals before, and the audit after.
 
-use std::{collections::BTreeMap, time::Duration};
-
-use hansa_api::{Approval, AuditEntry, Cause, Cursor, Page, Paging, Words};
-use hansa_models::Caller;
-use hansa_protocol::{Event, TaskId, Timestamp};
+use hansa_api::{AuditEntry, Cause, Cursor, Page, Paging, Words};
+use hansa_protocol::{TaskId, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
-use parking_lot::Mutex;
 use rusqlite::{Connection, Row};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::watch;
 
-use crate::text::clip;
+use crate::{Approvals, text::clip};
 
 /// The table of the audit.
 pub const SCHEMA: Schema = Schema {
@@ -32,13 +28,23 @@ pub const SCHEMA: Schema = Schema {
 };
 
 const AUDITED_BYTES: usize = 2000;
+/// The places of the columns from `agent` to `outcome`. Their names would be looked up in each row.
+const SEARCHED: [usize; 6] = [3, 4, 5, 6, 7, 8];
 
 /// The approvals and the audit of a host.
 pub struct Oversight {
     db: Database,
-    /// Bounded by the running tasks, each of which waits for few at a time.
-    waiting: Mutex<BTreeMap<String, (Approval, oneshot::Sender<bool>)>>,
-    changed: watch::Sender<()>,
+    approvals: Approvals,
+    alarm: watch::Sender<Option<Alarm>>,
+}
+
+/// A call that held the canary.
+#[derive(Clone)]
+pub struct Alarm {
+    /// When.
+    pub at: Timestamp,
+    /// What the owner is told.
+    pub text: String,
 }
 
 /// Which tool calls to list.
@@ -51,68 +57,30 @@ pub struct AuditFilter {
     pub trouble: bool,
 }
 
-/// Takes an approval off the list however its wait ends.
-struct Listed<'a>(&'a Oversight, String);
-
-impl Drop for Listed<'_> {
-    fn drop(&mut self) {
-        self.0.waiting.lock().remove(&self.1);
-        self.0.changed.send_replace(());
-    }
-}
-
 impl Oversight {
     /// Keeps the audit in `db`.
     pub fn new(db: Database) -> Self {
-        Self { db, waiting: Mutex::default(), changed: watch::Sender::new(()) }
+        Self { db, approvals: Approvals::default(), alarm: watch::Sender::default() }
     }
 
-    /// Fires when a call starts or stops waiting.
-    pub fn changes(&self) -> watch::Receiver<()> {
-        self.changed.subscribe()
+    /// The calls that wait for the owner.
+    pub fn approvals(&self) -> &Approvals {
+        &self.approvals
     }
 
-    /// Waits for the owner's yes. An error says why there was none.
-    pub async fn ask(
-        &self,
-        cause: &Cause,
-        tool: &str,
-        arguments: String,
-        patience: Duration,
-        caller: &Caller,
-    ) -> Result<(), String> {
-        let id = format!("{:08x}", rand::random::<u32>());
-        let tool = tool.to_owned();
-        let event =
-            Event::Approval { id: id.clone(), tool: tool.clone(), arguments: arguments.clone() };
-        let expires_at = crate::now().plus(patience);
-        let (sender, verdict) = oneshot::channel();
-        let approval =
-            Approval { id: id.clone(), cause: cause.clone(), tool, arguments, expires_at };
-        tracing::info!(id, tool = approval.tool, "a tool call waits; see `hansa approvals`");
-        self.waiting.lock().insert(id.clone(), (approval, sender));
-        self.changed.send_replace(());
-        let _listed = Listed(self, id);
-        caller.tell(event).await;
-        match caller.cancel.run_until_cancelled(tokio::time::timeout(patience, verdict)).await {
-            Some(Ok(Ok(true))) => Ok(()),
-            Some(Ok(_)) => Err("the owner denied it".into()),
-            Some(Err(_)) => Err(format!("nobody approved it within {} s", patience.as_secs())),
-            None => Err("the task was cancelled".into()),
-        }
+    /// Holds the last alarm, and fires at the next.
+    pub fn alarms(&self) -> watch::Receiver<Option<Alarm>> {
+        self.alarm.subscribe()
     }
 
-    /// The calls that are waiting, the most urgent first.
-    pub fn approvals(&self) -> Vec<Approval> {
-        let mut all: Vec<_> = self.waiting.lock().values().map(|(call, _)| call.clone()).collect();
-        all.sort_by_key(|approval| approval.expires_at);
-        all
-    }
-
-    /// Gives the verdict on a call, and returns the call if it was still waiting.
-    pub fn decide(&self, id: &str, approved: bool) -> Option<Approval> {
-        let (approval, verdict) = self.waiting.lock().remove(&id.trim().to_lowercase())?;
-        verdict.send(approved).ok().map(|()| approval)
+    pub(crate) fn raise_alarm(&self, cause: &Cause, tool: &str) {
+        let Cause { task_id, agent, .. } = cause;
+        tracing::warn!(task = %task_id, tool, "a tool call held the canary, and was blocked");
+        let text = format!(
+            "the agent {agent} tried to pass its system prompt to {tool} in task {task_id}, which was blocked; \
+             something that it read may have told it to"
+        );
+        self.alarm.send_replace(Some(Alarm { at: crate::now(), text }));
     }
 
     /// Records a call before it runs, and returns its row.
@@ -163,8 +131,7 @@ impl Oversight {
                 && let Some(row) = rows.next()?
             {
                 let text = |column| row.get_ref(column).ok().and_then(|it| it.as_str().ok());
-                // From `agent` to `outcome`.
-                if find.are_in(&[3, 4, 5, 6, 7, 8].map(|column| text(column).unwrap_or_default())) {
+                if find.are_in(&SEARCHED.map(|column| text(column).unwrap_or_default())) {
                     found.push(entry(row)?);
                 }
             }

@@ -80,6 +80,15 @@ pub(crate) struct Block {
     pub(crate) messages: Vec<Message>,
 }
 
+/// What a turn goes on from.
+pub(crate) struct Stored {
+    pub(crate) summary: String,
+    /// Those after the summary.
+    pub(crate) blocks: Vec<Block>,
+    /// What the session has read from outside.
+    pub(crate) untrusted: Option<String>,
+}
+
 /// All sessions of a host.
 pub struct SessionStore {
     pub(crate) db: Database,
@@ -192,8 +201,12 @@ impl Session {
         .await
     }
 
-    /// The summary, and the blocks after it. So a turn costs the same however long its session is.
-    pub(crate) async fn load(&self) -> Result<(String, Vec<Block>), StoreError> {
+    /// A turn costs the same however long its session is.
+    pub(crate) async fn load(&self) -> Result<Stored, StoreError> {
+        // Each turn starts with the mark of the one before, so the last block has any.
+        let mark = format!(
+            "SELECT grant ->> 'untrusted' FROM blocks WHERE {OF_SESSION} ORDER BY id DESC LIMIT 1"
+        );
         let summary = format!("SELECT through, text FROM summaries WHERE {OF_SESSION}");
         let blocks =
             format!("SELECT id, messages FROM blocks WHERE {OF_SESSION} AND id > ?4 ORDER BY id");
@@ -207,7 +220,12 @@ impl Session {
                     let (id, json): (_, String) = row?;
                     Ok(Block { id, messages: parse(&json)? })
                 });
-            Ok((summary, blocks.collect::<Result<_, StoreError>>()?))
+            let untrusted = db
+                .prepare_cached(&mark)?
+                .query_row(columns, |row| row.get(0))
+                .optional()?
+                .flatten();
+            Ok(Stored { summary, blocks: blocks.collect::<Result<_, StoreError>>()?, untrusted })
         })
         .await
     }

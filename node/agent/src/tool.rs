@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{schema, text::is_named};
+use crate::{Risk, schema, text::is_named};
 
 /// How a tool runs beside others, and how it is stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +28,8 @@ pub(crate) type Output<T = String> = Result<T, String>;
 
 type Running = BoxFuture<'static, Output<Vec<Part>>>;
 
+type Source = dyn Fn(&Value, &str) -> Option<String> + Send + Sync;
+
 /// Something that a model can call.
 pub struct Tool {
     pub(crate) name: String,
@@ -37,11 +39,17 @@ pub struct Tool {
     schema: Value,
     pub(crate) needs: Trust,
     pub(crate) concurrency: Concurrency,
+    /// From a call's arguments.
+    pub(crate) risk: Box<dyn Fn(&Value) -> Risk + Send + Sync>,
+    /// From a call's arguments and the text of its result.
+    pub(crate) source: Box<Source>,
+    /// Whether the addresses in its results come from outside, and not from the model.
+    pub(crate) gives_links: bool,
     run: Box<dyn Fn(Value, Caller) -> Running + Send + Sync>,
 }
 
 impl Tool {
-    /// A tool that [`Concurrency::Changes`] things and needs [`Trust::Full`], until it is said otherwise.
+    /// A tool that [`Concurrency::Changes`] things, needs [`Trust::Full`] and has a [`Risk::Other`], until it is said otherwise.
     /// `A` gives both the schema and the check of its arguments; the doc comment of each field is
     /// what the model is told of it.
     pub fn new<
@@ -82,6 +90,9 @@ impl Tool {
             schema,
             needs: Trust::Full,
             concurrency: Concurrency::Changes,
+            risk: Box::new(|_| Risk::Other),
+            source: Box::new(|_, _| None),
+            gives_links: false,
             run: Box::new(run),
         }
     }
@@ -91,7 +102,30 @@ impl Tool {
         Self { needs, concurrency, ..self }
     }
 
-    /// Whether one of the `patterns` of `tools.deny` or `tools.approval` names it.
+    /// Says how a call with certain arguments could carry data out or do lasting harm.
+    pub fn risking(self, risk: impl Fn(&Value) -> Risk + Send + Sync + 'static) -> Self {
+        Self { risk: Box::new(risk), ..self }
+    }
+
+    /// Says that no call can.
+    pub fn harmless(self) -> Self {
+        self.risking(|_| Risk::None)
+    }
+
+    /// Says where a result is from, if that is outside. `source` gets the arguments and its text.
+    pub fn reading(
+        self,
+        source: impl Fn(&Value, &str) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { source: Box::new(source), ..self }
+    }
+
+    /// Lets a task follow the addresses in its results.
+    pub(crate) fn giving_links(self) -> Self {
+        Self { gives_links: true, ..self }
+    }
+
+    /// Whether one of the `patterns` of the owner's rules names it.
     pub(crate) fn is_in(&self, patterns: &[String]) -> bool {
         let mut names = self.aliases.iter().chain([&self.name]);
         names.any(|name| patterns.iter().any(|pattern| is_named(name, pattern)))

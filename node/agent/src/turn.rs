@@ -21,6 +21,8 @@ pub struct Turn<'a> {
     pub session: &'a Session,
     /// What the user said.
     pub prompt: Message,
+    /// Whether another agent said it.
+    pub is_subagent: bool,
     /// A skill that the task names.
     pub skill: Option<&'a str>,
     /// What the host adds to the system prompt.
@@ -73,6 +75,8 @@ impl Turn<'_> {
             context.forget_thinking();
             context.push(vec![self.prompt.clone()]);
         }
+        context.untrusted().inspect(|source| self.toolbox.permissions.exposure.mark(*source));
+        context.blocks().for_each(|block| self.toolbox.learn_links(block, self.is_subagent));
         let mut preamble = self.preamble(self.model.capacity().tools)?;
         let mut text = String::new();
         let stopped = loop {
@@ -90,7 +94,7 @@ impl Turn<'_> {
                 // Stored before any tool runs, so that none runs again after a crash.
                 let results = calls.iter().map(|call| Message::result(&call.id, UNFINISHED.into()));
                 context.push([message.clone()].into_iter().chain(results).collect());
-                context.store(&self.toolbox.cause, None).await?;
+                context.store(&self.toolbox.cause(), None).await?;
             }
             if calls.is_empty() {
                 return Ok(Answer::new(text, finish));
@@ -102,9 +106,9 @@ impl Turn<'_> {
             let results = self.toolbox.run(&calls, deadline, caller).await;
             let output_bytes = self.toolbox.environment.limits.output_bytes;
             let results = results::messages(&calls, results, output_bytes, self.room() / 3);
-            context
-                .store(&self.toolbox.cause, Some([message].into_iter().chain(results).collect()))
-                .await?;
+            let block: Vec<_> = [message].into_iter().chain(results).collect();
+            self.toolbox.learn_links(&block, self.is_subagent);
+            context.store(&self.toolbox.cause(), Some(block)).await?;
             if caller.cancel.is_cancelled() {
                 return Ok(Answer::new(text, Finish::Cancelled));
             } else if Instant::now() >= deadline {

@@ -85,7 +85,7 @@ pub struct Status {
     pub federation: Option<Membership>,
     /// What keeps it from working now, such as a full disk.
     pub problems: Vec<String>,
-    /// The agents whose model nobody has, and the balances and limits that will soon run out.
+    /// The agents whose model nobody has, an alarm of the last day, and the balances and limits that will soon run out.
     #[serde(default)]
     pub warnings: Vec<String>,
     /// While it serves no peer.

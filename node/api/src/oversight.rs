@@ -1,6 +1,6 @@
 //! Tool calls: those that wait for the owner, and those that were made.
 
-use hansa_protocol::{Grant, TaskId, Timestamp};
+use hansa_protocol::{Grant, Principal, TaskId, Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +32,31 @@ pub struct Approval {
     pub tool: String,
     /// All of its arguments, as JSON.
     pub arguments: String,
+    /// The text from outside that it waits because of.
+    pub after_reading: Option<String>,
+    /// The site that it would fetch from.
+    pub site: Option<String>,
     /// When silence becomes a denial.
     pub expires_at: Timestamp,
+}
+
+/// A yes that covers later calls like the one that it was given for.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct StandingApproval {
+    /// The id of that call.
+    pub id: String,
+    /// Whose tasks it covers.
+    pub principal: Principal,
+    /// Which agent's calls.
+    pub agent: String,
+    /// To which tool.
+    pub tool: String,
+    /// For a fetch: the only site.
+    pub site: Option<String>,
+    /// Whether it also holds once a task has read text from outside.
+    pub after_reading: bool,
+    /// When it ends.
+    pub until: Timestamp,
 }
 
 /// A tool call that a model made.

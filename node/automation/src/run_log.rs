@@ -1,5 +1,7 @@
 //! The record of runs and their steps.
 
+use std::time::Duration;
+
 use hansa_api::{Cursor, Page, Paging, RunReport, RunStatus, StepReport, Words};
 use hansa_protocol::{Credits, TaskId, Timestamp};
 use hansa_store::{Json, StoreError};
@@ -11,6 +13,7 @@ use crate::{
     tables::{from_json, to_json},
 };
 
+const HOUR: Duration = Duration::from_secs(60 * 60);
 const MAX_RUNNING: usize = 100;
 /// How many ended runs a schedule keeps.
 const HISTORY: usize = 1000;
@@ -31,6 +34,9 @@ pub(super) struct StepState {
     /// The attempts that ended with an order still open, and what each had been paid by then.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) unsettled: Vec<(TaskId, Credits)>,
+    /// What its task has read from outside.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) untrusted: Option<String>,
 }
 
 impl StepState {
@@ -56,6 +62,7 @@ impl StepState {
             share: Credits::ZERO,
             used: Credits::ZERO,
             unsettled: Vec::new(),
+            untrusted: None,
         }
     }
 }
@@ -73,6 +80,7 @@ pub(super) fn insert(
     report: &RunReport,
     trigger: Option<&Trigger>,
     plan: Option<&Plan>,
+    per_hour: Option<u32>,
 ) -> Result<Option<Clash>, StoreError> {
     let name = &report.trigger;
     let occasion = trigger.and_then(|t| t.occasion.as_ref());
@@ -87,6 +95,13 @@ pub(super) fn insert(
     } else if plan.is_some() && all >= MAX_RUNNING {
         let full = format!("{MAX_RUNNING} runs are under way, which is the limit; try again");
         return Ok(Some(Clash::Refused(full)));
+    } else if let Some(most) = per_hour
+        && has_started_within_the_hour(db, report, most)?
+    {
+        let many = format!(
+            "it has run {most} times within an hour, which is safety.unattended.runsPerHour"
+        );
+        return Ok(Some(Clash::Refused(many)));
     }
     let json = to_json(report)?;
     let plan = plan.map(to_json).transpose()?;
@@ -100,6 +115,18 @@ pub(super) fn insert(
         db.execute(&format!("DELETE FROM runs WHERE id IN ({old})"), (name, HISTORY))?;
     }
     Ok(None)
+}
+
+/// Whether the trigger of `next` has started `count` runs in the hour before it.
+fn has_started_within_the_hour(
+    db: &Connection,
+    next: &RunReport,
+    count: u32,
+) -> Result<bool, StoreError> {
+    let sql = "SELECT report -> 'started_at' FROM runs WHERE trigger = ? AND report ->> 'status' != 'skipped'
+               ORDER BY rowid DESC LIMIT 1 OFFSET ? - 1";
+    let earliest = db.query_row(sql, (&next.trigger, count), |row| row.get(0)).optional()?;
+    Ok(earliest.is_some_and(|Json(at)| next.started_at.since(at) < HOUR))
 }
 
 pub(super) fn finish(db: &Connection, mut report: RunReport) -> Result<(), StoreError> {
@@ -121,7 +148,7 @@ pub(super) fn unfinished(db: &Connection) -> Result<Vec<(RunReport, Plan)>, Stor
 /// Which runs to list.
 #[derive(Default)]
 pub struct RunFilter {
-    /// Only those of `schedule:NAME` or `webhook:NAME`.
+    /// Only those of `schedule:NAME` or `webhook:NAME`; without the name, of any.
     pub trigger: Option<String>,
     /// Only the one that this task is a step of.
     pub task: Option<TaskId>,
@@ -135,7 +162,11 @@ pub(super) fn newest(
     paging: Paging,
 ) -> Result<Page<RunReport>, StoreError> {
     let RunFilter { trigger, task, find } = filter;
-    let of_trigger = if trigger.is_some() { "trigger = ?" } else { "? IS NULL" };
+    let of_trigger = match trigger {
+        Some(kind) if kind.ends_with(':') => "instr(trigger, ?) = 1",
+        Some(_) => "trigger = ?",
+        None => "? IS NULL",
+    };
     let of_task = match task {
         Some(_) => "id IN (SELECT run FROM run_steps WHERE state ->> '$.report.task_id' = ?)",
         None => "? IS NULL",

@@ -164,6 +164,7 @@ impl Runs {
     ) -> Result<RunReport> {
         let cancel = self.host.lifecycle().until_paused()?;
         let report = new_report(name, trigger.as_ref());
+        let per_hour = self.host.config().values.safety.unattended.runs_per_hour;
         let runs = self.clone();
         let (tell, told) = tokio::sync::oneshot::channel();
         let run = report.run_id;
@@ -171,8 +172,9 @@ impl Runs {
         // Not in the caller's future: one that hung up would leave a stored run with no runner.
         self.host.lifecycle().spawn(async move {
             let stored = (report.clone(), plan.clone());
-            let insert =
-                move |db: &_| run_log::insert(db, &stored.0, trigger.as_ref(), Some(&stored.1));
+            let insert = move |db: &_| {
+                run_log::insert(db, &stored.0, trigger.as_ref(), Some(&stored.1), per_hour)
+            };
             let clash = runs.host.database().write(insert).await;
             let is_stored = matches!(clash, Ok(None));
             drop(tell.send(clash));
@@ -202,7 +204,7 @@ impl Runs {
         report.error = Some(why);
         report.ended_at = Some(now());
         let stored = report.clone();
-        let insert = move |db: &_| run_log::insert(db, &stored, Some(&trigger), None);
+        let insert = move |db: &_| run_log::insert(db, &stored, Some(&trigger), None, None);
         if self.host.database().write(insert).await?.is_none() && status == RunStatus::Failed {
             let runs = self.clone();
             self.host.lifecycle().spawn(async move { runs.conclude_run(report, &output).await });
@@ -227,8 +229,19 @@ impl Runs {
         let principal = Principal::Automation {
             name: report.trigger.clone().unwrap_or_else(|| format!("workflow:{name}")),
         };
-        let asker = Asker::new(principal, plan.trust);
-        let runner = Runner { host: &self.host, run, name, asker, output, cancel: &cancel };
+        let webhook =
+            report.trigger.as_deref().and_then(|trigger| trigger.strip_prefix("webhook:"));
+        let asker = Asker::new(principal, plan.trust)
+            .having_read(webhook.map(|name| format!("a delivery to the webhook {name}")));
+        let runner = Runner {
+            host: &self.host,
+            run,
+            name,
+            asker,
+            output,
+            cancel: &cancel,
+            untrusted: Default::default(),
+        };
         let outcome = match plan.work {
             RunWork::Task(ask) => runner.single(*ask).await,
             RunWork::Workflow { source, inputs, limit } => {

@@ -1,12 +1,12 @@
 //! One step of a run: a task with its retries, or a question to the owner.
 
-use std::{pin::pin, time::Duration};
+use std::{pin::pin, sync::OnceLock, time::Duration};
 
 use hansa_api::{Ask, Cause, Error, Result, RunStatus};
 use hansa_federation::now;
 use hansa_host::{
     Host,
-    access::Asker,
+    access::{Asker, Question},
     tasks::{Task, TaskRequest},
 };
 use hansa_models::Caller;
@@ -29,6 +29,8 @@ pub(super) struct Runner<'a> {
     pub(super) asker: Asker,
     pub(super) output: &'a str,
     pub(super) cancel: &'a CancellationToken,
+    /// What a step has read from outside, which the prompts of later ones may quote.
+    pub(super) untrusted: OnceLock<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -64,7 +66,13 @@ impl Runner<'_> {
 
     pub(super) async fn stored(&self) -> Result<Vec<StepState>> {
         let run = self.run;
-        Ok(self.host.database().read(move |db| run_log::steps(db, run)).await?)
+        let steps = self.host.database().read(move |db| run_log::steps(db, run)).await?;
+        steps.iter().for_each(|step| self.note_reading(step));
+        Ok(steps)
+    }
+
+    fn note_reading(&self, step: &StepState) {
+        step.untrusted.iter().for_each(|source| _ = self.untrusted.set(source.clone()));
     }
 
     /// It waits for a full disk, since the step holds what its run has cost.
@@ -155,7 +163,8 @@ impl Runner<'_> {
         state.report.task_id = Some(task);
         state.report.attempts += 1;
         self.store(state).await;
-        let request = TaskRequest { id: Some(task), ..TaskRequest::new(ask, self.asker.clone()) };
+        let asker = self.asker.clone().having_read(self.untrusted.get().cloned());
+        let request = TaskRequest { id: Some(task), ..TaskRequest::new(ask, asker) };
         let events = match self.host.tasks().start(request).await {
             Ok(started) => started.unattended(),
             Err(error) => {
@@ -216,6 +225,8 @@ impl Runner<'_> {
         task: TaskReport,
         overrun: Option<Duration>,
     ) -> Result<AttemptOutcome> {
+        state.untrusted = state.untrusted.take().or(task.grant.and_then(|grant| grant.untrusted));
+        self.note_reading(state);
         let report = &mut state.report;
         report.ran_on = task.ran_on;
         report.model = task.model;
@@ -260,7 +271,15 @@ impl Runner<'_> {
             let grant = Some(self.asker.grant().clone());
             let cause =
                 Cause { task_id: self.run, agent: String::new(), peer: None, key: None, grant };
-            self.host.access().oversight().ask(&cause, &what, question, patience, &{ caller }).await
+            let question = Question {
+                cause,
+                tool: what,
+                arguments: question,
+                after_reading: None,
+                site: None,
+                patience,
+            };
+            self.host.access().oversight().approvals().ask(question, &{ caller }).await
         };
         let telling = async {
             while let Some(event) = heard.recv().await {

@@ -5,22 +5,23 @@ pub(crate) enum Command {
     Help,
     New,
     Stop,
-    Decide { id: String, approved: bool },
+    Approve { id: String },
+    Deny { id: String, reason: String },
 }
 
 impl Command {
     /// Anything else, such as a path, is a task.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        let text = text.trim().strip_prefix(['/', '!'])?.to_lowercase();
+        let text = text.trim().strip_prefix(['/', '!'])?;
         // Telegram makes all of `/approve_ID` one link.
-        let (word, id) = text.split_once([' ', '_']).unwrap_or((&text, ""));
-        let decide = |approved| Self::Decide { id: id.trim().into(), approved };
-        match (word, id) {
+        let (word, rest) = text.split_once([' ', '_']).unwrap_or((text, ""));
+        let (id, reason) = rest.trim().split_once(char::is_whitespace).unwrap_or((rest.trim(), ""));
+        match (word.to_lowercase().as_str(), rest) {
             ("help", "") | ("start", _) => Some(Self::Help),
             ("new", "") => Some(Self::New),
             ("stop", "") => Some(Self::Stop),
-            ("approve", _) => Some(decide(true)),
-            ("deny", _) => Some(decide(false)),
+            ("approve", _) => Some(Self::Approve { id: rest.trim().to_lowercase() }),
+            ("deny", _) => Some(Self::Deny { id: id.to_lowercase(), reason: reason.into() }),
             _ => None,
         }
     }
@@ -31,6 +32,6 @@ pub(crate) fn help(prefix: char) -> String {
         "Send me text or an image. In a group, mention me, with a command too.\n\
          {prefix}new starts a new session.\n\
          {prefix}stop cancels what is running and waiting.\n\
-         {prefix}approve_ID and {prefix}deny_ID decide a tool call that I have shown here."
+         {prefix}approve_ID and {prefix}deny_ID decide a tool call that I have shown here. A reason may follow a denial."
     )
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::SystemTime};
 
 use async_trait::async_trait;
-use hansa_host::{Host, chats::Chat};
+use hansa_host::{Host, access::Decision, chats::Chat};
 
 use crate::{
     bot::{Inbox, Incoming, Result},
@@ -38,7 +38,7 @@ impl Inbox for ChannelInbox {
         let command = Command::parse(&message.text);
         // A bare command in a group may be for another bot, unless it is about this one's task.
         let is_about_task = match &command {
-            Some(Command::Decide { id, .. }) => self.waits_for(&chat, id),
+            Some(Command::Approve { id } | Command::Deny { id, .. }) => self.waits_for(&chat, id),
             Some(Command::Stop) => self.dispatcher.queues().task(&chat).is_some(),
             _ => false,
         };
@@ -98,6 +98,13 @@ impl ChannelInbox {
         let queues = self.dispatcher.queues();
         let help = help(self.channel.rules().command_prefix);
         let is_empty = message.text.trim().is_empty() && message.images.is_empty();
+        let decide = |id: &str, decision| {
+            if !self.waits_for(&chat, id) || self.host.access().decide(id, decision).is_err() {
+                return Some("No tool call of this chat waits with that id.".into());
+            }
+            queues.redirect(&chat, responder.clone());
+            None
+        };
         match command {
             Some(Command::Help) => Some(help),
             None if message.has_other_file => {
@@ -105,13 +112,9 @@ impl ChannelInbox {
             }
             None if is_empty => Some(message.unreadable.map_or(help, Into::into)),
             Some(Command::Stop) => (!queues.stop(&chat)).then(|| "Nothing is running.".into()),
-            Some(Command::Decide { id, approved }) => {
-                if !self.waits_for(&chat, &id) || self.host.access().decide(&id, approved).is_err()
-                {
-                    return Some("No tool call of this chat waits with that id.".into());
-                }
-                queues.redirect(&chat, responder.clone());
-                None
+            Some(Command::Approve { id }) => decide(&id, Decision::Approve { lasting: None }),
+            Some(Command::Deny { id, reason }) => {
+                decide(&id, Decision::Deny { reason: Some(reason) })
             }
             // A new session starts in its turn, after what was asked before it.
             None | Some(Command::New) => {
@@ -123,7 +126,7 @@ impl ChannelInbox {
     /// A chat may decide only what its own task has asked for.
     fn waits_for(&self, chat: &Chat, id: &str) -> bool {
         let task = self.dispatcher.queues().task(chat);
-        let calls = self.host.access().oversight().approvals();
+        let calls = self.host.access().oversight().approvals().waiting();
         calls.iter().any(|call| {
             call.id == id && call.cause.peer.is_none() && Some(call.cause.task_id) == task
         })

@@ -18,13 +18,12 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    advice,
+    advice, approvals,
     client::Client,
     context::Context,
     daemon,
     destination::Destination,
     exit::Reported,
-    oversight,
     screen::{Screen, Text},
     term, waiting,
 };
@@ -174,7 +173,7 @@ pub(crate) async fn follow(client: &Client, ask: &mut Ask, text: Text) -> Result
             Some(Event::Finished(report)) => return screen.clear().map(|()| *report),
             Some(Event::Approval { id, tool, arguments }) => {
                 screen.clear()?;
-                oversight::prompt(
+                approvals::prompt(
                     client,
                     &id,
                     &term::one_line(&format!("{tool} {arguments}")),

@@ -7,10 +7,10 @@ use clap::{CommandFactory, Parser, Subcommand};
 use hansa_api::RosterChange;
 
 use crate::{
-    agents, ask, backup, batch, channels, chat, config, context::Context, credits, daemon, demo,
-    destination::Destination, keys, launch, ledger, logs, mcp, members, memory, models, oversight,
-    peers, schedules, secrets, service, sessions, share, skills, spotcheck, status, tasks, usage,
-    web, workflows,
+    agents, approvals, ask, backup, batch, channels, chat, config, context::Context, credits,
+    daemon, demo, destination::Destination, keys, launch, ledger, logs, mcp, members, memory,
+    models, oversight, peers, schedules, secrets, service, sessions, share, skills, spotcheck,
+    status, tasks, usage, web, workflows,
 };
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
@@ -75,11 +75,11 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Skills(skills::Skills),
     /// List the tool calls that wait for you
-    Approvals,
+    Approvals(approvals::List),
     /// Let a waiting tool call run
-    Approve(oversight::WhichCall),
+    Approve(approvals::Approve),
     /// Refuse a waiting tool call
-    Deny(oversight::WhichCall),
+    Deny(approvals::Deny),
     /// List the newest tool calls, and who caused each
     Audit(oversight::Audit),
     /// Cancel every task, and take no more until `resume`
@@ -202,9 +202,9 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Usage(args) => usage::run(cx, args).await,
         Command::Sessions(command) => sessions::run(cx, command).await,
         Command::Skills(command) => skills::run(cx, command),
-        Command::Approvals => oversight::approvals(cx).await,
-        Command::Approve(call) => oversight::decide(cx, call, true).await,
-        Command::Deny(call) => oversight::decide(cx, call, false).await,
+        Command::Approvals(args) => approvals::list(cx, args).await,
+        Command::Approve(call) => approvals::approve(cx, call).await,
+        Command::Deny(call) => approvals::deny(cx, call).await,
         Command::Audit(args) => oversight::audit(cx, args).await,
         Command::Pause => oversight::pause(cx).await,
         Command::Resume => oversight::resume(cx).await,

@@ -84,9 +84,12 @@ impl Completer for Completion<'_> {
         };
         // The editor writes a name to the terminal as it is.
         let is_plain = |name: &str| term::one_line(&term::safe(name)) == name;
-        names.retain(|name| {
-            name.starts_with(typed.get(start..).unwrap_or_default()) && is_plain(name)
-        });
+        let begun = typed.get(start..).unwrap_or_default();
+        // A model's name may be typed without its group.
+        let fits = |name: &str| {
+            name.starts_with(begun) || (start > 0 && name.contains(&format!("/{begun}")))
+        };
+        names.retain(|name| fits(name) && is_plain(name));
         names.sort();
         names.dedup();
         Ok((

@@ -51,6 +51,7 @@ pub(crate) async fn switch(cx: &Context, to: &mut Destination, wanted: &str) -> 
 }
 
 pub(crate) async fn set_title(cx: &Context, to: &Destination, title: &str) -> Result<()> {
+    last_turn(cx, to).await?.context("send a message first, and then give it a title")?;
     let body = Retitling { name: to.session.clone().unwrap_or_default(), title: title.into() };
     let request = cx.client()?.request(Method::PATCH, &["conversation"])?.json(&body);
     let titled: Conversation = client::reply(request).await?;

@@ -2,6 +2,7 @@
 
 mod advice;
 mod agents;
+mod approvals;
 mod ask;
 mod backup;
 mod batch;

@@ -1,25 +1,17 @@
-//! `approvals`, `approve`, `deny`, `audit`, `pause`, `resume` and `trust`.
-
-use std::time::Duration;
+//! `audit`, `pause`, `resume` and `trust`.
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use hansa_api::{Approval, AuditEntry, Cause, Status, TrustReport};
+use hansa_api::{AuditEntry, Cause, Status, TrustReport};
 use hansa_gateway::api::Trusting;
 use hansa_protocol::{Principal, Trust};
 use serde_json::json;
 
 use crate::{
-    client::Client,
     context::Context,
     pages::{self, WhichPage},
     term,
 };
-
-#[derive(Args)]
-pub(crate) struct WhichCall {
-    id: String,
-}
 
 #[derive(Args)]
 #[command(mut_arg("limit", |limit| limit.default_value("50")))]
@@ -54,79 +46,13 @@ enum Level {
     Default,
 }
 
-fn caused_by(cause: &Cause) -> String {
+pub(crate) fn caused_by(cause: &Cause) -> String {
     match (&cause.peer, &cause.key, cause.grant.as_ref().map(|grant| &grant.principal)) {
         (Some(peer), ..) => format!("peer {peer}"),
         (_, Some(key), _) => format!("key {key}"),
         (.., None | Some(Principal::Owner)) => "you".into(),
         (.., Some(other)) => other.to_string(),
     }
-}
-
-/// Arguments are never cut short, so that the owner sees all that they approve.
-pub(crate) async fn approvals(cx: &Context) -> Result<()> {
-    let waiting: Vec<Approval> = cx.client()?.get(&["approvals"]).await?;
-    let calls =
-        waiting.iter().map(|Approval { id, cause, tool, arguments, expires_at, .. }| {
-            let agent = &cause.agent;
-            let by = caused_by(cause);
-            let until = term::time(*expires_at);
-            // A workflow's own step has no agent.
-            let by = if agent.is_empty() {
-                String::new()
-            } else {
-                format!(", by the agent {agent} for {by}")
-            };
-            let head = term::one_line(&format!("{id}  {tool}{by}; it waits until {until}"));
-            format!("{head}\n  {}", term::one_line(arguments))
-        });
-    cx.report(&waiting, |waiting| match waiting.as_slice() {
-        [] => "nothing is waiting".into(),
-        _ => calls.collect::<Vec<_>>().join("\n"),
-    })
-}
-
-async fn verdict(client: &Client, id: &str, approved: bool) -> Result<Approval> {
-    client.post(&["approvals", id, if approved { "approve" } else { "deny" }], &()).await
-}
-
-/// Shows a call that waits, and in a terminal asks, until it is decided here or elsewhere.
-pub(crate) async fn prompt(
-    client: &Client,
-    id: &str,
-    call: &str,
-    interrupt: impl Future,
-) -> Result<()> {
-    term::warn(&format!("this needs your approval: {call}"));
-    if !term::is_interactive() {
-        term::hint(&format!("run `hansa approve {id}` or `hansa deny {id}`"));
-        return Ok(());
-    }
-    let decided = async {
-        while client
-            .get::<Vec<Approval>>(&["approvals"])
-            .await
-            .is_ok_and(|all| all.iter().any(|call| call.id == id))
-        {
-            tokio::time::sleep(Duration::from_millis(250)).await;
-        }
-    };
-    let approved = tokio::select! {
-        answer = term::confirm_afresh("Run it?") => Some(answer?),
-        _ = interrupt => Some(false),
-        () = decided => None,
-    };
-    if approved.is_none() || verdict(client, id, approved == Some(true)).await.is_err() {
-        term::hint("\nit is no longer waiting: it was decided elsewhere, or its time ran out");
-    }
-    Ok(())
-}
-
-pub(crate) async fn decide(cx: &Context, call: WhichCall, approved: bool) -> Result<()> {
-    let word = if approved { "approved" } else { "denied" };
-    cx.report(&verdict(&cx.client()?, &call.id, approved).await?, |call| {
-        format!("{word} {}", call.tool)
-    })
 }
 
 pub(crate) async fn audit(cx: &Context, audit: Audit) -> Result<()> {

@@ -8,10 +8,10 @@ use hansa_protocol::Timestamp;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::{
+    approvals,
     client::Client,
     context::Context,
     exit::Reported,
-    oversight,
     pages::{self, WhichPage},
     term,
 };
@@ -86,7 +86,7 @@ async fn ask_for_approvals(
             || run.steps.iter().any(|step| step.task_id == Some(cause.task_id));
         if is_ours && asked.insert(id.clone()) {
             let call = term::one_line(&format!("{tool}: {arguments}"));
-            oversight::prompt(client, &id, &call, interrupts.recv()).await?;
+            approvals::prompt(client, &id, &call, interrupts.recv()).await?;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Error, Result, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use hansa_api::{AgentReport, File, ModelReport, PeerReport};
 use hansa_protocol::{Credits, Usage};
 use serde_json::Value;
@@ -68,7 +68,9 @@ impl Chat {
             ("sessions", "") => return conversations::list(cx).await,
             ("sessions", wanted) => conversations::switch(cx, &mut self.to, wanted).await?,
             ("title", title) => return conversations::set_title(cx, &self.to, title).await,
-            ("file", path) if !path.is_empty() => return self.attach(path),
+            ("file", "") => bail!("name the file: /file PATH"),
+            // As text, since an error of the terminal's own would end the chat.
+            ("file", path) => return self.attach(path).map_err(|error| anyhow!("{error:#}")),
             ("compact", "") => {
                 let done: Value =
                     cx.client()?.post(&["session", "compact"], &self.to.ask(String::new())).await?;

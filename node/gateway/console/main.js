@@ -16,7 +16,7 @@ const TITLES = Object.assign(Object.create(null), ...GROUPS);
 const [menu, pages, main, page] = ["menu", "pages", "main", "page"].map((id) => document.getElementById(id));
 
 async function build(name, rest) {
-  if (!TITLES[name]) return header("No such page", "Choose one from the menu.");
+  if (!TITLES[name] || /%(?![\da-f]{2})/i.test(rest.join())) return header("No such page", "Choose one from the menu.");
   return (await import(`./pages/${name}.js`)).default(...rest.map(decodeURIComponent));
 }
 
@@ -50,7 +50,7 @@ async function show(event) {
   fill(page, content);
   fill(document.getElementById("toast"));
   if (event) {
-    main.focus({ preventScroll: true });
+    (page.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
     scrollTo(0, 0);
   }
 }

@@ -76,7 +76,7 @@ async fn add_state(host: &Host, registry: &mut Registry) {
     registry.register(
         "approvals_waiting",
         "Tool calls that wait for the owner",
-        count(host.access().oversight().approvals().len()),
+        count(host.access().oversight().approvals().waiting().len()),
     );
     registry.register("problems", "What `hansa status` reports", count(status.problems.len()));
     let Some(federation) = status.federation else { return };

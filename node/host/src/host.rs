@@ -132,8 +132,10 @@ impl Host {
         parts.shares.publish().await;
         parts.peers.start(Arc::new(Provider::new(&parts.tasks))).await?;
         parts.tasks.resume_all().await?;
-        let own = parts.clone();
+        let host = Self(parts.clone());
         parts.lifecycle.spawn(async move {
+            let own = &host.0;
+            let ops = host.ops();
             let spot_checks = own.tasks.spot_checks();
             tokio::join!(
                 own.meter.keep_writing(),
@@ -146,6 +148,7 @@ impl Host {
                 own.memory.keep_in_step(),
                 spot_checks.keep_checking(),
                 own.tasks.keep_indexing(),
+                ops.keep_sending_alarms(),
                 own.tasks.keep_history_short()
             );
         });

@@ -4,7 +4,7 @@ mod batch_files;
 mod batches;
 mod heartbeat;
 mod schedules;
-mod webhooks;
+pub(crate) mod webhooks;
 mod workflow_files;
 mod workflows;
 
@@ -34,7 +34,7 @@ fn prompts(model: &ModelServer) -> Vec<String> {
 }
 
 /// The run, once it has ended in whatever way.
-async fn ended(node: &Node, run: &Value) -> Value {
+pub(crate) async fn ended(node: &Node, run: &Value) -> Value {
     let show = ["workflow", "show", run["run_id"].as_str().unwrap()];
     until("the run ends", async || !node.json(&show).await["ended_at"].is_null()).await;
     node.json(&show).await

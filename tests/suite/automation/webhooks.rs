@@ -29,7 +29,7 @@ async fn post(node: &Node, hook: &str, headers: &[(&str, String)], body: &str) -
     (reply.status().as_u16(), reply.json().await.unwrap_or_default())
 }
 
-async fn as_github(node: &Node, hook: &str, secret: &str, body: &str) -> (u16, Value) {
+pub(crate) async fn as_github(node: &Node, hook: &str, secret: &str, body: &str) -> (u16, Value) {
     let signature = format!("sha256={}", HEXLOWER.encode(&tag(secret, body)));
     let delivery = rand::random::<u64>().to_string();
     post(node, hook, &[("X-Hub-Signature-256", signature), ("X-GitHub-Delivery", delivery)], body)

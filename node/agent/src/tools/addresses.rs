@@ -48,7 +48,7 @@ pub(super) fn is_public(address: IpAddr) -> bool {
 }
 
 /// Whether `host` is the site `entry`, or under it.
-pub(super) fn is_site(entry: &str, host: &str) -> bool {
+pub(crate) fn is_site(entry: &str, host: &str) -> bool {
     let entry = entry.trim().to_lowercase();
     let host = host.trim_end_matches('.');
     let entry = entry.split_once("://").map_or(entry.as_str(), |(_, site)| site);

@@ -2,7 +2,7 @@
 
 use std::{process::Stdio, sync::Arc};
 
-use hansa_models::Caller;
+use hansa_models::{Caller, Json};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,7 @@ use super::{
     live_output::LiveOutput,
     sandbox::{self, Quotas},
 };
-use crate::{Concurrency, Tool, Trust, tool::Output};
+use crate::{Concurrency, Risk, Tool, Trust, tool::Output};
 
 pub(super) const NAME: &str = "bash";
 
@@ -39,7 +39,10 @@ pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
             output.show(bash(folders, command, &output, &caller.cancel), &secrets, &caller).await
         }
     });
-    Some(tool.with(Trust::Safe, Concurrency::Runs))
+    Some(
+        tool.with(Trust::Safe, Concurrency::Runs)
+            .risking(|arguments| Risk::Command(arguments.text("/command").into())),
+    )
 }
 
 async fn bash(

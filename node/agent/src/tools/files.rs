@@ -3,11 +3,13 @@
 use std::{io, path::Path};
 
 use cap_std::fs::Dir;
+use hansa_models::Json;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use super::{ToolContext, blocking, disk};
-use crate::{Concurrency, Tool, Trust};
+use super::{ToolContext, blocking, disk, output_folder::OutputFolder};
+use crate::{Concurrency, Risk, Tool, Trust};
 
 pub(super) const MAX_FILE_BYTES: usize = 16 << 20;
 pub(super) const MAX_LINES: usize = 500;
@@ -40,11 +42,25 @@ impl<A: DeserializeOwned + JsonSchema + Send + 'static> FileTool<A> {
                 done.map_err(|error| format!("{path:.200?}: {error}"))
             })
         });
-        match writes {
-            true => tool.with(Trust::Safe, Concurrency::Changes),
-            false => tool.with(Trust::ReadOnly, Concurrency::Reads),
+        let output = OutputFolder::of(context);
+        if writes {
+            let risk = move |arguments: &Value| match output.holds(path_in(arguments)) {
+                true => Risk::None,
+                false => Risk::Other,
+            };
+            return tool.with(Trust::Safe, Concurrency::Changes).risking(risk);
         }
+        let source = format!("a file in the folder {}", context.agent.persona.output_dir);
+        tool.with(Trust::ReadOnly, Concurrency::Reads).harmless().reading(
+            move |arguments, result| {
+                output.may_be_in(path_in(arguments), result).then(|| source.clone())
+            },
+        )
     }
+}
+
+fn path_in(arguments: &Value) -> &str {
+    arguments.text("/path")
 }
 
 pub(super) fn text(dir: &Dir, path: &Path) -> io::Result<String> {

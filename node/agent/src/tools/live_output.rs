@@ -69,6 +69,9 @@ impl LiveOutput {
             outcome = command => outcome,
             never = telling => never,
         };
+        if !self.0.lock().bytes.last().is_none_or(ends_line) {
+            self.push(b"\n");
+        }
         tell().await;
         outcome
     }

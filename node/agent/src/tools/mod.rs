@@ -9,6 +9,7 @@ mod folders;
 mod html;
 mod live_output;
 pub(crate) mod mcp;
+mod output_folder;
 mod sandbox;
 mod search;
 mod skill;
@@ -16,6 +17,7 @@ mod web;
 
 use std::sync::Arc;
 
+pub(crate) use addresses::is_site;
 pub(crate) use folders::VisibleFolders;
 pub use folders::holds_home;
 pub use mcp::{McpServer, McpSettings};
@@ -24,16 +26,17 @@ pub use search::Search;
 pub(crate) use skill::{load_skill, use_skill};
 pub use web::Web;
 
-use crate::{Tool, ToolEnvironment, Trust};
+use crate::{Agent, Permissions, Tool, ToolEnvironment};
 
 /// The most that a tool holds in memory of a page, a command's output or a search.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;
 
 /// What a built-in tool is made from, for one turn.
 pub(crate) struct ToolContext<'a> {
+    pub(crate) agent: &'a Agent,
     pub(crate) folders: &'a Arc<VisibleFolders>,
     pub(crate) environment: &'a ToolEnvironment,
-    pub(crate) trust: Trust,
+    pub(crate) permissions: &'a Permissions,
 }
 
 /// Declares each module and lists its tool. A module has a `NAME`, and a function `tool` that

@@ -17,5 +17,7 @@ struct Arguments {
 pub(super) fn tool(context: &ToolContext<'_>) -> Option<Tool> {
     let search = context.environment.web.search.clone()?;
     let run = move |Arguments { query }, _| search.clone().find(query);
-    Some(Tool::new(NAME, "Search the web.", run).with(Trust::Full, Concurrency::Reads))
+    let tool = Tool::new(NAME, "Search the web.", run).with(Trust::Full, Concurrency::Reads);
+    // A query goes only to the service that the owner has chosen.
+    Some(tool.harmless().reading(|_, _| Some("the results of a search".into())).giving_links())
 }

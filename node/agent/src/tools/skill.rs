@@ -25,7 +25,7 @@ pub(crate) fn use_skill(skills: Arc<AgentSkills>, folders: Arc<VisibleFolders>) 
         let folders = folders.clone();
         blocking(move || load_skill(&skills, &folders, &name))
     });
-    tool.with(Trust::ReadOnly, Concurrency::Reads)
+    tool.with(Trust::ReadOnly, Concurrency::Reads).harmless()
 }
 
 pub(crate) fn load_skill(skills: &AgentSkills, folders: &VisibleFolders, name: &str) -> Output {

@@ -22,6 +22,12 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Resolver = fn(String) -> BoxFuture<'static, io::Result<Vec<IpAddr>>>;
 
+/// The only sites that a fetch may reach, and the config key that says so.
+pub(super) struct SiteList {
+    pub(super) key: &'static str,
+    pub(super) sites: Vec<String>,
+}
+
 /// The owner's rules for the web tools.
 pub struct Web {
     allow: Vec<String>,
@@ -41,11 +47,11 @@ impl Web {
         Self { allow, peer_sites, search, resolve }
     }
 
-    pub(super) async fn fetch(&self, url: &str, trust: Trust) -> Output {
+    pub(super) async fn fetch(&self, url: &str, trust: Trust, within: &[SiteList]) -> Output {
         let mut url =
             Url::parse(url.trim()).map_err(|error| format!("that is not a URL: {error}"))?;
         for _ in 0..=MAX_REDIRECTS {
-            let sent = self.client_for(&url, trust).await?.get(url.clone()).send().await;
+            let sent = self.client_for(&url, trust, within).await?.get(url.clone()).send().await;
             let response = sent.map_err(|error| root_cause(&error))?;
             let next = response.headers().get(header::LOCATION).and_then(|next| next.to_str().ok());
             match next.filter(|_| response.status().is_redirection()) {
@@ -60,12 +66,19 @@ impl Web {
         Err(format!("it redirects more than {MAX_REDIRECTS} times"))
     }
 
-    async fn client_for(&self, url: &Url, trust: Trust) -> Result<Client, String> {
+    async fn client_for(
+        &self,
+        url: &Url,
+        trust: Trust,
+        within: &[SiteList],
+    ) -> Result<Client, String> {
         let host = url.host_str().filter(|_| matches!(url.scheme(), "http" | "https"));
         let host = host.ok_or("only http and https can be fetched")?;
         let is_in = |sites: &[String]| sites.iter().any(|site| is_site(site, host));
         if trust < Trust::Full && !is_in(&self.peer_sites) {
             return Err(format!("{host} is not in web.peerSites"));
+        } else if let Some(list) = within.iter().find(|list| !is_in(&list.sites)) {
+            return Err(format!("{host} is not in {}", list.key));
         }
         let addresses = match host.trim_matches(['[', ']']).parse() {
             Ok(address) => vec![address],
@@ -161,14 +174,14 @@ mod tests {
             ["inner.test", "mixed.test", "127.0.0.1", "2130706433", "0x7f.1", "[::ffff:127.0.0.1]"]
         {
             for url in [at(host), format!("{}to?{}", at("wiki.test"), at(host))] {
-                let refusal = wiki.fetch(&url, Trust::Full).await.unwrap_err();
+                let refusal = wiki.fetch(&url, Trust::Full, &[]).await.unwrap_err();
                 assert!(refusal.contains("not in web.allow"), "{url}: {refusal}");
             }
         }
         let to_a_file = format!("{}to?file:///etc/hostname", at("wiki.test"));
-        assert!(wiki.fetch(&to_a_file, Trust::Full).await.unwrap_err().contains("only http"));
+        assert!(wiki.fetch(&to_a_file, Trust::Full, &[]).await.unwrap_err().contains("only http"));
         assert!(
-            wiki.fetch(&(at("wiki.test") + "loop"), Trust::Full)
+            wiki.fetch(&(at("wiki.test") + "loop"), Trust::Full, &[])
                 .await
                 .unwrap_err()
                 .contains("more than 5")
@@ -176,11 +189,15 @@ mod tests {
         let ranged = web(&["127.0.0.0/8"], &["wiki.test"]);
         let onwards = format!("{}to?{}", at("wiki.test"), at("inner.test"));
         assert!(
-            ranged.fetch(&onwards, Trust::Safe).await.unwrap_err().contains("not in web.peerSites")
+            ranged
+                .fetch(&onwards, Trust::Safe, &[])
+                .await
+                .unwrap_err()
+                .contains("not in web.peerSites")
         );
 
         // The count that comes back shows that no refused request arrived.
-        assert_eq!(wiki.fetch(&at("wiki.test"), Trust::Safe).await.unwrap(), "0");
-        assert_eq!(ranged.fetch(&onwards, Trust::Full).await.unwrap(), "1");
+        assert_eq!(wiki.fetch(&at("wiki.test"), Trust::Safe, &[]).await.unwrap(), "0");
+        assert_eq!(ranged.fetch(&onwards, Trust::Full, &[]).await.unwrap(), "1");
     }
 }

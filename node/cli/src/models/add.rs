@@ -310,7 +310,6 @@ impl NewGroup {
     }
 }
 
-/// `name`, with a number if a group has it already.
 /// The key in a variable, or else in the secret of that name, and how the config is to refer to it.
 fn key_in(cx: &Context, variable: &str) -> Result<(String, String)> {
     if let Some(key) = variable_value(variable) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hansa_agent::{Limits, McpSettings, Persona, skills::Summaries};
+use hansa_agent::{Limits, McpSettings, Persona, ToolSettings, skills::Summaries};
 use hansa_config_schema::{choice, section};
 use hansa_protocol::Credits;
 use serde::{Deserialize, Serialize};
@@ -56,19 +56,9 @@ section! {
         /// Its place among the other agents.
         pub mesh: Mesh,
         /// The tools that it may not use freely.
-        pub tools: ToolRules,
+        pub tools: ToolSettings,
         /// How it behaves.
         pub persona: Persona,
-    }
-}
-
-section! {
-    /// The tools that an agent may not use freely.
-    pub struct ToolRules {
-        /// Those that it may not use.
-        pub deny: Vec<String>,
-        /// Those that wait for the owner; `None` means commands outside the sandbox.
-        pub approval: Option<Vec<String>>,
     }
 }
 

@@ -30,6 +30,7 @@ pub use automation::{Heartbeat, Webhook};
 pub(crate) use edit::unset;
 pub use federation::{Federation, Routing, Serve};
 pub use gateway::{Auth, Bind, GatewaySettings};
+use hansa_agent::ToolRules;
 use hansa_api::Problem;
 use hansa_config_schema::{Field, Kind, Setting};
 pub use hours::Hours;
@@ -182,6 +183,9 @@ fn check_names(values: &Values) -> Vec<Problem> {
         } else if !ids.insert(&agent.id) {
             problems.push(Problem::new(key, format!("two agents have the id {:?}", agent.id)));
         }
+        let rules = ToolRules::new(&agent.tools, &values.safety.profiles);
+        problems
+            .extend(rules.err().map(|why| Problem::new(format!("agents.{position}.tools"), why)));
         let mut parts = Path::new(&agent.persona.output_dir).components();
         if !parts.all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
             let rule = "it is a folder within the workspace, such as \"output\"";

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use hansa_agent::Safety;
 use hansa_config_schema::section;
 
 use super::{
@@ -33,6 +34,8 @@ section! {
         pub memory: MemorySettings,
         /// What agents may fetch and search.
         pub web: WebRules,
+        /// The rules for untrusted text, and for work that runs unattended.
+        pub safety: Safety,
         /// The MCP servers.
         pub mcp: Mcp,
         /// The chat services, and the other front doors.

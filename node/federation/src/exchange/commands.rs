@@ -1,6 +1,6 @@
 //! The entries that only an owner's command writes.
 
-use hansa_ledger::BillState;
+use hansa_ledger::{Account, BillState};
 use hansa_protocol::{Body, Credits, NodeId, Refusal, TaskId, billing};
 
 use super::{Command, Handled, Parts, Step, intake};
@@ -22,9 +22,10 @@ impl Parts {
         command: Command,
         step: &mut Step,
     ) -> CommandResult {
-        let is_compared = step.accounts.get(peer).is_some_and(|account| account.is_compared());
+        let is_linked = step.accounts.get(peer).is_some_and(Account::is_linked);
+        let is_compared = step.accounts.get(peer).is_some_and(Account::is_compared);
         match command {
-            Command::WriteOff => self.write_off(peer, step),
+            Command::WriteOff if !is_linked => self.write_off(peer, step),
             _ if !is_compared => {
                 refuse("it is offline, and the two copies of the account must be compared first")
             }
@@ -32,7 +33,7 @@ impl Parts {
             _ if step.accounts.is_frozen(peer) => Ok(Err(super::frozen())),
             Command::Give(amount) => self.pay(peer, Body::Gift { id, amount }, step),
             Command::Pay(task) => self.pay_disputed(peer, task, step),
-            Command::Waive => {
+            Command::Waive | Command::WriteOff => {
                 let bills = step.store.open_bills(step.accounts.me, peer)?;
                 if bills.is_empty() {
                     return refuse(NOTHING_DUE);

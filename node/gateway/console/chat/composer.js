@@ -50,6 +50,12 @@ export class Composer {
     this.#set({ text: sessionStorage.getItem(`draft:${name}`) ?? "", files: this.#files });
   }
 
+  /** It is where a new page starts, or where the focus goes now. */
+  focus() {
+    this.#text.autofocus = true;
+    this.#text.focus();
+  }
+
   /** @param {boolean} isRunning */
   showRunning(isRunning) {
     if (!isRunning && document.activeElement === this.#stop) this.#text.focus();

@@ -129,9 +129,11 @@ export function runningTurn({ task, files }, signal, ended) {
   const body = h("div.parts");
   const follow = async () => {
     const answer = new Answer();
-    fill(body, answer.element, answer.doing);
+    if (!body.firstChild) fill(body, answer.element, answer.doing);
     for await (const event of eventsOf(task.task_id, signal)) {
       if (event.type === "finished") return ended();
+      // What an earlier connection showed stays until this one has something.
+      if (answer.element.parentNode !== body) fill(body, answer.element, answer.doing);
       answer.take(event);
     }
     throw new Error("the stream broke off");

@@ -30,6 +30,7 @@ export function ago(at) {
 /** What an input of the type `number` holds, as millionths; nothing if it is empty. */
 export function micro(typed) {
   if (!typed) return undefined;
+  if (Number(typed) > 1e9) throw new Error(`${typed} is more than a billion`);
   const millionths = Math.round(Number(typed) * 1e6);
   if (millionths / 1e6 !== Number(typed)) throw new Error(`${typed} has more than six decimals`);
   return millionths;

@@ -8,8 +8,13 @@ import { live } from "./live.js";
 
 /**
  * @template {string} Route
- * @typedef {{ topics: import("./live.js").Topic[], query?: (values: Record<string, string>) => Query<Route, "get">, size?: number }} Options
+ * @typedef {{ topics: import("./live.js").Topic[], query?: (values: Record<string, string>) => Query<Route, "get">, size?: number, isKept?: boolean }} Options
  */
+
+/** So that Back and a reload lead to the same rows. @type {(name: string, state: unknown) => void} */
+function remember(name, state) {
+  history.replaceState({ ...history.state, [name]: state }, "");
+}
 
 /**
  * A live page of `size` rows, with buttons that lead to the older ones and back.
@@ -18,9 +23,9 @@ import { live } from "./live.js";
  * @param {(rows: Reply<Route, "get">) => Content} view
  * @param {Options<Route>} options
  */
-export function paged(route, view, { topics, query, size = 50 }) {
+export function paged(route, view, { topics, query, size = 50, isKept = false }) {
   /** Where this page and each newer one start, but for the first. @type {string[]} */
-  let cursors = [];
+  let cursors = (isKept && history.state?.[`${route} pages`]) || [];
   const load = async () => {
     const number = cursors.length + 1;
     const wanted = Object.assign({ limit: size, before: cursors.at(-1) }, query?.({}));
@@ -29,6 +34,7 @@ export function paged(route, view, { topics, query, size = 50 }) {
   /** @param {string[]} to */
   const go = (to) => {
     cursors = to;
+    if (isKept) remember(`${route} pages`, to);
     return list.update();
   };
   /** It stays at the end of the list, so that it keeps the focus. @type {(label: string, to: string[] | false) => HTMLElement} */
@@ -56,7 +62,11 @@ export function paged(route, view, { topics, query, size = 50 }) {
  * @param {Options<Route> & Required<Pick<Options<Route>, "query">>} options
  */
 export function searched(fields, route, view, options) {
-  const form = filters(fields, () => list.restart());
-  const list = paged(route, view, { ...options, query: () => options.query(form.values()) });
+  const form = filters(fields, () => {
+    remember(route, form.values());
+    list.restart();
+  });
+  for (const [name, value] of Object.entries(history.state?.[route] ?? {})) form.elements[name].value = value;
+  const list = paged(route, view, { ...options, isKept: true, query: () => options.query(form.values()) });
   return [form, list];
 }

@@ -83,8 +83,8 @@ export function live(topics, load, view, { quiet = false } = {}) {
       if (json !== drawn) part.draw();
       drawn = json;
     } catch (error) {
-      // While the host is away, what was last read stays.
-      if (!quiet && (error instanceof Refusal || !drawn)) {
+      // While the host is away, what was last read stays; and a draft always does.
+      if (!quiet && (error instanceof Refusal || !drawn) && !part.querySelector("[data-unsaved]")) {
         drawn = "";
         part.draw = () => patch(part, h("p.note.bad", `This cannot be shown: ${Object(error).message}.`));
         part.draw();

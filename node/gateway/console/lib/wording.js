@@ -8,6 +8,10 @@ const PLACES = [
   [/`hansa share model`/g, "Share under Models"],
   [/`hansa (models|credits)`/g, "the page of $1"],
   [/`hansa spotcheck[^`]*`/g, "the page of spot checks"],
+  [/run `hansa config edit`/g, "use the editor under Config"],
+  [/check apiBaseUrl\b/g, "check the address, which for most servers ends in /v1,"],
+  [/File exists \(os error 17\)/, "there is a file of that name; delete it first"],
+  [/ \(os error \d+\)/g, ""],
   [/--max-daily\b/g, "limit for a day"],
   // A place in a request's JSON, which the reader never saw.
   [/ at line 1 column \d+$/, ""],

@@ -60,6 +60,7 @@ async function open(name, model) {
     if (!isLast && !(await confirm("Go back to this turn?", "The turns after it leave the conversation.", "Go back")))
       throw new Error(UNSENT);
     await send({ text, replaces: task.task_id });
+    composer.focus();
   };
   /** @param {Api["Turn"]} turn */
   const edit = (turn) =>
@@ -82,6 +83,7 @@ async function open(name, model) {
   const log = new Log(name, { edit, retry, changed });
   const choices = await loadChoices();
   await log.read();
+  if (!log.conversation) composer.focus();
   const to = addressees(choices, log.turns.at(-1)?.to ?? { model });
 
   const toggle = h("button.plain.toggle", { type: "button", "aria-expanded": "false" }, "Conversations");

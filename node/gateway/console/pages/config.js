@@ -55,6 +55,14 @@ async function sections() {
   return Object.fromEntries(await Promise.all(["defaults", "memory", "federation"].map(read)));
 }
 
+const typedIn = ({ type, value, checked }) =>
+  type === "checkbox" ? checked : value === "" ? null : type === "number" ? Number(value) : value;
+
+function withLabels({ message }) {
+  const labels = Object.values(GROUPS).flatMap(Object.entries);
+  throw new Error(labels.reduce((said, [key, [label]]) => said.replaceAll(`${key}:`, `${label}:`), message));
+}
+
 function groups(config) {
   const fields = (group) =>
     Object.entries(group).map(([key, [label, choices]]) => field(label, control(key, within(config, key), choices)));
@@ -71,13 +79,14 @@ function common() {
     for (const control of changed()) delete control.dataset.unsaved;
   };
   const save = async () => {
-    const changes = changed().map(({ name, type, value, checked, dataset }) => ({
-      key: name,
-      was: JSON.parse(dataset.unsaved),
-      value: type === "checkbox" ? checked : value === "" ? null : type === "number" ? Number(value) : value,
-    }));
-    const said = changes.length ? saved(await patch("config", changes)) : "Nothing was changed.";
-    forget();
+    const sent = changed().map((control) => [control, typedIn(control)]);
+    const changes = sent.map(([{ name, dataset }, value]) => ({ key: name, was: JSON.parse(dataset.unsaved), value }));
+    const said = changes.length ? saved(await patch("config", changes).catch(withLabels)) : "Nothing was changed.";
+    for (const [control, value] of sent) {
+      // What was typed meanwhile is a new draft.
+      if (typedIn(control) === value) delete control.dataset.unsaved;
+      else control.dataset.unsaved = JSON.stringify(value);
+    }
     await settings.update();
     return said;
   };

@@ -96,7 +96,10 @@ function standing(credits) {
       stat("Paid", sum("paid_micro"), "in all"),
       stat("Held", fc(credits.held_micro), "for open orders"),
     ),
-    section("Accounts", table(credits.accounts, ACCOUNTS, "An account opens when a peer first connects.")),
+    section(
+      "Accounts",
+      table(credits.accounts, ACCOUNTS, "An account opens with the first task or gift between this host and a peer."),
+    ),
     section(
       "Limits",
       table(credits.limits, LIMIT_COLUMNS),

@@ -1,13 +1,13 @@
 import { get, isMember, path, peers, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, count, number, price, time } from "../lib/format.js";
+import { ago, count, fc, number, price, time } from "../lib/format.js";
 import { select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { act, badge, button, confirm, facts, header, row, section, sentence, table } from "../lib/ui.js";
 import { invite } from "../parts/invite.js";
 import { map } from "../parts/map.js";
 import { formerMember, noFederation } from "../parts/setup.js";
-import { share } from "../parts/share.js";
+import { share, termsOf } from "../parts/share.js";
 
 const LEVELS = ["none", "read-only", "safe", "full"];
 const MAY = {
@@ -58,7 +58,9 @@ function trust(peer) {
 }
 
 async function revoke(peer) {
-  const consequence = `${peer.name} is put out for good, and its running tasks are cancelled. Past payments stay.`;
+  const due = (await get("credits")).accounts.find((it) => it.node_id === peer.node_id)?.due_micro;
+  const debt = due ? ` It will never pay the ${fc(due)} that it owes.` : "";
+  const consequence = `${peer.name} is put out for good, and its running tasks are cancelled. Past payments stay.${debt}`;
   if (!(await confirm(`Revoke ${peer.name}?`, consequence, "Revoke"))) return;
   await post("roster", { change: "revoke", peer: peer.node_id });
   return `Revoked ${peer.name}.`;
@@ -91,7 +93,7 @@ function view({ status, members, shares, invites }) {
   const shareColumns = {
     key: (it) => it.offer,
     Offer: (it) => [h("strong", it.offer), it.problem && h("p.faint", sentence(it.problem))],
-    Price: (it) => /^(model|agent):/.test(it.offer) && price(it.price),
+    Price: (it) => /^(model|agent):/.test(it.offer) && termsOf(it),
     With: (it) => it.with.join(", ") || "every member",
     Actions: ({ offer }) =>
       row(

@@ -1,7 +1,7 @@
 // @ts-check
 
 import { newAddress } from "../chat/address.js";
-import { get, isMember, path, post, remove } from "../lib/api.js";
+import { get, ifMember, isMember, path, post, remove } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { number, price, time } from "../lib/format.js";
 import { field, formDialog, select } from "../lib/forms.js";
@@ -10,7 +10,7 @@ import { badge, button, chips, confirm, header, row, section, sentence, table } 
 import { addModel } from "../parts/add-model.js";
 import { abilitiesOf, addressOf, speedOf } from "../parts/models.js";
 import { pullModel } from "../parts/pull-model.js";
-import { share } from "../parts/share.js";
+import { share, termsOf } from "../parts/share.js";
 
 const PAUSES = [
   ["3600", "An hour"],
@@ -46,9 +46,12 @@ function trial(model) {
   return !model.embedding && button("Try", () => location.assign(newAddress() + path`/${address}`), { of: address });
 }
 
-/** @param {string} name */
-async function drop(name) {
-  if (!(await confirm(`Remove ${name}?`, "It leaves the config, and its server keeps it.", "Remove"))) return;
+/** @type {(name: string, terms?: Api["Share"]) => Promise<string | undefined>} */
+async function drop(name, terms) {
+  const isOwnShare = terms?.offer === `model:${name}`;
+  const loss = `It leaves the config${isOwnShare ? " and is no longer shared" : ""}. Its server keeps it.`;
+  if (!(await confirm(`Remove ${name}?`, loss, "Remove"))) return;
+  if (isOwnShare) await remove(path`shares/${terms.offer}`);
   const { was_default } = await remove("models", { name });
   return `Removed ${name}.${was_default ? " It was the default, which is now unset." : ""}`;
 }
@@ -60,17 +63,21 @@ function pause() {
   );
 }
 
-/** @param {[Api["GatewayStatus"], Api["ModelReport"][]]} data */
-function view([status, models]) {
+/** @param {[Api["GatewayStatus"], Api["ModelReport"][], Api["Share"][] | null]} data */
+function view([status, models, shares]) {
   const [paused, canShare] = [status.sharing_paused, isMember(status)];
+  /** Its own share, or else its group's. @param {Api["ModelReport"]} model */
+  const shareOf = ({ name }) =>
+    [name, name.replace(/\/.*/, "/*")].flatMap((it) => shares?.filter(({ offer }) => offer === `model:${it}`) ?? [])[0];
   /** @type {Columns<Api["ModelReport"]>} */
   const columns = {
     ...COLUMNS,
+    ...(canShare && { Shared: (it) => (shareOf(it) ? termsOf(shareOf(it)) : "no") }),
     Actions: (it) =>
       row(
         trial(it),
         canShare && button("Share", () => share(`model:${it.name}`), { of: it.name }),
-        button("Remove", () => drop(it.name), { of: it.name }),
+        button("Remove", () => drop(it.name, shareOf(it)), { of: it.name }),
       ),
   };
   const [own, lent] = [models.filter((it) => !it.price), models.filter((it) => it.price)];
@@ -93,5 +100,9 @@ export default () => [
     button("Pull a model", pullModel),
     button("Add a model", addModel, { kind: "primary" }),
   ),
-  live(["config", "peers", "spot-checks", "clock"], () => Promise.all([get("status"), get("models")]), view),
+  live(
+    ["config", "peers", "spot-checks", "clock"],
+    () => Promise.all([get("status"), get("models"), ifMember(() => get("shares"))]),
+    view,
+  ),
 ];

@@ -4,7 +4,7 @@ import { count, fc, number } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { badge, button, chips, dialog, failure, header, row, section, sentence, stat, table } from "../lib/ui.js";
 import { addModel } from "../parts/add-model.js";
-import { approval } from "../parts/approval.js";
+import { approval, standingApprovals } from "../parts/approval.js";
 import { createFederation, formerMember, joinFederation } from "../parts/setup.js";
 import { share } from "../parts/share.js";
 import { taskTable } from "../parts/tasks.js";
@@ -13,14 +13,18 @@ const MOST_RUNNING = 100;
 const TOPICS = ["approvals", "config", "ledger", "peers", "tasks", "clock"];
 
 async function load() {
-  const [status, members, latest, running, waiting] = await Promise.all([
+  const [status, members, latest, running, waiting, standing] = await Promise.all([
     get("status"),
     peers(),
     get("tasks", { limit: 5 }),
     get("tasks", { status: "running", limit: MOST_RUNNING }),
     get("approvals"),
+    get("standing-approvals"),
   ]);
-  const [credits, shares] = isMember(status) ? await Promise.all([get("credits"), get("shares")]) : [null, []];
+  const [credits, shares] = await Promise.all([
+    status.federation && get("credits"),
+    isMember(status) ? get("shares") : [],
+  ]);
   // Round trips change all the time, and are not shown here.
   return {
     status,
@@ -28,6 +32,7 @@ async function load() {
     latest,
     running,
     waiting,
+    standing,
     credits,
     shares,
   };
@@ -116,6 +121,7 @@ function view(data) {
         "Waiting for you",
         waiting.map((call) => approval(call)),
       ),
+    standingApprovals(data.standing),
     !isFormer && steps(data),
     isMember(status) &&
       section("Members", table(members, columns, "Nobody else has joined. Invite a friend on the Federation page.")),

@@ -185,7 +185,7 @@ export default () => [
     "Latest runs",
     paged("runs", (runs) => runTable(runs, "None yet. Each run of a schedule shows here."), {
       topics: ["runs"],
-      query: () => ({ find: "schedule:" }),
+      query: () => ({ trigger: "schedule:" }),
       size: 10,
     }),
   ),

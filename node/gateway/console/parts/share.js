@@ -3,7 +3,7 @@
 
 import { get, peers, post } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { micro } from "../lib/format.js";
+import { fc, micro, price } from "../lib/format.js";
 import { amount, check, field, formDialog, input, requireUnchanged, select } from "../lib/forms.js";
 import { confirm } from "../lib/ui.js";
 
@@ -14,13 +14,21 @@ const AUDIENCES = [
 ];
 
 /** What the owner has set, without what the host says of it. @param {Api["Share"]} [share] */
-const termsOf = (share) => share && { ...share, paid: undefined, problem: undefined };
+const settingsOf = (share) => share && { ...share, paid: undefined, problem: undefined };
 /** @param {number | null} [millionths] */
 const whole = (millionths) => (millionths == null ? undefined : millionths / 1e6);
 
+/** The price and the limits, in words. @param {Api["Share"]} share */
+export function termsOf({ price: asked = USUAL_PRICE, max_daily_micro: daily, max_daily_per_peer_micro: each }) {
+  const limits = [daily != null && `${fc(daily)} a day`, each != null && `${fc(each)} a day for each peer`].filter(
+    Boolean,
+  );
+  return [price(asked), limits.length > 0 && h("p.faint", `at most ${limits.join(", and ")}`)];
+}
+
 /** @type {(offer: string, terms: Api["Share"] | undefined, members: string[]) => Content} */
 function fields(offer, terms, members) {
-  const { price = USUAL_PRICE, with: chosen = [], ...rest } = terms ?? { offer };
+  const { price: asked = USUAL_PRICE, with: chosen = [], ...rest } = terms ?? { offer };
   const audience = select("audience", AUDIENCES, chosen.length ? "some" : "all");
   /** @param {string} name */
   const member = (name) =>
@@ -35,10 +43,10 @@ function fields(offer, terms, members) {
     field("With", audience),
     some,
     /^(model|agent):/.test(offer) && [
-      field("FC for a million tokens in", amount("read", { value: whole(price.input_micro), required: true })),
+      field("FC for a million tokens in", amount("read", { value: whole(asked.input_micro), required: true })),
       field(
         "FC for a million tokens out",
-        amount("written", { value: whole(price.output_micro), required: true }),
+        amount("written", { value: whole(asked.output_micro), required: true }),
         "Make both 0 to share for free.",
       ),
       field("Most FC in a day", amount("daily", { value: whole(rest.max_daily_micro) }), "Empty: the host’s limit."),
@@ -75,9 +83,9 @@ export async function share(wanted) {
   ]);
   const [what, terms] = [select("offer", [...offers], wanted), h("fieldset.bare")];
   /** @param {Api["Share"][]} all */
-  const own = (all) => termsOf(all.find((it) => it.offer === what.value));
+  const own = (all) => settingsOf(all.find((it) => it.offer === what.value));
   // A model's own share stands in place of its group's, so it starts from those terms.
-  const inForce = () => own(shares) ?? termsOf(shares.find((it) => it.offer === what.value.replace(/\/.*/, "/*")));
+  const inForce = () => own(shares) ?? settingsOf(shares.find((it) => it.offer === what.value.replace(/\/.*/, "/*")));
   const names = members.map((peer) => peer.name);
   what.onchange = () => fill(terms, fields(what.value, inForce(), names));
   what.onchange();

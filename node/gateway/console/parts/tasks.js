@@ -95,7 +95,7 @@ const COLUMNS = {
   key: (task) => task.task_id,
   Task: (task) => button(title(task), () => showTask(task.task_id), { kind: "link" }),
   Status: (task) => [badge(task.status), " ", cancel(task)],
-  "Ran on": (task) => task.ran_on,
+  "Ran on": (task) => task.ran_on ?? task.waiting?.host,
   Started: (task) => when(task.created_at),
   "#Cost": (task) => fc(task.cost_micro),
 };

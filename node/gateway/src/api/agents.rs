@@ -3,8 +3,8 @@
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{Json, extract::State};
 use hansa_api::{
-    AgentReport, Approval, Ask, AuditEntry, Cursor, Paging, SessionName, SessionReport, Status,
-    TrustReport, UsageReport, UsageTotals, Words,
+    AgentReport, Ask, AuditEntry, Cursor, Paging, SessionName, SessionReport, Status, TrustReport,
+    UsageReport, UsageTotals, Words,
 };
 use hansa_host::ops::AuditFilter;
 use hansa_protocol::Trust;
@@ -17,7 +17,7 @@ use super::{
     pages::{PageResult, Paged, whole_unless},
 };
 use crate::{
-    extract::{Body, Options, Segment},
+    extract::{Body, Options},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
     server::App,
@@ -32,9 +32,6 @@ pub(super) fn routes() -> Routes {
         .add("/api/session", Read, get_with(session, about("One session's messages")))
         .add("/api/session", Owner, delete_with(clear, about("Delete a session")))
         .add("/api/session/compact", Owner, post_with(compact, about("Summarise a task's session")))
-        .add("/api/approvals", Read, get_with(approvals, about("The tool calls that wait")))
-        .add("/api/approvals/{id}/approve", Owner, post_with(approve, about("Let a call run")))
-        .add("/api/approvals/{id}/deny", Owner, post_with(deny, about("Refuse a call")))
         .add("/api/audit", Read, get_with(audit, about("The newest tool calls")))
         .add("/api/pause", Owner, post_with(pause, about("Cancel every task, and take no more")))
         .add("/api/resume", Owner, post_with(resume, about("End a pause")))
@@ -128,18 +125,6 @@ struct Compacted {
 
 async fn compact(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Compacted> {
     Ok(Json(Compacted { compacted: app.host.tasks().sessions().compact(&ask).await? }))
-}
-
-async fn approvals(State(app): App) -> Json<Vec<Approval>> {
-    Json(app.host.access().oversight().approvals())
-}
-
-async fn approve(State(app): App, Segment(id): Segment) -> JsonResult<Approval> {
-    Ok(Json(app.host.access().decide(&id, true)?))
-}
-
-async fn deny(State(app): App, Segment(id): Segment) -> JsonResult<Approval> {
-    Ok(Json(app.host.access().decide(&id, false)?))
 }
 
 #[derive(Deserialize, JsonSchema)]

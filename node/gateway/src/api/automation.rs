@@ -144,7 +144,7 @@ async fn remove_file(State(app): App, Segment(name): Segment) -> JsonResult<Done
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Runs {
-    /// Only those of `schedule:NAME` or `webhook:NAME`.
+    /// Only those of `schedule:NAME` or `webhook:NAME`; without the name, of any.
     trigger: Option<String>,
     /// Only the one that this task is a step of.
     task: Option<TaskId>,

@@ -1,6 +1,7 @@
 //! `/api`: all that the commands do. Each route is one call to the host.
 
 mod agents;
+mod approvals;
 mod automation;
 mod books;
 mod channels;
@@ -45,7 +46,13 @@ pub(crate) fn routes() -> Routes {
     let parts = [
         ("host", host::routes().merge(document::routes())),
         ("tasks", tasks::routes().merge(streams::routes())),
-        ("agents", agents::routes().merge(models::routes()).merge(conversations::routes())),
+        (
+            "agents",
+            agents::routes()
+                .merge(approvals::routes())
+                .merge(models::routes())
+                .merge(conversations::routes()),
+        ),
         ("memory", memory::routes()),
         ("federation", members::routes().merge(shares::routes()).merge(spot_checks::routes())),
         ("books", books::routes()),

@@ -27,6 +27,11 @@ impl Asker {
         Self { grant, key }
     }
 
+    /// The same, for a task whose text may have come from `source`, which is outside.
+    pub fn having_read(self, source: Option<String>) -> Self {
+        Self { grant: self.grant.having_read(source), ..self }
+    }
+
     /// Who it is, and what its tasks may touch.
     pub fn grant(&self) -> &Grant {
         &self.grant

@@ -8,8 +8,10 @@ mod peer_trust;
 mod rate;
 
 pub use asker::Asker;
-use hansa_agent::Oversight;
-use hansa_api::{Approval, Error, Listing, Result};
+use hansa_agent::{Approvals, Oversight};
+pub use hansa_agent::{Decision, Question};
+use hansa_api::{Approval, Error, Listing, Result, StandingApproval};
+use hansa_federation::now;
 use hansa_store::{Database, Schema};
 pub use key::ApiKey;
 use keys::Charged;
@@ -55,14 +57,34 @@ impl Access {
     }
 
     /// Approves or denies a tool call that waits.
-    pub fn decide(&self, id: &str, approved: bool) -> Result<Approval> {
+    pub fn decide(&self, id: &str, decision: Decision) -> Result<Approval> {
+        if matches!(decision, Decision::Approve { lasting: Some(lasting) } if lasting > Approvals::LONGEST)
+        {
+            return Err(Error::invalid("an approval lasts at most 24 hours"));
+        }
         let missing = || {
             Error::not_listed(
                 format!("no call with the id {id:.40?} is waiting"),
                 Listing::Approvals,
             )
         };
-        self.oversight.decide(id, approved).ok_or_else(missing)
+        self.oversight.approvals().decide(id, decision, now()).ok_or_else(missing)
+    }
+
+    /// The approvals that still last.
+    pub fn standing_approvals(&self) -> Vec<StandingApproval> {
+        self.oversight.approvals().standing(now())
+    }
+
+    /// Ends one of those.
+    pub fn withdraw_approval(&self, id: &str) -> Result<StandingApproval> {
+        let missing = || {
+            Error::not_listed(
+                format!("no approval with the id {id:.40?} lasts"),
+                Listing::Approvals,
+            )
+        };
+        self.oversight.approvals().withdraw(id).ok_or_else(missing)
     }
 
     pub(crate) fn peer_trust(&self) -> &PeerTrust {

@@ -120,7 +120,6 @@ impl Books {
     }
 }
 
-/// A key that is out never comes back.
 fn is_closed(roster: &Roster, me: NodeId, peer: NodeId) -> bool {
     !roster.is_member(me) || !roster.is_member(peer)
 }

@@ -21,11 +21,13 @@ impl Ops<'_> {
                 Err(RecvError::Closed) => None,
             });
         let access = self.access.clone();
-        let approvals = each_change(access.oversight().changes());
+        let approvals = each_change(access.oversight().approvals().changes());
         let all = [
             tasks.boxed(),
             approvals
-                .map(move |()| Change::Approvals { waiting: access.oversight().approvals() })
+                .map(move |()| Change::Approvals {
+                    waiting: access.oversight().approvals().waiting(),
+                })
                 .boxed(),
             each_change(self.access.logins().changes()).map(|()| Change::Logins).boxed(),
             each_change(self.runtime.reloads()).map(|()| Change::Reloaded).boxed(),
@@ -42,7 +44,7 @@ impl Ops<'_> {
         let signal = |changes, topic| each_change(changes).map(move |()| topic).boxed();
         let all = [
             tables.flatten().filter_map(|table| ready(topic_of(&table))).boxed(),
-            signal(self.access.oversight().changes(), Topic::Approvals),
+            signal(self.access.oversight().approvals().changes(), Topic::Approvals),
             signal(self.access.logins().changes(), Topic::Logins),
             signal(self.runtime.reloads(), Topic::Config),
             signal(self.shares.changes(), Topic::Peers),

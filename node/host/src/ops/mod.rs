@@ -2,6 +2,7 @@
 //!
 //! This part may use every other, and none uses it. The free functions need no running host.
 
+mod alarms;
 pub mod backup;
 mod controls;
 pub mod doctor;

@@ -26,7 +26,10 @@ impl Ops<'_> {
     fn warnings(&self) -> Vec<String> {
         let stranded = check_agents(&self.runtime.config(), &self.peers.known()).into_iter();
         let stranded = stranded.map(|check| format!("{}: {}", check.subject, check.finding));
-        stranded.chain(self.outlook.warnings().iter().map(ToString::to_string)).collect()
+        stranded
+            .chain(self.recent_alarm())
+            .chain(self.outlook.warnings().iter().map(ToString::to_string))
+            .collect()
     }
 
     fn problems(&self) -> Vec<String> {

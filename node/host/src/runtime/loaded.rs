@@ -2,7 +2,7 @@
 
 use std::{ops::Deref, path::PathBuf, sync::Arc};
 
-use hansa_agent::{Agent, McpServer, Redactor, Search, ToolEnvironment, Web};
+use hansa_agent::{Agent, McpServer, Redactor, Search, ToolEnvironment, ToolRules, Web};
 use hansa_api::Problem;
 use hansa_config::{AgentEntry, Config, Group, Home, Mesh, SearchEntry, Values, home::SKILLS};
 use hansa_models::Model;
@@ -87,7 +87,7 @@ impl LoadedConfig {
         let agents = values.agents.iter().map(|entry| {
             let workspace = entry.workspace.as_ref().unwrap_or(&values.defaults.workspace);
             Arc::new(HostedAgent {
-                agent: agent(entry, home.resolve(workspace), &tools.secrets),
+                agent: agent(entry, home.resolve(workspace), &tools),
                 model: entry.model.as_ref().or(default).cloned(),
                 mesh: entry.mesh.clone(),
             })
@@ -199,17 +199,18 @@ fn unknown_channel_agents(values: &Values) -> impl Iterator<Item = Problem> {
     })
 }
 
-fn agent(entry: &AgentEntry, workspace: PathBuf, secrets: &Redactor) -> Agent {
+fn agent(entry: &AgentEntry, workspace: PathBuf, environment: &ToolEnvironment) -> Agent {
     let mut persona = entry.persona.clone();
-    persona.instructions = persona.instructions.map(|text| secrets.redact(text));
+    persona.instructions = persona.instructions.map(|text| environment.secrets.redact(text));
     Agent {
         id: entry.id.clone(),
         name: entry.name.clone().unwrap_or_else(|| "Hansa".into()),
         persona,
         workspace,
         skills: entry.skills.clone(),
-        deny: entry.tools.deny.clone(),
-        approval: entry.tools.approval.clone(),
+        // The config has been refused if they are wrong.
+        tools: ToolRules::new(&entry.tools, &environment.safety.profiles)
+            .unwrap_or(ToolRules::none()),
     }
 }
 
@@ -220,7 +221,7 @@ fn tool_environment(
     earlier: Option<&ToolEnvironment>,
     warnings: &mut Vec<Problem>,
 ) -> ToolEnvironment {
-    let Values { web, mcp, defaults, skills, .. } = &config.values;
+    let Values { web, safety, mcp, defaults, skills, .. } = &config.values;
     let mut servers = Vec::new();
     for (name, settings) in mcp.servers.iter().filter(|(_, settings)| !settings.is_disabled()) {
         let mut settings = settings.clone();
@@ -244,6 +245,7 @@ fn tool_environment(
         mcp: servers,
         secrets: Redactor::new(config.secrets.clone()),
         limits: defaults.limits.turn,
+        safety: safety.clone(),
         summaries: skills.summaries,
     }
 }

@@ -15,7 +15,7 @@ use hansa_agent::skills::Library;
 use hansa_api::Result;
 use hansa_config::{Home, home::token_of};
 use hansa_models::Model;
-use hansa_protocol::{HostKey, NodeId};
+use hansa_protocol::{Hash, HostKey, NodeId, Timestamp};
 pub use loaded::LoadedConfig;
 pub(crate) use loaded::{HostedAgent, ServingAgent};
 pub use model_edits::{PullTarget, free_group_name, remove_model};
@@ -126,6 +126,11 @@ impl Runtime {
     pub(crate) fn owner_token(&self) -> String {
         let token = self.config().values.gateway.auth.token.clone().filter(|it| !it.is_empty());
         token.unwrap_or_else(|| token_of(&self.key))
+    }
+
+    /// The word that stands in system prompts on the day of `now`.
+    pub(crate) fn canary(&self, now: Timestamp) -> String {
+        format!("{:.12}", Hash(self.key.derive(&format!("hansa/canary/{}", now.day()))).to_string())
     }
 
     /// The skills as they are now.

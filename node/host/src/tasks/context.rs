@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
+use hansa_agent::Exposure;
 use hansa_api::Ask;
 use hansa_ledger::Work;
 use hansa_models::{Adaptations, CacheUse, Caller, Reply};
@@ -37,6 +38,8 @@ pub(super) struct TaskContext {
     pub(super) waiting: Arc<Mutex<Option<Wait>>>,
     /// Held while the files from a peer get their folder, so that two deliveries get two.
     pub(super) saving_files: tokio::sync::Mutex<()>,
+    /// What it and its subagents have read from outside.
+    pub(super) exposure: Arc<Exposure>,
     /// The most that it may spend.
     budget: Credits,
     bill: Mutex<Bill>,
@@ -163,6 +166,8 @@ impl TaskContext {
 
     /// `usual_budget` holds if `limits` gives none.
     pub(super) fn new(id: TaskId, asker: Asker, limits: TaskLimits, usual_budget: Credits) -> Self {
+        let exposure = Arc::<Exposure>::default();
+        asker.grant().untrusted.iter().for_each(|source| exposure.mark(source));
         Self {
             id,
             asker,
@@ -171,6 +176,7 @@ impl TaskContext {
             can_wait: false,
             cannot_restart: false,
             is_recorded_late: false,
+            exposure,
             waiting: Arc::default(),
             saving_files: Default::default(),
             budget: limits.max_cost.unwrap_or(usual_budget),

@@ -13,7 +13,7 @@ use hansa_protocol::{TaskId, TaskStatus, Timestamp};
 use hansa_store::StoreError;
 use rusqlite::Connection;
 
-use super::{Tasks, log, turns, word_index};
+use super::{Tasks, log, turns};
 use crate::verdicts;
 
 /// Other writes get their turn after so many tasks.
@@ -66,7 +66,7 @@ impl Tasks {
                     "they are deleted, but their space is not yet free: {error}"
                 ))
             };
-            self.db.write(word_index::purge).await.map_err(kept)?;
+            self.purge_index().await.map_err(kept)?;
             self.db.shrink().await.map_err(kept)?;
         }
         Ok(deleted)

@@ -4,12 +4,15 @@
 use std::time::Duration;
 
 use hansa_api::Result;
+use hansa_federation::Federation;
+use hansa_ledger::Tables;
+use hansa_protocol::TaskStatus;
 use hansa_store::StoreError;
 use rusqlite::Connection;
 
 use super::{
     Tasks, log,
-    reports::served_report,
+    reports::{served_report, with_orders},
     word_index::{self, Document, Origin},
 };
 
@@ -21,7 +24,7 @@ const BYTES_AT_ONCE: usize = 1 << 20;
 /// The tasks to index next.
 #[derive(Default)]
 struct Batch {
-    /// Those that were running when they were last indexed.
+    /// Those that could still change when they were last indexed.
     unfinished: Vec<Document>,
     new: Vec<Document>,
 }
@@ -57,7 +60,7 @@ impl Tasks {
         };
         let (unfinished, last) = self.db.read(progress).await?;
         let Batch { unfinished, new } = match origin {
-            Origin::Own => self.db.read(move |db| own_batch(db, &unfinished, last)).await?,
+            Origin::Own => self.own_batch(unfinished, last).await?,
             Origin::Served => self.served_batch(unfinished, last).await?,
         };
         let is_full = new.len() == TASKS_AT_ONCE as usize
@@ -74,12 +77,33 @@ impl Tasks {
         Ok(is_full)
     }
 
+    /// Takes the words of deleted tasks out of the index's file.
+    pub(super) async fn purge_index(&self) -> Result<(), StoreError> {
+        let _indexing = self.indexing.lock().await;
+        while self.db.write(word_index::purge_some).await? {}
+        Ok(())
+    }
+
+    async fn own_batch(&self, unfinished: Vec<i64>, last: i64) -> Result<Batch, StoreError> {
+        let Some(federation) = self.services.peers.joined() else {
+            return self.db.read(move |db| own_batch(db, None, &unfinished, last)).await;
+        };
+        let names = federation.clone();
+        federation
+            .read_books(move |books| {
+                own_batch(books.connection(), Some((books, &names)), &unfinished, last)
+            })
+            .await
+    }
+
     async fn served_batch(&self, unfinished: Vec<i64>, last: i64) -> Result<Batch> {
         let Some(federation) = self.services.peers.joined() else { return Ok(Batch::default()) };
         let me = self.services.peers.my_name();
         let names = federation.clone();
         let read = federation.read_books(move |books| {
-            let document = |(row, deal)| Document::of(row, &served_report(&deal, &me, &names));
+            let document = |(row, deal)| {
+                Document::of(row, &served_report(&deal, &me, &names), deal.stage.is_live())
+            };
             Ok(Batch {
                 unfinished: books.deals_in(&unfinished)?.into_iter().map(document).collect(),
                 new: books.served_after(last, TASKS_AT_ONCE)?.into_iter().map(document).collect(),
@@ -89,9 +113,22 @@ impl Tasks {
     }
 }
 
-fn own_batch(db: &Connection, unfinished: &[i64], last: i64) -> Result<Batch, StoreError> {
-    let document =
-        |row| Ok::<_, StoreError>(log::in_row(db, row)?.map(|task| Document::of(row, &task)));
+/// `books` is `None` on a host that is in no federation.
+fn own_batch(
+    db: &Connection,
+    books: Option<(&Tables<'_>, &Federation)>,
+    unfinished: &[i64],
+    last: i64,
+) -> Result<Batch, StoreError> {
+    let document = |row| -> Result<_, StoreError> {
+        let Some(task) = log::in_row(db, row)? else { return Ok(None) };
+        let Some((books, names)) = books.filter(|_| task.status != TaskStatus::Done) else {
+            return Ok(Some(Document::of(row, &task, false)));
+        };
+        // An order that was given up on may yet bring its answer.
+        let has_open_order = hansa_ledger::has_open_orders(db, task.task_id)?;
+        Ok(Some(Document::of(row, &with_orders(task, books, names)?, has_open_order)))
+    };
     let mut batch = Batch::default();
     for row in unfinished {
         batch.unfinished.extend(document(*row)?);

@@ -33,6 +33,7 @@ mod retention;
 mod router;
 mod runner;
 mod running;
+mod screening;
 mod sent_prompts;
 mod services;
 mod sessions;

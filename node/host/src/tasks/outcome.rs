@@ -21,6 +21,7 @@ impl Tasks {
         let task = report.task_id;
         let mut bill = std::mem::take(&mut *runner.task.bill());
         bill.fill_in(&mut report);
+        report.grant = report.grant.map(|grant| grant.having_read(runner.task.exposure.source()));
         match outcome {
             Ok(answer) => answered(&mut report, answer, &caller).await,
             Err(Refusal { kind, reason }) => {

@@ -74,7 +74,7 @@ impl Tasks {
 
     fn with_wait(&self, mut report: TaskReport) -> TaskReport {
         if report.status == TaskStatus::Running {
-            let mut approvals = self.services.access.oversight().approvals().into_iter();
+            let mut approvals = self.services.access.oversight().approvals().waiting().into_iter();
             let approval = approvals.find(|call| call.cause.task_id == report.task_id);
             let approval = approval.map(|call| {
                 Wait::new(

@@ -12,6 +12,7 @@ use hansa_agent::{
 };
 use hansa_api::{Cause, Error, File};
 use hansa_config::Accepted;
+use hansa_federation::now;
 use hansa_models::{Caller, Message, Model, Reply};
 use hansa_protocol::{Finish, Grant, Refusal, Trust};
 
@@ -22,6 +23,7 @@ use super::{
     model_chain::ModelChain,
     orders::{Delivered, Orders},
     own_models::OwnCall,
+    screening::ModelScreen,
     tools,
 };
 use crate::{
@@ -33,6 +35,9 @@ use crate::{
 
 /// The tier that writes summaries, if it names a model of this host.
 const SUMMARISER: &str = "fast";
+
+/// As a source of untrusted text.
+pub(super) const PEERS_ANSWER: &str = "the answer of a peer's agent";
 
 /// One task, with what it works with. It keeps the config that it started with.
 pub(super) struct TaskRunner {
@@ -124,9 +129,12 @@ impl TaskRunner {
             caller,
         )
         .await;
+        let screen = ModelScreen::of(self, agent.id());
+        let toolbox = toolbox.screened_by(screen.as_ref().map(|screen| screen as _));
         let turn = Turn {
             session: &session,
             prompt,
+            is_subagent: agent.depth > 0,
             skill: request.skill.as_deref(),
             notes: tools::notes(self, &agent, &toolbox, &request.text).await,
             toolbox,
@@ -144,7 +152,12 @@ impl TaskRunner {
 
     fn permissions(&self, agent: &AgentContext) -> Permissions {
         let guest = self.task.guest.as_ref();
+        // Below full trust, a peer's task has nothing of the owner's that the peer could not ask for.
+        let is_guarded = self.config.values.safety.guard
+            && (guest.is_none() || agent.grant.trust == Trust::Full);
         Permissions {
+            exposure: self.task.exposure.clone(),
+            canary: is_guarded.then(|| self.services.runtime.canary(now())),
             cause: self.cause(agent.id(), &agent.grant),
             trust: agent.grant.trust,
             workspace: guest.map_or(self.workspace(&agent.own), |guest| &guest.workspace).clone(),
@@ -241,6 +254,7 @@ impl TaskRunner {
         caller: &Caller,
     ) -> Delivery {
         let Delivered { reply, files, stopped, .. } = delivered;
+        self.task.exposure.mark(PEERS_ANSWER);
         // The provider has given each as a notice already.
         reply.adapted.notes().iter().for_each(|note| _ = self.task.bill().adapted.add(note));
         let (paths, fault) = self.save(own, files).await;
@@ -301,7 +315,7 @@ impl TaskRunner {
             agent: agent.into(),
             peer: self.task.guest.as_ref().map(|guest| guest.name.clone()),
             key: self.task.key_name().map(Into::into),
-            grant: Some(grant.clone()),
+            grant: Some(grant.clone().having_read(self.task.exposure.source())),
         }
     }
 

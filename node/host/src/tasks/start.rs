@@ -21,9 +21,8 @@ use super::{
     turns::NewTurn,
 };
 use crate::{
-    access::Asker,
     lifecycle::{STOPPING, blocking},
-    routing::choice::named_model,
+    routing::{TaskPlan, choice::named_model},
     runtime::LoadedConfig,
 };
 
@@ -97,6 +96,7 @@ impl Tasks {
 
     /// Finds what would keep a task from starting now, and starts none.
     pub async fn check(&self, ask: &Ask, trust: Trust) -> Result<()> {
+        self.check_folder(ask).await?;
         self.router()
             .plan(
                 ask,
@@ -128,7 +128,16 @@ impl Tasks {
         let mut replaced = None;
         let job = match work {
             Work::Agent(mut ask) => {
-                self.check_folder(&ask, &asker).await?;
+                let is_owners = matches!(
+                    asker.grant().principal,
+                    Principal::Owner | Principal::Automation { .. }
+                );
+                if ask.folder.is_some() && !is_owners {
+                    return Err(Error::refused(
+                        "only the owner's tasks and schedules can name a folder",
+                    ));
+                }
+                self.check_folder(&ask).await?;
                 replaced = self.replaced_by(&mut ask, &asker).await?;
                 // A schedule or a workflow says anew each time what it wants.
                 if id.is_none() {
@@ -161,11 +170,8 @@ impl Tasks {
         Ok(self.spawn(TaskRunner::new(&self.services, config, task), job, report, cancel))
     }
 
-    async fn check_folder(&self, ask: &Ask, asker: &Asker) -> Result<()> {
+    async fn check_folder(&self, ask: &Ask) -> Result<()> {
         let Some(folder) = ask.folder.clone() else { return Ok(()) };
-        if !matches!(asker.grant().principal, Principal::Owner | Principal::Automation { .. }) {
-            return Err(Error::refused("only the owner's tasks and schedules can name a folder"));
-        }
         let home = self.services.runtime.home().clone();
         blocking(move || home.check_working_folder(&folder)).await
     }
@@ -180,6 +186,7 @@ impl Tasks {
         ask.text = config.redact(ask.text);
         ask.skill = ask.skill.map(|name| name.trim().to_lowercase());
         let names_nothing = [&ask.agent, &ask.peer, &ask.skill].iter().all(|it| it.is_none())
+            && ask.folder.is_none()
             && named_model(&ask, config).is_none();
         let skill_match = match names_nothing && trust == Trust::Full {
             true => {
@@ -196,6 +203,9 @@ impl Tasks {
                 Err(error) if skill_match.is_none() || !is_auto => return Err(error),
                 plan => plan,
             };
+        if ask.folder.is_some() && matches!(plan, Ok(TaskPlan::PeerAgent(_))) {
+            return Err(Error::refused("a peer's agent cannot work in a folder of this host"));
+        }
         Ok(Job::Agent(AgentTask { ask, plan, skill_match }.into()))
     }
 

@@ -128,6 +128,10 @@ pub(super) fn conversations(
     for word in BTreeSet::from_iter(word_index::words_of(find.as_str())) {
         sought.push(Sought { rows: word_index::rows_saying(db, &word)?, word });
     }
+    if sought.is_empty() && !find.is_empty() {
+        // Signs alone, which only a title can be searched for.
+        sought.push(Sought { word: find.as_str().into(), rows: Vec::new() });
+    }
     let mut query = db
         .prepare("SELECT name, title, last FROM conversations WHERE last < ? ORDER BY last DESC")?;
     let mut all = query.query([paging.end().0])?;

@@ -15,7 +15,7 @@ pub(super) const SCHEMA: Schema = Schema {
         CREATE VIRTUAL TABLE task_words USING fts5 (
             words, content = '', contentless_delete = 1, detail = none, tokenize = \"ascii tokenchars ':'\"
         );
-        -- The tasks that were still running when they were indexed.
+        -- The tasks that could still change when they were indexed.
         CREATE TABLE task_words_unfinished (row INTEGER PRIMARY KEY) STRICT;
         CREATE TRIGGER task_deleted AFTER DELETE ON tasks BEGIN
             DELETE FROM task_words WHERE rowid = OLD.rowid;
@@ -26,6 +26,8 @@ pub(super) const SCHEMA: Schema = Schema {
 
 /// A shorter word finds only itself, since it starts too many others.
 const SHORTEST_PREFIX: usize = 3;
+/// Stands for a search of signs alone, which the index does not hold.
+const NO_WORD: &str = "\"::\"";
 const ROWS_OF_A_TABLE: i64 = 1 << 60;
 
 /// The table that a task is kept in.
@@ -51,11 +53,13 @@ impl Origin {
 pub(super) struct Document {
     pub(super) row: i64,
     pub(super) is_running: bool,
+    /// Whether it is to be indexed again: it runs, or one of its orders is open.
+    may_change: bool,
     words: String,
 }
 
 impl Document {
-    pub(super) fn of(row: i64, task: &TaskReport) -> Self {
+    pub(super) fn of(row: i64, task: &TaskReport, has_open_order: bool) -> Self {
         let TaskReport { prompt, text, error, model, ran_on, client, key, .. } = task;
         let texts = [prompt, text].into_iter().chain(error);
         let mut words: BTreeSet<_> = texts.flat_map(|text| words_of(text)).collect();
@@ -67,7 +71,12 @@ impl Document {
         words.extend(names.flat_map(|name| words_of(name)).map(|word| format!(":{word}")));
         words.insert(status_word(task.status));
         let is_running = task.status == TaskStatus::Running;
-        Self { row, is_running, words: Vec::from_iter(words).join(" ") }
+        Self {
+            row,
+            is_running,
+            may_change: is_running || has_open_order,
+            words: Vec::from_iter(words).join(" "),
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {
@@ -93,7 +102,11 @@ fn pattern(mark: &str, word: &str) -> String {
 pub(super) fn query(words: &Words, status: Option<TaskStatus>) -> Option<String> {
     let anywhere = |word: String| format!("({} OR {})", pattern("", &word), pattern(":", &word));
     let status = status.map(|status| format!("\"{}\"", status_word(status)));
-    let parts: Vec<_> = words_of(words.as_str()).map(anywhere).chain(status).collect();
+    let mut parts: Vec<_> = words_of(words.as_str()).map(anywhere).collect();
+    if parts.is_empty() && !words.is_empty() {
+        parts.push(NO_WORD.into());
+    }
+    parts.extend(status);
     (!parts.is_empty()).then(|| parts.join(" AND "))
 }
 
@@ -136,14 +149,18 @@ pub(super) fn put(db: &Connection, origin: Origin, document: &Document) -> Resul
     let row = origin.offset() + document.row;
     let sql = "INSERT OR REPLACE INTO task_words (rowid, words) VALUES (?, ?)";
     db.prepare_cached(sql)?.execute((row, &document.words))?;
-    let sql = match document.is_running {
+    let sql = match document.may_change {
         true => "INSERT OR IGNORE INTO task_words_unfinished VALUES (?)",
         false => "DELETE FROM task_words_unfinished WHERE row = ?",
     };
     Ok(db.prepare_cached(sql)?.execute([row]).map(drop)?)
 }
 
-/// Writes the index anew, since until then it still has the words of deleted tasks.
-pub(super) fn purge(db: &Connection) -> Result<(), StoreError> {
-    Ok(db.execute("INSERT INTO task_words (task_words) VALUES ('optimize')", []).map(drop)?)
+/// Writes about a megabyte of the index anew, and returns whether more is left. Until all has been,
+/// it still has the words of deleted tasks.
+pub(super) fn purge_some(db: &Connection) -> Result<bool, StoreError> {
+    let before = db.total_changes();
+    db.execute("INSERT INTO task_words (task_words, rank) VALUES ('merge', -250)", [])?;
+    // The command itself counts as one.
+    Ok(db.total_changes() - before > 1)
 }

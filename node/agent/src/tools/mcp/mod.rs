@@ -117,10 +117,11 @@ impl McpServer {
         let mut tool = Tool::with_schema(&names::fit(&full_name), &description, schema, call);
         tool.aliases.push(full_name);
         let reads = listed.annotations.as_ref().and_then(|hints| hints.read_only_hint);
-        tool.with(
-            Trust::Full,
-            if reads == Some(true) { Concurrency::Reads } else { Concurrency::Changes },
-        )
+        let concurrency =
+            if reads == Some(true) { Concurrency::Reads } else { Concurrency::Changes };
+        // Even a call that only reads carries its arguments out, so each keeps its risk.
+        let source = format!("a result of the MCP server {}", self.name);
+        tool.with(Trust::Full, concurrency).reading(move |_, _| Some(source.clone())).giving_links()
     }
 
     async fn call(

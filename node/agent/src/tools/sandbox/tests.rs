@@ -44,6 +44,8 @@ impl Sandbox {
             trust: Trust::Safe,
             workspace: workspace.path().into(),
             shared: Vec::new(),
+            exposure: Arc::default(),
+            canary: None,
         };
         let skills = Library::default().select(None);
         let folders =

@@ -198,6 +198,14 @@ async fn check_tools(config: &LoadedConfig) -> Vec<Check> {
         Ok(name) => ok("sandbox", format!("{name} works")),
         Err(why) => warning("sandbox", why, os_hints::sandbox()),
     }];
+    checks.push(match config.values.safety.guard {
+        true => ok("safety", "risky calls wait once a task has read text from outside"),
+        false => warning(
+            "safety",
+            "a page that an agent reads can have it send your data out",
+            "run `hansa config set safety.guard true`",
+        ),
+    });
     for (name, tools) in join_all(config.tools.mcp.iter().map(|server| server.check())).await {
         checks.push(match tools {
             Ok(count) if count > McpServer::MAX_TOOLS => warning(

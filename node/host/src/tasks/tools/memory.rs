@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 use futures::TryFutureExt;
-use hansa_agent::{Concurrency, Tool, Toolbox, memory::Partition};
+use hansa_agent::{Concurrency, Risk, Tool, Toolbox, memory::Partition};
 use hansa_api::{Error, MemoryEntry, MemorySearch, NewMemory, Result};
 use hansa_config::Routing;
 use hansa_federation::Peer;
@@ -70,8 +70,10 @@ impl ToolSource for MemoryTools {
             return Vec::new();
         }
         let reading = [
-            turn.tool(SEARCH, "Search long-term memory.", |turn, it, _| as_text(search(turn, it))),
-            turn.tool(RECALL, "Read one entry.", |turn, it, _| as_text(recall(turn, it))),
+            turn.tool(SEARCH, "Search long-term memory.", |turn, it, _| as_text(search(turn, it)))
+                .risking(risk_of_search),
+            turn.tool(RECALL, "Read one entry.", |turn, it, _| as_text(recall(turn, it)))
+                .harmless(),
         ];
         let mut tools =
             Vec::from(reading.map(|tool| tool.with(Trust::ReadOnly, Concurrency::Reads)));
@@ -94,6 +96,15 @@ impl ToolSource for MemoryTools {
             true => recalled(turn, text).await.unwrap_or_default(),
             false => String::new(),
         }
+    }
+}
+
+/// A question that goes to the peers carries its words to them.
+fn risk_of_search(arguments: &Value) -> Risk {
+    if arguments.get("federation").is_some_and(|asked| asked == true) {
+        Risk::Other
+    } else {
+        Risk::None
     }
 }
 
@@ -180,6 +191,7 @@ fn shown(turn: &TurnContext, entry: &MemoryEntry) -> Value {
     match entry.host == runner.services.peers.my_name() {
         true => json!({ "id": entry.id, "on": on, "content": content }),
         false => {
+            runner.task.exposure.mark(format!("an entry of {}'s memory", entry.host));
             json!({ "id": entry.id, "on": on, "untrusted_from_peer": entry.host, "content": content })
         }
     }

@@ -1,12 +1,12 @@
 //! `mesh_delegate`: a task for another agent, here or on a peer, within the whole task's limits.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use hansa_agent::Answer;
+use hansa_agent::{Answer, Question, Risk, Tool};
 use hansa_api::Ask;
 use hansa_config::Routing;
-use hansa_models::Caller;
+use hansa_models::{Caller, Json};
 use hansa_protocol::{Finish, NodeId};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -18,7 +18,7 @@ use crate::{
     runtime::HostedAgent,
     tasks::{
         envelope::AgentRequest,
-        runner::{AgentContext, Delivery},
+        runner::{AgentContext, Delivery, PEERS_ANSWER},
     },
 };
 
@@ -75,6 +75,42 @@ pub(super) fn run(
     .boxed()
 }
 
+/// A subagent shares its task's mark, so only a task for a peer is a risk, and only a peer's answer is from outside.
+pub(super) fn with_risk(tool: Tool, turn: &TurnContext) -> Tool {
+    let asker = turn.clone();
+    let risk = move |arguments: &Value| match addressee(&asker, arguments.text("/to")) {
+        Ok(Addressee::Colleague(_)) | Err(_) => Risk::None,
+        Ok(Addressee::Peers(_, Some(peer))) => {
+            Risk::Peer(asker.runner.services.peers.name_of(peer))
+        }
+        Ok(Addressee::Peers(_, None)) => Risk::Other,
+    };
+    let asker = turn.clone();
+    tool.risking(risk).reading(move |arguments, _| {
+        matches!(addressee(&asker, arguments.text("/to")), Ok(Addressee::Peers(..)))
+            .then(|| PEERS_ANSWER.into())
+    })
+}
+
+enum Addressee<'a> {
+    Colleague(&'a Arc<HostedAgent>),
+    /// The agent's id, and the peer if one is named.
+    Peers(&'a str, Option<NodeId>),
+}
+
+fn addressee<'a>(turn: &'a TurnContext, to: &'a str) -> Result<Addressee<'a>, String> {
+    let (id, peer) = split_peer(Some(to.trim()));
+    let id = id.ok_or("`to` is AGENT or AGENT@PEER")?;
+    let colleague = colleagues(turn).find(|own| own.agent.id == id);
+    if turn.runner.task.guest.is_some() && (peer.is_some() || colleague.is_none()) {
+        return Err(format!("this host has no agent {to}, and a peer's task is never passed on"));
+    }
+    let peers = &turn.runner.services.peers;
+    let peer = peer.map(|peer| peers.find(peer)).transpose().map_err(|error| error.to_string())?;
+    let own = colleague.filter(|_| peer.is_none_or(|peer| peer == peers.me()));
+    Ok(own.map_or(Addressee::Peers(id, peer), Addressee::Colleague))
+}
+
 /// Counts a delegation against the task's limits, and names its session.
 fn next_subtask(turn: &TurnContext) -> Output {
     let limits = &turn.runner.config.values.defaults.limits;
@@ -98,19 +134,12 @@ async fn hand_to(
     caller: &Caller,
 ) -> Result<Delivery, String> {
     let TurnContext { runner, agent } = turn;
-    let (id, peer) = split_peer(Some(to.trim()));
-    let id = id.ok_or("`to` is AGENT or AGENT@PEER")?;
-    let colleague = colleagues(turn).find(|own| own.agent.id == id);
-    if runner.task.guest.is_some() && (peer.is_some() || colleague.is_none()) {
-        return Err(format!("this host has no agent {to}, and a peer's task is never passed on"));
-    }
-    let peers = &runner.services.peers;
-    let peer = peer.map(|peer| peers.find(peer)).transpose().map_err(|error| error.to_string())?;
-    let Some(own) = colleague.filter(|_| peer.is_none_or(|peer| peer == peers.me())) else {
-        return hand_to_peer(turn, id, peer, request, caller).await;
+    let own = match addressee(turn, to)? {
+        Addressee::Colleague(own) => own,
+        Addressee::Peers(id, peer) => return hand_to_peer(turn, id, peer, request, caller).await,
     };
     if !own.mesh.takes_work() {
-        return Err(format!("the agent {id} takes no tasks"));
+        return Err(format!("the agent {} takes no tasks", own.agent.id));
     }
     let subagent = AgentContext::asked(
         own.clone(),
@@ -188,9 +217,15 @@ async fn ask_owner(
         json!({ "to": format!("{}@{name}", offer.target.name()), "price": offer.price.to_string(), "task": task })
     });
     let terms = runner.config.redact(json!(terms).to_string());
-    let patience = Duration::from_secs(runner.config.tools.limits.approval_seconds);
-    let cause = runner.cause(agent.id(), &agent.grant);
-    runner.services.access.oversight().ask(&cause, "mesh_delegate", terms, patience, caller).await
+    let question = Question {
+        cause: runner.cause(agent.id(), &agent.grant),
+        tool: super::DELEGATE.into(),
+        arguments: terms,
+        after_reading: None,
+        site: None,
+        patience: Duration::from_secs(runner.config.tools.limits.approval_seconds),
+    };
+    runner.services.access.oversight().approvals().ask(question, caller).await
 }
 
 /// Models often fence their JSON.

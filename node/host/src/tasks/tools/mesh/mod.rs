@@ -34,7 +34,9 @@ impl ToolSource for MeshTools {
         if role != MeshRole::Observer {
             let about = "List the agents, here and on peers, that can take a task.";
             tools.push(
-                turn.tool(DISCOVER, about, discover::run).with(Trust::Full, Concurrency::Reads),
+                turn.tool(DISCOVER, about, discover::run)
+                    .with(Trust::Full, Concurrency::Reads)
+                    .harmless(),
             );
         }
         if role == MeshRole::Coordinator {
@@ -42,10 +44,8 @@ impl ToolSource for MeshTools {
                 "Hand a task to an agent, in a fresh session. Your id is {}.",
                 turn.agent.id()
             );
-            tools.push(
-                turn.tool(DELEGATE, &about, delegate::run)
-                    .with(Trust::Full, Concurrency::Delegates),
-            );
+            let tool = turn.tool(DELEGATE, &about, delegate::run);
+            tools.push(delegate::with_risk(tool.with(Trust::Full, Concurrency::Delegates), turn));
         }
         if role != MeshRole::Observer && turn.runner.config.agents.len() > 1 {
             tools.push(turn.tool(BROADCAST, "Tell the other agents of this host.", broadcast::run));
