@@ -14,6 +14,11 @@ use crate::NodeId;
 pub enum Principal {
     /// The host's owner.
     Owner,
+    /// Someone else of the household.
+    User {
+        /// The name that they log in with.
+        name: String,
+    },
     /// A program that showed an API key.
     Key {
         /// The key's name.
@@ -42,6 +47,7 @@ impl fmt::Display for Principal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Owner => f.write_str("owner"),
+            Self::User { name } => write!(f, "user:{name}"),
             Self::Key { name } => write!(f, "key:{name}"),
             Self::Chat { chat, sender } => write!(f, "{chat} ({sender})"),
             Self::Peer { node_id } => write!(f, "peer:{node_id}"),
@@ -66,6 +72,11 @@ pub struct Grant {
 /// For Hansa's own crates.
 #[doc(hidden)]
 impl Grant {
+    /// Whether it is for a call that a user's task makes on the owner's host.
+    pub fn is_users(&self) -> bool {
+        matches!(self.principal, Principal::User { .. })
+    }
+
     /// A principal that has been given no level has the owner's.
     pub fn new(principal: Principal, trust: Option<Trust>) -> Self {
         Self { principal, trust: trust.unwrap_or(Trust::Full), untrusted: None }

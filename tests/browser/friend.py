@@ -24,10 +24,10 @@ def launch(chromium, text=16):
 
 
 class Friend:
-    def __init__(self, browser, number):
+    def __init__(self, browser, number, **context):
         self.home = Path(os.environ[f"HOME_{number}"])
         self.process = None
-        self.page = browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-GB").new_page()
+        self.page = browser.new_context(viewport={"width": 1280, "height": 800}, locale="en-GB", **context).new_page()
         self.page.set_default_timeout(60_000)
         # What must stay empty: scripts that failed, were blocked or ran, and requests to elsewhere.
         self.faults = []

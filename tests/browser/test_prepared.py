@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import time
 
 import pytest
 from friend import Friend, launch
@@ -138,3 +140,88 @@ def test_old_rows_are_found(friends):
     expect(gpu.page.get_by_role("button", name="payment")).to_have_count(1)
     gpu.field("To").fill("2020-01-01")
     gpu.sees("No such entry")
+
+
+def oathtool(secret, seconds):
+    command = ["oathtool", "--totp", "-b", "--now", f"@{int(time.time()) + seconds}", secret]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def test_a_user_from_invitation_to_removal(friends):
+    [owner] = friends
+    owner.go("Users")
+    owner.press("Add a user")
+    owner.field("Name").fill("Ann")
+    owner.inspect("users-add")
+    owner.submit("Add user")
+    link = owner.field("Link").input_value()
+    owner.inspect("users-link")
+    owner.press("Close")
+
+    # The certificate is the test's own.
+    ann = Friend(owner.page.context.browser, 0, ignore_https_errors=True)
+    ann.url = link.split("/login")[0]
+    assert ann.url.startswith("https://")
+    ann.page.on("response", lambda got: got.status == 403 and ann.faults.append(got.url))
+    ann.page.goto(link)
+    ann.field("Password").fill("three plain words")
+    ann.field("The same again").fill("three plain wordz")
+    ann.press("Save and log in")
+    ann.sees("the two passwords differ")
+    ann.inspect("user-invitation")
+    ann.field("The same again").fill("three plain words")
+    ann.press("Save and log in")
+    ann.sees("of 10 FC")
+
+    ann.go("Account")
+    ann.press("Set up an app")
+    ann.field("Password").fill("three plain words")
+    ann.submit("Go on")
+    secret = ann.field("Or type this secret into it").input_value()
+    expect(ann.front.get_by_role("img", name="The secret as a QR code")).to_be_visible()
+    ann.inspect("user-totp")
+    ann.field("Code from the app").fill(oathtool(secret, 0))
+    ann.submit("Confirm")
+    expect(ann.front.locator("pre")).to_have_text(re.compile(r"^(\w{4}(-\w{4}){3}\s*){10}$"))
+    ann.press("Close")
+    ann.sees("10 recovery codes left")
+    ann.press("Log out")
+    ann.field("Name").fill("ann")
+    ann.field("Password").fill("three plain words")
+    ann.press("Log in")
+    ann.field("Code").fill(oathtool(secret, 30))
+    ann.inspect("user-login")
+    ann.field("Code").press("Enter")
+    ann.sees("Your models")
+
+    ann.go("Chat")
+    ann.field("Model").select_option("lab/m@gpu")
+    expect(ann.say("hello")).to_contain_text(re.compile("echo: hello.*ran on gpu", re.DOTALL))
+    owner.sees("0.00003 FC of 10 FC")
+    owner.inspect("users")
+    owner.press("Change ann")
+    owner.field("Most FC in a day").fill("0.00003")
+    owner.submit("Save")
+    expect(ann.say("more")).to_contain_text("your daily budget is 0.00003 FC")
+
+    ann.go("Settings")
+    ann.field("Your settings").fill("{ web: { allow: ['10.0.0.1'] } }")
+    ann.press("Check and save")
+    ann.sees("only the owner can set it")
+    ann.field("Your settings").fill("{ agents: [{ id: 'cook' }] }")
+    ann.press("Check and save")
+    ann.sees("Saved.")
+    titles = ann.page.get_by_role("navigation").get_by_role("link").all_inner_texts()
+    assert not {"Config", "Federation", "Users"} & set(titles)
+    for width in (1280, 360):
+        ann.page.set_viewport_size({"width": width, "height": 800})
+        for title in titles:
+            ann.go(title)
+            ann.inspect(f"user-{width}-{title}")
+            assert "cannot be shown" not in ann.page.locator("main").inner_text(), title
+
+    owner.press("Remove ann")
+    owner.field("Erase all that they have stored").check()
+    owner.submit("Remove")
+    expect(ann.page.get_by_role("heading", name="Log in to Hansa")).to_be_visible()
+    assert ann.faults == []

@@ -76,5 +76,6 @@ mod tool_images;
 mod tool_schemas;
 mod unbilled;
 mod untrusted;
+mod users;
 mod waiting;
 mod web;

@@ -25,7 +25,7 @@ mod turn;
 mod words;
 mod workspace;
 
-pub use agent::{Agent, Limits, Persona};
+pub use agent::{Agent, Limits, Persona, unknown_tool};
 pub use approvals::{Approvals, Decision, Question};
 pub use guard::{Exposure, Risk, Safety, Screen, ScreenAction};
 use hansa_api::Cause;

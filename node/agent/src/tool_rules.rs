@@ -36,6 +36,8 @@ section! {
 pub struct ToolRules {
     /// `None` means all.
     only: Option<Vec<String>>,
+    /// For a user's agent: those that the owner has given.
+    given: Option<Vec<String>>,
     deny: Vec<String>,
     deny_calls: Vec<(String, Regex)>,
     pub(crate) approval: Option<Vec<String>>,
@@ -59,6 +61,7 @@ impl ToolRules {
         }
         Ok(Self {
             only: settings.profile.as_deref().map(|name| profile(name, profiles)).transpose()?,
+            given: None,
             deny: settings.deny.clone(),
             deny_calls,
             approval: settings.approval.clone(),
@@ -67,7 +70,24 @@ impl ToolRules {
 
     /// No tool at all.
     pub fn none() -> Self {
-        Self { only: Some(Vec::new()), deny: Vec::new(), deny_calls: Vec::new(), approval: None }
+        Self {
+            only: Some(Vec::new()),
+            given: None,
+            deny: Vec::new(),
+            deny_calls: Vec::new(),
+            approval: None,
+        }
+    }
+
+    /// The same, for a user who was `given` only these.
+    pub fn within(self, given: Vec<String>) -> Self {
+        Self { given: Some(given), ..self }
+    }
+
+    /// An MCP server runs as the owner, so a bare `*` does not give its tools to a user.
+    fn given(&self, is_mcp: bool) -> Option<Vec<String>> {
+        let counts = |rule: &&String| !is_mcp || is_named(rule, "mcp*");
+        self.given.as_ref().map(|given| given.iter().filter(counts).cloned().collect())
     }
 
     /// Every name of a tool that the rules hold.
@@ -81,12 +101,14 @@ impl ToolRules {
         let could_be_its =
             |rule: &String| is_named(prefix, rule) || is_named(rule, &format!("{prefix}*"));
         self.deny.iter().any(|rule| is_named(prefix, rule))
-            || self.only.as_ref().is_some_and(|only| !only.iter().any(could_be_its))
+            || self.only.iter().chain(&self.given(true)).any(|list| !list.iter().any(could_be_its))
     }
 
     /// Why a task with `trust` does not get `tool`.
     pub(crate) fn withholds(&self, tool: &Tool, trust: Trust) -> Option<String> {
-        if tool.is_in(&self.deny) {
+        if self.given(is_named(&tool.name, "mcp*")).is_some_and(|given| !tool.is_in(&given)) {
+            return Some("the owner has not given it to this user".into());
+        } else if tool.is_in(&self.deny) {
             return Some("it is in the agent's tools.deny".into());
         } else if self.only.as_ref().is_some_and(|only| !tool.is_in(only)) {
             return Some("it is not in the agent's tools.profile".into());

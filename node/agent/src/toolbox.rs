@@ -18,6 +18,8 @@ use crate::{
 pub struct ToolEnvironment {
     /// The host's home, which the sandbox hides.
     pub home: PathBuf,
+    /// Whether even a task with full trust runs its commands in the sandbox.
+    pub is_confined: bool,
     /// The rules for the web tools.
     pub web: Arc<Web>,
     /// The MCP servers.
@@ -77,7 +79,12 @@ impl<'a> Toolbox<'a> {
     ) -> Self {
         let trust = permissions.trust;
         let mut skills = library.select(agent.skills.as_deref());
-        let folders = Arc::new(VisibleFolders::new(&permissions, &skills, &environment.home));
+        let folders = Arc::new(VisibleFolders::new(
+            &permissions,
+            &skills,
+            &environment.home,
+            environment.is_confined,
+        ));
         let mut tools = tools::built_in(&ToolContext {
             agent,
             folders: &folders,

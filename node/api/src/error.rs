@@ -83,6 +83,7 @@ pub enum Listing {
     Shares,
     Skills,
     Tasks,
+    Users,
 }
 
 /// A failure. Its message names the cause.

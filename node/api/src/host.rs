@@ -66,6 +66,8 @@ pub enum Topic {
     SpotChecks,
     /// This host's tasks, and its peers' that it serves.
     Tasks,
+    /// The household's users.
+    Users,
 }
 
 /// Who a host is.

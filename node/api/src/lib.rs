@@ -21,6 +21,7 @@ mod money;
 mod oversight;
 mod spot_checks;
 mod tasks;
+mod users;
 
 pub use agents::*;
 pub use automation::*;
@@ -39,3 +40,4 @@ pub use money::*;
 pub use oversight::*;
 pub use spot_checks::*;
 pub use tasks::*;
+pub use users::*;

@@ -13,6 +13,7 @@ const ENDING: &str = ".hansa-backup";
 
 /// Returns the passphrase, if a backup could be made.
 pub(super) fn check(home: &Home, folder: &str, keep: u16) -> Result<String> {
+    home.require_owners("make backups")?;
     let folder = home.resolve(folder);
     if keep == 0 {
         return Err(Error::invalid("a schedule keeps at least one backup"));

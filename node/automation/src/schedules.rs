@@ -195,7 +195,7 @@ impl Schedules {
         Ok(match schedule.job.clone() {
             Job::Task(ask) => RunWork::Task(ask),
             Job::Workflow { file, inputs, max_cost_micro } => {
-                let file = self.host.home().resolve(&file);
+                let file = self.host.home().resolve_workflow(&file)?;
                 let source = blocking(move || read_file(&file)).await?;
                 RunWork::Workflow { source, inputs, limit: max_cost_micro }
             }

@@ -23,7 +23,12 @@ pub(crate) trait Service: Bot + Sized + 'static {
 
 /// What the config needs to know of `S`.
 pub(crate) const fn in_config<S: Service>() -> ChatService {
-    ChatService { name: S::NAME, allow_list: S::ALLOW_LIST, login: S::Login::kind }
+    ChatService {
+        name: S::NAME,
+        allow_list: S::ALLOW_LIST,
+        login: S::Login::kind,
+        has_hook: S::HAS_HOOK,
+    }
 }
 
 /// A [`Service`] without its type, so that one list can hold them all.

@@ -58,5 +58,6 @@ fn command(list: Listing) -> &'static str {
         Listing::Shares => "share",
         Listing::Skills => "skills list",
         Listing::Tasks => "tasks list",
+        Listing::Users => "user list",
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     agents, approvals, ask, backup, batch, channels, chat, config, context::Context, credits,
     daemon, demo, destination::Destination, keys, launch, ledger, logs, mcp, members, memory,
     models, oversight, peers, schedules, secrets, service, sessions, share, skills, spotcheck,
-    status, tasks, usage, web, workflows,
+    status, tasks, usage, users, web, workflows,
 };
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
@@ -48,6 +48,9 @@ pub(crate) enum Command {
     /// Make, list or revoke API keys for other programs
     #[command(subcommand)]
     Key(keys::Command),
+    /// Add, list, change or remove the other people who use this host
+    #[command(subcommand)]
+    User(users::Command),
     /// Run Claude Code, Codex, opencode or aider on a model of the federation
     Launch(launch::Launch),
     /// Open the console in a browser, with a link that works once
@@ -189,6 +192,7 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Logs(args) => logs::run(cx, args).await,
         Command::Token => status::token(cx),
         Command::Key(command) => keys::run(cx, command).await,
+        Command::User(command) => users::run(cx, command).await,
         Command::Launch(args) => launch::run(cx, args).await,
         Command::Web(args) => web::run(cx, args).await,
         Command::Mcp => mcp::run(cx).await,

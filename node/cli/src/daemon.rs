@@ -14,6 +14,7 @@ use hansa_channels::Channels;
 use hansa_config::Home;
 use hansa_gateway::{Contact, Gateway, Logs, api::GatewayStatus};
 use hansa_host::Host;
+use hansa_household::{Household, Space};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 use tokio::{
@@ -120,11 +121,17 @@ pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
     Contact::forget(&cx.home);
     let host = Host::start(cx.home.clone()).await?;
     let opening = async {
-        let automation = Automation::start(&host).await?;
-        Gateway::bind(host.clone(), automation, kept, start.bind.map(Into::into), start.port).await
+        let owners = Space { host: host.clone(), automation: Automation::start(&host).await? };
+        let household = Household::start(&host).await?;
+        let bind = start.bind.map(Into::into);
+        let gateway = Gateway::bind(owners, household.clone(), kept, bind, start.port).await;
+        if gateway.is_err() {
+            household.shutdown().await;
+        }
+        gateway.map(|gateway| (gateway, household))
     };
-    let gateway = match opening.await {
-        Ok(gateway) => gateway,
+    let (gateway, household) = match opening.await {
+        Ok(opened) => opened,
         Err(error) => {
             host.shutdown().await;
             return Err(error.into());
@@ -133,12 +140,16 @@ pub(crate) async fn start(cx: &Context, start: Start) -> Result<()> {
     let status = host.ops().status();
     tracing::info!(name = status.name, node_id = %status.node_id, url = gateway.urls().join(" "), "running");
     let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
-    let ops = host.ops();
+    let drain = async {
+        // The users' tasks still call the owner's models.
+        household.drain().await;
+        host.ops().drain().await;
+    };
     let drained = async {
         terminate.recv().await;
         tracing::info!("stopping, once the running tasks have ended");
         tokio::select! {
-            ended = timeout(DRAIN, ops.drain()) => if ended.is_err() {
+            ended = timeout(DRAIN, drain) => if ended.is_err() {
                 tracing::warn!("the tasks that still run are interrupted");
             },
             _ = terminate.recv() => {}

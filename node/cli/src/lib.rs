@@ -49,6 +49,7 @@ mod status;
 mod tasks;
 mod term;
 mod usage;
+mod users;
 mod waiting;
 mod web;
 mod when;

@@ -19,6 +19,9 @@ pub(crate) struct Audit {
     /// Only those that this member caused
     #[arg(long)]
     peer: Option<String>,
+    /// Those of this user, in place of yours
+    #[arg(long, conflicts_with = "peer")]
+    user: Option<String>,
     #[command(flatten)]
     page: WhichPage,
 }
@@ -56,7 +59,10 @@ pub(crate) fn caused_by(cause: &Cause) -> String {
 }
 
 pub(crate) async fn audit(cx: &Context, audit: Audit) -> Result<()> {
-    let calls = cx.client()?.page(&["audit"], &[("peer", audit.peer)], &audit.page).await?;
+    let calls = cx
+        .client()?
+        .page(&["audit"], &[("peer", audit.peer), ("user", audit.user)], &audit.page)
+        .await?;
     let rows =
         calls.rows.iter().map(|AuditEntry { at, cause, tool, arguments, outcome, .. }| {
             let task = format!("{:.8}", cause.task_id.to_string());

@@ -3,15 +3,26 @@
 import { get } from "./lib/api.js";
 import { fill, h } from "./lib/dom.js";
 import { follow, live } from "./lib/live.js";
+import { me } from "./lib/me.js";
 import { confirm, failure, header } from "./lib/ui.js";
 
-const GROUPS = [
+const OF_OWNERS = [
   { overview: "Overview", chat: "Chat", models: "Models" },
   { federation: "Federation", credits: "Credits", usage: "Usage", checks: "Spot checks" },
   { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory", files: "Files" },
   { scheduler: "Scheduler", workflows: "Workflows", runs: "Runs" },
-  { keys: "API keys", logs: "Logs and audit", config: "Config", guide: "Guide", about: "About" },
+  { users: "Users", keys: "API keys", logs: "Logs and audit", config: "Config" },
+  { ...(me.user && { account: "Account" }), guide: "Guide", about: "About" },
 ];
+const OF_USERS = [
+  { today: "Today", chat: "Chat", usage: "Usage" },
+  { tasks: "Tasks", sessions: "Sessions", agents: "Agents and skills", memory: "Memory", files: "Files" },
+  { scheduler: "Scheduler", workflows: "Workflows", runs: "Runs" },
+  { keys: "API keys", logs: "Audit", settings: "Settings" },
+  { account: "Account", guide: "Guide" },
+];
+const GROUPS = me.as_owner ? OF_OWNERS : OF_USERS;
+const [FIRST] = Object.keys(GROUPS[0]);
 const TITLES = Object.assign(Object.create(null), ...GROUPS);
 const [menu, pages, main, page] = ["menu", "pages", "main", "page"].map((id) => document.getElementById(id));
 
@@ -38,7 +49,7 @@ async function show(event) {
     return history.replaceState(null, "", event.oldURL);
   }
   const { hash } = location;
-  const [name, ...rest] = (hash.slice(2) || "overview").split("/");
+  const [name, ...rest] = (hash.slice(2) || FIRST).split("/");
   for (const link of pages.querySelectorAll("a")) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
   document.title = `${TITLES[name] ?? "No such page"} · Hansa`;
   menu.ariaExpanded = "false";
@@ -62,9 +73,9 @@ fill(
 );
 document.getElementById("host").replaceWith(
   live(
-    ["config", "peers"],
-    () => get("status"),
-    (status) => status.name,
+    ["config", "peers", "users"],
+    () => Promise.all([get("status"), get("me")]),
+    ([status, now]) => (now.as_owner === me.as_owner ? status.name : reload()),
     { quiet: true },
   ),
 );

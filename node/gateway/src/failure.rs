@@ -40,7 +40,7 @@ pub(crate) struct Failure {
 /// Why a request failed.
 #[derive(Clone, Serialize, JsonSchema)]
 pub(crate) struct Fault {
-    /// `invalid`, `unauthorized`, `not-found`, `refused`, `needs-consent`, `no-model`,
+    /// `invalid`, `unauthorized`, `not-found`, `refused`, `needs-consent`, `needs-code`, `no-model`,
     /// `unavailable` or `internal`.
     kind: &'static str,
     /// The cause.
@@ -88,6 +88,13 @@ impl Failure {
 
     pub(crate) fn no_method() -> Self {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, "that route takes another method")
+    }
+
+    pub(crate) fn needs_code() -> Self {
+        let mut failure =
+            Self::new(StatusCode::UNAUTHORIZED, "enter the code from your authenticator app");
+        failure.error.kind = "needs-code";
+        failure
     }
 
     /// A setting that is wrong, or cannot be honoured.

@@ -3,6 +3,7 @@
 mod advice;
 mod agent_to_agent;
 pub mod api;
+mod app;
 mod console;
 mod contact;
 mod extract;
@@ -19,6 +20,7 @@ mod refusals;
 mod route_list;
 mod routes;
 mod server;
+mod tls;
 mod v1;
 
 pub use contact::Contact;

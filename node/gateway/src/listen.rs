@@ -21,10 +21,14 @@ use hyper_util::{
     service::TowerToHyperService,
 };
 use tokio::{
+    io::{AsyncRead, AsyncWrite},
     net::{TcpListener, TcpSocket, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::tls::Tls;
 
 /// For this machine, and as many again for others, so that no stranger can shut the owner out.
 const MAX_CONNECTIONS: u32 = 4096;
@@ -32,11 +36,16 @@ const MAX_CONNECTIONS: u32 = 4096;
 const HEAD_PATIENCE: Duration = Duration::from_secs(10);
 /// The longest head, and the most that waits for a slow reader.
 const BUFFER_BYTES: usize = 64 << 10;
+/// The first byte of TLS, which starts no request in plain HTTP.
+const TLS_HANDSHAKE: u8 = 22;
 
 /// Where a request came from. It counts as an open connection until its last clone is dropped.
 #[derive(Clone)]
 pub(crate) struct Connection {
     pub(crate) from: IpAddr,
+    /// This machine's end.
+    pub(crate) to: IpAddr,
+    pub(crate) is_tls: bool,
     _place: Arc<OwnedSemaphorePermit>,
 }
 
@@ -80,7 +89,12 @@ impl Listeners {
     }
 
     /// Returns once `closing` has fired and each open request has been answered.
-    pub(crate) async fn serve(self, routes: Router, closing: CancellationToken) {
+    pub(crate) async fn serve(
+        self,
+        routes: Router,
+        tls: Option<Arc<Tls>>,
+        closing: CancellationToken,
+    ) {
         let [near, far] = [(); 2].map(|()| Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)));
         let open = TaskTracker::new();
         let accept = async |socket: TcpListener| loop {
@@ -90,9 +104,15 @@ impl Listeners {
                 continue;
             };
             let places = if from.ip().is_loopback() { &near } else { &far };
-            if let Ok(place) = places.clone().try_acquire_owned() {
-                let connection = Connection { from: from.ip(), _place: place.into() };
-                open.spawn(converse(stream, connection, routes.clone(), closing.clone()));
+            if let (Ok(place), Ok(to)) = (places.clone().try_acquire_owned(), stream.local_addr()) {
+                let connection = Connection {
+                    from: from.ip(),
+                    to: to.ip(),
+                    is_tls: false,
+                    _place: place.into(),
+                };
+                let tls = tls.clone().filter(|tls| tls.is_configured());
+                open.spawn(greet(stream, connection, tls, routes.clone(), closing.clone()));
             }
         };
         closing.run_until_cancelled(join_all(self.sockets.into_iter().map(accept))).await;
@@ -119,14 +139,41 @@ fn own_ips() -> Vec<IpAddr> {
     [Ipv4Addr::LOCALHOST.into()].into_iter().chain(others).collect()
 }
 
-async fn converse(
+/// HTTPS shares its port with plain HTTP, which this machine's commands go on using.
+async fn greet(
     stream: TcpStream,
+    connection: Connection,
+    tls: Option<Arc<Tls>>,
+    routes: Router,
+    closing: CancellationToken,
+) -> Option<()> {
+    // Streamed answers are many small writes, which Nagle's algorithm would hold back.
+    drop(stream.set_nodelay(true));
+    let mut first = [0];
+    if tls.is_some() {
+        closing
+            .run_until_cancelled(timeout(HEAD_PATIENCE, stream.peek(&mut first)))
+            .await?
+            .ok()?
+            .ok()?;
+    }
+    match tls.filter(|_| first == [TLS_HANDSHAKE]) {
+        Some(tls) => {
+            let handshake = timeout(HEAD_PATIENCE, tls.current().await.0?.accept(stream));
+            let stream = closing.run_until_cancelled(handshake).await?.ok()?.ok()?;
+            converse(stream, Connection { is_tls: true, ..connection }, routes, closing).await;
+        }
+        None => converse(stream, connection, routes, closing).await,
+    }
+    Some(())
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     connection: Connection,
     routes: Router,
     closing: CancellationToken,
 ) {
-    // Streamed answers are many small writes, which Nagle's algorithm would hold back.
-    drop(stream.set_nodelay(true));
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: Request<_>| {
         request.extensions_mut().insert(connection.clone());

@@ -1,9 +1,11 @@
 //! `/metrics`, for Prometheus.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use axum::{
-    extract::{Request, State},
+    Extension,
+    extract::Request,
+    extract::State,
     http::{StatusCode, header},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -21,7 +23,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{face::Face, failure::Failure, server::App};
+use crate::{app::App, face::Face, failure::Failure, server::Shared};
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -40,25 +42,38 @@ impl Default for Metrics {
     }
 }
 
-pub(crate) async fn observe(State(app): App, request: Request, next: Next) -> Response {
+pub(crate) async fn observe(
+    State(gateway): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Response {
     let face = ("face", format!("{:?}", Face::of(&request)).to_lowercase());
     let start = Instant::now();
     let response = next.run(request).await;
-    app.metrics.seconds.get_or_create(&vec![face.clone()]).observe(start.elapsed().as_secs_f64());
-    app.metrics
+    gateway
+        .metrics
+        .seconds
+        .get_or_create(&vec![face.clone()])
+        .observe(start.elapsed().as_secs_f64());
+    gateway
+        .metrics
         .requests
         .get_or_create(&vec![face, ("status", response.status().as_str().into())])
         .inc();
     response
 }
 
-pub(crate) async fn scrape(State(app): App) -> Result<Response, Failure> {
+pub(crate) async fn scrape(Extension(app): App) -> Result<Response, Failure> {
     let mut registry = Registry::with_prefix("hansa");
-    registry.register("http_requests", "Requests that were answered", app.metrics.requests.clone());
+    registry.register(
+        "http_requests",
+        "Requests that were answered",
+        app.gateway.metrics.requests.clone(),
+    );
     registry.register(
         "http_head_seconds",
         "Time to the head of a reply",
-        app.metrics.seconds.clone(),
+        app.gateway.metrics.seconds.clone(),
     );
     add_state(&app.host, &mut registry).await;
     add_usage(&app.host, &mut registry).await?;

@@ -34,11 +34,11 @@ impl OllamaPort {
 /// Keeps the port as the config has it, until the host stops.
 pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: CancellationToken) {
     let routes = keyless(routes);
-    let mut changes = pin!(shared.host.ops().changes());
+    let mut changes = pin!(shared.owners.host.ops().changes());
     let mut open: Option<(u16, CancellationToken)> = None;
     let servers = TaskTracker::new();
     loop {
-        let wanted = shared.host.config().values.gateway.ollama_port().map(|(port, _)| port);
+        let wanted = shared.owners.host.config().values.gateway.ollama_port().map(|(port, _)| port);
         if let Some((_, stop)) = open.take_if(|(port, _)| Some(*port) != wanted) {
             stop.cancel();
         }
@@ -47,7 +47,7 @@ pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: Canc
             match Listeners::bind_loopback(port) {
                 Ok(listeners) => {
                     let (_, stop) = open.insert((port, closing.child_token()));
-                    servers.spawn(listeners.serve(routes.clone(), stop.clone()));
+                    servers.spawn(listeners.serve(routes.clone(), None, stop.clone()));
                 }
                 Err(error) => {
                     let next =

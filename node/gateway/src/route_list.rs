@@ -1,7 +1,5 @@
 //! The one way to add a route, which takes who may call it.
 
-use std::sync::Arc;
-
 use aide::{
     axum::{ApiRouter, routing::ApiMethodRouter},
     openapi::{OpenApi, Operation},
@@ -13,12 +11,11 @@ use serde_json::json;
 use crate::{
     failure::Failure,
     guard::{AccessTable, Declaration, RouteAccess},
-    server::Shared,
 };
 
 /// Routes, each with its access.
 pub(crate) struct Routes {
-    router: ApiRouter<Arc<Shared>>,
+    router: ApiRouter,
     declarations: Vec<Declaration>,
 }
 
@@ -27,18 +24,41 @@ impl Routes {
         Self { router: ApiRouter::new(), declarations: Vec::new() }
     }
 
-    /// A route made with aide's `get_with` and the like is in the OpenAPI document, and `access`
+    /// A route that is closed to users.
+    ///
+    /// One made with aide's `get_with` and the like is in the OpenAPI document, and `access`
     /// holds for its method. For one made with axum's `get`, it holds for the whole path.
     pub(crate) fn add(
+        self,
+        path: &str,
+        access: RouteAccess,
+        route: impl Into<ApiMethodRouter>,
+    ) -> Self {
+        self.declare(path, access, false, route.into())
+    }
+
+    /// A route that each user has too, for their own home. Its handler must keep to `app.host`
+    /// and `app.automation`, which are then that user's.
+    pub(crate) fn per_user(
+        self,
+        path: &str,
+        access: RouteAccess,
+        route: impl Into<ApiMethodRouter>,
+    ) -> Self {
+        self.declare(path, access, true, route.into())
+    }
+
+    fn declare(
         mut self,
         path: &str,
         access: RouteAccess,
-        route: impl Into<ApiMethodRouter<Arc<Shared>>>,
+        is_per_user: bool,
+        route: ApiMethodRouter,
     ) -> Self {
         let mut methods = Vec::new();
-        self.router = self.router.api_route_with(path, route.into(), |mut item| {
+        self.router = self.router.api_route_with(path, route, |mut item| {
             for (method, operation) in iter_operations_mut(item.inner_mut()) {
-                describe(operation, access);
+                describe(operation, access, is_per_user);
                 methods.push(Some(method.to_uppercase()));
             }
             item.hidden(methods.is_empty())
@@ -46,7 +66,7 @@ impl Routes {
         if methods.is_empty() {
             methods.push(None);
         }
-        let declare = |method| Declaration { path: path.into(), method, access };
+        let declare = |method| Declaration { path: path.into(), method, access, is_per_user };
         self.declarations.extend(methods.into_iter().map(declare));
         self
     }
@@ -62,7 +82,7 @@ impl Routes {
     }
 
     /// Describes the routes in `document`, and returns them with what the guard must enforce.
-    pub(crate) fn finish(self, document: &mut OpenApi) -> (Router<Arc<Shared>>, AccessTable) {
+    pub(crate) fn finish(self, document: &mut OpenApi) -> (Router, AccessTable) {
         let router = self
             .router
             .finish_api(document)
@@ -72,7 +92,8 @@ impl Routes {
     }
 }
 
-fn describe(operation: &mut Operation, access: RouteAccess) {
+fn describe(operation: &mut Operation, access: RouteAccess, is_per_user: bool) {
+    operation.extensions.insert("x-hansa-per-user".into(), json!(is_per_user));
     operation.extensions.insert("x-hansa-access".into(), json!(access));
     operation.description = Some(format!("Needs {}.", access.needs()));
     if access == RouteAccess::Anyone {

@@ -26,7 +26,7 @@ pub(crate) fn all(shared: &Arc<Shared>, hooks: Vec<(String, MethodRouter)>) -> R
     let mut routes = api::routes()
         .merge(v1::routes())
         .merge(agent_to_agent::routes())
-        .merge(mcp::routes(shared.host.clone()))
+        .merge(mcp::routes())
         .merge(console::routes())
         .add("/metrics", Metrics, get(metrics::scrape))
         .add("/health", Anyone, get(async || Json(json!({ "status": "ok" }))));
@@ -36,15 +36,14 @@ pub(crate) fn all(shared: &Arc<Shared>, hooks: Vec<(String, MethodRouter)>) -> R
     let mut document = api::document::blank();
     let (router, access) = routes.finish(&mut document);
     shared.document.get_or_init(|| api::document::written(&document));
-    let keys = Arc::new(KeyGuard { app: shared.clone(), access });
+    let keys = Arc::new(KeyGuard::new(shared, access));
     // A request meets the last of these first.
     router
-        .with_state(shared.clone())
         .layer(from_fn_with_state(guard::Bodies::new(), guard::read_body))
         .layer(from_fn_with_state(keys, guard::require_key))
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(shared.clone(), guard::check_site))
-        .layer(from_fn_with_state(RefusalLog::new(shared.host.clone()), refusals::log))
+        .layer(from_fn_with_state(RefusalLog::new(shared.owners.host.clone()), refusals::log))
         .layer(from_fn(failure::reword))
         .layer(from_fn_with_state(shared.clone(), metrics::observe))
 }

@@ -5,12 +5,11 @@ use std::{
     time::Duration,
 };
 
-use axum::{body::Bytes, extract::State, routing::MethodRouter};
+use axum::{body::Bytes, routing::MethodRouter};
 use hansa_api::{Error, ErrorKind, Result};
-use hansa_automation::Automation;
 use hansa_config::Bind;
-use hansa_host::Host;
 use hansa_host::lifecycle::blocking;
+use hansa_household::{Household, Space};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -20,17 +19,19 @@ use crate::{
     metrics::Metrics,
     ollama_port::{self, OllamaPort},
     routes,
+    tls::Tls,
 };
 
 /// How long open requests get to finish once the host has stopped.
 const DRAIN: Duration = Duration::from_secs(2);
 
-pub(crate) type App = State<Arc<Shared>>;
-
-/// What every route can reach.
+/// What the gateway has once, whoever calls it.
 pub(crate) struct Shared {
-    pub(crate) host: Host,
-    pub(crate) automation: Automation,
+    pub(crate) owners: Space,
+    pub(crate) household: Household,
+    /// Where it listens now.
+    pub(crate) bind: Bind,
+    pub(crate) tls: Arc<Tls>,
     /// Its base URLs. The first is on loopback.
     pub(crate) urls: Vec<String>,
     /// What this machine is called where the gateway listens.
@@ -51,10 +52,30 @@ impl Shared {
         self.urls.first().map_or("", String::as_str)
     }
 
+    /// The base URLs for other people's browsers, best first.
+    pub(crate) fn public_urls(&self) -> Vec<String> {
+        let config = self.owners.host.config();
+        let settings = &config.values.gateway;
+        let port = self.url().rsplit(':').next().unwrap_or_default();
+        let has_tls = settings.tls.files().is_some();
+        let by_name = |name| match (settings.proxies.is_empty(), has_tls) {
+            (false, _) => Some(format!("https://{name}")),
+            (true, true) => Some(format!("https://{name}:{port}")),
+            (true, false) => None,
+        };
+        // Only a tailnet takes a password without TLS.
+        let others = self.urls.iter().skip(1).filter(|_| has_tls || self.bind == Bind::Tailscale);
+        let scheme = if has_tls { "https:" } else { "http:" };
+        let by_address =
+            others.chain(self.urls.first()).map(|url| url.replacen("http:", scheme, 1));
+        settings.hosts.iter().filter_map(by_name).chain(by_address).collect()
+    }
+
     pub(crate) async fn write_contact(&self) -> Result<()> {
-        let home = self.host.home().clone();
+        let host = &self.owners.host;
+        let home = host.home().clone();
         let contact =
-            Contact { url: self.url().into(), token: self.host.access().logins().owner_token() };
+            Contact { url: self.url().into(), token: host.access().logins().owner_token() };
         blocking(move || contact.write(&home)).await
     }
 }
@@ -68,13 +89,13 @@ pub struct Gateway {
 impl Gateway {
     /// `bind` and `port` stand in place of the config's.
     pub async fn bind(
-        host: Host,
-        automation: Automation,
+        owners: Space,
+        household: Household,
         logs: Logs,
         bind: Option<Bind>,
         port: Option<u16>,
     ) -> Result<Self> {
-        let config = host.config();
+        let config = owners.host.config();
         let settings = &config.values.gateway;
         let bind = bind.unwrap_or(settings.bind);
         if bind != Bind::Loopback {
@@ -83,8 +104,10 @@ impl Gateway {
         let (addresses, names) = bind.addresses_and_names().await?;
         let listeners = Listeners::bind(&addresses, port.unwrap_or(settings.port))?;
         let shared = Shared {
-            host,
-            automation,
+            tls: Tls::new(owners.host.clone()).into(),
+            owners,
+            household,
+            bind,
             urls: listeners.urls(),
             names,
             configured: (settings.bind, settings.port),
@@ -110,14 +133,15 @@ impl Gateway {
         let Self { listeners, shared } = self;
         let closing = CancellationToken::new();
         let routes = routes::all(&shared, hooks);
-        let main_port = listeners.serve(routes.clone(), closing.clone());
+        let main_port = listeners.serve(routes.clone(), Some(shared.tls.clone()), closing.clone());
         let ollama_port = ollama_port::keep_open(shared.clone(), routes, closing.clone());
         let server = tokio::spawn(futures::future::join(main_port, ollama_port));
         shared.stop.run_until_cancelled(signal).await;
-        // The host goes first: closing a task's connection would cancel it.
-        shared.host.shutdown().await;
+        // The hosts go first: closing a task's connection would cancel it.
+        shared.household.shutdown().await;
+        shared.owners.host.shutdown().await;
         closing.cancel();
-        Contact::remove(shared.host.home());
+        Contact::remove(shared.owners.host.home());
         drop(tokio::time::timeout(DRAIN, server).await);
     }
 }

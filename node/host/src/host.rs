@@ -17,7 +17,7 @@ use crate::{
     memory::Memory,
     ops::{Ops, was_paused},
     peers::{Peers, Serving, Shares},
-    runtime::{LoadedConfig, Runtime},
+    runtime::{LoadedConfig, Loan, Runtime},
     schemas,
     tasks::{self, MemoryVectors, OwnModels, Provider, Router, Services, Tasks},
 };
@@ -48,7 +48,7 @@ struct Parts {
 
 impl Parts {
     /// In the order of their imports: each is handed only parts that come before it.
-    async fn open(home: Home) -> Result<Self> {
+    async fn open(home: Home, loan: Option<Arc<Loan>>) -> Result<Self> {
         let lifecycle = Arc::new(Lifecycle::default());
         let shared = lifecycle.clone();
         let on_disk = blocking(move || {
@@ -57,7 +57,7 @@ impl Parts {
             if was_paused(&home) {
                 shared.pause();
             }
-            let runtime = Arc::new(Runtime::load(home, tasks::tool_names(), shared)?);
+            let runtime = Arc::new(Runtime::load(home, tasks::tool_names(), shared, loan)?);
             let db = open_database(runtime.home())?;
             let peers = Arc::new(Peers::new(db.clone(), runtime.clone()));
             let serving = Arc::new(Serving::load(runtime.clone()));
@@ -128,7 +128,15 @@ impl Host {
     /// Starts the host of `home`, making the home if need be. It rejoins its federation, if it has
     /// one, and picks up the tasks that were waiting on peers.
     pub async fn start(home: Home) -> Result<Self> {
-        let parts = Arc::new(Parts::open(home).await?);
+        Self::run(Parts::open(home, None).await?.into()).await
+    }
+
+    /// Starts the host of a user's home. It opens no port, and has only the models of its `loan`.
+    pub async fn start_for_user(home: Home, loan: Loan) -> Result<Self> {
+        Self::run(Parts::open(home, Some(loan.into())).await?.into()).await
+    }
+
+    async fn run(parts: Arc<Parts>) -> Result<Self> {
         parts.shares.publish().await;
         parts.peers.start(Arc::new(Provider::new(&parts.tasks))).await?;
         parts.tasks.resume_all().await?;
@@ -158,9 +166,21 @@ impl Host {
     /// Reads the config, the secrets and the skills again, puts them into effect, and returns the
     /// config's warnings.
     pub async fn reload(&self) -> Result<Vec<Problem>> {
+        self.reload_with(None).await
+    }
+
+    /// Gives a user's host `loan` in place of the one that it has.
+    pub async fn renew(&self, loan: Loan) -> Result<()> {
+        if self.config().models.loan.as_ref().is_some_and(|old| old.is_same(&loan)) {
+            return Ok(());
+        }
+        self.reload_with(Some(loan.into())).await.map(drop)
+    }
+
+    async fn reload_with(&self, loan: Option<Arc<Loan>>) -> Result<Vec<Problem>> {
         let Parts { runtime, access, memory, shares, peers, reloading, .. } = &*self.0;
         let _reloading = reloading.lock().await;
-        let config = runtime.reload().await?;
+        let config = runtime.reload(loan).await?;
         access.logins().set_owner_token(runtime.owner_token());
         memory.embed_anew();
         shares.publish().await;

@@ -27,7 +27,7 @@ pub use copy::{Coverage, ModelCopy};
 #[cfg(feature = "embedded")]
 pub use embedded::{Embedded, Encoder};
 pub use events::event_data;
-use hansa_protocol::{Event, Finish, Refusal, Usage};
+use hansa_protocol::{Credits, Event, Finish, Refusal, Usage};
 use hansa_spotcheck::{Challenge, Reading, Trace};
 pub use hosted::{
     Api, Hosted, HostedEntry, Listed, Listing, Program, Server, bedrock_url, is_lack_of_tools,
@@ -157,6 +157,8 @@ pub struct Reply {
     pub adapted: Adaptations,
     /// Its tokens' log-probabilities, if they were asked for and the model gave them.
     pub trace: Option<Trace>,
+    /// Where it ran and what that cost, if the model passed the call on.
+    pub billed: Option<(String, Credits)>,
 }
 
 /// Input tokens that went through a prompt cache.
@@ -181,6 +183,7 @@ impl Reply {
             cache: CacheUse::default(),
             adapted: Adaptations::default(),
             trace: None,
+            billed: None,
         }
     }
 

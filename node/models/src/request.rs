@@ -1,5 +1,6 @@
 //! A request to a model, in the shape of OpenAI's chat completions.
 
+use hansa_protocol::Credits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -23,6 +24,9 @@ pub struct ChatRequest {
     /// Whether a peer asks. Its call then waits behind the owner's.
     #[serde(skip)]
     pub is_for_peer: bool,
+    /// The most that it may cost, for a model that bills in credits.
+    #[serde(skip)]
+    pub max_cost: Option<Credits>,
     /// How many of the likeliest tokens the reply's trace must give at each step, if it must have one.
     #[serde(skip)]
     pub trace_depth: Option<u8>,
@@ -172,6 +176,7 @@ impl ChatRequest {
             max_tokens,
             adapted: Adaptations::default(),
             is_for_peer: false,
+            max_cost: None,
             trace_depth: None,
             settings: Map::new(),
         }

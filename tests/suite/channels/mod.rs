@@ -7,7 +7,7 @@ mod feishu;
 mod health;
 mod matrix;
 mod qq;
-mod servers;
+pub(crate) mod servers;
 mod telegram;
 mod turns;
 

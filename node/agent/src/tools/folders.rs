@@ -28,8 +28,13 @@ pub(crate) struct VisibleFolders {
 }
 
 impl VisibleFolders {
-    pub(crate) fn new(permissions: &Permissions, skills: &AgentSkills, home: &Path) -> Self {
-        let is_confined = permissions.trust < Trust::Full;
+    pub(crate) fn new(
+        permissions: &Permissions,
+        skills: &AgentSkills,
+        home: &Path,
+        always_confined: bool,
+    ) -> Self {
+        let is_confined = always_confined || permissions.trust < Trust::Full;
         let visible = |real: &Path, seen: PathBuf| VisibleFolder {
             seen: if is_confined && sandbox::MOUNTS { seen } else { real.into() },
             real: real.into(),

@@ -27,6 +27,7 @@ section! {
 
 section! {
     /// The bounds of a task with all its subagents.
+    #[derive(Clone, Copy)]
     pub struct TaskLimits {
         /// The bounds of each turn.
         #[serde(flatten)]

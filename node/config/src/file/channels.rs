@@ -7,6 +7,8 @@ use hansa_protocol::Trust;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 
+use super::users::names_server;
+
 section! {
     /// The chat services, and the other front doors.
     pub struct ChannelSettings {
@@ -65,6 +67,8 @@ pub struct ChatService {
     pub allow_list: &'static str,
     /// The keys that it has beside those of [`ChannelAccess`].
     pub login: fn() -> Kind,
+    /// Whether it pushes its events to the gateway, which takes only the owner's.
+    pub has_hook: bool,
 }
 
 impl ChatService {
@@ -149,6 +153,13 @@ impl ChannelSettings {
     /// How to reach a service. Only a change of this needs a new connection.
     pub fn login(&self, service: &str) -> Option<&Login> {
         self.find(service).map(|service| &service.login)
+    }
+
+    pub(super) fn inherit_servers(&mut self, owners: &Self) {
+        for ((_, own), (_, given)) in self.services.0.iter_mut().zip(&owners.services.0) {
+            let servers = given.login.0.iter().filter(|(key, _)| names_server(key));
+            own.login.0.extend(servers.map(|(key, url)| (key.clone(), url.clone())));
+        }
     }
 
     fn find(&self, wanted: &str) -> Option<&Service> {

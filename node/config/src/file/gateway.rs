@@ -1,8 +1,9 @@
 //! The keys under `gateway`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use hansa_config_schema::{choice, section};
+use ipnet::IpNet;
 use serde::Deserialize;
 
 use super::Problem;
@@ -26,10 +27,32 @@ section! {
         pub hosts: Vec<String>,
         /// The sites whose pages may call it.
         pub origins: Vec<String>,
+        /// The addresses and ranges of the proxies that it stands behind.
+        pub proxies: Vec<String>,
+        /// What it serves HTTPS with.
+        pub tls: Tls,
         /// The loopback port that speaks Ollama's API.
         ollama: OllamaPort,
         /// How it knows the owner.
         pub auth: Auth,
+    }
+}
+
+section! {
+    /// Two files in PEM.
+    #[derive(Clone)]
+    pub struct Tls {
+        /// The certificate, and after it the rest of its chain.
+        cert: Option<String>,
+        /// Its private key.
+        key: Option<String>,
+    }
+}
+
+impl Tls {
+    /// The certificate's file and the key's, once both are named.
+    pub fn files(&self) -> Option<[&str; 2]> {
+        Some([self.cert.as_deref()?, self.key.as_deref()?])
     }
 }
 
@@ -75,11 +98,19 @@ impl GatewaySettings {
         Some((self.ollama.port.unwrap_or(OLLAMA_PORT), self.ollama.key.as_deref()?))
     }
 
-    /// A port without a key is not an error, so that `config set` can give them in either order.
-    pub fn warnings(&self) -> Option<Problem> {
+    /// Whether `address` is that of a named proxy.
+    pub fn is_proxy(&self, address: IpAddr) -> bool {
+        self.proxies.iter().filter_map(|it| range_of(it)).any(|range| range.contains(&address))
+    }
+
+    /// Half a pair of keys is not an error, so that `config set` can give them in either order.
+    pub fn warnings(&self) -> impl Iterator<Item = Problem> {
+        let why = "there is no HTTPS until both cert and key are set";
+        let is_half = self.tls.cert.is_some() != self.tls.key.is_some();
+        let tls = is_half.then(|| Problem::new("gateway.tls", why));
         let why = "the port stays closed until gateway.ollama.key names a key for it to act as";
         let lacks_key = self.ollama.port.is_some() && self.ollama.key.is_none();
-        lacks_key.then(|| Problem::new("gateway.ollama", why))
+        lacks_key.then(|| Problem::new("gateway.ollama", why)).into_iter().chain(tls)
     }
 
     /// Fails if the owner's token must not be open to guesses from other machines.
@@ -130,6 +161,14 @@ impl GatewaySettings {
                 format!("{origin:.60?} is not one origin, such as \"http://localhost:3000\"");
             problems.push(Problem::new("gateway.origins", rule));
         }
+        for proxy in self.proxies.iter().filter(|proxy| range_of(proxy).is_none()) {
+            let rule = format!("{proxy:.60?} is not an address or a range, such as \"127.0.0.1\"");
+            problems.push(Problem::new("gateway.proxies", rule));
+        }
         problems
     }
+}
+
+fn range_of(typed: &str) -> Option<IpNet> {
+    typed.trim().parse().or_else(|_| typed.trim().parse::<IpAddr>().map(Into::into)).ok()
 }

@@ -32,6 +32,7 @@ section! {
 }
 
 section! {
+    #[derive(Clone)]
     struct Embed {
         /// `local`, `none` or a group of models.
         provider: String = "local",
@@ -51,6 +52,11 @@ pub enum Embedder {
 }
 
 impl MemorySettings {
+    pub(super) fn inherit(&mut self, owners: &Self) {
+        self.max_entries = owners.max_entries;
+        self.embed.clone_from(&owners.embed);
+    }
+
     /// Which entries are kept, and how they rank, at `now`.
     pub fn rules(&self, now: Timestamp) -> Rules {
         let half_life = self.decay.enabled.then_some(self.decay.half_life_days);

@@ -18,6 +18,7 @@ mod read;
 mod signs;
 #[cfg(test)]
 mod tests;
+pub(crate) mod users;
 mod values;
 
 use std::{
@@ -29,7 +30,7 @@ pub use agents::*;
 pub use automation::{Heartbeat, Webhook};
 pub(crate) use edit::unset;
 pub use federation::{Federation, Routing, Serve};
-pub use gateway::{Auth, Bind, GatewaySettings};
+pub use gateway::{Auth, Bind, GatewaySettings, Tls};
 use hansa_agent::ToolRules;
 use hansa_api::Problem;
 use hansa_config_schema::{Field, Kind, Setting};

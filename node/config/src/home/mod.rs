@@ -2,6 +2,7 @@
 
 mod editing;
 mod secrets;
+mod users;
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
@@ -41,6 +42,8 @@ pub const SKILLS: &str = "skills";
 pub const WORKFLOWS: &str = "workflows";
 /// The folders that hold the owner's own files.
 pub const FOLDERS: [&str; 3] = [SKILLS, WORKFLOWS, "workspace"];
+/// The folder that has a home for each user.
+pub const USERS: &str = "users";
 const LOCK: &str = "host.lock";
 pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -49,6 +52,7 @@ pub(crate) const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Home {
     folder: PathBuf,
     extensions: &'static [Extension],
+    is_users: bool,
 }
 
 impl Home {
@@ -56,7 +60,7 @@ impl Home {
     pub fn new(path: impl AsRef<Path>, extensions: &'static [Extension]) -> Result<Self> {
         let path = path.as_ref();
         let folder = std::path::absolute(path).map_err(|error| Error::at(path, error))?;
-        Ok(Self { folder, extensions })
+        Ok(Self { folder, extensions, is_users: false })
     }
 
     /// The crates that keep something of their own here.
@@ -93,7 +97,10 @@ impl Home {
             Some(name) => self.write(NAME, &format!("{name}\n"))?,
             None => self.write_new(NAME, &format!("{}\n", machine_name()))?,
         }
-        self.write_new(CONFIG, &config::first(&Hash(rand::random()).to_string()))?;
+        match self.is_users {
+            true => self.write_new(CONFIG, config::users::FIRST)?,
+            false => self.write_new(CONFIG, &config::first(&Hash(rand::random()).to_string()))?,
+        }
         Ok((self.name()?.to_string(), self.key()?.id()))
     }
 
@@ -201,6 +208,7 @@ impl Home {
 
     /// Whether an agent may have `folder` for its workspace.
     pub fn check_working_folder(&self, folder: &Path) -> Result<()> {
+        self.require_owners("work in another folder")?;
         if folder.is_relative() {
             return Err(Error::invalid(format!("{} is not a whole path", folder.display())));
         }
@@ -296,10 +304,14 @@ impl Home {
         text: &str,
         is_kept: fn(&str) -> bool,
     ) -> Result<Result<Config, Vec<Problem>>> {
+        let closed = self.closed_keys(text);
+        if !closed.is_empty() {
+            return Ok(Err(closed));
+        }
         let secrets = self.secrets()?;
         let look_up = |name: &str| match name.strip_prefix("secret:") {
             Some(name) => secrets.get(name).cloned(),
-            None => std::env::var(name).ok().filter(|_| is_kept(name)),
+            None => std::env::var(name).ok().filter(|_| is_kept(name) && !self.is_users),
         };
         Ok(config::parse(text, &self.schema(), &look_up).map(|mut config| {
             config.secrets.extend(secrets.values().cloned());

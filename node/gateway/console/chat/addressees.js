@@ -4,6 +4,7 @@
 import { get, peers } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { field, select } from "../lib/forms.js";
+import { me } from "../lib/me.js";
 import { addressOf, traitsOf } from "../parts/models.js";
 
 /** @returns {Promise<Record<keyof Api["Addressees"], string[][]>>} */
@@ -39,7 +40,7 @@ export function addressees(choices, stored) {
   const model = list("model", choices.model, stored.model);
   const peer = list("peer", choices.peer, stored.peer);
   return {
-    element: h("div.filters", field("Agent", agent), field("Model", model), field("Peer", peer)),
+    element: h("div.filters", field("Agent", agent), field("Model", model), me.as_owner && field("Peer", peer)),
     // With no model named, the session would keep its last one, whatever the list shows.
     values: () => ({ agent: agent.value || null, model: model.value || "default", peer: peer.value || null }),
   };

@@ -1,14 +1,9 @@
 import { get, remove, toLogin } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { field, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
+import { me } from "../lib/me.js";
 import { button, facts, header, row, section } from "../lib/ui.js";
-
-const THEMES = [
-  ["", "As the system"],
-  ["light", "Light"],
-  ["dark", "Dark"],
-];
+import { themeField } from "../parts/theme.js";
 
 function about({ name, node_id, version, gateway_url, other_urls, federation }) {
   const list = (items) => items.map((item) => h("p", h("code", item)));
@@ -23,11 +18,6 @@ function about({ name, node_id, version, gateway_url, other_urls, federation }) 
   });
 }
 
-function choose({ target: { value } }) {
-  localStorage.setItem("theme", value);
-  document.documentElement.style.colorScheme = value;
-}
-
 export default () => [
   header("About", "Hansa lets a few friends pool their AI hosts, and keeps books that agree."),
   h(
@@ -36,10 +26,6 @@ export default () => [
   ),
   section(
     "This browser",
-    h(
-      "div.card",
-      field("Theme", select("theme", THEMES, localStorage.getItem("theme") ?? "", { onchange: choose })),
-      row(button("Log out everywhere", () => remove("logins").then(toLogin))),
-    ),
+    h("div.card", themeField(), !me.user && row(button("Log out everywhere", () => remove("logins").then(toLogin)))),
   ),
 ];

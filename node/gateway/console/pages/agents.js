@@ -3,6 +3,7 @@ import { h } from "../lib/dom.js";
 import { check, field, formDialog, input } from "../lib/forms.js";
 import { changed, live } from "../lib/live.js";
 import { markdown } from "../lib/markdown.js";
+import { me } from "../lib/me.js";
 import { button, chips, dialog, facts, failure, header, section, table } from "../lib/ui.js";
 
 const SKILLS_SHOWN = 8;
@@ -41,7 +42,7 @@ const AGENTS = {
         it.skills.length > SKILLS_SHOWN && `${it.skills.length - SKILLS_SHOWN} more`,
       ].filter(Boolean),
     ),
-  Workspace: (it) => h("code", it.workspace),
+  ...(me.as_owner && { Workspace: (it) => h("code", it.workspace) }),
 };
 const SKILLS = {
   Skill: (it) => button(it.name, () => showSkill(it.name), { kind: "link" }),
@@ -49,7 +50,10 @@ const SKILLS = {
 };
 
 export default () => [
-  header("Agents and skills", "Agents are set in the config. Their models may be here or on a peer."),
+  header(
+    "Agents and skills",
+    `Agents are set under ${me.as_owner ? "Config" : "Settings"}. Their models may be here or on a peer.`,
+  ),
   section(
     "Agents",
     live(
@@ -68,6 +72,6 @@ export default () => [
         table(skills, SKILLS, "None. Install some."),
       ],
     ),
-    button("Install skills", install),
+    me.as_owner && button("Install skills", install),
   ),
 ];

@@ -1,8 +1,9 @@
-import { get, patch, put } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
-import { amount, editor, field, form, input, select, textarea } from "../lib/forms.js";
+import { get, patch } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { amount, field, form, input, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { button, header, section, sentence } from "../lib/ui.js";
+import { configFile, saved } from "../parts/config-file.js";
 
 // The label of each common key, and its choices if it has any.
 const GROUPS = {
@@ -36,11 +37,6 @@ const GROUPS = {
 };
 
 const within = (config, key) => key.split(".").reduce((value, part) => value?.[part], config);
-
-function saved({ warnings, needs_restart }) {
-  const notes = warnings.map(({ key, message }) => `${key}: ${message}.`);
-  return ["Saved.", ...notes, needs_restart ? "The port and the bind change at the next start." : ""].join(" ").trim();
-}
 
 function control(key, value, choices) {
   const stored = { "data-stored": JSON.stringify(value ?? null) };
@@ -105,53 +101,6 @@ function common() {
   return element;
 }
 
-function file() {
-  const text = textarea("text", "", { rows: 22 });
-  const elsewhere = h("div");
-  let read = null;
-  const take = (stored) => {
-    text.value = stored.text;
-    // A text area changes line ends.
-    read = { version: stored.version, text: text.value };
-    fill(elsewhere);
-    text.dispatchEvent(new Event("input"));
-  };
-  text.oninput = () => text.toggleAttribute("data-unsaved", text.value !== read?.text);
-  const reread = async () => take(await get("config/file"));
-  const watcher = live(
-    ["config", "clock"],
-    () => get("config/file"),
-    (stored) => {
-      if (!read || text.value === read.text) return take(stored);
-      if (stored.version === read.version) return;
-      fill(
-        elsewhere,
-        h(
-          "div.note.warn",
-          { role: "alert" },
-          h("span", "The file was changed elsewhere, so your edit cannot be saved over it. Copy what you need."),
-          button("Load the new file", reread),
-        ),
-      );
-    },
-  );
-  const hint =
-    "`(hidden 1)` and the like stand for secrets and comments, which stay on the host. Leave them in place, or type new values.";
-  const save = async () => {
-    if (!read) throw new Error("mend the file on the host first, with `hansa config edit`");
-    // What was typed meanwhile would be replaced by the saved file.
-    text.readOnly = true;
-    try {
-      const reply = await put("config/file", { text: text.value, version: read.version });
-      await reread();
-      return saved(reply);
-    } finally {
-      text.readOnly = false;
-    }
-  };
-  return [watcher, form([editor("hansa.json5", text, hint), elsewhere], "Check and save", save)];
-}
-
 export default function () {
   const problems = live(
     ["config", "clock"],
@@ -167,7 +116,7 @@ export default function () {
     header("Config", "A change takes effect at once, and keeps the file’s comments."),
     problems,
     common(),
-    section("The file", file()),
+    section("The file", configFile("config/file", "hansa.json5")),
   ];
 }
 

@@ -6,6 +6,7 @@ import { fc, micro, number } from "../lib/format.js";
 import { amount, field, formDialog, input, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
 import { copy } from "../lib/markdown.js";
+import { me } from "../lib/me.js";
 import { button, code, confirm, dialog, header, row, table, when } from "../lib/ui.js";
 import { trustList } from "../parts/trust.js";
 
@@ -21,7 +22,8 @@ const SCOPES = {
 function settings(scope, key) {
   const { origin } = location;
   const bearer = `Authorization: Bearer ${key}`;
-  if (scope === "read" || scope === "metrics") return { curl: `curl -H "${bearer}" ${origin}/metrics` };
+  if (scope === "metrics") return { curl: `curl -H "${bearer}" ${origin}/metrics` };
+  if (scope === "read") return { curl: `curl -H "${bearer}" ${origin}/api/tasks` };
   const mcp = { mcpServers: { hansa: { url: `${origin}/mcp`, headers: { Authorization: `Bearer ${key}` } } } };
   return {
     OpenAI: `OPENAI_BASE_URL=${origin}/v1\nOPENAI_API_KEY=${key}`,
@@ -53,9 +55,15 @@ function showOnce({ name, scope, key }) {
 function create() {
   const fields = [
     field("Name", input("name", { required: true })),
-    field("It opens", select("scope", Object.entries(SCOPES))),
+    field(
+      "It opens",
+      select(
+        "scope",
+        Object.entries(SCOPES).filter(([scope]) => me.as_owner || scope !== "metrics"),
+      ),
+    ),
     field("Trust", trustList(), "Which tools its agents get, if it opens any."),
-    field("Most FC in a day", amount("budget"), "Empty: the host’s own limits."),
+    me.as_owner && field("Most FC in a day", amount("budget"), "Empty: the host’s own limits."),
   ];
   /** @param {{ name: string, scope: Api["Scope"], trust: Api["Trust"] | "", budget: string }} values */
   const save = async ({ name, scope, trust, budget }) =>

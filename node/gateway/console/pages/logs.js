@@ -1,9 +1,11 @@
 // @ts-check
 
+import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
-import { check, field, filters, search } from "../lib/forms.js";
+import { check, field, filters, search, select } from "../lib/forms.js";
 import { paged } from "../lib/lists.js";
+import { me } from "../lib/me.js";
 import { badge, button, header, section, table } from "../lib/ui.js";
 import { causedBy } from "../parts/approval.js";
 import { showTask } from "../parts/tasks.js";
@@ -34,13 +36,25 @@ const AUDIT = {
   Arguments: (it) => h("code", it.arguments),
 };
 
-/** @returns {Content} */
-export default function () {
-  const fields = [field("Find", search()), field("Only trouble", check("trouble"))];
-  const wanted = filters(fields, () => [audit.restart(), log.restart()]);
+/** @returns {Promise<Content>} */
+export default async function () {
+  const users = me.as_owner ? await get("users") : [];
+  const whose = [["", "The owner"], ...users.map(({ name }) => [name, name])];
+  const fields = [
+    field("Find", search()),
+    users.length > 0 && field("Tool calls of", select("user", whose)),
+    field("Only trouble", check("trouble")),
+  ];
+  const wanted = filters(fields, () => [audit.restart(), me.as_owner && log.restart()]);
   const query = () => ({ find: wanted.values().find, trouble: Boolean(wanted.values().trouble) });
-  const audit = paged("audit", (calls) => table(calls, AUDIT, NO_CALL), { topics: ["audit"], query, size: SIZE });
+  const audit = paged("audit", (calls) => table(calls, AUDIT, NO_CALL), {
+    topics: ["audit"],
+    query: () => ({ ...query(), user: wanted.values().user }),
+    size: SIZE,
+  });
   const log = paged("logs", (lines) => table(lines, LOG, NO_LINE), { topics: ["logs"], query, size: SIZE });
+  if (!me.as_owner)
+    return [header("Audit", "Every tool call of your agents. The owner sees these too."), wanted, audit];
   return [
     header("Logs and audit", "Every tool call, and the newest 1,000 lines of the log."),
     wanted,

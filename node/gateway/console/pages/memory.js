@@ -6,6 +6,7 @@ import { number } from "../lib/format.js";
 import { amount, check, field, form, formDialog, input, select, textarea } from "../lib/forms.js";
 import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
+import { me } from "../lib/me.js";
 import { badge, button, confirm, failure, header, row, section, sentence, table, when } from "../lib/ui.js";
 
 const MOST_HITS = 20;
@@ -84,7 +85,7 @@ export default async function () {
   const fields = [
     field("Question", question),
     field("Partition", partition),
-    field("Ask the federation too", check("federation")),
+    me.as_owner && field("Ask the federation too", check("federation")),
   ];
   const search = form(fields, "Search", async (/** @type {Record<string, string>} */ { query, federation }) => {
     if (!query.trim()) return showAll();

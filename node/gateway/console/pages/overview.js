@@ -4,7 +4,7 @@ import { count, fc, number } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { badge, button, chips, dialog, failure, header, row, section, sentence, stat, table } from "../lib/ui.js";
 import { addModel } from "../parts/add-model.js";
-import { approval, standingApprovals } from "../parts/approval.js";
+import { standingApprovals, waitingCalls } from "../parts/approval.js";
 import { createFederation, formerMember, joinFederation } from "../parts/setup.js";
 import { share } from "../parts/share.js";
 import { taskTable } from "../parts/tasks.js";
@@ -116,11 +116,7 @@ function view(data) {
         "#/tasks",
       ),
     ),
-    waiting.length > 0 &&
-      section(
-        "Waiting for you",
-        waiting.map((call) => approval(call)),
-      ),
+    waitingCalls(waiting),
     standingApprovals(data.standing),
     !isFormer && steps(data),
     isMember(status) &&

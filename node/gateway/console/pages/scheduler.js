@@ -4,15 +4,12 @@ import { time } from "../lib/format.js";
 import { amount, check, field, formDialog, input, requireUnchanged, select, textarea } from "../lib/forms.js";
 import { paged } from "../lib/lists.js";
 import { live } from "../lib/live.js";
+import { me } from "../lib/me.js";
 import { badge, button, confirm, dialog, header, row, section, table, when } from "../lib/ui.js";
 import { runTable, showRun } from "../parts/runs.js";
 import { trustList } from "../parts/trust.js";
 
-const KINDS = [
-  ["task", "A task"],
-  ["workflow", "A workflow"],
-  ["backup", "A backup"],
-];
+const KINDS = [["task", "A task"], ["workflow", "A workflow"], ...(me.as_owner ? [["backup", "A backup"]] : [])];
 const TIMINGS = [
   ["cron", "Repeatedly"],
   ["at", "Once"],

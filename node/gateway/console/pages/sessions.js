@@ -6,6 +6,7 @@ import { number } from "../lib/format.js";
 import { field, input, search } from "../lib/forms.js";
 import { paged, searched } from "../lib/lists.js";
 import { live } from "../lib/live.js";
+import { me } from "../lib/me.js";
 import { button, confirm, header, table, when } from "../lib/ui.js";
 import { message } from "../parts/transcript.js";
 
@@ -91,7 +92,10 @@ export default function (name, agent, peer) {
   if (name) return session({ name, agent, peer });
   const none = "No such session. Start one in Chat, which also searches what was said.";
   return [
-    header("Sessions", "What each agent remembers: of you, of your chats and keys, and of peers."),
+    header(
+      "Sessions",
+      `What each agent remembers of you, your chats and your keys${me.as_owner ? ", and of peers" : ""}.`,
+    ),
     searched(field("Name", search("name")), "sessions", (all) => table(all, COLUMNS, none), {
       topics: ["sessions"],
       query: ({ name }) => ({ name }),

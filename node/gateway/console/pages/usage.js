@@ -5,6 +5,7 @@ import { h } from "../lib/dom.js";
 import { ago, dollars, fc, number } from "../lib/format.js";
 import { field, filters, select } from "../lib/forms.js";
 import { live } from "../lib/live.js";
+import { me } from "../lib/me.js";
 import { header, meter, section, stat, table } from "../lib/ui.js";
 
 const MOST_ROWS = 400;
@@ -42,7 +43,8 @@ const SUMS = {
   "#Tokens in": (it) => number(it.input_tokens),
   "#Tokens out": (it) => number(it.output_tokens),
   "#Credits": (it) => fc(it.cost_micro),
-  "#Money": (it) => dollars(it.money_micro),
+  // Only the owner's host knows what a call cost in money.
+  ...(me.as_owner && { "#Money": (it) => dollars(it.money_micro) }),
 };
 
 /** @type {Columns<Api["BudgetReport"]>} */
@@ -63,6 +65,11 @@ const load = ({ days, by }) =>
 
 /** @param {Awaited<ReturnType<typeof load>>} data */
 function view([totals, { rows, next }]) {
+  const calls = [
+    table(rows, SUMS, "No calls in this period."),
+    next && h("p.faint", `These are ${MOST_ROWS} of more.`),
+  ];
+  if (!me.as_owner) return calls;
   return [
     h(
       "div.stats",
@@ -70,10 +77,7 @@ function view([totals, { rows, next }]) {
       stat("Earned", fc(totals.earned_micro), "from peers", "#/credits"),
       stat("Spent", fc(totals.spent_micro), "on peers", "#/credits"),
     ),
-    section("Calls", [
-      table(rows, SUMS, "No calls in this period."),
-      next && h("p.faint", `These are ${MOST_ROWS} of more.`),
-    ]),
+    section("Calls", calls),
     section("Budgets", table(totals.budgets, BUDGET_COLUMNS, "No group of models has a budget in money.")),
   ];
 }
@@ -83,5 +87,5 @@ export default function () {
   const fields = [field("Period", select("days", PERIODS, "30")), field("By", select("by", GROUPS))];
   const wanted = filters(fields, () => sums.update());
   const sums = live(["tasks", "ledger", "config"], () => load(wanted.values()), view);
-  return [header("Usage", "Tokens, credits and money, in UTC days."), wanted, sums];
+  return [header("Usage", `Tokens${me.as_owner ? ", credits and money" : " and credits"}, in UTC days.`), wanted, sums];
 }

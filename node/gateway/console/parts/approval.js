@@ -8,8 +8,11 @@ import { button, code, row, section, table, when } from "../lib/ui.js";
 
 const HOUR = 3600;
 
-/** @type {(cause: { peer?: string | null, key?: string | null }) => string} */
-export const causedBy = ({ peer, key }) => (peer ? `peer ${peer}` : key ? `key ${key}` : "you");
+/** @type {(cause: { peer?: string | null, key?: string | null, grant?: Api["Grant"] | null }) => string} */
+export function causedBy({ peer, key, grant }) {
+  if (grant?.principal.kind === "user") return grant.principal.name;
+  return peer ? `peer ${peer}` : key ? `key ${key}` : "you";
+}
 
 /** @type {(call: Api["Approval"], decided?: () => unknown) => HTMLElement} */
 export function approval(call, decided = () => {}) {
@@ -42,6 +45,14 @@ export function approval(call, decided = () => {}) {
     ),
   );
 }
+
+/** @param {Api["Approval"][]} all */
+export const waitingCalls = (all) =>
+  all.length > 0 &&
+  section(
+    "Waiting for you",
+    all.map((call) => approval(call)),
+  );
 
 /** @type {Columns<Api["StandingApproval"]>} */
 const STANDING = {

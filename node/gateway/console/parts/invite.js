@@ -1,31 +1,18 @@
 // Makes an invite, and shows it once: as text and as a QR code.
 
 import { post } from "../lib/api.js";
-import { h, svg } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { time } from "../lib/format.js";
 import { field, formDialog, select, textarea } from "../lib/forms.js";
 import { copy } from "../lib/markdown.js";
 import { dialog, row, sentence } from "../lib/ui.js";
+import { qr } from "./qr.js";
 
 const LIFETIMES = [
   ["3600", "An hour"],
   ["86400", "A day"],
   ["604800", "A week"],
 ];
-/** Scanners need this many light squares around a code. */
-const MARGIN = 4;
-
-function qr(rows) {
-  const side = rows.length + 2 * MARGIN;
-  const squares = rows.flatMap((line, y) =>
-    [...line].map((square, x) => (square === "#" ? `M${x + MARGIN} ${y + MARGIN}h1v1h-1z` : "")),
-  );
-  return svg(
-    "svg",
-    { class: "qr", viewBox: `0 0 ${side} ${side}`, role: "img", "aria-label": "The invite as a QR code" },
-    svg("path", { d: squares.join("") }),
-  );
-}
 
 export function invite() {
   formDialog(
@@ -47,7 +34,7 @@ export function invite() {
           textarea("code", code, { readonly: true, class: "mono", onfocus: ({ target }) => target.select() }),
         ),
         row(copy(() => code, "Copy invite")),
-        rows && qr(rows),
+        rows && qr(rows, "The invite"),
       ]);
     },
   );

@@ -1,15 +1,14 @@
 //! The agent card: this host, with each agent and skill that a message can name.
 
 use axum::{
-    Json,
-    extract::State,
+    Extension, Json,
     http::{HeaderMap, header},
 };
 use serde_json::{Value, json};
 
-use crate::server::App;
+use crate::app::App;
 
-pub(super) async fn card(State(app): App, headers: HeaderMap) -> Json<Value> {
+pub(super) async fn card(Extension(app): App, headers: HeaderMap) -> Json<Value> {
     let status = app.host.ops().status();
     let mut skills = Vec::new();
     let mut add = |field: &str, id: String, description: String, tags: Vec<String>| {

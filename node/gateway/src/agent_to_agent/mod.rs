@@ -8,7 +8,6 @@ use a2a::{A2AError, JsonRpcId, JsonRpcRequest, JsonRpcResponse, error_code, meth
 use axum::{
     Extension, Json,
     body::Bytes,
-    extract::State,
     http::HeaderMap,
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -21,11 +20,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::{
-    advice::advised, api::server_sent, guard::RouteAccess::Agents, route_list::Routes, server::App,
+    advice::advised, api::server_sent, app::App, guard::RouteAccess::Agents, route_list::Routes,
 };
 
 pub(crate) fn routes() -> Routes {
-    Routes::new().add("/.well-known/agent-card.json", Agents, get(card::card)).add(
+    Routes::new().per_user("/.well-known/agent-card.json", Agents, get(card::card)).per_user(
         "/a2a",
         Agents,
         post(serve),
@@ -46,7 +45,7 @@ enum Answer {
 }
 
 async fn serve(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     headers: HeaderMap,
     body: Bytes,

@@ -1,7 +1,7 @@
 //! The routes for agents, their sessions, and the owner's controls over them.
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json, http::StatusCode};
 use hansa_api::{
     AgentReport, Ask, AuditEntry, Cursor, Paging, SessionName, SessionReport, Status, TrustReport,
     UsageReport, UsageTotals, Words,
@@ -17,29 +17,37 @@ use super::{
     pages::{PageResult, Paged, whole_unless},
 };
 use crate::{
+    app::App,
     extract::{Body, Options},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/agents", Read, get_with(agents, about("This host's agents")))
-        .add("/api/usage", Read, get_with(usage, about("Calls, tokens and cost")))
-        .add("/api/usage/totals", Read, get_with(totals, about("Money, earnings and what is left")))
-        .add("/api/sessions", Read, get_with(sessions, about("The newest sessions")))
-        .add("/api/session", Read, get_with(session, about("One session's messages")))
-        .add("/api/session", Owner, delete_with(clear, about("Delete a session")))
-        .add("/api/session/compact", Owner, post_with(compact, about("Summarise a task's session")))
-        .add("/api/audit", Read, get_with(audit, about("The newest tool calls")))
+        .per_user("/api/agents", Read, get_with(agents, about("This host's agents")))
+        .per_user("/api/usage", Read, get_with(usage, about("Calls, tokens and cost")))
+        .per_user(
+            "/api/usage/totals",
+            Read,
+            get_with(totals, about("Money, earnings and what is left")),
+        )
+        .per_user("/api/sessions", Read, get_with(sessions, about("The newest sessions")))
+        .per_user("/api/session", Read, get_with(session, about("One session's messages")))
+        .per_user("/api/session", Owner, delete_with(clear, about("Delete a session")))
+        .per_user(
+            "/api/session/compact",
+            Owner,
+            post_with(compact, about("Summarise a task's session")),
+        )
+        .per_user("/api/audit", Read, get_with(audit, about("The newest tool calls")))
         .add("/api/pause", Owner, post_with(pause, about("Cancel every task, and take no more")))
         .add("/api/resume", Owner, post_with(resume, about("End a pause")))
         .add("/api/trust", Read, get_with(trust, about("What each peer's tasks may touch")))
         .add("/api/trust", Owner, post_with(set_trust, about("Set that for one peer")))
 }
 
-async fn agents(State(app): App) -> Json<Vec<AgentReport>> {
+async fn agents(Extension(app): App) -> Json<Vec<AgentReport>> {
     Json(app.host.peers().catalog().agents().await)
 }
 
@@ -50,7 +58,10 @@ struct Days {
     days: Option<u32>,
 }
 
-async fn totals(State(app): App, Options(Days { days }): Options<Days>) -> JsonResult<UsageTotals> {
+async fn totals(
+    Extension(app): App,
+    Options(Days { days }): Options<Days>,
+) -> JsonResult<UsageTotals> {
     Ok(Json(app.host.books().totals(days.unwrap_or(30)).await?))
 }
 
@@ -66,7 +77,7 @@ struct Period {
 }
 
 async fn usage(
-    State(app): App,
+    Extension(app): App,
     Options(Period { by, days, limit, before }): Options<Period>,
 ) -> PageResult<UsageReport> {
     let by = by.as_deref().unwrap_or("day,agent,model,peer,key").split_terminator(',');
@@ -87,7 +98,10 @@ struct Sessions {
     before: Option<Cursor>,
 }
 
-async fn sessions(State(app): App, Options(which): Options<Sessions>) -> PageResult<SessionReport> {
+async fn sessions(
+    Extension(app): App,
+    Options(which): Options<Sessions>,
+) -> PageResult<SessionReport> {
     let Sessions { name, limit, before } = which;
     Ok(Paged(app.host.tasks().sessions().list(name, Paging { limit, before }).await?))
 }
@@ -106,13 +120,13 @@ struct Messages {
     before: Option<Cursor>,
 }
 
-async fn session(State(app): App, Options(messages): Options<Messages>) -> PageResult<Value> {
+async fn session(Extension(app): App, Options(messages): Options<Messages>) -> PageResult<Value> {
     let Messages { name, agent, peer, limit, before } = messages;
     let which = SessionName { name, agent, peer };
     Ok(Paged(app.host.tasks().sessions().messages(&which, whole_unless(limit, before)).await?))
 }
 
-async fn clear(State(app): App, Options(which): Options<SessionName>) -> JsonResult<Done> {
+async fn clear(Extension(app): App, Options(which): Options<SessionName>) -> JsonResult<Done> {
     app.host.tasks().sessions().clear(&which).await?;
     Ok(Json(Done {}))
 }
@@ -123,13 +137,15 @@ struct Compacted {
     compacted: bool,
 }
 
-async fn compact(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Compacted> {
+async fn compact(Extension(app): App, Body(ask): Body<Ask>) -> JsonResult<Compacted> {
     Ok(Json(Compacted { compacted: app.host.tasks().sessions().compact(&ask).await? }))
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Calls {
+    /// Those of this user, in place of your own. Only an owner can ask for it.
+    user: Option<String>,
     peer: Option<String>,
     #[serde(default)]
     find: Words,
@@ -141,28 +157,40 @@ struct Calls {
     before: Option<Cursor>,
 }
 
-async fn audit(State(app): App, Options(calls): Options<Calls>) -> PageResult<AuditEntry> {
-    let Calls { peer, find, trouble, limit, before } = calls;
+async fn audit(Extension(app): App, Options(calls): Options<Calls>) -> PageResult<AuditEntry> {
+    let Calls { user, peer, find, trouble, limit, before } = calls;
+    let host = match user {
+        Some(_) if !app.is_owners() => {
+            return Err(Failure::new(
+                StatusCode::FORBIDDEN,
+                "only an owner sees others' tool calls",
+            ));
+        }
+        Some(name) => app.gateway.household.named(&name)?.space()?.host,
+        None => app.host.clone(),
+    };
     Ok(Paged(
-        app.host.ops().audit(AuditFilter { peer, find, trouble }, Paging { limit, before }).await?,
+        host.ops().audit(AuditFilter { peer, find, trouble }, Paging { limit, before }).await?,
     ))
 }
 
-async fn pause(State(app): App) -> JsonResult<Status> {
-    Ok(Json(
-        finish(async move { app.host.ops().pause().await.map(|()| app.host.ops().status()) })
-            .await?,
-    ))
+async fn pause(Extension(app): App) -> JsonResult<Status> {
+    let pausing = async move {
+        let paused = app.host.ops().pause().await;
+        app.gateway.household.set_paused(true).await.and(paused).map(|()| app.host.ops().status())
+    };
+    Ok(Json(finish(pausing).await?))
 }
 
-async fn resume(State(app): App) -> JsonResult<Status> {
-    Ok(Json(
-        finish(async move { app.host.ops().resume().await.map(|()| app.host.ops().status()) })
-            .await?,
-    ))
+async fn resume(Extension(app): App) -> JsonResult<Status> {
+    let resuming = async move {
+        app.host.ops().resume().await?;
+        app.gateway.household.set_paused(false).await.map(|()| app.host.ops().status())
+    };
+    Ok(Json(finish(resuming).await?))
 }
 
-async fn trust(State(app): App) -> JsonResult<Vec<TrustReport>> {
+async fn trust(Extension(app): App) -> JsonResult<Vec<TrustReport>> {
     Ok(Json(app.host.ops().trust().await?))
 }
 
@@ -177,7 +205,7 @@ pub struct Trusting {
 }
 
 async fn set_trust(
-    State(app): App,
+    Extension(app): App,
     Body(Trusting { peer, level }): Body<Trusting>,
 ) -> JsonResult<TrustReport> {
     Ok(Json(finish(async move { app.host.ops().set_trust(&peer, level).await }).await?))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{Approval, StandingApproval};
 use hansa_host::access::Decision;
 use schemars::JsonSchema;
@@ -11,21 +11,25 @@ use serde::Deserialize;
 
 use super::{JsonResult, Routes, about};
 use crate::{
+    app::App,
     extract::{Options, Segment},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/approvals", Read, get_with(waiting, about("The tool calls that wait")))
-        .add("/api/approvals/{id}/approve", Owner, post_with(approve, about("Let a call run")))
-        .add("/api/approvals/{id}/deny", Owner, post_with(deny, about("Refuse a call")))
-        .add("/api/standing-approvals", Read, get_with(standing, about("Those that last a while")))
-        .add("/api/standing-approvals/{id}", Owner, delete_with(withdraw, about("End one")))
+        .per_user("/api/approvals", Read, get_with(waiting, about("The tool calls that wait")))
+        .per_user("/api/approvals/{id}/approve", Owner, post_with(approve, about("Let a call run")))
+        .per_user("/api/approvals/{id}/deny", Owner, post_with(deny, about("Refuse a call")))
+        .per_user(
+            "/api/standing-approvals",
+            Read,
+            get_with(standing, about("Those that last a while")),
+        )
+        .per_user("/api/standing-approvals/{id}", Owner, delete_with(withdraw, about("End one")))
 }
 
-async fn waiting(State(app): App) -> Json<Vec<Approval>> {
+async fn waiting(Extension(app): App) -> Json<Vec<Approval>> {
     Json(app.host.access().oversight().approvals().waiting())
 }
 
@@ -37,7 +41,7 @@ struct Lasting {
 }
 
 async fn approve(
-    State(app): App,
+    Extension(app): App,
     Segment(id): Segment,
     Options(Lasting { seconds }): Options<Lasting>,
 ) -> JsonResult<Approval> {
@@ -56,17 +60,17 @@ struct Denial {
 }
 
 async fn deny(
-    State(app): App,
+    Extension(app): App,
     Segment(id): Segment,
     Options(Denial { reason }): Options<Denial>,
 ) -> JsonResult<Approval> {
     Ok(Json(app.host.access().decide(&id, Decision::Deny { reason })?))
 }
 
-async fn standing(State(app): App) -> Json<Vec<StandingApproval>> {
+async fn standing(Extension(app): App) -> Json<Vec<StandingApproval>> {
     Json(app.host.access().standing_approvals())
 }
 
-async fn withdraw(State(app): App, Segment(id): Segment) -> JsonResult<StandingApproval> {
+async fn withdraw(Extension(app): App, Segment(id): Segment) -> JsonResult<StandingApproval> {
     Ok(Json(app.host.access().withdraw_approval(&id)?))
 }

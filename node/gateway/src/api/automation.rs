@@ -2,9 +2,8 @@
 
 use aide::axum::routing::{delete_with, get_with, post_with, put_with};
 use axum::{
-    Json,
+    Extension, Json,
     body::Bytes,
-    extract::State,
     http::{HeaderMap, StatusCode},
     routing::post,
 };
@@ -27,42 +26,66 @@ use super::{
     pages::{PageResult, Paged},
 };
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     failure::Failure,
     guard::RouteAccess::{Anyone, Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/schedules", Read, get_with(schedules, about("The schedules")))
-        .add("/api/schedules", Owner, post_with(add_schedule, about("Add a schedule")))
-        .add("/api/schedules", Owner, put_with(change_schedule, about("Replace one, by its name")))
-        .add("/api/schedules/{name}", Owner, delete_with(remove_schedule, about("Remove it")))
-        .add("/api/schedules/{name}/run", Owner, post_with(run_schedule, about("Run it now")))
-        .add("/api/cron", Read, get_with(times, about("The times that a cron pattern gives")))
-        .add("/api/workflows/check", Owner, post_with(check, about("Check a workflow's file")))
-        .add("/api/workflows/files", Read, get_with(files, about("The home's workflows")))
-        .add("/api/workflows/files/{name}", Read, get_with(file, about("Read one")))
-        .add("/api/workflows/files/{name}", Owner, put_with(save_file, about("Check and save it")))
-        .add("/api/workflows/files/{name}", Owner, delete_with(remove_file, about("Delete it")))
-        .add("/api/runs", Read, get_with(runs, about("The newest runs")))
-        .add("/api/runs", Owner, post_with(run_workflow, about("Start a workflow, and return")))
-        .add("/api/runs/{id}", Read, get_with(run, about("One run, with its steps")))
-        .add("/api/runs/{id}/wait", Read, get_with(wait, about("Wait for its end")))
-        .add("/api/runs/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
-        .add("/api/batches", Owner, post_with(open_batch, about("Open a batch with no rows")))
-        .add("/api/batches/{id}", Read, get_with(batch, about("How it stands")))
-        .add("/api/batches/{id}/rows", Owner, post_with(add_rows, about("Add rows to its end")))
-        .add("/api/batches/{id}/rows", Read, get_with(rows, about("A page of its results")))
-        .add("/api/batches/{id}/start", Owner, post_with(start, about("Start it, and return")))
-        .add("/api/batches/{id}/stop", Owner, post_with(stop, about("Start no more of its rows")))
+        .per_user("/api/schedules", Read, get_with(schedules, about("The schedules")))
+        .per_user("/api/schedules", Owner, post_with(add_schedule, about("Add a schedule")))
+        .per_user(
+            "/api/schedules",
+            Owner,
+            put_with(change_schedule, about("Replace one, by its name")),
+        )
+        .per_user("/api/schedules/{name}", Owner, delete_with(remove_schedule, about("Remove it")))
+        .per_user("/api/schedules/{name}/run", Owner, post_with(run_schedule, about("Run it now")))
+        .per_user("/api/cron", Read, get_with(times, about("The times that a cron pattern gives")))
+        .per_user("/api/workflows/check", Owner, post_with(check, about("Check a workflow's file")))
+        .per_user("/api/workflows/files", Read, get_with(files, about("The home's workflows")))
+        .per_user("/api/workflows/files/{name}", Read, get_with(file, about("Read one")))
+        .per_user(
+            "/api/workflows/files/{name}",
+            Owner,
+            put_with(save_file, about("Check and save it")),
+        )
+        .per_user(
+            "/api/workflows/files/{name}",
+            Owner,
+            delete_with(remove_file, about("Delete it")),
+        )
+        .per_user("/api/runs", Read, get_with(runs, about("The newest runs")))
+        .per_user(
+            "/api/runs",
+            Owner,
+            post_with(run_workflow, about("Start a workflow, and return")),
+        )
+        .per_user("/api/runs/{id}", Read, get_with(run, about("One run, with its steps")))
+        .per_user("/api/runs/{id}/wait", Read, get_with(wait, about("Wait for its end")))
+        .per_user("/api/runs/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
+        .per_user("/api/batches", Owner, post_with(open_batch, about("Open a batch with no rows")))
+        .per_user("/api/batches/{id}", Read, get_with(batch, about("How it stands")))
+        .per_user(
+            "/api/batches/{id}/rows",
+            Owner,
+            post_with(add_rows, about("Add rows to its end")),
+        )
+        .per_user("/api/batches/{id}/rows", Read, get_with(rows, about("A page of its results")))
+        .per_user("/api/batches/{id}/start", Owner, post_with(start, about("Start it, and return")))
+        .per_user(
+            "/api/batches/{id}/stop",
+            Owner,
+            post_with(stop, about("Start no more of its rows")),
+        )
         .add("/webhooks/{name}", Anyone, post(receive))
 }
 
 /// The sender is told only the run's id: a repeat must not read its result.
 async fn receive(
-    State(app): App,
+    Extension(app): App,
     Segment(name): Segment,
     headers: HeaderMap,
     body: Bytes,
@@ -77,29 +100,29 @@ async fn receive(
     }
 }
 
-async fn schedules(State(app): App) -> JsonResult<Vec<ScheduleReport>> {
+async fn schedules(Extension(app): App) -> JsonResult<Vec<ScheduleReport>> {
     Ok(Json(app.automation.schedules.list().await?))
 }
 
 async fn add_schedule(
-    State(app): App,
+    Extension(app): App,
     Body(schedule): Body<Schedule>,
 ) -> JsonResult<ScheduleReport> {
     Ok(Json(app.automation.schedules.add(schedule).await?))
 }
 
 async fn change_schedule(
-    State(app): App,
+    Extension(app): App,
     Body(schedule): Body<Schedule>,
 ) -> JsonResult<ScheduleReport> {
     Ok(Json(app.automation.schedules.change(schedule).await?))
 }
 
-async fn remove_schedule(State(app): App, Segment(name): Segment) -> JsonResult<Schedule> {
+async fn remove_schedule(Extension(app): App, Segment(name): Segment) -> JsonResult<Schedule> {
     Ok(Json(app.automation.schedules.remove(&name).await?))
 }
 
-async fn run_schedule(State(app): App, Segment(name): Segment) -> JsonResult<RunReport> {
+async fn run_schedule(Extension(app): App, Segment(name): Segment) -> JsonResult<RunReport> {
     Ok(Json(app.automation.schedules.run(&name).await?))
 }
 
@@ -118,16 +141,16 @@ struct WorkflowFile {
     source: String,
 }
 
-async fn files(State(app): App) -> JsonResult<Vec<String>> {
+async fn files(Extension(app): App) -> JsonResult<Vec<String>> {
     Ok(Json(blocking(move || folder::list(app.host.home())).await?))
 }
 
-async fn file(State(app): App, Segment(name): Segment) -> JsonResult<WorkflowFile> {
+async fn file(Extension(app): App, Segment(name): Segment) -> JsonResult<WorkflowFile> {
     Ok(Json(WorkflowFile { source: blocking(move || folder::read(app.host.home(), &name)).await? }))
 }
 
 async fn save_file(
-    State(app): App,
+    Extension(app): App,
     Segment(name): Segment,
     Body(file): Body<WorkflowFile>,
 ) -> JsonResult<Done> {
@@ -135,7 +158,7 @@ async fn save_file(
     Ok(Json(Done {}))
 }
 
-async fn remove_file(State(app): App, Segment(name): Segment) -> JsonResult<Done> {
+async fn remove_file(Extension(app): App, Segment(name): Segment) -> JsonResult<Done> {
     blocking(move || folder::remove(app.host.home(), &name)).await?;
     Ok(Json(Done {}))
 }
@@ -156,7 +179,7 @@ struct Runs {
     before: Option<Cursor>,
 }
 
-async fn runs(State(app): App, Options(which): Options<Runs>) -> PageResult<RunReport> {
+async fn runs(Extension(app): App, Options(which): Options<Runs>) -> PageResult<RunReport> {
     let Runs { trigger, task, find, limit, before } = which;
     Ok(Paged(
         app.automation
@@ -166,19 +189,22 @@ async fn runs(State(app): App, Options(which): Options<Runs>) -> PageResult<RunR
     ))
 }
 
-async fn run_workflow(State(app): App, Body(workflow): Body<Workflow>) -> JsonResult<RunReport> {
+async fn run_workflow(
+    Extension(app): App,
+    Body(workflow): Body<Workflow>,
+) -> JsonResult<RunReport> {
     Ok(Json(app.automation.runs.run_workflow(workflow).await?))
 }
 
-async fn run(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+async fn run(Extension(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
     Ok(Json(app.automation.runs.report(&id).await?))
 }
 
-async fn wait(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+async fn wait(Extension(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
     Ok(Json(app.automation.runs.wait(&id).await?))
 }
 
-async fn cancel(State(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
+async fn cancel(Extension(app): App, Segment(id): Segment) -> JsonResult<RunReport> {
     Ok(Json(app.automation.runs.cancel(&id).await?))
 }
 
@@ -187,16 +213,16 @@ fn batch_id(id: &str) -> Result<TaskId, Failure> {
     id.parse().map_err(|_| Failure::new(StatusCode::NOT_FOUND, missing()))
 }
 
-async fn open_batch(State(app): App, Body(batch): Body<Batch>) -> JsonResult<BatchReport> {
+async fn open_batch(Extension(app): App, Body(batch): Body<Batch>) -> JsonResult<BatchReport> {
     Ok(Json(finish(async move { app.automation.batches.open(batch).await }).await?))
 }
 
-async fn batch(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+async fn batch(Extension(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
     Ok(Json(app.automation.batches.report(batch_id(&id)?).await?))
 }
 
 async fn add_rows(
-    State(app): App,
+    Extension(app): App,
     Segment(id): Segment,
     Body(rows): Body<Vec<BatchRow>>,
 ) -> JsonResult<BatchReport> {
@@ -214,17 +240,17 @@ struct Page {
 }
 
 async fn rows(
-    State(app): App,
+    Extension(app): App,
     Segment(id): Segment,
     Options(page): Options<Page>,
 ) -> JsonResult<Vec<RowReport>> {
     Ok(Json(app.automation.batches.rows(batch_id(&id)?, page.after).await?))
 }
 
-async fn start(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+async fn start(Extension(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
     Ok(Json(app.automation.batches.run(batch_id(&id)?).await?))
 }
 
-async fn stop(State(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
+async fn stop(Extension(app): App, Segment(id): Segment) -> JsonResult<BatchReport> {
     Ok(Json(app.automation.batches.stop(batch_id(&id)?).await?))
 }

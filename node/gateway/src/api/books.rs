@@ -1,7 +1,7 @@
 //! The routes under `/api/credits` and `/api/ledger`.
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, body::Bytes, extract::State, http::header};
+use axum::{Extension, Json, body::Bytes, http::header};
 use futures::stream;
 use hansa_api::{Balance, Cursor, EntryFilter, EntryReport, Error, History, Proof, RaiseReport};
 use hansa_host::lifecycle::blocking;
@@ -17,10 +17,10 @@ use super::{
     pages::{PageResult, Paged},
 };
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
@@ -42,7 +42,7 @@ pub(super) fn routes() -> Routes {
         .add("/api/ledger/{id}", Read, get_with(entries_of, about("The entries of one task")))
 }
 
-async fn credits(State(app): App, Options(which): Options<Which>) -> JsonResult<Balance> {
+async fn credits(Extension(app): App, Options(which): Options<Which>) -> JsonResult<Balance> {
     Ok(Json(app.host.books().credits(which.all).await?))
 }
 
@@ -54,13 +54,13 @@ struct Period {
 }
 
 async fn history(
-    State(app): App,
+    Extension(app): App,
     Options(Period { days }): Options<Period>,
 ) -> JsonResult<History> {
     Ok(Json(app.host.books().history(days.unwrap_or(30)).await?))
 }
 
-async fn proofs(State(app): App, Segment(id): Segment) -> JsonResult<Vec<Proof>> {
+async fn proofs(Extension(app): App, Segment(id): Segment) -> JsonResult<Vec<Proof>> {
     Ok(Json(app.host.books().proofs_of(app.host.tasks().find(&id).await?).await?))
 }
 
@@ -75,14 +75,14 @@ pub struct Raising {
     pub monthly: bool,
 }
 
-async fn raise(State(app): App, Body(body): Body<Raising>) -> JsonResult<RaiseReport> {
+async fn raise(Extension(app): App, Body(body): Body<Raising>) -> JsonResult<RaiseReport> {
     Ok(Json(
         finish(async move { app.host.books().raise(body.amount_micro, body.monthly).await })
             .await?,
     ))
 }
 
-async fn stop_raises(State(app): App) -> JsonResult<RaiseReport> {
+async fn stop_raises(Extension(app): App) -> JsonResult<RaiseReport> {
     Ok(Json(finish(async move { app.host.books().stop_raises().await }).await?))
 }
 
@@ -104,7 +104,7 @@ pub struct Changed {
     pub amount_micro: Credits,
 }
 
-async fn change(State(app): App, Body(change): Body<AccountChange>) -> JsonResult<Changed> {
+async fn change(Extension(app): App, Body(change): Body<AccountChange>) -> JsonResult<Changed> {
     let amount = match change {
         AccountChange::Give { peer, amount_micro } => {
             app.host.books().give(&peer, amount_micro).await
@@ -141,7 +141,10 @@ enum Before {
     Time(Timestamp),
 }
 
-async fn entries(State(app): App, Options(entries): Options<Entries>) -> PageResult<EntryReport> {
+async fn entries(
+    Extension(app): App,
+    Options(entries): Options<Entries>,
+) -> PageResult<EntryReport> {
     let mut filter = EntryFilter::default();
     filter.peer = entries.peer;
     filter.since = entries.since;
@@ -156,7 +159,7 @@ async fn entries(State(app): App, Options(entries): Options<Entries>) -> PageRes
     Ok(Paged(app.host.books().entries(filter, cursor).await?))
 }
 
-async fn entries_of(State(app): App, Segment(id): Segment) -> JsonResult<Vec<EntryReport>> {
+async fn entries_of(Extension(app): App, Segment(id): Segment) -> JsonResult<Vec<EntryReport>> {
     Ok(Json(app.host.books().entries_of(app.host.tasks().find(&id).await?).await?))
 }
 
@@ -174,7 +177,10 @@ impl Media for Lines {
     const ABOUT: &str = "The charter and the roster, and then an entry on each line";
 }
 
-async fn export(State(app): App, Options(whose): Options<Whose>) -> Result<Other<Lines>, Failure> {
+async fn export(
+    Extension(app): App,
+    Options(whose): Options<Whose>,
+) -> Result<Other<Lines>, Failure> {
     let export = app.host.books().export(whose.peer.as_deref()).await?;
     let lines = stream::try_unfold(export, async |mut export| {
         Ok::<_, Error>(export.next().await?.map(|lines| (lines, export)))
@@ -183,7 +189,7 @@ async fn export(State(app): App, Options(whose): Options<Whose>) -> Result<Other
     Ok(Other::new((kind, axum::body::Body::from_stream(lines))))
 }
 
-async fn verify(State(app): App) -> JsonResult<Audit> {
+async fn verify(Extension(app): App) -> JsonResult<Audit> {
     Ok(Json(app.host.books().verify().await?))
 }
 

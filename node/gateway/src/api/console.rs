@@ -1,7 +1,7 @@
 //! The routes that only the console has use for.
 
 use aide::axum::routing::{delete_with, post_with};
-use axum::{Json, extract::State, http::StatusCode};
+use axum::{Extension, Json, http::StatusCode};
 use hansa_host::access::Login;
 use hansa_host::lifecycle::blocking;
 use qrcode::{Color, EcLevel, QrCode};
@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, JsonResult, Routes, about, finish};
 use crate::{
+    app::App,
     console::{
         markdown::{Node, tree},
         require_enabled,
@@ -17,7 +18,6 @@ use crate::{
     extract::Body,
     failure::Failure,
     guard::RouteAccess::Owner,
-    server::App,
 };
 
 const MAX_MARKDOWN_BYTES: usize = 1 << 20;
@@ -26,8 +26,12 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .add("/api/logins", Owner, post_with(link, about("Make a link that logs one browser in")))
         .add("/api/logins", Owner, delete_with(log_out, about("Log every browser out")))
-        .add("/api/markdown", Owner, post_with(markdown, about("Parse Markdown into elements")))
-        .add("/api/qr", Owner, post_with(qr, about("Make a QR code")))
+        .per_user(
+            "/api/markdown",
+            Owner,
+            post_with(markdown, about("Parse Markdown into elements")),
+        )
+        .per_user("/api/qr", Owner, post_with(qr, about("Make a QR code")))
 }
 
 /// The reply of `POST /api/logins`.
@@ -41,16 +45,20 @@ pub struct LoginLink {
     pub seconds: u64,
 }
 
-async fn link(State(app): App) -> JsonResult<LoginLink> {
+async fn link(Extension(app): App) -> JsonResult<LoginLink> {
     require_enabled(&app)?;
     // A fragment is sent to no server, and so reaches no log and no preview of the link.
     let code = app.host.access().logins().new_code();
-    let mut urls = app.urls.iter().map(|url| format!("{url}/login#{code}"));
+    let mut bases = app.gateway.urls.clone();
+    if app.gateway.tls.is_configured() {
+        bases.splice(1.., app.gateway.public_urls());
+    }
+    let mut urls = bases.iter().map(|url| format!("{url}/login#{code}"));
     let url = urls.next().unwrap_or_default();
     Ok(Json(LoginLink { url, other_urls: urls.collect(), seconds: Login::LINK_LIFETIME.as_secs() }))
 }
 
-async fn log_out(State(app): App) -> JsonResult<Done> {
+async fn log_out(Extension(app): App) -> JsonResult<Done> {
     finish(async move { app.host.access().logins().log_out().await }).await?;
     Ok(Json(Done {}))
 }

@@ -1,7 +1,7 @@
 //! The routes for the owner's conversations.
 
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{Ask, Conversation, Cursor, Deleted, Paging, Turn, Words};
 use hansa_protocol::TaskId;
 use schemars::JsonSchema;
@@ -12,19 +12,27 @@ use super::{
     pages::{PageResult, Paged},
 };
 use crate::{
+    app::App,
     extract::{Body, Options},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/conversations", Read, get_with(list, about("List or search your conversations")))
-        .add("/api/conversation", Read, get_with(show, about("One conversation")))
-        .add("/api/conversation", Owner, patch_with(retitle, about("Give it a title")))
-        .add("/api/conversation", Owner, delete_with(delete, about("Delete its tasks")))
-        .add("/api/conversation/turns", Read, get_with(turns, about("Its newest turns")))
-        .add("/api/conversation/turns", Owner, post_with(say, about("Start a turn, and return")))
+        .per_user(
+            "/api/conversations",
+            Read,
+            get_with(list, about("List or search your conversations")),
+        )
+        .per_user("/api/conversation", Read, get_with(show, about("One conversation")))
+        .per_user("/api/conversation", Owner, patch_with(retitle, about("Give it a title")))
+        .per_user("/api/conversation", Owner, delete_with(delete, about("Delete its tasks")))
+        .per_user("/api/conversation/turns", Read, get_with(turns, about("Its newest turns")))
+        .per_user(
+            "/api/conversation/turns",
+            Owner,
+            post_with(say, about("Start a turn, and return")),
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -38,7 +46,7 @@ struct Search {
     before: Option<Cursor>,
 }
 
-async fn list(State(app): App, Options(search): Options<Search>) -> PageResult<Conversation> {
+async fn list(Extension(app): App, Options(search): Options<Search>) -> PageResult<Conversation> {
     let Search { find, limit, before } = search;
     Ok(Paged(app.host.tasks().conversations().list(find, Paging { limit, before }).await?))
 }
@@ -51,7 +59,7 @@ struct Named {
 }
 
 async fn show(
-    State(app): App,
+    Extension(app): App,
     Options(Named { name }): Options<Named>,
 ) -> JsonResult<Conversation> {
     Ok(Json(app.host.tasks().conversations().get(&name).await?))
@@ -67,11 +75,14 @@ pub struct Retitling {
     pub title: String,
 }
 
-async fn retitle(State(app): App, Body(it): Body<Retitling>) -> JsonResult<Conversation> {
+async fn retitle(Extension(app): App, Body(it): Body<Retitling>) -> JsonResult<Conversation> {
     Ok(Json(app.host.tasks().conversations().set_title(&it.name, &it.title).await?))
 }
 
-async fn delete(State(app): App, Options(Named { name }): Options<Named>) -> JsonResult<Deleted> {
+async fn delete(
+    Extension(app): App,
+    Options(Named { name }): Options<Named>,
+) -> JsonResult<Deleted> {
     Ok(Json(finish(async move { app.host.tasks().conversations().delete(&name).await }).await?))
 }
 
@@ -86,7 +97,7 @@ struct Turns {
     before: Option<Cursor>,
 }
 
-async fn turns(State(app): App, Options(which): Options<Turns>) -> PageResult<Turn> {
+async fn turns(Extension(app): App, Options(which): Options<Turns>) -> PageResult<Turn> {
     let Turns { name, limit, before } = which;
     Ok(Paged(app.host.tasks().conversations().turns(name, Paging { limit, before }).await?))
 }
@@ -98,7 +109,7 @@ struct Started {
     task_id: TaskId,
 }
 
-async fn say(State(app): App, Body(ask): Body<Ask>) -> JsonResult<Started> {
+async fn say(Extension(app): App, Body(ask): Body<Ask>) -> JsonResult<Started> {
     let task_id = finish(async move { app.host.tasks().conversations().say(ask).await }).await?;
     Ok(Json(Started { task_id }))
 }

@@ -10,9 +10,8 @@ use aide::{
     transform::TransformOpenApi,
 };
 use axum::{
-    Json,
+    Extension, Json,
     body::Bytes,
-    extract::State,
     http::header,
     response::{IntoResponse, Response},
 };
@@ -20,10 +19,10 @@ use schemars::JsonSchema;
 use serde_json::{Value, json};
 
 use super::{Routes, about};
-use crate::{guard::RouteAccess::Read, server::App};
+use crate::{app::App, guard::RouteAccess::Read};
 
 pub(super) fn routes() -> Routes {
-    Routes::new().add("/api/openapi.json", Read, get_with(serve, about("This document")))
+    Routes::new().per_user("/api/openapi.json", Read, get_with(serve, about("This document")))
 }
 
 struct Document;
@@ -34,8 +33,8 @@ impl Media for Document {
     const ABOUT: &str = "OpenAPI 3.1";
 }
 
-async fn serve(State(app): App) -> Other<Document> {
-    let document = app.document.get().cloned().unwrap_or_default();
+async fn serve(Extension(app): App) -> Other<Document> {
+    let document = app.gateway.document.get().cloned().unwrap_or_default();
     Other::new(([(header::CONTENT_TYPE, Document::TYPE)], document))
 }
 

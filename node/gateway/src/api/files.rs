@@ -1,7 +1,7 @@
 //! The routes for the files in agents' workspaces.
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State, http::header};
+use axum::{Extension, Json, http::header};
 use hansa_api::{File, FolderEntry};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,18 +12,22 @@ use super::{
     document::{Media, Other},
 };
 use crate::{
+    app::App,
     extract::{Body, Options},
     failure::Failure,
     guard::RouteAccess::Owner,
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/files", Owner, get_with(list, about("A folder of an agent's workspace")))
-        .add("/api/file", Owner, get_with(download, about("Download a file from it")))
-        .add("/api/file", Owner, post_with(upload, about("Add a file of up to 4 MiB")))
-        .add("/api/file", Owner, delete_with(delete, about("Delete a file or an empty folder")))
+        .per_user("/api/files", Owner, get_with(list, about("A folder of an agent's workspace")))
+        .per_user("/api/file", Owner, get_with(download, about("Download a file from it")))
+        .per_user("/api/file", Owner, post_with(upload, about("Add a file of up to 4 MiB")))
+        .per_user(
+            "/api/file",
+            Owner,
+            delete_with(delete, about("Delete a file or an empty folder")),
+        )
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -37,7 +41,7 @@ struct Place {
 }
 
 async fn list(
-    State(app): App,
+    Extension(app): App,
     Options(Place { agent, path }): Options<Place>,
 ) -> JsonResult<Vec<FolderEntry>> {
     Ok(Json(app.host.ops().in_workspace(&agent, move |it| it.list(&path)).await?))
@@ -52,7 +56,7 @@ impl Media for Content {
 }
 
 async fn download(
-    State(app): App,
+    Extension(app): App,
     Options(Place { agent, path }): Options<Place>,
 ) -> Result<Other<Content>, Failure> {
     let file = app.host.ops().in_workspace(&agent, move |it| it.read(&path)).await?;
@@ -69,13 +73,16 @@ struct Upload {
     file: File,
 }
 
-async fn upload(State(app): App, Body(Upload { agent, file }): Body<Upload>) -> JsonResult<Done> {
+async fn upload(
+    Extension(app): App,
+    Body(Upload { agent, file }): Body<Upload>,
+) -> JsonResult<Done> {
     app.host.ops().in_workspace(&agent, move |it| it.add(&file)).await?;
     Ok(Json(Done {}))
 }
 
 async fn delete(
-    State(app): App,
+    Extension(app): App,
     Options(Place { agent, path }): Options<Place>,
 ) -> JsonResult<Done> {
     app.host.ops().in_workspace(&agent, move |it| it.delete(&path)).await?;

@@ -1,7 +1,7 @@
 //! The routes for the files of the home: the config, secrets, skills and backups.
 
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with, put_with};
-use axum::{Json, extract::State, http::header};
+use axum::{Extension, Json, http::header};
 use hansa_api::{ConfigFile, Error, ErrorKind, Problem, SettingChange, SkillList, SkillReport};
 use hansa_config::Home;
 use hansa_host::lifecycle::blocking;
@@ -17,10 +17,10 @@ use super::{
     host::reload,
 };
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
@@ -39,21 +39,33 @@ pub(super) fn routes() -> Routes {
             put_with(replace, about("Replace the file, if it can be run")),
         )
         .add("/api/config/check", Read, get_with(check, about("The file's errors and warnings")))
-        .add("/api/secrets", Read, get_with(secrets, about("The names of the secrets")))
-        .add("/api/secrets/{name}", Owner, put_with(set_secret, about("Store a secret")))
-        .add("/api/secrets/{name}", Owner, delete_with(delete_secret, about("Delete a secret")))
-        .add("/api/skills", Read, get_with(skills, about("The skills, and why others do not load")))
+        .per_user("/api/secrets", Read, get_with(secrets, about("The names of the secrets")))
+        .per_user("/api/secrets/{name}", Owner, put_with(set_secret, about("Store a secret")))
+        .per_user(
+            "/api/secrets/{name}",
+            Owner,
+            delete_with(delete_secret, about("Delete a secret")),
+        )
+        .per_user(
+            "/api/skills",
+            Read,
+            get_with(skills, about("The skills, and why others do not load")),
+        )
         .add(
             "/api/skills",
             Owner,
             post_with(install, about("Install from a folder or a repository")),
         )
-        .add("/api/skills/{name}", Read, get_with(skill, about("One skill, with its instructions")))
+        .per_user(
+            "/api/skills/{name}",
+            Read,
+            get_with(skill, about("One skill, with its instructions")),
+        )
         .add("/api/backup", Owner, post_with(backup, about("Download a sealed backup")))
 }
 
 async fn with_home<T: Send + 'static>(
-    State(app): &App,
+    Extension(app): &App,
     work: impl FnOnce(&Home) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {
     let home = app.host.home().clone();
@@ -91,11 +103,11 @@ async fn change(app: App, Body(changes): Body<Vec<SettingChange>>) -> JsonResult
     reload(app).await
 }
 
-async fn file(app: App) -> JsonResult<ConfigFile> {
+pub(super) async fn file(app: App) -> JsonResult<ConfigFile> {
     Ok(Json(with_home(&app, Home::config_file).await?))
 }
 
-async fn replace(app: App, Body(file): Body<ConfigFile>) -> JsonResult<Reloaded> {
+pub(super) async fn replace(app: App, Body(file): Body<ConfigFile>) -> JsonResult<Reloaded> {
     with_home(&app, move |home| home.replace_config(&file)).await?;
     reload(app).await
 }

@@ -3,7 +3,7 @@
 use std::future::ready;
 
 use aide::axum::routing::{get_with, post_with};
-use axum::{Extension, Json, extract::State};
+use axum::{Extension, Json};
 use futures::StreamExt;
 use hansa_api::{Check, Cursor, Paging, Problem, Status, Words};
 use hansa_host::access::Asker;
@@ -16,18 +16,19 @@ use super::{
     finish,
     pages::Paged,
     server_sent,
+    streams::while_admitted,
 };
 use crate::{
+    app::App,
     console::Ticket,
     extract::Options,
     guard::RouteAccess::{Owner, Read},
     logs::LogLine,
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/status", Read, get_with(status, about("Who the host is")))
+        .per_user("/api/status", Read, get_with(status, about("Who the host is")))
         .add("/api/doctor", Read, get_with(doctor, about("Look for problems")))
         .add("/api/logs", Read, get_with(logs, about("The newest lines of the log, up to 1,000")))
         .add("/api/logs/follow", Read, get_with(follow_logs, about("Follow the log")))
@@ -49,17 +50,24 @@ pub struct GatewayStatus {
     pub pid: u32,
 }
 
-async fn status(State(app): App) -> Json<GatewayStatus> {
+async fn status(Extension(app): App) -> Json<GatewayStatus> {
     app.host.outlook().refresh().await;
     let mut host = app.host.ops().status();
-    host.problems.extend(app.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
-    let gateway_url = app.url().into();
-    let other_urls = app.urls.iter().skip(1).cloned().collect();
+    let gateway = &app.gateway;
+    if app.is_owners() {
+        host.problems
+            .extend(gateway.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
+        host.problems.extend(gateway.tls.current().await.1);
+        let users = gateway.household.users();
+        host.problems.extend(users.iter().filter_map(|user| Some(user.space().err()?.to_string())));
+    }
+    let gateway_url = gateway.url().into();
+    let other_urls = gateway.urls.iter().skip(1).cloned().collect();
     Json(GatewayStatus { host, gateway_url, other_urls, pid: std::process::id() })
 }
 
-async fn stop(State(app): App) -> Json<Done> {
-    app.stop.cancel();
+async fn stop(Extension(app): App) -> Json<Done> {
+    app.gateway.stop.cancel();
     Json(Done {})
 }
 
@@ -72,21 +80,25 @@ pub struct Reloaded {
     pub needs_restart: bool,
 }
 
-pub(super) async fn reload(State(app): App) -> JsonResult<Reloaded> {
+pub(super) async fn reload(Extension(app): App) -> JsonResult<Reloaded> {
     let reloading = async move {
         let warnings = app.host.reload().await;
+        if !app.is_owners() {
+            return Ok(Reloaded { warnings: warnings?, needs_restart: false });
+        }
         // The token may have changed even if the peer ports then failed to open.
-        app.write_contact().await?;
+        app.gateway.write_contact().await?;
+        app.gateway.household.refresh().await;
         let settings = app.host.config().values.gateway.clone();
         Ok(Reloaded {
             warnings: warnings?,
-            needs_restart: (settings.bind, settings.port) != app.configured,
+            needs_restart: (settings.bind, settings.port) != app.gateway.configured,
         })
     };
     Ok(Json(finish(reloading).await?))
 }
 
-async fn doctor(State(app): App) -> Json<Vec<Check>> {
+async fn doctor(Extension(app): App) -> Json<Vec<Check>> {
     Json(app.host.ops().doctor().await)
 }
 
@@ -104,10 +116,10 @@ struct Lines {
     before: Option<Cursor>,
 }
 
-async fn logs(State(app): App, Options(lines): Options<Lines>) -> Paged<LogLine> {
+async fn logs(Extension(app): App, Options(lines): Options<Lines>) -> Paged<LogLine> {
     let Lines { find, trouble, limit, before } = lines;
     let is_wanted = |line: &LogLine| (!trouble || line.is_trouble()) && find.are_in(&[&line.text]);
-    Paged(app.logs.newest(is_wanted, Paging { limit, before }))
+    Paged(app.gateway.logs.newest(is_wanted, Paging { limit, before }))
 }
 
 struct LogLines;
@@ -121,14 +133,12 @@ impl Media for LogLines {
 
 /// The stream ends with the host, and with the key or the login that opened it.
 async fn follow_logs(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Extension(ticket): Extension<Option<Ticket>>,
 ) -> Other<LogLines> {
-    let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
     // The host's feed ends when the host stops.
     let stopping = app.host.ops().changes().for_each(|_| ready(()));
-    let lines = app.logs.follow().take_until(revoked.cancelled_owned()).take_until(stopping);
-    let is_logged_in = move || ticket.as_ref().is_none_or(|ticket| ticket.opens_api(&app.host));
-    Other::new(server_sent(lines.take_while(move |_| ready(is_logged_in()))))
+    let lines = app.gateway.logs.follow().take_until(stopping);
+    Other::new(server_sent(while_admitted(lines, &asker, ticket)))
 }

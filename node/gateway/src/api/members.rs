@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{Invitation, PeerReport, RosterChange, Status};
 use hansa_protocol::{Credits, NodeId};
 use schemars::JsonSchema;
@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Done, JsonResult, Routes, Which, about, finish};
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
@@ -54,7 +54,7 @@ pub struct Founded {
     pub recovery_key_file: PathBuf,
 }
 
-async fn create(State(app): App, Body(founding): Body<Founding>) -> JsonResult<Founded> {
+async fn create(Extension(app): App, Body(founding): Body<Founding>) -> JsonResult<Founded> {
     let Founding { name, allowance_micro } = founding;
     let host = app.host.clone();
     let created = finish(async move { host.peers().found(&name, allowance_micro).await });
@@ -69,7 +69,7 @@ pub struct Joining {
     pub code: String,
 }
 
-async fn join(State(app): App, Body(joining): Body<Joining>) -> JsonResult<Status> {
+async fn join(Extension(app): App, Body(joining): Body<Joining>) -> JsonResult<Status> {
     Ok(Json(
         finish(async move {
             app.host.peers().join(&joining.code).await.map(|()| app.host.ops().status())
@@ -86,7 +86,7 @@ pub struct Rejoining {
     pub address: Option<String>,
 }
 
-async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> JsonResult<Status> {
+async fn rejoin(Extension(app): App, Body(body): Body<Rejoining>) -> JsonResult<Status> {
     Ok(Json(
         finish(async move {
             app.host.peers().rejoin(body.address.as_deref()).await.map(|()| app.host.ops().status())
@@ -95,7 +95,7 @@ async fn rejoin(State(app): App, Body(body): Body<Rejoining>) -> JsonResult<Stat
     ))
 }
 
-async fn leave(State(app): App) -> JsonResult<Done> {
+async fn leave(Extension(app): App) -> JsonResult<Done> {
     finish(async move { app.host.peers().leave().await }).await?;
     Ok(Json(Done {}))
 }
@@ -110,17 +110,17 @@ pub struct Inviting {
     pub only_for: Option<NodeId>,
 }
 
-async fn invite(State(app): App, Body(inviting): Body<Inviting>) -> JsonResult<Invitation> {
+async fn invite(Extension(app): App, Body(inviting): Body<Inviting>) -> JsonResult<Invitation> {
     Ok(Json(
         app.host.peers().invite(Duration::from_secs(inviting.seconds), inviting.only_for).await?,
     ))
 }
 
-async fn invites(State(app): App) -> JsonResult<Vec<Invitation>> {
+async fn invites(Extension(app): App) -> JsonResult<Vec<Invitation>> {
     Ok(Json(app.host.peers().invites().await?))
 }
 
-async fn cancel_invite(State(app): App, Segment(id): Segment) -> JsonResult<Done> {
+async fn cancel_invite(Extension(app): App, Segment(id): Segment) -> JsonResult<Done> {
     app.host.peers().cancel_invite(&id).await?;
     Ok(Json(Done {}))
 }
@@ -145,7 +145,7 @@ struct MemberChanged {
 }
 
 async fn change_member(
-    State(app): App,
+    Extension(app): App,
     Body(body): Body<MemberChange>,
 ) -> JsonResult<MemberChanged> {
     let MemberChange { change, peer, recovery_key } = body;
@@ -155,10 +155,10 @@ async fn change_member(
     Ok(Json(MemberChanged { peer: name.await?, change }))
 }
 
-async fn peers(State(app): App, Options(which): Options<Which>) -> JsonResult<Vec<PeerReport>> {
+async fn peers(Extension(app): App, Options(which): Options<Which>) -> JsonResult<Vec<PeerReport>> {
     Ok(Json(app.host.peers().list(which.all)?))
 }
 
-async fn peer(State(app): App, Segment(peer): Segment) -> JsonResult<PeerReport> {
+async fn peer(Extension(app): App, Segment(peer): Segment) -> JsonResult<PeerReport> {
     Ok(Json(app.host.peers().report(&peer)?))
 }

@@ -1,7 +1,7 @@
 //! The routes under `/api/memory`.
 
 use aide::axum::routing::{delete_with, get_with, patch_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{
     Cursor, MemoryAdded, MemoryChange, MemoryEntry, MemoryHits, MemorySearch, MemoryStatus,
     NewMemory, Paging,
@@ -14,25 +14,25 @@ use super::{
     pages::{PageResult, Paged, whole_unless},
 };
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/memory", Read, get_with(list, about("The newest entries")))
-        .add("/api/memory", Owner, post_with(add, about("Add an entry")))
-        .add("/api/memory/entries/{id}", Owner, patch_with(edit, about("Change an entry")))
-        .add("/api/memory/entries/{id}", Owner, delete_with(forget, about("Delete an entry")))
-        .add(
+        .per_user("/api/memory", Read, get_with(list, about("The newest entries")))
+        .per_user("/api/memory", Owner, post_with(add, about("Add an entry")))
+        .per_user("/api/memory/entries/{id}", Owner, patch_with(edit, about("Change an entry")))
+        .per_user("/api/memory/entries/{id}", Owner, delete_with(forget, about("Delete an entry")))
+        .per_user(
             "/api/memory/search",
             Owner,
             post_with(search, about("Search here, or the federation")),
         )
-        .add("/api/memory/import", Owner, post_with(import, about("Add many entries")))
-        .add("/api/memory/export", Read, get_with(export, about("This host's own entries")))
-        .add(
+        .per_user("/api/memory/import", Owner, post_with(import, about("Add many entries")))
+        .per_user("/api/memory/export", Read, get_with(export, about("This host's own entries")))
+        .per_user(
             "/api/memory/status",
             Read,
             get_with(status, about("The partitions and the embedding model")),
@@ -53,19 +53,22 @@ struct Listing {
     before: Option<Cursor>,
 }
 
-async fn list(State(app): App, Options(listing): Options<Listing>) -> PageResult<MemoryEntry> {
+async fn list(Extension(app): App, Options(listing): Options<Listing>) -> PageResult<MemoryEntry> {
     let Listing { partition, limit, before } = listing;
     let paging = Paging { limit: limit.unwrap_or_else(default_rows), before };
     Ok(Paged(app.host.memory().list(partition.as_deref(), true, paging).await?))
 }
 
-async fn export(State(app): App, Options(listing): Options<Listing>) -> PageResult<MemoryEntry> {
+async fn export(
+    Extension(app): App,
+    Options(listing): Options<Listing>,
+) -> PageResult<MemoryEntry> {
     let Listing { partition, limit, before } = listing;
     let paging = whole_unless(limit, before);
     Ok(Paged(app.host.memory().list(partition.as_deref(), false, paging).await?))
 }
 
-async fn add(State(app): App, Body(entry): Body<NewMemory>) -> JsonResult<MemoryAdded> {
+async fn add(Extension(app): App, Body(entry): Body<NewMemory>) -> JsonResult<MemoryAdded> {
     Ok(Json(finish(async move { app.host.memory().remember(entry).await }).await?))
 }
 
@@ -81,29 +84,29 @@ pub struct Importing {
 }
 
 async fn import(
-    State(app): App,
+    Extension(app): App,
     Body(Importing { entries, replace }): Body<Importing>,
 ) -> JsonResult<MemoryAdded> {
     Ok(Json(finish(async move { app.host.memory().import(entries, replace).await }).await?))
 }
 
 async fn edit(
-    State(app): App,
+    Extension(app): App,
     Segment(id): Segment,
     Body(change): Body<MemoryChange>,
 ) -> JsonResult<MemoryEntry> {
     Ok(Json(finish(async move { app.host.memory().edit(&id, change).await }).await?))
 }
 
-async fn forget(State(app): App, Segment(id): Segment) -> JsonResult<MemoryEntry> {
+async fn forget(Extension(app): App, Segment(id): Segment) -> JsonResult<MemoryEntry> {
     Ok(Json(finish(async move { app.host.memory().forget(&id).await }).await?))
 }
 
-async fn search(State(app): App, Body(search): Body<MemorySearch>) -> JsonResult<MemoryHits> {
+async fn search(Extension(app): App, Body(search): Body<MemorySearch>) -> JsonResult<MemoryHits> {
     Ok(Json(app.host.memory().search(search).await?))
 }
 
-async fn status(State(app): App) -> JsonResult<MemoryStatus> {
+async fn status(Extension(app): App) -> JsonResult<MemoryStatus> {
     Ok(Json(app.host.memory().status().await?))
 }
 
@@ -118,14 +121,14 @@ pub struct Following {
 }
 
 async fn follow(
-    State(app): App,
+    Extension(app): App,
     Body(Following { peer, partition }): Body<Following>,
 ) -> JsonResult<MemoryStatus> {
     Ok(Json(finish(async move { app.host.memory().follow(&peer, &partition).await }).await?))
 }
 
 async fn unfollow(
-    State(app): App,
+    Extension(app): App,
     Body(Following { peer, partition }): Body<Following>,
 ) -> JsonResult<MemoryStatus> {
     Ok(Json(app.host.memory().unfollow(&peer, &partition).await?))

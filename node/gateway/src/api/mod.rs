@@ -12,6 +12,7 @@ mod files;
 mod home;
 mod host;
 mod keys;
+mod me;
 mod members;
 mod memory;
 mod models;
@@ -20,6 +21,7 @@ mod shares;
 mod spot_checks;
 mod streams;
 mod tasks;
+mod users;
 
 pub use agents::Trusting;
 use aide::transform::TransformOperation;
@@ -37,6 +39,7 @@ use serde::{Deserialize, Serialize};
 pub use shares::{Pausing, Sharing};
 pub use spot_checks::{EvidenceFile, WhichModel, WhichOffer, WhichPeer};
 pub(crate) use streams::server_sent;
+pub use users::Invited;
 
 use crate::{failure::Failure, route_list::Routes};
 
@@ -59,6 +62,7 @@ pub(crate) fn routes() -> Routes {
         ("home", home::routes().merge(files::routes())),
         ("console", console::routes()),
         ("keys", keys::routes()),
+        ("users", users::routes().merge(me::routes())),
         ("automation", automation::routes()),
         ("channels", channels::routes()),
     ];

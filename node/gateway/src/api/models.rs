@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use futures::{StreamExt, stream};
 use hansa_api::{Error, ModelReport, RemovedModels};
 use hansa_host::{
@@ -23,15 +23,19 @@ use super::{
     finish, server_sent,
 };
 use crate::{
+    app::App,
     extract::{Body, Options},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/models", Read, get_with(models, about("The models here and on online peers")))
+        .per_user(
+            "/api/models",
+            Read,
+            get_with(models, about("The models here and on online peers")),
+        )
         .add(
             "/api/models/served",
             Owner,
@@ -42,7 +46,7 @@ pub(super) fn routes() -> Routes {
         .add("/api/models", Owner, delete_with(remove, about("Take one out of the config")))
 }
 
-async fn models(State(app): App) -> Json<Vec<ModelReport>> {
+async fn models(Extension(app): App) -> Json<Vec<ModelReport>> {
     app.host.runtime().probe_models().await;
     Json(app.host.peers().catalog().models_with_verdicts())
 }
@@ -103,7 +107,7 @@ struct Named {
 }
 
 async fn remove(
-    State(app): App,
+    Extension(app): App,
     Options(Named { name }): Options<Named>,
 ) -> JsonResult<RemovedModels> {
     let removing = async move {
@@ -144,7 +148,7 @@ impl Media for PullStep {
     const ABOUT: &str = "Its progress and then its end, as server-sent events. Hanging up stops it";
 }
 
-async fn pull(State(app): App, Body(wanted): Body<Pull>) -> Result<Other<PullStep>, Failure> {
+async fn pull(Extension(app): App, Body(wanted): Body<Pull>) -> Result<Other<PullStep>, Failure> {
     let home = app.host.home().clone();
     let group = wanted.group.clone();
     let target = blocking(move || PullTarget::choose(&home, group.as_deref())).await?;

@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use aide::axum::routing::{delete_with, get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{Paused, Share, ShareAdvice};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{JsonResult, Routes, about, finish};
 use crate::{
+    app::App,
     extract::{Body, Segment},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
@@ -25,19 +25,19 @@ pub(super) fn routes() -> Routes {
         .add("/api/sharing/resume", Owner, post_with(resume, about("Serve them again")))
 }
 
-async fn shares(State(app): App) -> JsonResult<Vec<Share>> {
+async fn shares(Extension(app): App) -> JsonResult<Vec<Share>> {
     Ok(Json(app.host.shares().list().await?))
 }
 
-async fn share(State(app): App, Body(share): Body<Share>) -> JsonResult<Vec<Share>> {
+async fn share(Extension(app): App, Body(share): Body<Share>) -> JsonResult<Vec<Share>> {
     Ok(Json(finish(async move { app.host.shares().share(share).await }).await?))
 }
 
-async fn unshare(State(app): App, Segment(offer): Segment) -> JsonResult<Vec<Share>> {
+async fn unshare(Extension(app): App, Segment(offer): Segment) -> JsonResult<Vec<Share>> {
     Ok(Json(finish(async move { app.host.shares().unshare(&offer).await }).await?))
 }
 
-async fn advise(State(app): App, Body(share): Body<Share>) -> JsonResult<ShareAdvice> {
+async fn advise(Extension(app): App, Body(share): Body<Share>) -> JsonResult<ShareAdvice> {
     Ok(Json(app.host.shares().advise(share).await?))
 }
 
@@ -56,13 +56,13 @@ pub struct Sharing {
     pub paused: Option<Paused>,
 }
 
-async fn pause(State(app): App, Body(body): Body<Pausing>) -> JsonResult<Sharing> {
+async fn pause(Extension(app): App, Body(body): Body<Pausing>) -> JsonResult<Sharing> {
     let length = body.seconds.map(Duration::from_secs);
     Ok(Json(Sharing {
         paused: finish(async move { app.host.shares().pause(length).await }).await?,
     }))
 }
 
-async fn resume(State(app): App) -> JsonResult<Sharing> {
+async fn resume(Extension(app): App) -> JsonResult<Sharing> {
     Ok(Json(Sharing { paused: finish(async move { app.host.shares().resume().await }).await? }))
 }

@@ -1,16 +1,16 @@
 //! The routes for spot checks.
 
 use aide::axum::routing::{get_with, post_with};
-use axum::{Json, extract::State};
+use axum::{Extension, Json};
 use hansa_api::{Recheck, SpotCheck};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{JsonResult, Routes, about, finish};
 use crate::{
+    app::App,
     extract::{Body, Options},
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
@@ -62,34 +62,37 @@ pub struct EvidenceFile {
     pub text: String,
 }
 
-async fn list(State(app): App, Options(which): Options<WhichPeer>) -> JsonResult<Vec<SpotCheck>> {
+async fn list(
+    Extension(app): App,
+    Options(which): Options<WhichPeer>,
+) -> JsonResult<Vec<SpotCheck>> {
     Ok(Json(app.host.peers().spot_checks(which.peer.as_deref())?))
 }
 
-async fn run(State(app): App, Body(which): Body<WhichPeer>) -> JsonResult<Vec<SpotCheck>> {
+async fn run(Extension(app): App, Body(which): Body<WhichPeer>) -> JsonResult<Vec<SpotCheck>> {
     Ok(Json(app.host.tasks().spot_checks().run_due(which.peer.as_deref()).await?))
 }
 
-async fn probe(State(app): App, Body(which): Body<WhichOffer>) -> JsonResult<Vec<SpotCheck>> {
+async fn probe(Extension(app): App, Body(which): Body<WhichOffer>) -> JsonResult<Vec<SpotCheck>> {
     Ok(Json(app.host.tasks().spot_checks().probe(&which.peer, which.model.as_deref()).await?))
 }
 
-async fn clear(State(app): App, Body(which): Body<WhichOffer>) -> JsonResult<Vec<SpotCheck>> {
+async fn clear(Extension(app): App, Body(which): Body<WhichOffer>) -> JsonResult<Vec<SpotCheck>> {
     let clearing = async move {
         app.host.tasks().spot_checks().clear(&which.peer, which.model.as_deref()).await
     };
     Ok(Json(finish(clearing).await?))
 }
 
-async fn evidence(State(app): App, Body(which): Body<WhichOffer>) -> JsonResult<EvidenceFile> {
+async fn evidence(Extension(app): App, Body(which): Body<WhichOffer>) -> JsonResult<EvidenceFile> {
     let text = app.host.tasks().spot_checks().evidence(&which.peer, which.model.as_deref()).await?;
     Ok(Json(EvidenceFile { text }))
 }
 
-async fn verify(State(app): App, Body(file): Body<EvidenceFile>) -> JsonResult<Recheck> {
+async fn verify(Extension(app): App, Body(file): Body<EvidenceFile>) -> JsonResult<Recheck> {
     Ok(Json(app.host.tasks().spot_checks().verify(&file.text).await?))
 }
 
-async fn check_own(State(app): App, Body(which): Body<WhichModel>) -> JsonResult<Vec<Recheck>> {
+async fn check_own(Extension(app): App, Body(which): Body<WhichModel>) -> JsonResult<Vec<Recheck>> {
     Ok(Json(app.host.tasks().spot_checks().check_own(which.model.as_deref()).await?))
 }

@@ -6,7 +6,7 @@ use aide::{NoApi, axum::routing::get_with};
 use axum::{
     Extension,
     extract::{
-        State, WebSocketUpgrade,
+        WebSocketUpgrade,
         ws::{Message, WebSocket, rejection::WebSocketUpgradeRejection},
     },
     response::{IntoResponse, Response, Sse, sse},
@@ -26,6 +26,7 @@ use super::{
     document::{Media, Other},
 };
 use crate::{
+    app::App,
     console::{PROTOCOL, Ticket},
     extract::Segment,
     face::Face,
@@ -35,7 +36,6 @@ use crate::{
         RouteAccess::{Owner, Read},
     },
     listen::Connection,
-    server::App,
 };
 
 const GATHER: Duration = Duration::from_millis(200);
@@ -46,10 +46,14 @@ type Upgrade = NoApi<Result<WebSocketUpgrade, WebSocketUpgradeRejection>>;
 pub(super) fn routes() -> Routes {
     Routes::new()
         // It opens with a GET, and then starts tasks.
-        .add("/api/chat", Owner, get_with(chat, about("Run tasks over a WebSocket")))
-        .add("/api/tasks/{id}/events", Read, get_with(follow, about("Follow a task to its end")))
-        .add("/api/events", Read, get_with(events, about("Follow what happens on the host")))
-        .add("/api/topics", Read, get_with(topics, about("Hear what to read again")))
+        .per_user("/api/chat", Owner, get_with(chat, about("Run tasks over a WebSocket")))
+        .per_user(
+            "/api/tasks/{id}/events",
+            Read,
+            get_with(follow, about("Follow a task to its end")),
+        )
+        .per_user("/api/events", Read, get_with(events, about("Follow what happens on the host")))
+        .per_user("/api/topics", Read, get_with(topics, about("Hear what to read again")))
 }
 
 pub(crate) fn server_sent(
@@ -60,20 +64,19 @@ pub(crate) fn server_sent(
 }
 
 /// A socket does not outlast the login that opened it.
-fn is_current(ticket: Option<&Ticket>, host: &Host) -> bool {
-    ticket.is_none_or(|ticket| ticket.opens_api(host))
+fn is_current(ticket: Option<&Ticket>) -> bool {
+    ticket.is_none_or(Ticket::opens_api)
 }
 
 /// Nor does a stream, or outlast its key.
-fn while_admitted<S: Stream>(
+pub(super) fn while_admitted<S: Stream>(
     items: S,
-    State(app): App,
     asker: &Asker,
     ticket: Option<Ticket>,
 ) -> impl Stream<Item = S::Item> + use<S> {
     let revoked = asker.key().map(|key| key.revoked().clone()).unwrap_or_default();
     let items = items.take_until(revoked.cancelled_owned());
-    items.take_while(move |_| ready(is_current(ticket.as_ref(), &app.host)))
+    items.take_while(move |_| ready(is_current(ticket.as_ref())))
 }
 
 async fn send(socket: &mut WebSocket, item: &(impl Serialize + Sync)) -> Result<(), axum::Error> {
@@ -90,18 +93,14 @@ impl Media for Changes {
 }
 
 async fn events(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Extension(connection): Extension<Connection>,
     Extension(ticket): Extension<Option<Ticket>>,
     NoApi(upgrade): Upgrade,
 ) -> Other<Changes> {
     let changes = app.host.ops().changes();
-    Other::new(one_way(
-        while_admitted(changes, State(app), &asker, ticket),
-        upgrade.ok(),
-        connection,
-    ))
+    Other::new(one_way(while_admitted(changes, &asker, ticket), upgrade.ok(), connection))
 }
 
 struct Topics;
@@ -114,7 +113,7 @@ impl Media for Topics {
 }
 
 async fn topics(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Extension(connection): Extension<Connection>,
     Extension(ticket): Extension<Option<Ticket>>,
@@ -122,17 +121,15 @@ async fn topics(
 ) -> Other<Topics> {
     // The host's topics end when it stops, and the log's do not.
     let of_host = app.host.ops().topics().map(Some).chain(stream::iter([None]));
-    let of_log = app.logs.changes().map(|()| Some(Topic::Logs));
+    let is_owners = app.is_owners();
+    let of_log =
+        app.gateway.logs.changes().filter(move |()| ready(is_owners)).map(|()| Some(Topic::Logs));
     let all = stream::select(of_host, of_log).take_while(|topic| ready(topic.is_some()));
     let gathered = all.ready_chunks(MOST_GATHERED).then(async |topics| {
         tokio::time::sleep(GATHER).await;
         BTreeSet::from_iter(topics.into_iter().flatten())
     });
-    Other::new(one_way(
-        while_admitted(gathered, State(app), &asker, ticket),
-        upgrade.ok(),
-        connection,
-    ))
+    Other::new(one_way(while_admitted(gathered, &asker, ticket), upgrade.ok(), connection))
 }
 
 /// Sends `items` as server-sent events, or after an upgrade as the messages of a WebSocket.
@@ -167,13 +164,13 @@ impl Media for Progress {
 }
 
 async fn follow(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Extension(ticket): Extension<Option<Ticket>>,
     Segment(id): Segment,
 ) -> Result<Other<Progress>, Failure> {
     let events = app.host.tasks().conversations().follow(app.host.tasks().find(&id).await?);
-    Ok(Other::new(server_sent(while_admitted(events, State(app), &asker, ticket))))
+    Ok(Other::new(server_sent(while_admitted(events, &asker, ticket))))
 }
 
 struct Events;
@@ -192,7 +189,7 @@ enum Said {
 }
 
 async fn chat(
-    State(app): App,
+    Extension(app): App,
     Extension(connection): Extension<Connection>,
     Extension(ticket): Extension<Option<Ticket>>,
     NoApi(upgrade): Upgrade,
@@ -223,7 +220,7 @@ async fn converse(
             }
             said = socket.recv() => match said.transpose()? {
                 None | Some(Message::Close(_)) => return Ok(()),
-                Some(_) if !is_current(ticket.as_ref(), host) => return Ok(()),
+                Some(_) if !is_current(ticket.as_ref()) => return Ok(()),
                 Some(Message::Ping(_) | Message::Pong(_)) => {}
                 Some(said) => if let Err(failure) = obey(host, &said.into_data(), &mut task).await {
                     let (_, body) = failure.worded(Face::Api);

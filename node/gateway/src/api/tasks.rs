@@ -3,7 +3,6 @@
 use aide::axum::routing::{delete_with, get_with, post_with};
 use axum::{
     Extension, Json,
-    extract::State,
     http::{HeaderMap, header},
 };
 use futures::stream;
@@ -24,22 +23,30 @@ use super::{
     streams,
 };
 use crate::{
+    app::App,
     extract::{Body, Options, Segment},
     failure::Failure,
     guard::RouteAccess::{Owner, Read},
-    server::App,
 };
 
 pub(super) fn routes() -> Routes {
     Routes::new()
-        .add("/api/tasks", Read, get_with(list, about("List or search the tasks")))
-        .add("/api/tasks", Owner, post_with(start, about("Run a task; hanging up cancels it")))
-        .add("/api/tasks/detach", Owner, post_with(detach, about("Start a task, and return")))
-        .add("/api/tasks/{id}", Read, get_with(show, about("One task")))
-        .add("/api/tasks", Owner, delete_with(delete_old, about("Delete the tasks before a time")))
-        .add("/api/tasks/{id}", Owner, delete_with(delete, about("Delete its prompt and answer")))
-        .add("/api/tasks/{id}/wait", Read, get_with(wait, about("Wait for its end")))
-        .add("/api/tasks/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
+        .per_user("/api/tasks", Read, get_with(list, about("List or search the tasks")))
+        .per_user("/api/tasks", Owner, post_with(start, about("Run a task; hanging up cancels it")))
+        .per_user("/api/tasks/detach", Owner, post_with(detach, about("Start a task, and return")))
+        .per_user("/api/tasks/{id}", Read, get_with(show, about("One task")))
+        .per_user(
+            "/api/tasks",
+            Owner,
+            delete_with(delete_old, about("Delete the tasks before a time")),
+        )
+        .per_user(
+            "/api/tasks/{id}",
+            Owner,
+            delete_with(delete, about("Delete its prompt and answer")),
+        )
+        .per_user("/api/tasks/{id}/wait", Read, get_with(wait, about("Wait for its end")))
+        .per_user("/api/tasks/{id}/cancel", Owner, post_with(cancel, about("Stop it")))
 }
 
 struct Outcome;
@@ -51,7 +58,7 @@ impl Media for Outcome {
 }
 
 async fn start(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     headers: HeaderMap,
     Body(ask): Body<Ask>,
@@ -66,7 +73,7 @@ async fn start(
 }
 
 async fn detach(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Body(ask): Body<Ask>,
 ) -> JsonResult<TaskReport> {
@@ -85,29 +92,29 @@ struct Search {
     before: Option<Cursor>,
 }
 
-async fn list(State(app): App, Options(search): Options<Search>) -> PageResult<TaskReport> {
+async fn list(Extension(app): App, Options(search): Options<Search>) -> PageResult<TaskReport> {
     let Search { find, status, limit, before } = search;
     Ok(Paged(app.host.tasks().list(&TaskFilter { find, status }, Paging { limit, before }).await?))
 }
 
-async fn show(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+async fn show(Extension(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
     let tasks = app.host.tasks();
     Ok(Json(tasks.report(tasks.find(&id).await?).await?))
 }
 
-async fn wait(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+async fn wait(Extension(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
     let tasks = app.host.tasks();
     Ok(Json(tasks.wait(tasks.find(&id).await?).await?))
 }
 
-async fn cancel(State(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
+async fn cancel(Extension(app): App, Segment(id): Segment) -> JsonResult<TaskReport> {
     let tasks = app.host.tasks();
     let task = tasks.find(&id).await?;
     tasks.cancel(task).await?;
     Ok(Json(tasks.wait(task).await?))
 }
 
-async fn delete(State(app): App, Segment(id): Segment) -> JsonResult<Deleted> {
+async fn delete(Extension(app): App, Segment(id): Segment) -> JsonResult<Deleted> {
     let task = app.host.tasks().find(&id).await?;
     Ok(Json(finish(async move { app.host.tasks().delete(task).await }).await?))
 }
@@ -119,6 +126,6 @@ struct Old {
     before: Timestamp,
 }
 
-async fn delete_old(State(app): App, Options(old): Options<Old>) -> JsonResult<Deleted> {
+async fn delete_old(Extension(app): App, Options(old): Options<Old>) -> JsonResult<Deleted> {
     Ok(Json(finish(async move { app.host.tasks().delete_before(old.before).await }).await?))
 }

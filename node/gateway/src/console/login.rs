@@ -1,88 +1,95 @@
-//! Trades the code of a one-use link for a cookie and its proof, and reads them back.
+//! The ways in: the owner's one-use link, a user's password, and the link that sets a password.
 
 use axum::{
     Extension, Json,
-    extract::State,
-    http::{HeaderMap, StatusCode, header},
-    response::{IntoResponse, Response},
+    http::{HeaderMap, StatusCode},
+    response::Response,
 };
-use hansa_host::{Host, access::Login};
+use hansa_household::{Credentials, Denied};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::{extract::Body, failure::Failure, listen::Connection, server::App};
+use super::{require_enabled, ticket};
+use crate::{
+    app::App,
+    extract::Body,
+    failure::Failure,
+    guard::{Private, client},
+    listen::Connection,
+};
 
-/// A browser's WebSocket can send no header but its protocols, so it offers this and the proof.
-pub(crate) const PROTOCOL: &str = "hansa";
-
-/// Hosts on one machine share their cookies, so each has its own name.
-fn cookie_name(host: &Host) -> String {
-    format!("hansa-{}", host.runtime().node_id())
-}
-
-/// What a browser has shown.
-#[derive(Clone)]
-pub(crate) struct Ticket {
-    cookie: String,
-    proof: String,
-}
-
-impl Ticket {
-    pub(crate) fn of(host: &Host, headers: &HeaderMap) -> Option<Self> {
-        let name = cookie_name(host) + "=";
-        let jars = headers
-            .get_all(header::COOKIE)
-            .iter()
-            .map(|jar| String::from_utf8_lossy(jar.as_bytes()));
-        let cookie = jars.into_iter().find_map(|jar| {
-            jar.split(';').find_map(|pair| Some(pair.trim().strip_prefix(&name)?.to_owned()))
-        })?;
-        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
-        let offered = text(header::SEC_WEBSOCKET_PROTOCOL.as_str())
-            .and_then(|offers| offers.rsplit(',').next());
-        Some(Self {
-            cookie,
-            proof: text("x-hansa-proof").or(offered).unwrap_or_default().trim().into(),
-        })
-    }
-
-    pub(crate) fn opens_files(&self, host: &Host) -> bool {
-        host.config().values.channels.web.enabled
-            && host.access().logins().is_logged_in(&self.cookie, None)
-    }
-
-    pub(crate) fn opens_api(&self, host: &Host) -> bool {
-        host.config().values.channels.web.enabled
-            && host.access().logins().is_logged_in(&self.cookie, Some(&self.proof))
-    }
-}
+const OLD_LINK: &str = "this link has been used, or is too old";
 
 #[derive(Deserialize)]
 pub(super) struct Link {
     code: String,
 }
 
-pub(super) async fn log_in(
-    State(app): App,
+pub(super) async fn with_link(
+    Extension(app): App,
     Extension(connection): Extension<Connection>,
     headers: HeaderMap,
     Body(Link { code }): Body<Link>,
 ) -> Result<Response, Failure> {
-    super::require_enabled(&app)?;
-    let Some(Login { cookie, proof }) = app.host.access().logins().log_in(&code).await? else {
-        app.guesses.count(connection.from)?;
-        return Err(Failure::new(
-            StatusCode::UNAUTHORIZED,
-            "this link has been used, or is too old",
-        ));
+    require_enabled(&app)?;
+    let Some(login) = app.host.access().logins().log_in(&code).await? else {
+        app.gateway.guesses.count(client(
+            &connection,
+            &headers,
+            &app.host.config().values.gateway,
+        ))?;
+        return Err(Failure::new(StatusCode::UNAUTHORIZED, OLD_LINK));
     };
-    let is_secure =
-        headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    let cookie = format!(
-        "{}={cookie}; HttpOnly; SameSite=Strict; Path=/; Max-Age={}{}",
-        cookie_name(&app.host),
-        Login::LIFETIME.as_secs(),
-        if is_secure { "; Secure" } else { "" }
-    );
-    Ok(([(header::SET_COOKIE, cookie)], Json(json!({ "proof": proof }))).into_response())
+    Ok(ticket::issue(&app.gateway, None, login, &headers))
+}
+
+/// Whether the page should ask for a password. It fails if one could not be sent safely.
+pub(super) async fn ways(Extension(app): App, private: Result<Private, Failure>) -> Json<Value> {
+    let refusal = private.as_ref().err().map(Failure::message);
+    Json(json!({ "has_users": !app.gateway.household.users().is_empty(), "refusal": refusal }))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Typed {
+    name: String,
+    password: String,
+    /// From an authenticator app, or of an invitation.
+    code: Option<String>,
+}
+
+pub(super) async fn with_password(
+    Extension(app): App,
+    Private(from): Private,
+    headers: HeaderMap,
+    Body(Typed { name, password, code }): Body<Typed>,
+) -> Result<Response, Failure> {
+    require_enabled(&app)?;
+    let given = Credentials { name, password, from };
+    let logged_in = app.gateway.household.log_in(given, code.as_deref()).await;
+    let wrong = "the name or the password is wrong";
+    let (user, login) = logged_in.map_err(|it| refusal(it, StatusCode::UNAUTHORIZED, wrong))?;
+    Ok(ticket::issue(&app.gateway, Some(&user), login, &headers))
+}
+
+pub(super) async fn accept(
+    Extension(app): App,
+    Private(from): Private,
+    Body(Typed { name, password, code }): Body<Typed>,
+) -> Result<Json<Value>, Failure> {
+    require_enabled(&app)?;
+    let new = Credentials { name, password, from };
+    let accepted = app.gateway.household.accept(new, &code.unwrap_or_default()).await;
+    accepted.map_err(|it| refusal(it, StatusCode::UNAUTHORIZED, OLD_LINK))?;
+    Ok(Json(json!({})))
+}
+
+/// `wrong` is what to say if what was shown is not right.
+pub(crate) fn refusal(denied: Denied, status: StatusCode, wrong: &str) -> Failure {
+    match denied {
+        Denied::Wrong => Failure::new(status, wrong),
+        Denied::NeedsCode => Failure::needs_code(),
+        Denied::WrongCode => Failure::new(status, "that code is wrong, or has been used"),
+        Denied::Wait(wait) => Failure::too_many("too many logins have failed", wait),
+        Denied::Error(error) => error.into(),
+    }
 }

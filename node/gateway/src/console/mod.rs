@@ -2,25 +2,26 @@
 
 mod login;
 pub(crate) mod markdown;
+mod ticket;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
 use axum::{
-    Json,
-    extract::State,
+    Extension, Json,
     http::{HeaderMap, StatusCode, header},
     response::{IntoResponse, Response},
-    routing::get,
+    routing::{get, post},
 };
-pub(crate) use login::{PROTOCOL, Ticket};
+pub(crate) use login::refusal;
 use rust_embed::Embed;
+pub(crate) use ticket::{PROTOCOL, Ticket};
 
 use crate::{
+    app::{App, Place},
     extract::Segment,
     failure::Failure,
     guard::RouteAccess::Anyone,
     route_list::Routes,
-    server::{App, Shared},
 };
 
 /// Nothing but the console's own files may run or load, and no text may become markup.
@@ -28,7 +29,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
 /// What the login page needs.
-const OPEN: [&str; 3] = ["icon.svg", "login.js", "style.css"];
+const OPEN: [&str; 4] = ["icon.svg", "login.js", "parts.css", "style.css"];
 
 #[derive(Embed)]
 #[folder = "console"]
@@ -44,11 +45,13 @@ struct Guide;
 pub(crate) fn routes() -> Routes {
     Routes::new()
         .add("/", Anyone, get(front))
-        .add("/login", Anyone, get(login_page).post(login::log_in))
+        .add("/login", Anyone, get(login_page).post(login::with_link))
+        .add("/login/password", Anyone, get(login::ways).post(login::with_password))
+        .add("/login/invitation", Anyone, post(login::accept))
         .add("/console/{*file}", Anyone, get(file))
 }
 
-pub(crate) fn require_enabled(app: &Shared) -> Result<(), Failure> {
+pub(crate) fn require_enabled(app: &Place) -> Result<(), Failure> {
     let off = || {
         Failure::new(
             StatusCode::NOT_FOUND,
@@ -58,26 +61,25 @@ pub(crate) fn require_enabled(app: &Shared) -> Result<(), Failure> {
     app.host.config().values.channels.web.enabled.then_some(()).ok_or_else(off)
 }
 
-async fn login_page(State(app): App) -> Result<Response, Failure> {
+async fn login_page(Extension(app): App) -> Result<Response, Failure> {
     require_enabled(&app)?;
     serve("login.html", &HeaderMap::new())
 }
 
-async fn front(State(app): App, headers: HeaderMap) -> Result<Response, Failure> {
-    if Ticket::of(&app.host, &headers).is_some_and(|ticket| ticket.opens_files(&app.host)) {
+async fn front(Extension(app): App, headers: HeaderMap) -> Result<Response, Failure> {
+    if Ticket::of(&app.gateway, &headers).is_some_and(|ticket| ticket.opens_files()) {
         return serve("index.html", &headers);
     }
-    Ok((StatusCode::UNAUTHORIZED, login_page(State(app)).await?).into_response())
+    Ok((StatusCode::UNAUTHORIZED, login_page(Extension(app)).await?).into_response())
 }
 
 async fn file(
-    State(app): App,
+    Extension(app): App,
     Segment(name): Segment,
     headers: HeaderMap,
 ) -> Result<Response, Failure> {
     require_enabled(&app)?;
-    let is_known =
-        Ticket::of(&app.host, &headers).is_some_and(|ticket| ticket.opens_files(&app.host));
+    let is_known = Ticket::of(&app.gateway, &headers).is_some_and(|ticket| ticket.opens_files());
     if !is_known && !OPEN.contains(&name.as_str()) {
         return Err(Failure::new(StatusCode::UNAUTHORIZED, "log in with `hansa web`"));
     }

@@ -70,6 +70,7 @@ pub(crate) struct Declaration {
     /// `None` stands for every method of the path.
     pub(crate) method: Option<String>,
     pub(crate) access: RouteAccess,
+    pub(crate) is_per_user: bool,
 }
 
 /// What all routes have declared, by path.
@@ -89,14 +90,28 @@ impl AccessTable {
     }
 
     pub(super) fn declared(&self, request: &Request) -> Option<RouteAccess> {
+        self.declaration(request).map(|it| it.access)
+    }
+
+    pub(super) fn require_per_user(&self, request: &Request) -> Result<(), Failure> {
+        match self.declaration(request) {
+            Some(Declaration { is_per_user: true, .. }) => Ok(()),
+            Some(_) => Err(Failure::new(StatusCode::FORBIDDEN, "only an owner can use this route")),
+            None if self.of_path(request).is_some() => Err(Failure::no_method()),
+            None => Err(Failure::no_route()),
+        }
+    }
+
+    fn declaration(&self, request: &Request) -> Option<&Declaration> {
         let all = self.of_path(request)?;
         let method = request.method().as_str();
         if let Some(exact) = all.iter().find(|it| it.method.as_deref() == Some(method)) {
-            return Some(exact.access);
+            return Some(exact);
         }
         // A declaration for the whole path must not open another route of that path.
-        let access = all.iter().find(|it| it.method.is_none())?.access;
-        all.iter().all(|it| it.access == access).then_some(access)
+        let whole = all.iter().find(|it| it.method.is_none())?;
+        let terms = |it: &Declaration| (it.access, it.is_per_user);
+        all.iter().all(|it| terms(it) == terms(whole)).then_some(whole)
     }
 
     pub(super) fn require_scope(&self, key: &ApiKey, request: &Request) -> Result<(), Failure> {

@@ -16,9 +16,10 @@ use hansa_host::{access::ApiKey, access::Rate};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
-use super::{AccessTable, RouteAccess};
+use super::{AccessTable, RouteAccess, client};
 use crate::{
-    console::Ticket, failure::Failure, listen::Connection, ollama_port::Keyless, server::Shared,
+    app::Place, console::Ticket, failure::Failure, listen::Connection, ollama_port::Keyless,
+    server::Shared,
 };
 
 const FAILED_LOGINS_A_MINUTE: u32 = 10;
@@ -55,30 +56,40 @@ impl Guesses {
 
 /// What [`require_key`] goes by.
 pub(crate) struct KeyGuard {
-    pub(crate) app: Arc<Shared>,
-    pub(crate) access: AccessTable,
+    owners: Arc<Place>,
+    access: AccessTable,
 }
 
+impl KeyGuard {
+    pub(crate) fn new(gateway: &Arc<Shared>, access: AccessTable) -> Self {
+        Self { owners: Place::new(gateway, gateway.owners.clone(), None), access }
+    }
+}
+
+/// Finds who a request is from, and so which home it is for.
 pub(crate) async fn require_key(
     State(guard): State<Arc<KeyGuard>>,
     Extension(connection): Extension<Connection>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let KeyGuard { app, access } = &*guard;
+    let KeyGuard { owners, access } = &*guard;
     if access.declared(&request) == Some(RouteAccess::Anyone) {
+        request.extensions_mut().insert(owners.clone());
         return Ok(next.run(request).await);
     }
     let is_keyless = request.extensions().get::<Keyless>().is_some();
     // A browser sends the console's cookie to every port of this machine.
-    let ticket = Ticket::of(&app.host, request.headers()).filter(|_| !is_keyless);
-    let ticket = ticket.filter(|ticket| ticket.opens_api(&app.host));
-    let asker = match ticket {
-        _ if is_keyless => key_of_ollama_port(app)?.into(),
-        Some(_) => Asker::owner(),
-        None => identify(app, request.headers(), connection.from)?,
+    let ticket = Ticket::of(&owners.gateway, request.headers()).filter(|_| !is_keyless);
+    let ticket = ticket.filter(Ticket::opens_api);
+    let (place, asker) = match &ticket {
+        _ if is_keyless => (owners.clone(), key_of_ollama_port(owners)?.into()),
+        Some(ticket) => (ticket.place()?, Asker::owner()),
+        None => identify(owners, request.headers(), &connection)?,
     };
-    request.extensions_mut().insert(ticket);
+    if !place.is_owners() {
+        access.require_per_user(&request)?;
+    }
     if let Some(key) = asker.key() {
         let name = key.name();
         key.admit(Instant::now()).map_err(|(rate, wait)| {
@@ -86,11 +97,14 @@ pub(crate) async fn require_key(
         })?;
         access.require_scope(key, &request)?;
     }
-    request.extensions_mut().insert(asker);
+    let extensions = request.extensions_mut();
+    extensions.insert(ticket);
+    extensions.insert(place);
+    extensions.insert(asker);
     Ok(next.run(request).await)
 }
 
-fn key_of_ollama_port(app: &Shared) -> Result<ApiKey, Failure> {
+fn key_of_ollama_port(app: &Place) -> Result<ApiKey, Failure> {
     let config = app.host.config();
     let settings = &config.values.gateway;
     let refused = |why| Failure::new(StatusCode::FORBIDDEN, why);
@@ -101,27 +115,36 @@ fn key_of_ollama_port(app: &Shared) -> Result<ApiKey, Failure> {
     })
 }
 
-fn identify(app: &Shared, headers: &HeaderMap, from: IpAddr) -> Result<Asker, Failure> {
+fn identify(
+    app: &Arc<Place>,
+    headers: &HeaderMap,
+    connection: &Connection,
+) -> Result<(Arc<Place>, Asker), Failure> {
     let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     let bearer = text(header::AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     let bearer = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let given: Vec<_> =
         bearer.map(|(_, key)| key).into_iter().chain(text("x-api-key")).map(str::trim).collect();
     if let Some(key) = given.iter().find_map(|given| app.host.access().keys().find(given)) {
-        return Ok(key.into());
+        return Ok((app.clone(), key.into()));
     }
+    let from = client(connection, headers, &app.host.config().values.gateway);
     // A reload can weaken the token after `--bind` has opened the gateway.
     let is_allowed =
         from.is_loopback() || app.host.config().values.gateway.require_strong_token().is_ok();
     let token = app.host.access().logins().owner_token();
     if is_allowed && given.iter().any(|given| given.as_bytes().ct_eq(token.as_bytes()).into()) {
-        return Ok(Asker::owner());
+        return Ok((app.clone(), Asker::owner()));
+    }
+    if let Some((user, key)) = given.iter().find_map(|given| app.gateway.household.find_key(given))
+    {
+        return Ok((Place::new(&app.gateway, user.space()?, Some(user)), key.into()));
     }
     let next = "`hansa key create NAME` makes a key, and `hansa token` prints the owner's";
     let why = if given.is_empty() {
         "send the header `Authorization: Bearer KEY`"
     } else {
-        app.guesses.count(from)?;
+        app.gateway.guesses.count(from)?;
         "the key is wrong, or was revoked"
     };
     Err(Failure::new(StatusCode::UNAUTHORIZED, format!("{why}; {next}")))

@@ -4,8 +4,10 @@ mod access;
 mod body;
 mod key;
 mod site;
+mod transport;
 
 pub(crate) use access::{AccessTable, Declaration, RouteAccess};
 pub(crate) use body::{Bodies, MAX_BODY_BYTES, read_body};
 pub(crate) use key::{Guesses, KeyGuard, may_ask_agents, require_key, session_of};
 pub(crate) use site::check_site;
+pub(crate) use transport::{Private, client};

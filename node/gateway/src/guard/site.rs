@@ -1,7 +1,7 @@
 //! Keeps out other sites' pages. One that has rebound its own name to this machine shows it in
 //! `Host`, and one that calls across sites shows it in `Origin`.
 
-use std::{net::IpAddr, time::Duration};
+use std::{net::IpAddr, sync::Arc, time::Duration};
 
 use axum::{
     extract::{Request, State},
@@ -12,21 +12,21 @@ use axum::{
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
 
-use crate::{failure::Failure, server::App};
+use crate::{failure::Failure, server::Shared};
 
 pub(crate) async fn check_site(
-    State(app): App,
+    State(gateway): State<Arc<Shared>>,
     request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let config = app.host.config();
+    let config = gateway.owners.host.config();
     let settings = &config.values.gateway;
     let headers = request.headers();
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
     let authority = host.parse::<Authority>().ok().filter(|_| !host.contains('@'));
     let name = authority.as_ref().map_or("", Authority::host).trim_end_matches('.');
     let mut known =
-        settings.hosts.iter().chain(&app.names).map(String::as_str).chain(["localhost"]);
+        settings.hosts.iter().chain(&gateway.names).map(String::as_str).chain(["localhost"]);
     // Only a name can be rebound.
     let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     if !is_address && !known.any(|known| known.eq_ignore_ascii_case(name)) {

@@ -5,7 +5,10 @@ mod tools;
 
 use std::sync::Arc;
 
-use axum::{http::request::Parts, middleware::from_fn_with_state, routing::any_service};
+use axum::{
+    Extension, extract::Request, http::request::Parts, middleware::from_fn_with_state,
+    response::IntoResponse, routing::any,
+};
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
@@ -25,6 +28,7 @@ pub use tools::Server;
 
 use crate::{
     advice::advised,
+    app::App,
     guard::{MAX_BODY_BYTES, RouteAccess::Agents},
     route_list::Routes,
 };
@@ -49,8 +53,13 @@ pub trait Backend: Send + Sync + 'static {
     ) -> impl Future<Output = Outcome<BoxStream<'static, Event>>> + Send;
 }
 
+pub(crate) fn routes() -> Routes {
+    let notices = from_fn_with_state(cancelling::Calls::default(), cancelling::heed_notices);
+    Routes::new().per_user("/mcp", Agents, any(serve).layer(notices))
+}
+
 /// With no sessions, a client leaves nothing behind, and a restart costs it nothing.
-pub(crate) fn routes(host: Host) -> Routes {
+async fn serve(Extension(app): App, request: Request) -> impl IntoResponse {
     // The gateway's own guards have checked the site and the size.
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
@@ -58,9 +67,8 @@ pub(crate) fn routes(host: Host) -> Routes {
         .disable_allowed_origins()
         .with_max_request_body_bytes(MAX_BODY_BYTES);
     let sessions = Arc::new(NeverSessionManager::default());
-    let server = StreamableHttpService::new(move || Ok(Server(host.clone())), sessions, config);
-    let notices = from_fn_with_state(cancelling::Calls::default(), cancelling::heed_notices);
-    Routes::new().add("/mcp", Agents, any_service(server).layer(notices))
+    let server = move || Ok(Server(app.host.clone()));
+    StreamableHttpService::new(server, sessions, config).handle(request).await
 }
 
 /// On stdio it is the owner.

@@ -1,6 +1,6 @@
 //! OpenAI's chat completions. A request already has the shape that models are sent.
 
-use axum::{Extension, extract::State, response::Response};
+use axum::{Extension, response::Response};
 use hansa_host::access::Asker;
 use hansa_models::{
     ChatRequest, Content, Json, Message,
@@ -14,14 +14,14 @@ use super::{
     answering::{Head, Out, Voice, Wording, answer, merged, message_of, settlement},
     fields::Fields,
 };
-use crate::{face::Face, failure::Failure, server::App};
+use crate::{app::App, face::Face, failure::Failure};
 
 /// These ask for more than text and tool calls.
 const REFUSED: [&str; 3] = ["audio", "function_call", "functions"];
 const ROLES: [&str; 5] = ["system", "developer", "user", "assistant", "tool"];
 
 pub(super) async fn complete(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 
-use axum::{Extension, extract::State, response::Response};
+use axum::{Extension, response::Response};
 use hansa_host::access::Asker;
 use hansa_models::{
     Json,
@@ -17,13 +17,13 @@ use super::{
     chat::usage,
     fields::Fields,
 };
-use crate::{face::Face, failure::Failure, server::App};
+use crate::{app::App, face::Face, failure::Failure};
 
 /// As at OpenAI.
 const USUAL_MAX_TOKENS: Option<NonZeroU32> = NonZeroU32::new(16);
 
 pub(super) async fn create(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {

@@ -1,6 +1,6 @@
 //! OpenAI's embeddings.
 
-use axum::{Extension, extract::State, response::Response};
+use axum::{Extension, response::Response};
 use data_encoding::BASE64;
 use hansa_host::access::Asker;
 use hansa_host::tasks::TaskRequest;
@@ -15,7 +15,7 @@ use super::{
     fields::Fields,
     prompt::not_started,
 };
-use crate::{failure::Failure, server::App};
+use crate::{app::App, failure::Failure};
 
 const MAX_TEXTS: usize = 2048;
 
@@ -42,7 +42,7 @@ enum Vector<'a> {
 }
 
 pub(super) async fn create(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {

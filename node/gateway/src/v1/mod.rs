@@ -21,13 +21,13 @@ use crate::{guard::RouteAccess::Models, route_list::Routes};
 
 pub(crate) fn routes() -> Routes {
     Routes::new()
-        .add("/v1/models", Models, get(models::list))
-        .add("/v1/models/{*id}", Models, get(models::one))
-        .add("/v1/chat/completions", Models, post(chat::complete))
-        .add("/v1/completions", Models, post(completions::create))
-        .add("/v1/responses", Models, post(responses::create))
-        .add("/v1/embeddings", Models, post(embeddings::create))
-        .add("/v1/messages", Models, post(messages::create))
-        .add("/v1/messages/count_tokens", Models, post(messages::count_tokens))
+        .per_user("/v1/models", Models, get(models::list))
+        .per_user("/v1/models/{*id}", Models, get(models::one))
+        .per_user("/v1/chat/completions", Models, post(chat::complete))
+        .per_user("/v1/completions", Models, post(completions::create))
+        .per_user("/v1/responses", Models, post(responses::create))
+        .per_user("/v1/embeddings", Models, post(embeddings::create))
+        .per_user("/v1/messages", Models, post(messages::create))
+        .per_user("/v1/messages/count_tokens", Models, post(messages::count_tokens))
         .merge(ollama::routes())
 }

@@ -1,17 +1,13 @@
 //! `/v1/models`: every name that a request's `model` may hold now.
 
-use axum::{
-    Extension, Json,
-    extract::{Request, State},
-    http::StatusCode,
-};
+use axum::{Extension, Json, extract::Request, http::StatusCode};
 use hansa_api::ModelReport;
 use hansa_host::Host;
 use hansa_host::access::Asker;
 use serde_json::{Value, json};
 
 use super::prompt::AGENT;
-use crate::{extract::Segment, face::Face, failure::Failure, guard::may_ask_agents, server::App};
+use crate::{app::App, extract::Segment, face::Face, failure::Failure, guard::may_ask_agents};
 
 pub(super) struct Listed {
     pub(super) id: String,
@@ -88,7 +84,7 @@ pub(super) async fn find(host: &Host, asker: &Asker, id: &str) -> Result<Listed,
 }
 
 pub(super) async fn list(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     request: Request,
 ) -> Json<Value> {
@@ -105,7 +101,7 @@ pub(super) async fn list(
 }
 
 pub(super) async fn one(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     Segment(id): Segment,
     request: Request,

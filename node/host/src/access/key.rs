@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hansa_api::{KeyReport, Scope};
+use hansa_api::{KeyReport, Money, Scope};
 use hansa_protocol::{Credits, Grant, Principal, Refusal, Timestamp};
 use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
@@ -19,12 +19,16 @@ pub struct ApiKey(Arc<Inner>);
 
 struct Inner {
     terms: KeyReport,
+    principal: Principal,
     rate: Mutex<Rate>,
     spending: Mutex<Spending>,
     revoked: CancellationToken,
 }
 
 struct Spending {
+    budget: Option<Credits>,
+    /// Only a user has one.
+    money_budget: Option<Money>,
     day: u64,
     spent: Credits,
     /// The caps of its open orders.
@@ -34,10 +38,21 @@ struct Spending {
 impl ApiKey {
     /// `terms` holds what it has spent by `now`.
     pub(super) fn new(terms: KeyReport, now: Timestamp) -> Self {
-        let spending = Spending { day: now.day(), spent: terms.spent_micro, held: Credits::ZERO };
+        Self::of(Principal::Key { name: terms.name.clone() }, terms, now)
+    }
+
+    /// The same for any principal that has a daily budget.
+    pub(super) fn of(principal: Principal, terms: KeyReport, now: Timestamp) -> Self {
+        let spending = Spending {
+            budget: terms.budget_micro,
+            money_budget: None,
+            day: now.day(),
+            spent: terms.spent_micro,
+            held: Credits::ZERO,
+        };
         let rate = Rate::per_minute(terms.rate).into();
         let revoked = CancellationToken::new();
-        Self(Arc::new(Inner { terms, rate, spending: spending.into(), revoked }))
+        Self(Arc::new(Inner { terms, principal, rate, spending: spending.into(), revoked }))
     }
 
     /// What reports call it.
@@ -56,7 +71,7 @@ impl ApiKey {
     }
 
     pub(super) fn grant(&self) -> Grant {
-        Grant::new(Principal::Key { name: self.name().into() }, self.0.terms.trust)
+        Grant::new(self.0.principal.clone(), self.0.terms.trust)
     }
 
     /// Counts a request, or gives the key's rate and how long to wait.
@@ -69,20 +84,34 @@ impl ApiKey {
         &self.0.revoked
     }
 
-    pub(super) fn report(&self, now: Timestamp) -> KeyReport {
+    pub(crate) fn report(&self, now: Timestamp) -> KeyReport {
         let spending = self.spending(now);
         KeyReport { spent_micro: spending.spent, held_micro: spending.held, ..self.0.terms.clone() }
+    }
+
+    pub(crate) fn set_budgets(&self, credits: Credits, money: Money) {
+        let mut spending = self.0.spending.lock();
+        spending.budget = Some(credits);
+        spending.money_budget = Some(money);
+    }
+
+    /// Its name, and the most that it may spend on paid models in a day.
+    pub(crate) fn money_limit(&self) -> Option<(&str, Money)> {
+        Some((self.name(), self.0.spending.lock().money_budget?))
     }
 
     /// Sets aside the cap of an order, if today's budget covers it.
     pub(crate) fn reserve(&self, cap: Credits, now: Timestamp) -> Result<(), Refusal> {
         let mut spending = self.spending(now);
         let used = spending.spent + spending.held;
-        if let Some(budget) = self.0.terms.budget_micro.filter(|budget| cap > budget.less(used)) {
+        if let Some(budget) = spending.budget.filter(|budget| cap > budget.less(used)) {
+            let whose = match self.0.principal {
+                Principal::User { .. } => "your daily budget".into(),
+                _ => format!("the daily budget of the key {}", self.name()),
+            };
             return Err(Refusal::over_limit(format!(
-                "it may cost {cap}, and the daily budget of the key {} is {budget}, of which {used} \
+                "it may cost {cap}, and {whose} is {budget}, of which {used} \
                  is used or held; it resets at {}, and a lower max_tokens holds less",
-                self.name(),
                 now.next_day()
             )));
         }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hansa_api::{Error, KeyReport, Listing, NewKey, Result, Scope};
 use hansa_federation::now;
-use hansa_protocol::{Credits, Hash, Timestamp};
+use hansa_protocol::{Credits, Hash, Principal, Timestamp, Trust};
 use hansa_store::{Database, Json, Schema, StoreError};
 use parking_lot::RwLock;
 use rusqlite::Connection;
@@ -117,6 +117,24 @@ impl Keys {
         let key = self.db.write(store).await?;
         self.by_hash.write().insert(hash, key.clone());
         Ok(KeyReport { key: Some(text), ..key.report(created_at) })
+    }
+
+    /// What a user's calls are made with. It has no text, and no key that has one can have its name.
+    pub(crate) async fn of_user(&self, name: &str) -> Result<ApiKey> {
+        let principal = Principal::User { name: name.into() };
+        let (charged, account, now) = (self.charged, principal.to_string(), now());
+        let terms = KeyReport {
+            name: account.clone(),
+            key: None,
+            scope: Scope::Models,
+            trust: Some(Trust::None),
+            rate: DEFAULT_RATE,
+            budget_micro: Some(Credits::ZERO),
+            spent_micro: self.db.write(move |db| charged(db, &account, now.day())).await?,
+            held_micro: Credits::ZERO,
+            created_at: now,
+        };
+        Ok(ApiKey::of(principal, terms, now))
     }
 
     /// Every key, by name.

@@ -115,6 +115,11 @@ impl Logins {
         if link.is_none_or(|(_, expires)| expires < now()) {
             return Ok(None);
         }
+        self.open().await.map(Some)
+    }
+
+    /// A login for someone who has shown who they are.
+    pub async fn open(&self) -> Result<Login> {
         let login = Login { cookie: secret(), proof: secret() };
         let row = (
             self.digest(&login.cookie).0,
@@ -127,7 +132,7 @@ impl Logins {
             db.execute("INSERT INTO logins VALUES (?, ?, ?)", row)
         })
         .await?;
-        Ok(Some(login))
+        Ok(login)
     }
 
     /// Whether `cookie` is of a login, and any `proof` is of the same one.
@@ -138,6 +143,12 @@ impl Logins {
             login.cookie == cookie && proof.is_none_or(|proof| proof == login.proof)
         };
         self.open.lock().iter().any(|login| is_it(login) && login.expires > now())
+    }
+
+    /// Logs one browser out.
+    pub async fn close(&self, cookie: &str) -> Result<()> {
+        let row = [self.digest(cookie).0];
+        self.change(move |db| db.execute("DELETE FROM logins WHERE cookie = ?", row)).await
     }
 
     /// Logs every browser out, and voids every link.

@@ -1,26 +1,42 @@
-//! A limit on requests in a minute, which may all come at once.
+//! A limit on requests within a time, which may all come at once.
 
 use std::time::{Duration, Instant};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
-/// Each request adds a debt of time, and one that would bring the debt past a minute is refused.
+/// Each request adds a debt of time, and one that would bring the debt past the window is refused.
 pub struct Rate {
     each: Duration,
+    window: Duration,
     paid_off: Option<Instant>,
 }
 
 impl Rate {
     /// At least one.
     pub fn per_minute(requests: u32) -> Self {
-        Self { each: MINUTE / requests.max(1), paid_off: None }
+        Self::within(requests, MINUTE)
+    }
+
+    /// The same for any window.
+    pub fn within(requests: u32, window: Duration) -> Self {
+        Self { each: window / requests.max(1), window, paid_off: None }
+    }
+
+    /// Takes back a request that was counted.
+    pub fn refund(&mut self) {
+        self.paid_off = self.paid_off.and_then(|at| at.checked_sub(self.each));
+    }
+
+    /// Whether it stands as if no request had come.
+    pub fn is_idle(&self, now: Instant) -> bool {
+        self.paid_off.is_none_or(|at| at <= now)
     }
 
     /// Counts a request, or says how long it must wait.
     pub fn admit(&mut self, now: Instant) -> Result<(), Duration> {
         let paid_off = self.paid_off.map_or(now, |at| at.max(now)) + self.each;
-        if paid_off > now + MINUTE {
-            return Err(paid_off - (now + MINUTE));
+        if paid_off > now + self.window {
+            return Err(paid_off - (now + self.window));
         }
         self.paid_off = Some(paid_off);
         Ok(())

@@ -36,6 +36,7 @@ pub(crate) const SCHEMAS: &[Schema] = &[Schema {
 const MOST_FOR_A_CALL: Money = Money(1 << 40);
 const SPENT: &str = "its owner's budget for it is spent";
 const UNCOSTED: &str = "its group has a budget, and the model states no cost";
+const UNCOSTED_FOR_USER: &str = "it states no cost, so your budget in money cannot bound it";
 
 pub(crate) struct Budgets {
     db: Database,
@@ -50,13 +51,16 @@ pub(crate) struct Expense<'a> {
     pub(crate) config: &'a LoadedConfig,
     pub(crate) model: &'a str,
     pub(crate) is_for_peer: bool,
+    /// The user that it is for, and the most that they may spend in a day.
+    pub(crate) user: Option<(&'a str, Money)>,
 }
 
 /// Money that is set aside for one call. If it is dropped, all of it counts as spent.
 pub(crate) struct Hold<'a> {
     budgets: &'a Budgets,
     expense: Expense<'a>,
-    account: Account,
+    /// Its group's, and any user's.
+    accounts: Vec<Account>,
     rates: Rates,
     size: CallSize,
     /// Zero where no budget binds the call.
@@ -88,7 +92,8 @@ impl Budgets {
     ) -> Result<Option<Hold<'a>>, Refusal> {
         let Some(cost) = expense.config.models.cost(expense.model) else {
             let is_bound = !expense.limits(&self.spending.lock(), now()).is_empty();
-            let refusal = || Refusal::declined(format!("{}: {UNCOSTED}", expense.model));
+            let why = if expense.user.is_some() { UNCOSTED_FOR_USER } else { UNCOSTED };
+            let refusal = || Refusal::declined(format!("{}: {why}", expense.model));
             return if is_bound { Err(refusal()) } else { Ok(None) };
         };
         let size = size();
@@ -123,14 +128,15 @@ impl Budgets {
             Room::None(limit) => return Err(expense.refusal(&limit, rates.most(size))),
         };
         let amount = if is_bound { rates.most(size) } else { Money::ZERO };
-        let account = Account {
-            group: group_of(expense.model).into(),
-            day: now.day(),
-            is_for_peers: expense.is_for_peer,
-        };
-        let sums = spending.of(&account);
-        sums.held = sums.held + amount;
-        Ok(Some(Hold { budgets: self, expense, account, rates, size, amount }))
+        let users = expense.user.map(|(name, _)| account_of_user(name));
+        let groups = [group_of(expense.model).into()].into_iter().chain(users);
+        let account = |group| Account { group, day: now.day(), is_for_peers: expense.is_for_peer };
+        let accounts: Vec<_> = groups.map(account).collect();
+        for account in &accounts {
+            let sums = spending.of(account);
+            sums.held = sums.held + amount;
+        }
+        Ok(Some(Hold { budgets: self, expense, accounts, rates, size, amount }))
     }
 
     /// Why no peer's call to a model can be served now, for want of money.
@@ -140,8 +146,8 @@ impl Budgets {
         model: &str,
         now: Timestamp,
     ) -> Option<Absence> {
-        let limits =
-            Expense { config, model, is_for_peer: true }.limits(&self.spending.lock(), now);
+        let limits = Expense { config, model, is_for_peer: true, user: None }
+            .limits(&self.spending.lock(), now);
         let Some(cost) = config.models.cost(model) else {
             return (!limits.is_empty()).then(|| Absence::new(UNCOSTED, None));
         };
@@ -164,16 +170,41 @@ impl Budgets {
         groups.flat_map(|(name, group)| spending.limits(name, group.budget, true, now)).collect()
     }
 
+    /// What a user has spent today, with what their running calls may add.
+    pub(crate) fn spent_by(&self, user: &str, now: Timestamp) -> Money {
+        let limits = limit_of_user(&self.spending.lock(), (user, Money::ZERO), now);
+        limits.iter().map(|limit| limit.spent_micro + limit.held_micro).sum()
+    }
+
     /// What all the groups have cost from `first_day` on, and the part of it that was for peers.
     pub(crate) async fn spent_since(&self, first_day: u64) -> Result<(Money, Money), StoreError> {
-        let sql = "SELECT coalesce(sum(micro), 0), coalesce(sum(micro * for_peers), 0) FROM spending WHERE day >= ?";
+        let sql =
+            "SELECT coalesce(sum(micro), 0), coalesce(sum(micro * for_peers), 0) FROM spending
+                   WHERE day >= ? AND model_group NOT GLOB 'user/*'";
         let sums = |row: &rusqlite::Row<'_>| Ok((Money(row.get(0)?), Money(row.get(1)?)));
         self.db.read(move |db| Ok(db.query_row(sql, [first_day], sums)?)).await
     }
 }
 
+/// No group's name has a slash.
+fn account_of_user(name: &str) -> String {
+    format!("user/{name}")
+}
+
+fn limit_of_user(spending: &Spending, user: (&str, Money), now: Timestamp) -> Vec<BudgetReport> {
+    let (name, daily) = user;
+    let budget = Budget { daily: Some(daily), ..Budget::default() };
+    spending.limits(&account_of_user(name), budget, false, now)
+}
+
 impl Expense<'_> {
     fn limits(&self, spending: &Spending, now: Timestamp) -> Vec<BudgetReport> {
+        let user = self.user.filter(|_| self.config.models.is_paid(self.model));
+        let of_user = user.into_iter().flat_map(|user| limit_of_user(spending, user, now));
+        of_user.chain(self.limits_of_group(spending, now)).collect()
+    }
+
+    fn limits_of_group(&self, spending: &Spending, now: Timestamp) -> Vec<BudgetReport> {
         let Some(group) = self.config.group(self.model) else { return Vec::new() };
         // Only Ollama says which of its models are free.
         if group.budget == Budget::default()
@@ -184,10 +215,13 @@ impl Expense<'_> {
         spending.limits(group_of(self.model), group.budget, self.is_for_peer, now)
     }
 
-    /// A peer is not told the amounts.
+    /// Neither a peer nor a user is told the owner's amounts.
     fn refusal(&self, limit: &BudgetReport, most: Money) -> Refusal {
         let BudgetReport { group, key, limit_micro, spent_micro, resets_at, .. } = limit;
-        Refusal::over_limit(match self.is_for_peer {
+        Refusal::over_limit(match self.is_for_peer || self.user.is_some() {
+            _ if group.contains('/') => format!(
+                "the call may cost {most}, and your daily budget in money is {limit_micro}, of which {spent_micro} is spent; it starts again at {resets_at}"
+            ),
             true => format!(
                 "what is left of its owner's budget for {} does not cover the call; it starts again at {resets_at}",
                 self.model
@@ -208,7 +242,7 @@ impl Hold<'_> {
     async fn stored(mut self) -> Result<Self, Refusal> {
         if self.amount > Money::ZERO
             && let Err(error) =
-                self.budgets.db.write(add(self.account.clone(), self.amount, Money::ZERO)).await
+                self.budgets.db.write(add(self.accounts.clone(), self.amount, Money::ZERO)).await
         {
             self.release(Money::ZERO);
             return Err(Refusal::declined(error));
@@ -224,20 +258,27 @@ impl Hold<'_> {
         let cost = if usage.estimated { cost.max(held) } else { cost };
         self.release(cost);
         // If a crash loses this, the whole hold stays counted.
-        drop(self.budgets.db.write_soon(add(self.account.clone(), cost, held)).await);
+        drop(self.budgets.db.write_soon(add(self.accounts.clone(), cost, held)).await);
         cost
     }
 
     fn release(&mut self, cost: Money) {
-        let Self { budgets, expense, account, .. } = self;
+        let Self { budgets, expense, accounts, .. } = self;
+        let held = std::mem::take(&mut self.amount);
         let mut spending = budgets.spending.lock();
-        let sums = spending.of(account);
-        sums.held = sums.held.less(std::mem::take(&mut self.amount));
-        sums.spent = sums.spent + cost;
+        for account in accounts {
+            let sums = spending.of(account);
+            sums.held = sums.held.less(held);
+            sums.spent = sums.spent + cost;
+        }
         drop(spending);
         budgets.released.notify_waiters();
-        let mut in_group =
-            expense.config.models.by_name.keys().filter(|it| group_of(it) == account.group);
+        let mut in_group = expense
+            .config
+            .models
+            .by_name
+            .keys()
+            .filter(|it| group_of(it) == group_of(expense.model));
         if in_group.any(|model| budgets.closed_to_peers(expense.config, model, now()).is_some()) {
             budgets.ran_out.notify_one();
         }
@@ -252,13 +293,17 @@ impl Drop for Hold<'_> {
     }
 }
 
-/// The job that puts `more` in place of `less` in an account's row.
+/// The job that puts `more` in place of `less` in each account's row.
 fn add(
-    account: Account,
+    accounts: Vec<Account>,
     more: Money,
     less: Money,
 ) -> impl FnOnce(&Connection) -> Result<(), StoreError> {
     let sql = "INSERT INTO spending VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET micro = max(micro + ?4 - ?5, 0)";
-    let row = (account.day, account.group, account.is_for_peers, more.0, less.0);
-    move |db| Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
+    move |db| {
+        accounts.into_iter().try_for_each(|Account { day, group, is_for_peers }| {
+            let row = (day, group, is_for_peers, more.0, less.0);
+            Ok(db.prepare_cached(sql)?.execute(row).map(drop)?)
+        })
+    }
 }

@@ -32,7 +32,10 @@ impl Chats {
     /// service has taken all of it.
     pub async fn deliver(&self, to: &str, text: &str) -> Result<()> {
         check_destination(to, &self.runtime.config())?;
-        if to == LOGS {
+        if to == LOGS && self.runtime.home().is_users() {
+            // The log is the owner's. A user reads the text in its run.
+            return Ok(());
+        } else if to == LOGS {
             tracing::info!(text = self.runtime.config().redact(text), "output");
             return Ok(());
         }

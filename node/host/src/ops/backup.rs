@@ -11,7 +11,7 @@ use hansa_api::{Error, NextStep, Result};
 use hansa_backup::{Reader, Writer, derive_key};
 use hansa_config::{
     Home,
-    home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, SECRETS, sync_folder},
+    home::{CONFIG, DATABASE, FOLDERS, KEY, NAME, PEER_BOOK, SECRETS, USERS, sync_folder},
 };
 use hansa_federation::now;
 use hansa_store::{Database, StoreError};
@@ -32,19 +32,29 @@ pub fn write(home: &Home, file: &Path, passphrase: &str) -> Result<u64> {
     }
     let folder = std::path::absolute(file).and_then(|file| file.with_file_name("").canonicalize());
     let folder = folder.map_err(|error| Error::at(file, error))?;
-    let saved = FOLDERS.iter().filter_map(|name| home.path().join(name).canonicalize().ok());
+    let saved = FOLDERS
+        .iter()
+        .chain(&[USERS])
+        .filter_map(|name| home.path().join(name).canonicalize().ok());
     if let Some(saved) = saved.into_iter().find(|saved| folder.starts_with(saved)) {
         let saved = saved.display();
         return Err(Error::invalid(format!("a backup holds {saved}, so it cannot go there")));
     }
     let database = copy_of_database(home)?;
+    let users = home.of_users().map_err(|error| Error::at(&home.path().join(USERS), error))?;
     let write = || {
         // If this process is killed, the name says what the file is.
         let staged = tempfile::Builder::new().prefix("partial-backup-").tempfile_in(&folder)?;
         let salt = rand::random();
         let key = derive_key(passphrase, &salt)?;
         let sealed = Writer::new(BufWriter::new(staged.as_file()), key, salt, rand::random())?;
-        pack(home, tar::Builder::new(sealed), database)?.finish()?.into_inner()?.sync_all()?;
+        let mut archive = tar::Builder::new(sealed);
+        pack(home, Path::new(""), &mut archive, database)?;
+        for user in &users {
+            let within = Path::new(USERS).join(user.path().file_name().unwrap_or_default());
+            pack(user, &within, &mut archive, copy_of_database(user).map_err(io::Error::other)?)?;
+        }
+        archive.into_inner()?.finish()?.into_inner()?.sync_all()?;
         let size = staged.persist_noclobber(file)?.metadata()?.len();
         File::open(&folder)?.sync_all().map(|()| size)
     };
@@ -79,29 +89,31 @@ fn copy_of_database(home: &Home) -> Result<Option<DatabaseCopy>> {
     Ok(Some((Box::new(io::Cursor::new(bytes)), size)))
 }
 
-fn pack<W: io::Write>(
+/// Adds a home to the archive, in its folder `within`.
+fn pack(
     home: &Home,
-    mut archive: tar::Builder<W>,
+    within: &Path,
+    archive: &mut tar::Builder<impl io::Write>,
     database: Option<DatabaseCopy>,
-) -> io::Result<W> {
+) -> io::Result<()> {
     // A torn or stale copy of the peer book is mended from the database on opening.
     let book = ["conf", "db"].map(|file| Path::new(PEER_BOOK).join(file));
     for name in [KEY, NAME, CONFIG, SECRETS].map(PathBuf::from).into_iter().chain(book) {
         if home.path().join(&name).exists() {
-            append(&mut archive, File::open(home.path().join(&name))?, &name)?;
+            append(archive, File::open(home.path().join(&name))?, &within.join(&name))?;
         }
     }
     if let Some((content, size)) = database {
         let mut header = tar::Header::new_gnu();
         header.set_size(size);
         header.set_mode(0o600);
-        archive.append_data(&mut header, DATABASE, content)?;
+        archive.append_data(&mut header, within.join(DATABASE), content)?;
     }
     archive.follow_symlinks(false);
     let mut folders: Vec<_> = FOLDERS.map(PathBuf::from).into();
     folders.retain(|folder| home.path().join(folder).is_dir());
     while let Some(folder) = folders.pop() {
-        archive.append_dir(&folder, home.path().join(&folder))?;
+        archive.append_dir(within.join(&folder), home.path().join(&folder))?;
         for entry in fs::read_dir(home.path().join(&folder))? {
             let entry = entry?;
             let kind = entry.file_type()?;
@@ -110,13 +122,13 @@ fn pack<W: io::Write>(
             if kind.is_dir() {
                 folders.push(name);
             } else if kind.is_symlink() {
-                archive.append_path_with_name(entry.path(), name)?;
+                archive.append_path_with_name(entry.path(), within.join(name))?;
             } else if kind.is_file() {
-                append(&mut archive, File::open(entry.path())?, &name)?;
+                append(archive, File::open(entry.path())?, &within.join(name))?;
             }
         }
     }
-    archive.into_inner()
+    Ok(())
 }
 
 /// Fills this home from a backup, and voids its open invites. Whatever is in the way is an
@@ -127,7 +139,7 @@ pub async fn restore(
     passphrase: &str,
     replace: bool,
 ) -> Result<Option<PathBuf>> {
-    let names = [KEY, NAME, CONFIG, SECRETS, DATABASE, PEER_BOOK].into_iter().chain(FOLDERS);
+    let names = [KEY, NAME, CONFIG, SECRETS, DATABASE, PEER_BOOK, USERS].into_iter().chain(FOLDERS);
     let names: Vec<_> = names.chain(DATABASE_LOGS).collect();
     let is_there = |name: &&&str| home.path().join(name).symlink_metadata().is_ok();
     let in_the_way: Vec<_> = names.iter().filter(is_there).collect();
@@ -154,12 +166,11 @@ pub async fn restore(
     let staging = home.staging()?;
     let unpacked = open().and_then(|plain| tar::Archive::new(plain).unpack(staging.path()));
     unpacked.map_err(|error| Error::at(file, error))?;
-    let database = Database::open(&staging.path().join(DATABASE), &schemas::all(home))?;
-    database.write(hansa_federation::void_invites).await?;
-    for extension in home.extensions() {
-        database.write(extension.after_restore).await?;
+    let staged = Home::new(staging.path(), home.extensions())?;
+    let users = staged.of_users().map_err(|error| Error::at(file, error))?;
+    for home in users.iter().chain([&staged]) {
+        mend_database(home).await?;
     }
-    drop(database);
 
     let aside = home.path().join(format!("replaced-{}", now().0));
     let swap = || {
@@ -176,6 +187,15 @@ pub async fn restore(
     swap().map_err(|error| Error::at(home.path(), error))?;
     home.init(None)?;
     Ok((!in_the_way.is_empty()).then_some(aside))
+}
+
+async fn mend_database(home: &Home) -> Result<()> {
+    let database = Database::open(&home.path().join(DATABASE), &schemas::all(home))?;
+    database.write(hansa_federation::void_invites).await?;
+    for extension in home.extensions() {
+        database.write(extension.after_restore).await?;
+    }
+    Ok(())
 }
 
 /// Takes only as much as the file held at first: tar's own way breaks on a file that grows.

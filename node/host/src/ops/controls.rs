@@ -5,7 +5,7 @@ use std::{fs, io, time::Duration};
 use hansa_agent::AuditFilter;
 use hansa_api::{AuditEntry, Error, Page, Paging, Result, TrustReport};
 use hansa_config::Home;
-use hansa_protocol::{NodeId, Trust};
+use hansa_protocol::{NodeId, Principal, Trust};
 
 use super::Ops;
 use crate::lifecycle::blocking;
@@ -91,6 +91,14 @@ impl Ops<'_> {
     pub async fn audit(&self, mut filter: AuditFilter, paging: Paging) -> Result<Page<AuditEntry>> {
         let peer = filter.peer.map(|peer| self.peers.find_other(&peer)).transpose()?;
         filter.peer = peer.map(|id| self.peers.name_of(id));
-        Ok(self.access.oversight().audit(filter, paging.checked()?).await?)
+        let mut page = self.access.oversight().audit(filter, paging.checked()?).await?;
+        if self.runtime.home().is_users() {
+            // Within their own home a user is the owner, but the real one reads these too.
+            let grants = page.rows.iter_mut().filter_map(|call| call.cause.grant.as_mut());
+            for grant in grants.filter(|grant| grant.principal == Principal::Owner) {
+                grant.principal = Principal::User { name: self.runtime.name() };
+            }
+        }
+        Ok(page)
     }
 }

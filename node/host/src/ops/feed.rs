@@ -36,7 +36,15 @@ impl Ops<'_> {
         stream::select_all(all).take_until(self.lifecycle.stopping().clone().cancelled_owned())
     }
 
-    /// The same, for all that a page shows, but without saying how it has changed.
+    /// Fires when the models of this host or of its peers may have changed.
+    pub fn model_changes(&self) -> impl Stream<Item = ()> + Send + use<> {
+        stream::select(
+            each_change(self.runtime.reloads()),
+            member_changes(self.peers.clone()).map(drop),
+        )
+    }
+
+    /// What has changed of all that a page shows, without saying how.
     pub fn topics(&self) -> impl Stream<Item = Topic> + Send + use<> {
         let tables = stream::unfold(self.db.written_tables(), async |mut tables| {
             Some((stream::iter(tables.next().await?), tables))
@@ -65,6 +73,7 @@ fn topic_of(table: &str) -> Option<Topic> {
         "blocks" | "conversations" | "turns" => Topic::Sessions,
         "spot_check_misses" | "spot_checks" => Topic::SpotChecks,
         "deals" | "tasks" => Topic::Tasks,
+        "users" => Topic::Users,
         _ => return None,
     })
 }

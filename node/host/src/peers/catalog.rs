@@ -2,8 +2,9 @@
 
 use hansa_api::{AgentReport, ModelReport};
 use hansa_config::Accepted;
+use hansa_federation::Peer;
 use hansa_models::names;
-use hansa_protocol::{Target, Verdict};
+use hansa_protocol::{Offer, Target, Verdict};
 use serde_json::json;
 
 use super::{Peers, labels::Labels};
@@ -99,6 +100,11 @@ impl Catalog<'_> {
                 config.values.defaults.tiers.iter().filter(|(_, models)| models.iter().any(is_it));
             tiers.map(|(tier, _)| tier.clone()).collect()
         };
+        if let Some(loan) = &config.models.loan {
+            let with_tiers =
+                |it: ModelReport| ModelReport { tiers: tiers(&it.name, Some(&it.host)), ..it };
+            return loan.reports().map(with_tiers).collect();
+        }
         for (name, model) in &config.models.by_name {
             let capacity = model.as_ref().ok().map(|model| model.capacity());
             let abilities = model.as_ref().map(|model| model.abilities()).unwrap_or_default();
@@ -123,11 +129,25 @@ impl Catalog<'_> {
             });
         }
         for peer in self.peers.online(&config) {
-            let offers = peer.card.iter().flat_map(|card| &card.offers);
-            for offer in offers.filter(|offer| offer.is_open_to(self.peers.me())) {
-                let Target::Model(name) = &offer.target else { continue };
-                let labels = Labels::of(offer);
+            for (offer, report) in self.offered_by(&peer) {
                 reports.push(ModelReport {
+                    spot_check: with_verdicts.then(|| self.peers.spot_check(&peer, offer)),
+                    tiers: tiers(&report.name, Some(&peer.name)),
+                    ..report
+                });
+            }
+        }
+        reports
+    }
+
+    /// The models that a peer offers this host, without their verdicts and tiers.
+    pub(crate) fn offered_by<'a>(&self, peer: &'a Peer) -> Vec<(&'a Offer, ModelReport)> {
+        let offers = peer.card.iter().flat_map(|card| &card.offers);
+        let reports =
+            offers.filter(|offer| offer.is_open_to(self.peers.me())).filter_map(|offer| {
+                let Target::Model(name) = &offer.target else { return None };
+                let labels = Labels::of(offer);
+                let report = ModelReport {
                     name: name.clone(),
                     host: peer.name.clone(),
                     price: Some(offer.price),
@@ -141,12 +161,12 @@ impl Catalog<'_> {
                     loaded: labels.is_loaded,
                     tokens_per_second: labels.tokens_per_second,
                     weights: labels.weights.map(Into::into),
-                    spot_check: with_verdicts.then(|| self.peers.spot_check(&peer, offer)),
-                    tiers: tiers(name, Some(&peer.name)),
+                    spot_check: None,
+                    tiers: Vec::new(),
                     problem: None,
-                });
-            }
-        }
-        reports
+                };
+                Some((offer, report))
+            });
+        reports.collect()
     }
 }

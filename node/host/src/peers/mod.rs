@@ -126,6 +126,7 @@ impl Peers {
     }
 
     pub(crate) fn federation(&self) -> Result<&Arc<Federation>> {
+        self.runtime.home().require_owners("deal with peers; name a peer's model as MODEL@PEER")?;
         self.joined().ok_or_else(|| {
             Error::refused("this host is in no federation").with_next_step(self.how_to_join.clone())
         })
@@ -141,7 +142,8 @@ impl Peers {
             .map_or_else(|| self.runtime.name(), |federation| federation.name_of(self.me()))
     }
 
-    pub(crate) fn name_of(&self, peer: NodeId) -> String {
+    /// The name on the roster, or else the node id.
+    pub fn name_of(&self, peer: NodeId) -> String {
         self.joined().map_or_else(|| peer.to_string(), |federation| federation.name_of(peer))
     }
 
@@ -154,7 +156,7 @@ impl Peers {
     }
 
     /// The same, where this host itself makes no sense.
-    pub(crate) fn find_other(&self, typed: &str) -> Result<NodeId> {
+    pub fn find_other(&self, typed: &str) -> Result<NodeId> {
         let other = Some(self.find(typed)?).filter(|id| *id != self.me());
         other.ok_or_else(|| Error::invalid(format!("{typed:?} is this host itself; name a peer")))
     }

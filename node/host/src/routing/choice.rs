@@ -6,7 +6,7 @@ use hansa_agent::skills::Library;
 use hansa_api::{Ask, Error, Listing, Result};
 use hansa_protocol::{NodeId, Trust};
 
-use super::{ModelSource, Search, Want, split_peer};
+use super::{ModelSource, Search, Want, split_model, split_peer};
 use crate::runtime::{HostedAgent, LoadedConfig};
 
 /// The name that stands for an agent's own model, in a session that has kept another.
@@ -45,8 +45,10 @@ pub(crate) struct Chooser<'a> {
 impl<'a> Chooser<'a> {
     pub(crate) fn named(&self, ask: &'a Ask) -> Result<Named<'a>> {
         let (agent, at_agent) = split_peer(ask.agent.as_deref());
-        let (model, at_model) =
-            split_peer(named_model(ask, self.config).map(|name| self.config.resolve_tier(name)));
+        let (model, at_model) = split_model(
+            named_model(ask, self.config).map(|name| self.config.resolve_tier(name)),
+            self.config,
+        );
         let peers = [ask.peer.as_deref(), at_agent, at_model].into_iter().flatten();
         let mut peers = peers.map(self.find_member).collect::<Result<Vec<_>>>()?;
         peers.dedup();
@@ -91,7 +93,8 @@ impl<'a> Chooser<'a> {
         trust: Trust,
     ) -> Result<Choice> {
         let usual = own.and_then(|own| own.model.as_deref()).filter(|_| named.model.is_none());
-        let (usual, pinned) = split_peer(usual.map(|name| self.config.resolve_tier(name)));
+        let (usual, pinned) =
+            split_model(usual.map(|name| self.config.resolve_tier(name)), self.config);
         let pinned = pinned.filter(|_| named.peer.is_none()).map(self.find_member).transpose()?;
         let model = named.model.or(usual);
         let peer = named.peer.or(pinned);
@@ -115,7 +118,7 @@ impl<'a> Chooser<'a> {
 
     /// For a model or a tier, with or without `@PEER`.
     pub(crate) fn for_model(&self, name: &str) -> Result<Choice> {
-        let (model, peer) = split_peer(Some(self.config.resolve_tier(name)));
+        let (model, peer) = split_model(Some(self.config.resolve_tier(name)), self.config);
         let peer = peer.map(self.find_member).transpose()?;
         let elsewhere =
             || Ok(Choice::Peers(Search::new(model.map_or(Want::AnyModel, Want::model), peer)));

@@ -19,10 +19,20 @@ pub(crate) use rank::{Candidate, LastUsed, PeerView, Readiness, Record, best_age
 pub(crate) use search::Search;
 pub(crate) use want::{Want, shared_by};
 
+use crate::runtime::LoadedConfig;
+
 /// Splits `NAME`, `NAME@PEER` or `@PEER`.
 pub(crate) fn split_peer(text: Option<&str>) -> (Option<&str>, Option<&str>) {
     match text.and_then(|text| text.split_once('@')) {
         Some((name, peer)) => (Some(name).filter(|name| !name.is_empty()), Some(peer)),
         None => (text, None),
     }
+}
+
+/// The same for a model's name. On a user's host, `NAME@PEER` is one of its own models.
+pub(crate) fn split_model<'a>(
+    text: Option<&'a str>,
+    config: &LoadedConfig,
+) -> (Option<&'a str>, Option<&'a str>) {
+    if config.models.loan.is_some() { (text, None) } else { split_peer(text) }
 }

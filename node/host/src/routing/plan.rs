@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use hansa_models::{Capacity, Model};
+use hansa_protocol::NodeId;
 
 use super::{Candidate, Readiness};
-use crate::runtime::HostedAgent;
+use crate::runtime::{HostedAgent, LoadedConfig};
 
 /// Which agent takes a task.
 pub(crate) enum TaskPlan {
@@ -39,6 +40,14 @@ pub(crate) enum ModelSource {
 impl ModelSource {
     pub(crate) fn is_paused(&self) -> bool {
         matches!(self, Self::Peers(found) if found.iter().any(|it| it.readiness == Readiness::Paused))
+    }
+
+    /// The members that may be sent what is asked of it.
+    pub(crate) fn readers(&self, config: &LoadedConfig) -> Vec<NodeId> {
+        match self {
+            Self::Here(name, _) => config.models.peers_behind(name).into(),
+            Self::Peers(candidates) => candidates.iter().map(|it| it.peer).collect(),
+        }
     }
 
     pub(crate) fn capacity(&self) -> Capacity {

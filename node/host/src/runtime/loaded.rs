@@ -9,6 +9,7 @@ use hansa_models::Model;
 use hansa_protocol::Target;
 
 use super::{
+    Loan,
     found::Found,
     models::{Models, group_of},
 };
@@ -72,6 +73,39 @@ impl LoadedConfig {
         let models =
             Models::new(&config, &found, home, earlier.map(|old| &old.models), &mut warnings);
         let tools = tool_environment(&config, home, earlier.map(|old| &old.tools), &mut warnings);
+        Self { found, ..Self::assembled(config, models, tools, warnings, home, host_tools) }
+    }
+
+    /// A user's settings, with the owner's models and rules.
+    pub(super) fn of_user(
+        mut config: Config,
+        home: &Home,
+        host_tools: &[&str],
+        loan: Arc<Loan>,
+    ) -> Self {
+        let owners = &loan.owners;
+        config.inherit(owners);
+        let defaults = &mut config.values.defaults;
+        defaults.model = defaults.model.take().or(loan.default_model.clone());
+        let mut warnings = Vec::new();
+        let tools = ToolEnvironment {
+            home: owners.tools.home.clone(),
+            is_confined: true,
+            web: owners.tools.web.clone(),
+            mcp: owners.tools.mcp.clone(),
+            ..tool_environment(&config, home, None, &mut warnings)
+        };
+        Self::assembled(config.into(), Models::lent(loan), tools, warnings, home, host_tools)
+    }
+
+    fn assembled(
+        config: Arc<Config>,
+        models: Models,
+        tools: ToolEnvironment,
+        mut warnings: Vec<Problem>,
+        home: &Home,
+        host_tools: &[&str],
+    ) -> Self {
         warnings.extend(
             home.extensions().iter().flat_map(|it| (it.check_config)(&config, home.path())),
         );
@@ -86,8 +120,12 @@ impl LoadedConfig {
         let default = values.defaults.model.as_ref().or(models.first());
         let agents = values.agents.iter().map(|entry| {
             let workspace = entry.workspace.as_ref().unwrap_or(&values.defaults.workspace);
+            let mut agent = agent(entry, home.resolve(workspace), &tools);
+            if let Some(loan) = &models.loan {
+                agent.tools = agent.tools.within(loan.tools.clone());
+            }
             Arc::new(HostedAgent {
-                agent: agent(entry, home.resolve(workspace), &tools),
+                agent,
                 model: entry.model.as_ref().or(default).cloned(),
                 mesh: entry.mesh.clone(),
             })
@@ -98,7 +136,7 @@ impl LoadedConfig {
             warnings.extend(faults.map(|fault| Problem::new(format!("agents.{position}"), fault)));
         }
         warnings.extend(unknown_channel_agents(values));
-        Self { config, found, warnings, models, agents, tools, skill_folders }
+        Self { config, found: Found::default(), warnings, models, agents, tools, skill_folders }
     }
 
     /// `text` without any secret of the config.
@@ -241,6 +279,7 @@ fn tool_environment(
     });
     ToolEnvironment {
         home: home.path().into(),
+        is_confined: false,
         web: Web::new(web.allow.clone(), web.peer_sites.clone(), search).into(),
         mcp: servers,
         secrets: Redactor::new(config.secrets.clone()),

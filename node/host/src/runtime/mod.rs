@@ -3,6 +3,7 @@
 mod following;
 mod found;
 mod loaded;
+mod loan;
 mod model_edits;
 mod models;
 mod recipe;
@@ -18,6 +19,8 @@ use hansa_models::Model;
 use hansa_protocol::{Hash, HostKey, NodeId, Timestamp};
 pub use loaded::LoadedConfig;
 pub(crate) use loaded::{HostedAgent, ServingAgent};
+pub(crate) use loan::LentModel;
+pub use loan::Loan;
 pub use model_edits::{PullTarget, free_group_name, remove_model};
 pub(crate) use models::group_of;
 use parking_lot::RwLock;
@@ -52,8 +55,9 @@ impl Runtime {
         home: Home,
         host_tools: Vec<&'static str>,
         lifecycle: Arc<Lifecycle>,
+        loan: Option<Arc<Loan>>,
     ) -> Result<Self> {
-        let config = LoadedConfig::new(home.config()?, &home, &host_tools, None);
+        let config = read(&home, &host_tools, None, loan)?;
         config.warnings.iter().for_each(|warning| tracing::warn!("config: {warning}"));
         let key = home.key()?;
         Ok(Self {
@@ -71,21 +75,21 @@ impl Runtime {
     }
 
     /// Reads the config, the secrets and the skills again. A config that cannot be run changes
-    /// nothing.
-    pub(crate) async fn reload(self: &Arc<Self>) -> Result<Arc<LoadedConfig>> {
+    /// nothing. A user's host keeps its loan unless it is given another.
+    pub(crate) async fn reload(
+        self: &Arc<Self>,
+        loan: Option<Arc<Loan>>,
+    ) -> Result<Arc<LoadedConfig>> {
         let loading = self.loading.lock().await;
         let runtime = self.clone();
-        let read = blocking(move || {
+        let reading = blocking(move || {
             let home = &runtime.home;
             *runtime.name.write() = name_in(home, runtime.node_id());
-            Ok(Arc::new(LoadedConfig::new(
-                home.config()?,
-                home,
-                &runtime.host_tools,
-                Some(&runtime.config()),
-            )))
+            let earlier = runtime.config();
+            let loan = loan.or(earlier.models.loan.clone());
+            read(home, &runtime.host_tools, Some(&earlier), loan).map(Arc::new)
         });
-        let config = read.await?;
+        let config = reading.await?;
         *self.config.write() = config.clone();
         self.skills.lock().await.forget();
         self.reloads.send_replace(());
@@ -107,6 +111,11 @@ impl Runtime {
     /// The host's node id.
     pub fn node_id(&self) -> NodeId {
         self.key.id()
+    }
+
+    /// Says so if `rule` names no tool.
+    pub fn unknown_tool(&self, rule: &str) -> Option<String> {
+        hansa_agent::unknown_tool(rule, &self.host_tools)
     }
 
     pub(crate) fn home(&self) -> &Home {
@@ -166,6 +175,18 @@ impl Runtime {
         });
         drop(tokio::time::timeout(PROBE_PATIENCE, waiting).await);
     }
+}
+
+fn read(
+    home: &Home,
+    host_tools: &[&str],
+    earlier: Option<&LoadedConfig>,
+    loan: Option<Arc<Loan>>,
+) -> Result<LoadedConfig> {
+    Ok(match loan {
+        Some(loan) => LoadedConfig::of_user(home.config()?, home, host_tools, loan),
+        None => LoadedConfig::new(home.config()?, home, host_tools, earlier),
+    })
 }
 
 /// The models that a host on this home has, whether or not it is running. It blocks.

@@ -12,10 +12,11 @@ use hansa_models::{
     names::{self, Known},
     settings::OVERRIDDEN,
 };
-use hansa_protocol::{Hash, codec};
+use hansa_protocol::{Hash, NodeId, codec};
 use tokio::sync::Notify;
 
 use super::{
+    LentModel, Loan,
     found::Found,
     recipe::{GroupServer, Recipe, Usable},
 };
@@ -32,6 +33,8 @@ pub(crate) struct Models {
     pub(crate) encoder: Option<(String, Usable)>,
     /// Notified when a server says something new of a model. It outlasts a reload.
     pub(crate) changed: Arc<Notify>,
+    /// On a user's host, where all of them are from.
+    pub(crate) loan: Option<Arc<Loan>>,
 }
 
 /// The `GROUP` of `GROUP/NAME`.
@@ -98,6 +101,25 @@ impl Models {
         made
     }
 
+    pub(super) fn lent(loan: Arc<Loan>) -> Self {
+        let models = loan.models.iter().map(|(name, lent)| (name.clone(), Ok(lent.model.clone())));
+        Self {
+            by_name: models.collect(),
+            encoder: loan.owners.models.encoder.clone(),
+            loan: Some(loan),
+            ..Self::default()
+        }
+    }
+
+    fn as_lent(&self, name: &str) -> Option<&LentModel> {
+        self.loan.as_ref()?.models.get(name)
+    }
+
+    /// The members that may get the calls to a user's model.
+    pub(crate) fn peers_behind(&self, name: &str) -> &[NodeId] {
+        self.as_lent(name).map_or(&[], |lent| &lent.peers)
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.by_name.contains_key(name)
     }
@@ -131,6 +153,7 @@ impl Models {
 
     pub(crate) fn embeds(&self, name: &str) -> bool {
         self.recipes.get(name).is_some_and(|recipe| recipe.embeds)
+            || self.as_lent(name).is_some_and(|lent| lent.embeds)
     }
 
     pub(crate) fn condition(&self, name: &str) -> Condition {

@@ -278,6 +278,19 @@ impl TaskContext {
         }
     }
 
+    /// What it may still spend.
+    pub(super) fn credits_left(&self) -> Credits {
+        let bill = self.bill();
+        self.budget.less(bill.cost + bill.reserved)
+    }
+
+    /// Counts what a user's call has cost on the owner's host.
+    pub(super) fn charge(&self, cost: Credits, now: Timestamp) {
+        self.asker.key().iter().for_each(|key| key.settle(Credits::ZERO, cost, now));
+        let mut bill = self.bill();
+        bill.cost = bill.cost + cost;
+    }
+
     /// How many tokens the next call may write before a peer's task reaches its cap.
     pub(super) fn tokens_paid_for(&self, request_bytes: impl FnOnce() -> usize) -> u32 {
         self.guest.as_ref().map_or(u32::MAX, |Guest { price, cap, max_tokens, .. }| {

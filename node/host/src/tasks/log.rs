@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use hansa_agent::SessionKey;
 use hansa_api::Ask;
 use hansa_federation::now;
-use hansa_protocol::{Credits, NodeId, TaskId, TaskReport, TaskStatus, Timestamp};
+use hansa_protocol::{Credits, Grant, NodeId, TaskId, TaskReport, TaskStatus, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
 use rusqlite::{Connection, OptionalExtension, Params, Row};
 
 use super::{
     KeySessions,
-    texts::{LongTexts, excerpt},
+    texts::{LongTexts, excerpt, without_users_text},
 };
 use crate::routing::LastUsed;
 
@@ -246,12 +246,14 @@ fn put(
         "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12) ON CONFLICT DO UPDATE
                    SET running = ?2, provider = ?4, day = ?6, charged = ?7, report = ?8,
                        request = ?9, long_texts = ?10";
-    let mut report = report.clone();
+    let mut report = without_users_text(report.clone());
     let mut texts = LongTexts::take(&mut report);
     move |db: &Connection| {
         texts.iter_mut().try_for_each(|texts| texts.refer_to_session(db, &report))?;
         // Until a task has its answer, a paid order's result may be the only copy.
-        if report.ran_on.is_some() {
+        if report.grant.as_ref().is_some_and(Grant::is_users) {
+            hansa_ledger::drop_results(db, report.task_id, 0)?;
+        } else if report.ran_on.is_some() {
             hansa_ledger::drop_results(db, report.task_id, SHORT_RESULT_BYTES)?;
         }
         let row = (

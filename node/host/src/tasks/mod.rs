@@ -16,6 +16,8 @@ mod envelope;
 mod handle;
 mod indexing;
 mod late_orders;
+mod lending;
+mod lent_model;
 mod list;
 mod live_turns;
 mod log;
@@ -53,6 +55,7 @@ pub use handle::Task;
 use hansa_api::Change;
 use hansa_protocol::TaskReport;
 use hansa_store::{Database, Schema};
+pub use lending::Borrower;
 pub use list::{KeySessions, TaskFilter};
 use live_turns::LiveTurns;
 use log::TaskLog;
@@ -144,7 +147,8 @@ impl Tasks {
 
     fn announce(&self, report: &TaskReport) {
         if self.changes.receiver_count() > 0 {
-            drop(self.changes.send(Change::Task(texts::excerpt(report.clone()).into())));
+            let shown = texts::excerpt(texts::without_users_text(report.clone()));
+            drop(self.changes.send(Change::Task(shown.into())));
         }
     }
 }

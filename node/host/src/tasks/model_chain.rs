@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use hansa_federation::now;
 use hansa_models::{Caller, Capacity, ChatRequest, Json, Model, Reply, is_lack_of_tools};
 use hansa_protocol::{Event, Finish, Refusal, RefusalKind, Usage};
 use hansa_spotcheck::Trace;
 use parking_lot::Mutex;
 
 use super::{envelope, runner::TaskRunner, spot_checks};
-use crate::routing::{Candidate, ModelPlan, ModelSource};
+use crate::routing::{Candidate, ModelPlan, ModelSource, split_peer};
 
 pub(super) struct ModelChain<'a> {
     runner: &'a TaskRunner,
@@ -35,42 +36,49 @@ impl<'a> ModelChain<'a> {
         mut request: ChatRequest,
         caller: &Caller,
     ) -> Result<Reply, Refusal> {
-        let TaskRunner { services, task, .. } = self.runner;
+        let TaskRunner { services, config, task } = self.runner;
         if self.is_main_line {
             request.settings.extend(task.limits.sampling.clone());
             // A peer counts only once it has been paid.
-            let here =
-                if let ModelSource::Here(name, _) = &source { Some(name.clone()) } else { None };
+            let here = if let ModelSource::Here(name, _) = &source {
+                Some(unpinned(name).into())
+            } else {
+                None
+            };
             let mut bill = task.bill();
             if here.is_some() || bill.provider.is_none() {
-                bill.ran_on = here.as_ref().map(|_| services.peers.my_name());
+                let is_here = here.is_some() && config.models.loan.is_none();
+                bill.ran_on = is_here.then(|| services.peers.my_name());
                 bill.provider = None;
                 bill.model = here;
             }
         }
+        task.bill().readers.extend(source.readers(config));
         let (name, model) = match source {
             ModelSource::Here(name, model) => (name, model),
-            ModelSource::Peers(candidates) => {
-                task.bill().readers.extend(candidates.iter().map(|candidate| candidate.peer));
-                return self.order(candidates, request, caller).await;
-            }
+            ModelSource::Peers(candidates) => return self.order(candidates, request, caller).await,
         };
         task.release_caller();
         self.runner.wait_here(format!("the model {name}"));
-        if self.is_main_line {
+        if self.is_main_line && config.models.loan.is_none() {
             caller.tell(Event::Routed { host: services.peers.my_name() }).await;
         }
         request.max_tokens = request.max_tokens.min(task.tokens_paid_for(|| request.weight()));
         if request.max_tokens == 0 {
             return Ok(Reply::new(String::new(), Usage::default(), Finish::Length));
         }
-        let call = self.runner.own_call(self.agent, &name, &*model);
+        request.max_cost = Some(task.credits_left());
+        let call = self.runner.own_call(self.agent, unpinned(&name), &*model);
         let reply =
             services.own_models.complete(call, request, caller).await.map_err(|broken| {
                 let mut bill = task.bill();
                 bill.wasted = bill.wasted + broken.usage;
                 broken.refusal
             })?;
+        if let Some((host, cost)) = &reply.billed {
+            task.charge(*cost, now());
+            task.bill().ran_on = Some(host.clone());
+        }
         let mut bill = task.bill();
         bill.usage = bill.usage + reply.usage;
         Ok(reply)
@@ -106,6 +114,8 @@ impl<'a> ModelChain<'a> {
         delivered.provider.into_iter().for_each(|peer| affinity.remember(&starts, peer));
         delivered
             .paid
+            // A checker would be shown a user's text, and the evidence would keep it.
+            .filter(|_| !self.runner.task.asker.grant().is_users())
             .into_iter()
             .for_each(|paid| spot_checks::observe(&self.runner.services, paid));
         let trace = delivered.trace.filter(|_| wants_trace).and_then(|it| Trace::decode(&it));
@@ -168,6 +178,11 @@ impl<'a> ModelChain<'a> {
             *self.models.lock() = ModelPlan { source, fallback };
         }
     }
+}
+
+/// A user's model may be called `NAME@PEER`, but a report gives the host by itself.
+fn unpinned(name: &str) -> &str {
+    split_peer(Some(name)).0.unwrap_or(name)
 }
 
 #[async_trait]

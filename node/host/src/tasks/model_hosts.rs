@@ -6,7 +6,7 @@ use hansa_models::Caller;
 use hansa_protocol::{NodeId, Offer};
 
 use super::{Router, waking::wake};
-use crate::routing::{Readiness, Search, Want, split_peer};
+use crate::routing::{Readiness, Search, Want, split_model};
 
 /// A host that offers a model.
 #[derive(Clone)]
@@ -70,7 +70,7 @@ impl Router {
 
     /// The peer in `NAME@PEER` stands in place of `only`.
     fn aim<'a>(&self, model: &'a str, only: &[NodeId]) -> Result<(&'a str, Vec<NodeId>)> {
-        let (name, at) = split_peer(Some(model));
+        let (name, at) = split_model(Some(model), &self.runtime.config());
         let at = at.map(|peer| self.peers.find(peer)).transpose()?;
         Ok((name.unwrap_or_default(), at.map_or_else(|| only.into(), |peer| vec![peer])))
     }

@@ -28,13 +28,20 @@ pub(super) struct OwnCall<'a> {
     pub(super) metered: MeteredCall<'a>,
     /// The name of the peer that it is for.
     pub(super) peer: Option<&'a str>,
+    /// The user that it is for, and the most that they may spend in a day.
+    pub(super) user: Option<(&'a str, Money)>,
 }
 
 impl<'a> OwnCall<'a> {
     /// A budget that has changed binds the tasks that are running too, if their model is still there.
     fn expense(&self, newest: &'a LoadedConfig) -> Expense<'a> {
         let config = if newest.models.has(self.metered.model) { newest } else { self.config };
-        Expense { config, model: self.metered.model, is_for_peer: self.peer.is_some() }
+        Expense {
+            config,
+            model: self.metered.model,
+            is_for_peer: self.peer.is_some(),
+            user: self.user,
+        }
     }
 }
 
@@ -55,6 +62,9 @@ impl OwnModels {
         request.max_tokens = hold.as_ref().map_or(request.max_tokens, Hold::max_tokens);
         let completed = call.model.complete_counting(request, caller).await;
         match &completed {
+            Ok(Reply { billed: Some((host, cost)), usage, .. }) => {
+                self.meter.add(call.metered, Spent::On(host, *cost), *usage)
+            }
             Ok(reply) => self.count(call, hold, reply.usage, reply.cache).await,
             Err(broken) => self.count_failure(call, hold, broken.usage).await,
         }

@@ -124,7 +124,7 @@ impl Provider {
         let model = config.models.get(name).map_err(Refusal::declined)?;
         let client = services.peers.name_of(job.client);
         let metered = MeteredCall { agent: "", model: name, key: None };
-        let call = OwnCall { config, model: &*model, metered, peer: Some(&client) };
+        let call = OwnCall { config, model: &*model, metered, user: None, peer: Some(&client) };
         let reply = if config.models.embeds(name) {
             embed(services, call, request, caller).await?
         } else {

@@ -9,7 +9,9 @@ use hansa_protocol::{
 };
 use hansa_store::StoreError;
 
-use super::{Tasks, context::OrderPosition, envelope::Trailer, handle::stopped};
+use super::{
+    Tasks, context::OrderPosition, envelope::Trailer, handle::stopped, texts::without_users_text,
+};
 
 impl Tasks {
     /// The task that an id, or a unique prefix of one, means.
@@ -169,7 +171,7 @@ pub(super) fn with_orders(
             }
         }
     }
-    Ok(report)
+    Ok(without_users_text(report))
 }
 
 /// A provider keeps no copy of a peer's request, nor of the result once it is paid.

@@ -195,9 +195,14 @@ impl Router {
     ) -> Result<ModelSource> {
         let chooser =
             Chooser { config, me: self.peers.me(), find_member: &|name| self.peers.find(name) };
-        match (chooser.for_model(name)?, stays) {
-            (Choice::Peers(_), Some(why)) => Err(Error::refused(why)),
-            (choice, _) => self.settle(choice, config, None).await,
+        let choice = chooser.for_model(name)?;
+        let leaves = match &choice {
+            Choice::Here(source) => !source.readers(config).is_empty(),
+            Choice::Peers(_) => true,
+        };
+        match stays.filter(|_| leaves) {
+            Some(why) => Err(Error::refused(why)),
+            None => self.settle(choice, config, None).await,
         }
     }
 
@@ -225,6 +230,9 @@ impl Router {
         search: &Search,
         config: &LoadedConfig,
     ) -> Result<Vec<Candidate>> {
+        if let Some(loan) = &config.models.loan {
+            return Err(Error::not_found(loan.lack()));
+        }
         let me = self.peers.me();
         let none = || {
             let view = self.view(self.peers.known());

@@ -27,6 +27,7 @@ use super::{
     tools,
 };
 use crate::{
+    access::ApiKey,
     books::MeteredCall,
     lifecycle::blocking,
     routing::{Candidate, ModelPlan, ModelSource, best_agent},
@@ -203,13 +204,15 @@ impl TaskRunner {
             config: &self.config,
             model,
             metered,
+            user: self.task.asker.key().and_then(ApiKey::money_limit),
             peer: self.task.guest.as_ref().map(|guest| guest.name.as_str()),
         }
     }
 
     pub(super) fn summariser<'a>(&'a self, agent: &'a AgentContext) -> ModelChain<'a> {
         let name = self.config.own_name(SUMMARISER);
-        let is_tier = self.config.values.defaults.tiers.contains_key(SUMMARISER);
+        let is_tier = self.config.values.defaults.tiers.contains_key(SUMMARISER)
+            && self.config.models.peers_behind(name).is_empty();
         let fallback = match &agent.models.source {
             ModelSource::Here(own, _) => vec![own.clone()],
             ModelSource::Peers(_) => Vec::new(),

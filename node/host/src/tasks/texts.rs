@@ -30,6 +30,17 @@ enum Answer {
     InSession(usize),
 }
 
+/// What a user asked and was told is kept in their own home, and not in the owner's.
+pub(super) fn without_users_text(mut report: TaskReport) -> TaskReport {
+    if let Some(grant) = report.grant.as_ref().filter(|grant| grant.is_users()) {
+        report.prompt = format!("(a call for {})", grant.principal);
+        report.text.clear();
+        report.message.clear();
+        report.logprobs = None;
+    }
+    report
+}
+
 impl LongTexts {
     /// Leaves `report` as its excerpt. `None` if that is all of it.
     pub(super) fn take(report: &mut TaskReport) -> Option<Self> {

@@ -16,7 +16,7 @@ use crate::{
     books::MeteredCall,
     memory::VectorSource,
     peers::Peers,
-    routing::{Search, Want, split_peer},
+    routing::{Search, Want, split_model},
     runtime::LoadedConfig,
 };
 
@@ -36,7 +36,7 @@ impl VectorSource for MemoryVectors {
     ) -> Result<Vec<Vec<f32>>, String> {
         let (name, model) = match config.values.memory.embedder() {
             Embedder::Model(name) => {
-                if let (Some(model), Some(peer)) = split_peer(Some(&name)) {
+                if let (Some(model), Some(peer)) = split_model(Some(&name), config) {
                     return self.order(config, model, peer, &texts, caller).await;
                 }
                 let model =
@@ -46,7 +46,7 @@ impl VectorSource for MemoryVectors {
             _ => config.models.encoder.clone().ok_or("no embedding model is set")?,
         };
         let metered = MeteredCall { agent: "", model: &name, key: None };
-        let call = OwnCall { config, model: &*model?, metered, peer: None };
+        let call = OwnCall { config, model: &*model?, metered, user: None, peer: None };
         let embedded =
             self.own_models.embed(call, &texts, caller).await.map_err(|refusal| refusal.reason)?;
         Ok(embedded.ok_or("it was cancelled")?.0)

@@ -1,7 +1,7 @@
 //! Stand-ins for the services that tests cannot reach, written from their API references. Each
 //! refuses what its service would.
 
-pub(super) mod discord;
+pub(crate) mod discord;
 pub(super) mod feishu;
 pub(super) mod qq;
 pub(super) mod synapse;
@@ -60,7 +60,7 @@ pub(super) struct Said {
 
 /// What a server has seen, and what it is to do wrong.
 #[derive(Clone, Default)]
-pub(super) struct Wire {
+pub(crate) struct Wire {
     pub(super) url: String,
     calls: Arc<Mutex<Vec<Call>>>,
     said: Arc<Mutex<Vec<Said>>>,

@@ -49,7 +49,8 @@ impl Sandbox {
         };
         let skills = Library::default().select(None);
         let folders =
-            VisibleFolders::new(&permissions, &skills, &workspace.path().join("no-home")).into();
+            VisibleFolders::new(&permissions, &skills, &workspace.path().join("no-home"), false)
+                .into();
         Some(Self { folders, workspace })
     }
 

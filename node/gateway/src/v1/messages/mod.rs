@@ -4,7 +4,7 @@ mod content;
 mod reply;
 mod request;
 
-use axum::{Extension, Json, extract::State, response::Response};
+use axum::{Extension, Json, response::Response};
 use hansa_host::Host;
 use hansa_host::access::Asker;
 use hansa_models::{Json as _, settings::ANTHROPIC_THINKING};
@@ -12,7 +12,7 @@ use hansa_protocol::Usage;
 use serde_json::{Value, json};
 
 use super::{Prompt, answering::answer, fields::Fields, models};
-use crate::{failure::Failure, server::App};
+use crate::{app::App, failure::Failure};
 
 /// On thinking that is only for show. What a model wants back travels in a block of its own.
 const UNSIGNED: &str = "hansa";
@@ -24,7 +24,7 @@ fn read(fields: Fields, host: &Host) -> Result<Prompt, Failure> {
 }
 
 pub(super) async fn create(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
@@ -37,7 +37,7 @@ pub(super) async fn create(
 
 /// An estimate: only a model's own server has its tokenizer, and asking it would be a paid call.
 pub(super) async fn count_tokens(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Json<Value>, Failure> {

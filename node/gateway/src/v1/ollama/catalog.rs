@@ -1,14 +1,14 @@
 //! The federation's models, as Ollama lists and describes its own.
 
-use axum::{Extension, Json, extract::State};
+use axum::{Extension, Json};
 use hansa_host::Host;
 use hansa_host::access::Asker;
 use hansa_protocol::Hash;
 use serde_json::{Value, json};
 
 use crate::{
+    app::App,
     failure::Failure,
-    server::App,
     v1::{
         answering::merged,
         fields::Fields,
@@ -52,7 +52,7 @@ fn entry(listed: &Listed) -> Value {
     json!({ "name": id, "model": id, "size": 0, "digest": Hash::of(id).to_string(), "details": details() })
 }
 
-pub(super) async fn tags(State(app): App, Extension(asker): Extension<Asker>) -> Json<Value> {
+pub(super) async fn tags(Extension(app): App, Extension(asker): Extension<Asker>) -> Json<Value> {
     let all = models::all(&app.host, &asker).await;
     let tag = |listed| {
         merged(
@@ -64,7 +64,10 @@ pub(super) async fn tags(State(app): App, Extension(asker): Extension<Asker>) ->
 }
 
 /// Every model that can be called now. None takes memory on this machine through Hansa.
-pub(super) async fn running(State(app): App, Extension(asker): Extension<Asker>) -> Json<Value> {
+pub(super) async fn running(
+    Extension(app): App,
+    Extension(asker): Extension<Asker>,
+) -> Json<Value> {
     let all = models::all(&app.host, &asker).await;
     let running = all.iter().filter_map(|listed| {
         let context = listed.context_window()?;
@@ -75,7 +78,7 @@ pub(super) async fn running(State(app): App, Extension(asker): Extension<Asker>)
 }
 
 pub(super) async fn show(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Json<Value>, Failure> {

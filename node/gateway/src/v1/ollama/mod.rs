@@ -6,7 +6,6 @@ mod request;
 
 use axum::{
     Extension, Json,
-    extract::State,
     http::StatusCode,
     response::Response,
     routing::{any, get, post},
@@ -23,10 +22,10 @@ use super::{
     fields::Fields,
 };
 use crate::{
+    app::{App, Place},
     failure::Failure,
     guard::RouteAccess::Models,
     route_list::Routes,
-    server::{App, Shared},
 };
 
 /// The release of Ollama whose API this follows. Apps compare it with the least that they need.
@@ -43,21 +42,21 @@ pub(super) fn routes() -> Routes {
         Failure::new(StatusCode::NOT_FOUND, why)
     };
     Routes::new()
-        .add("/ollama", Models, running.clone())
-        .add("/ollama/", Models, running)
-        .add("/ollama/api/version", Models, get(async move || Json(version)))
-        .add("/ollama/api/tags", Models, get(catalog::tags))
-        .add("/ollama/api/ps", Models, get(catalog::running))
-        .add("/ollama/api/show", Models, post(catalog::show))
-        .add("/ollama/api/chat", Models, post(chat))
-        .add("/ollama/api/generate", Models, post(generate))
-        .add("/ollama/api/embed", Models, post(embed_many))
-        .add("/ollama/api/embeddings", Models, post(embed_one))
-        .add("/ollama/api/{*other}", Models, any(other))
+        .per_user("/ollama", Models, running.clone())
+        .per_user("/ollama/", Models, running)
+        .per_user("/ollama/api/version", Models, get(async move || Json(version)))
+        .per_user("/ollama/api/tags", Models, get(catalog::tags))
+        .per_user("/ollama/api/ps", Models, get(catalog::running))
+        .per_user("/ollama/api/show", Models, post(catalog::show))
+        .per_user("/ollama/api/chat", Models, post(chat))
+        .per_user("/ollama/api/generate", Models, post(generate))
+        .per_user("/ollama/api/embed", Models, post(embed_many))
+        .per_user("/ollama/api/embeddings", Models, post(embed_one))
+        .per_user("/ollama/api/{*other}", Models, any(other))
 }
 
 async fn chat(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
@@ -65,7 +64,7 @@ async fn chat(
 }
 
 async fn generate(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     fields: Fields,
 ) -> Result<Response, Failure> {
@@ -73,7 +72,7 @@ async fn generate(
 }
 
 async fn respond(
-    app: &Shared,
+    app: &Place,
     asker: Asker,
     mut prompt: Prompt,
     route: Route,
@@ -96,7 +95,7 @@ struct Embeddings {
 }
 
 async fn embed_many(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {
@@ -113,7 +112,7 @@ async fn embed_many(
 
 /// The older route, which many apps still use.
 async fn embed_one(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {

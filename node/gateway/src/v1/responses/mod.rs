@@ -4,7 +4,7 @@ mod input;
 mod reply;
 mod tools;
 
-use axum::{Extension, extract::State, response::Response};
+use axum::{Extension, response::Response};
 use hansa_host::access::Asker;
 use hansa_models::{Adaptations, ChatRequest, Part, settings::LOGPROBS};
 use serde_json::{Map, Value, json};
@@ -16,7 +16,7 @@ use super::{
     fields::{Fields, NOT_HERE},
     turns::Turns,
 };
-use crate::{failure::Failure, server::App};
+use crate::{app::App, failure::Failure};
 
 /// What a response repeats of its request, and what it says if the request did not.
 fn echo(fields: &Fields) -> Value {
@@ -34,7 +34,7 @@ fn echo(fields: &Fields) -> Value {
 }
 
 pub(super) async fn create(
-    State(app): App,
+    Extension(app): App,
     Extension(asker): Extension<Asker>,
     mut fields: Fields,
 ) -> Result<Response, Failure> {

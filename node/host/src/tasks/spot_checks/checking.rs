@@ -146,7 +146,13 @@ impl SpotChecks<'_> {
             return envelope::parse(delivered.reply.text.as_bytes()).map_err(Refusal::failed);
         }
         let model = config.models.get(&checker.model).map_err(Refusal::failed)?;
-        let call = OwnCall { config, model: &*model, metered: metered(&checker.model), peer: None };
+        let call = OwnCall {
+            config,
+            model: &*model,
+            metered: metered(&checker.model),
+            user: None,
+            peer: None,
+        };
         Ok(self.services.own_models.read(call, request, challenge, &Caller::unheard()).await?.0)
     }
 

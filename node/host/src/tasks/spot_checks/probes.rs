@@ -121,7 +121,8 @@ impl SpotChecks<'_> {
         let request = probe();
         let traced = ChatRequest { trace_depth: Some(Trace::DEPTH), ..request.clone() };
         let model = config.models.get(name)?;
-        let call = OwnCall { config, model: &*model, metered: metered(name), peer: None };
+        let call =
+            OwnCall { config, model: &*model, metered: metered(name), user: None, peer: None };
         let reply = self.services.own_models.complete(call, traced, &Caller::unheard()).await;
         let reply = reply.map_err(|broken| config.redact(broken.refusal.reason))?;
         let claim = Claim {

@@ -14,10 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ToolSource, TurnContext};
-use crate::{
-    memory::{LONG_PATIENCE, SHORT_PATIENCE},
-    routing::ModelSource,
-};
+use crate::memory::{LONG_PATIENCE, SHORT_PATIENCE};
 
 const RECALLED: u32 = 5;
 /// Below this, an entry is more likely to mislead a turn than to help it.
@@ -177,9 +174,7 @@ fn readers(turn: &TurnContext) -> BTreeSet<NodeId> {
         return BTreeSet::new();
     }
     let mut readers = turn.runner.task.bill().readers.clone();
-    if let ModelSource::Peers(candidates) = &turn.agent.models.source {
-        readers.extend(candidates.iter().map(|candidate| candidate.peer));
-    }
+    readers.extend(turn.agent.models.source.readers(&turn.runner.config));
     readers
 }
 

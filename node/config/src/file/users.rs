@@ -1,0 +1,99 @@
+//! A user's settings: the keys that they may set, and those that they take from the owner's config.
+//!
+//! No open key names a program, a folder or a server, so nothing in them acts as the owner.
+
+use hansa_api::Problem;
+use hansa_config_schema::Kind;
+use serde_json::Value;
+
+use super::{Config, read::read};
+
+/// The settings that a new user has.
+pub(crate) const FIRST: &str = include_str!("first_of_user.json5");
+
+/// Each with all that is within it.
+const OPEN: &[&str] = &[
+    "version",
+    "defaults.model",
+    "defaults.maxTokens",
+    "defaults.fallback",
+    "defaults.tiers",
+    "agents.*.id",
+    "agents.*.name",
+    "agents.*.model",
+    "agents.*.skills",
+    "agents.*.mesh",
+    "agents.*.tools",
+    "agents.*.persona",
+    "memory.enabled",
+    "memory.recallTokens",
+    "memory.toPeerModels",
+    "memory.decay",
+    "safety.allow",
+    "safety.profiles",
+    "safety.screen",
+    "history",
+    "channels.defaults",
+];
+
+/// Whether a key of a chat service names a server.
+pub(super) fn names_server(key: &str) -> bool {
+    key.ends_with("Url")
+}
+
+/// What in `text` only the owner may set. `services` are the chat services that a user may have.
+pub(crate) fn problems(text: &str, schema: &Kind, services: &[&str]) -> Vec<Problem> {
+    let mut problems = Vec::new();
+    if let Some(typed) = read(text, schema, None).value {
+        check(&typed, &mut Vec::new(), services, &mut problems);
+    }
+    // Elsewhere, deleting the secret would leave settings that cannot be run.
+    let references = read(text, schema, Some(&|_| None)).unset.into_iter();
+    let misplaced = references.filter(|it| !it.key.starts_with("channels."));
+    let why = "only a chat service's keys can hold ${…}";
+    problems.extend(misplaced.map(|it| Problem { message: why.into(), ..it }));
+    problems
+}
+
+fn check(value: &Value, path: &mut Vec<String>, services: &[&str], problems: &mut Vec<Problem>) {
+    let children: Vec<_> = match value {
+        _ if is_open(path, services) => return,
+        Value::Object(keys) => keys.iter().map(|(key, it)| (key.clone(), it)).collect(),
+        Value::Array(items) => {
+            (0..).zip(items).map(|(n, it): (u32, _)| (n.to_string(), it)).collect()
+        }
+        _ => return problems.push(Problem::new(path.join("."), "only the owner can set it")),
+    };
+    for (key, child) in children {
+        path.push(key);
+        check(child, path, services, problems);
+        path.pop();
+    }
+}
+
+fn is_open(path: &[String], services: &[&str]) -> bool {
+    let is_it = |open: &&str| {
+        open.split('.').count() == path.len()
+            && open.split('.').zip(path).all(|(open, key)| open == "*" || open == key)
+    };
+    match path {
+        [top, service, key] if top == "channels" => {
+            services.contains(&service.as_str()) && !names_server(key)
+        }
+        _ => OPEN.iter().any(is_it),
+    }
+}
+
+impl Config {
+    /// Gives a user's settings the owner's limits, rules and servers.
+    pub fn inherit(&mut self, owners: &Self) {
+        let (own, given) = (&mut self.values, &owners.values);
+        own.defaults.limits = given.defaults.limits;
+        own.safety.guard = true;
+        own.safety.unattended.clone_from(&given.safety.unattended);
+        own.heartbeat.enabled = false;
+        own.memory.inherit(&given.memory);
+        own.channels.inherit_servers(&given.channels);
+        self.secrets.extend_from_slice(&owners.secrets);
+    }
+}
