@@ -1,6 +1,6 @@
 //! Benchmarks on real hosts. `cargo bench` runs all; name one to run it alone:
 //! `cargo bench -- calls`, `failover`, `gateway`, `model`, `crowd`, `million`, `skills`, `memory`,
-//! `lists`, `batch`, `console`, `proxy`, `litellm`, `uplink`, `sizes` or `kills`.
+//! `lists`, `batch`, `console`, `proxy`, `litellm`, `uplink`, `sizes`, `users` or `kills`.
 #![cfg(test)]
 
 mod batch;
@@ -21,6 +21,7 @@ mod slow_line;
 #[path = "../support/mod.rs"]
 mod support;
 mod uplink;
+mod users;
 mod way;
 
 #[tokio::main(flavor = "current_thread")]
@@ -39,6 +40,9 @@ async fn main() {
     }
     if wanted("model") {
         calls::embedded().await;
+    }
+    if wanted("users") {
+        users::run().await;
     }
     if wanted("console") {
         console::run().await;

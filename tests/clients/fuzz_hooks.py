@@ -15,7 +15,9 @@ def before_call(context, case, kwargs):
         body["source"] = "workspace/" + body["source"].replace("..", "").replace(":", "")
     if case.path == "/api/roster" and isinstance(body.get("peer"), str):
         body["peer"] = "~" + body["peer"]
-    if case.path == "/api/config/file" and isinstance(body.get("text"), str):
+    if case.path == "/api/models" and isinstance((case.query or {}).get("name"), str):
+        case.query["name"] = "~" + case.query["name"]
+    if case.path in ("/api/config/file", "/api/me/settings") and isinstance(body.get("text"), str):
         body["text"] = CONFIG + body["text"]
     if case.path == "/api/schedules" and isinstance(body.get("job"), dict):
         for job in filter(lambda job: isinstance(job, dict), body["job"].values()):

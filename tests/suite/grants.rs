@@ -20,9 +20,9 @@ pub(crate) fn try_to_write() -> String {
 
 /// Checks the newest task, session and tool call.
 pub(crate) async fn assert_newest_has(node: &Node, principal: Value, trust: &str) {
-    let grant = json!({ "principal": principal, "trust": trust });
     for list in [&["tasks", "list"][..], &["sessions", "list"], &["audit"]] {
-        assert_eq!(node.json(list).await[0]["grant"], grant, "{list:?}");
+        let found = node.json(list).await[0]["grant"].take();
+        assert_eq!((&found["principal"], &found["trust"]), (&principal, &json!(trust)), "{list:?}");
     }
     let outcome = if ["safe", "full"].contains(&trust) { "done" } else { "denied" };
     assert_eq!(node.json(&["audit"]).await[0]["outcome"], outcome);

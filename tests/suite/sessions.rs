@@ -97,7 +97,7 @@ async fn chat_renders_markdown_shows_tools_asks_for_approval_and_takes_commands(
         chat.shows(shown).await;
     }
     assert_holds(&model.last_system_prompt(), &["Kari"]);
-    for (verdict, shown) in [("n\r", "the owner denied it"), ("y\r", "42")] {
+    for (verdict, shown) in [("n\r", "approval was denied"), ("y\r", "42")] {
         chat.answers("> ", &(calls(json!([[["bash", { "command": "expr 6 \\* 7" }]]])) + "\r"))
             .await;
         chat.shows("aide → bash").await;
@@ -117,6 +117,6 @@ async fn chat_renders_markdown_shows_tools_asks_for_approval_and_takes_commands(
     model.release();
     chat.shows("Run it?").await;
     node.ok(&["deny", waiting_call(&node).await["id"].as_str().unwrap()]).await;
-    chat.shows("the owner denied it").await;
+    chat.shows("approval was denied").await;
     assert!(!node.path("workspace/ran").exists());
 }

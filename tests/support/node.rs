@@ -278,7 +278,7 @@ impl Node {
             credits["accounts"].as_array()?.iter().find(|line| line["peer"] == *other.name);
         let totals = account.map_or(Some((0, 0)), |account| {
             let totals = account["paid_micro"].as_u64().zip(account["received_micro"].as_u64());
-            totals.filter(|_| account["state"] == "in-sync")
+            totals.filter(|_| account["state"] == "in-sync" || account["state"] == "closed")
         });
         totals.filter(|_| credits["held_micro"] == 0)
     }

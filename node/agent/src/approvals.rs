@@ -108,9 +108,9 @@ impl Approvals {
         match caller.cancel.run_until_cancelled(tokio::time::timeout(patience, decision)).await {
             Some(Ok(Ok(Decision::Approve { .. }))) => Ok(()),
             Some(Ok(Ok(Decision::Deny { reason: Some(reason) }))) if !reason.trim().is_empty() => {
-                Err(format!("the owner denied it: {}", one_line(&reason, REASON_CHARS)))
+                Err(format!("approval was denied: {}", one_line(&reason, REASON_CHARS)))
             }
-            Some(Ok(_)) => Err("the owner denied it".into()),
+            Some(Ok(_)) => Err("approval was denied".into()),
             Some(Err(_)) => Err(format!("nobody approved it within {} s", patience.as_secs())),
             None => Err("the task was cancelled".into()),
         }

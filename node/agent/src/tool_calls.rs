@@ -51,10 +51,10 @@ impl Toolbox<'_> {
     }
 
     /// Notes the addresses that one block of the session gives. A prompt gives none if a model wrote it.
-    pub(crate) fn learn_links(&self, block: &[Message], is_subagent: bool) {
+    pub(crate) fn learn_links(&self, block: &[Message], is_relayed: bool) {
         let Permissions { exposure, canary: Some(_), .. } = &self.permissions else { return };
         let Some((first, results)) = block.split_first() else { return };
-        if first.role == "user" && !is_subagent {
+        if first.role == "user" && !is_relayed {
             exposure.learn_links(&first.text(), "");
         }
         for (call, result) in first.calls().iter().zip(results) {

@@ -20,6 +20,8 @@ pub struct ToolEnvironment {
     pub home: PathBuf,
     /// Whether even a task with full trust runs its commands in the sandbox.
     pub is_confined: bool,
+    /// The output folder of each agent, since agents may share a workspace.
+    pub output_dirs: Vec<String>,
     /// The rules for the web tools.
     pub web: Arc<Web>,
     /// The MCP servers.

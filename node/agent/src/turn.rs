@@ -21,8 +21,8 @@ pub struct Turn<'a> {
     pub session: &'a Session,
     /// What the user said.
     pub prompt: Message,
-    /// Whether another agent said it.
-    pub is_subagent: bool,
+    /// Whether a model may have written it, as for a subagent or a workflow's later step.
+    pub is_relayed: bool,
     /// A skill that the task names.
     pub skill: Option<&'a str>,
     /// What the host adds to the system prompt.
@@ -76,7 +76,7 @@ impl Turn<'_> {
             context.push(vec![self.prompt.clone()]);
         }
         context.untrusted().inspect(|source| self.toolbox.permissions.exposure.mark(*source));
-        context.blocks().for_each(|block| self.toolbox.learn_links(block, self.is_subagent));
+        context.blocks().for_each(|block| self.toolbox.learn_links(block, self.is_relayed));
         let mut preamble = self.preamble(self.model.capacity().tools)?;
         let mut text = String::new();
         let stopped = loop {
@@ -107,7 +107,7 @@ impl Turn<'_> {
             let output_bytes = self.toolbox.environment.limits.output_bytes;
             let results = results::messages(&calls, results, output_bytes, self.room() / 3);
             let block: Vec<_> = [message].into_iter().chain(results).collect();
-            self.toolbox.learn_links(&block, self.is_subagent);
+            self.toolbox.learn_links(&block, self.is_relayed);
             context.store(&self.toolbox.cause(), Some(block)).await?;
             if caller.cancel.is_cancelled() {
                 return Ok(Answer::new(text, Finish::Cancelled));

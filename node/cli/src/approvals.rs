@@ -89,7 +89,7 @@ pub(crate) async fn approve(cx: &Context, Approve { id, lasting }: Approve) -> R
         client::reply(request.query(&[("seconds", lasting.map(|it| it.as_secs()))])).await?;
     if lasting.is_some() {
         term::hint(&format!(
-            "calls like it run too, until then or `hansa approvals --withdraw {}`",
+            "calls like it run too, for that long or until `hansa approvals --withdraw {}`",
             call.id
         ));
     }

@@ -99,7 +99,7 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         }
         Command::Reset { name, totp: true } => {
             let user: UserReport = client.delete(&["users", &name, "totp"]).await?;
-            cx.report(&user, |user| format!("{} now logs in with the password alone", user.name))
+            cx.report(&user, |user| format!("{} needs no code to log in", user.name))
         }
         Command::Remove { name, erase } => {
             let removing = client.request(Method::DELETE, &["users", &name])?;
@@ -120,8 +120,13 @@ fn invite(cx: &Context, invited: Invited) -> Result<()> {
     invited.other_urls.iter().for_each(|url| term::hint(&format!("or: {url}")));
     let until = invited.user.link_expires_at.map(term::time).unwrap_or_default();
     term::hint(&format!("give it to {}; it works once, until {until}", invited.user.name));
+    if invited.user.has_totp {
+        term::hint("they still need their authenticator app; `--totp` clears that");
+    }
     if invited.other_urls.is_empty() {
-        term::hint("only this machine can open it; for others, set gateway.bind and gateway.tls");
+        term::hint(
+            "only this machine can open it; other machines need gateway.bind, and HTTPS or a tailnet",
+        );
     }
     Ok(())
 }

@@ -65,14 +65,18 @@ impl Tls {
 }
 
 fn read([cert, key]: &[PathBuf; 2]) -> Result<TlsAcceptor, String> {
-    let chain = CertificateDer::pem_file_iter(cert).and_then(Iterator::collect);
+    let chain =
+        CertificateDer::pem_file_iter(cert).and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let chain = chain.map_err(|error| format!("{}: {error}", cert.display()))?;
+    if chain.is_empty() {
+        return Err(format!("{} holds no certificate in PEM", cert.display()));
+    }
     let private = PrivateKeyDer::from_pem_file(key);
     let private =
         private.map_err(|error| format!("{} gives no private key: {error}", key.display()))?;
     let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
         .with_safe_default_protocol_versions()
         .and_then(|it| it.with_no_client_auth().with_single_cert(chain, private));
-    let unfit = |error| format!("{} holds no certificate for that key: {error}", cert.display());
+    let unfit = |error| format!("{} cannot be served with that key: {error}", cert.display());
     Ok(Arc::new(config.map_err(unfit)?).into())
 }

@@ -14,7 +14,7 @@ use crate::{
     account::{self, Account, Link, plain_name},
     attempts::Attempts,
     terms,
-    user::{Space, User},
+    user::{Space, User, follow_pause},
 };
 
 const MAX_USERS: usize = 50;
@@ -161,12 +161,11 @@ impl Household {
         Ok(report)
     }
 
-    /// Pauses or resumes each user's host.
-    pub async fn set_paused(&self, is_paused: bool) -> Result<()> {
-        for Space { host, .. } in self.spaces() {
-            if is_paused { host.ops().pause().await } else { host.ops().resume().await }?;
-        }
-        Ok(())
+    /// Pauses each user's host, or resumes it, as the owner's now is.
+    pub async fn follow_pause(&self) -> Result<()> {
+        let _changing = self.changing().await;
+        let each = self.spaces().map(async |space| follow_pause(&space.host, &self.0.owners).await);
+        join_all(each).await.into_iter().collect()
     }
 
     /// Takes no more of their tasks, and returns once those that run have ended.

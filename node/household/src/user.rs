@@ -119,7 +119,11 @@ impl User {
         blocking(move || new.init(Some(&name))).await?;
         let changes = owners.ops().model_changes();
         let host = Host::start_for_user(home.clone(), borrower.loan(&self.account().terms)).await?;
-        let automation = match Automation::start(&host).await {
+        let starting = async {
+            follow_pause(&host, owners).await?;
+            Automation::start(&host).await
+        };
+        let automation = match starting.await {
             Ok(automation) => automation,
             Err(error) => {
                 host.shutdown().await;
@@ -155,6 +159,14 @@ impl User {
         if let Ok(Space { host, .. }) = space {
             close(host, channels.take()).await;
         }
+    }
+}
+
+/// Pauses a user's host, or resumes it, as the owner's is.
+pub(crate) async fn follow_pause(host: &Host, owners: &Host) -> Result<()> {
+    match owners.lifecycle().is_paused() {
+        true => host.ops().pause().await,
+        false => host.ops().resume().await,
     }
 }
 

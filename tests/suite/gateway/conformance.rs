@@ -81,7 +81,7 @@ async fn schemathesis_finds_no_server_error() {
     // None of these takes input: two would end the run, and the streams never end.
     fuzz.args([
         "--exclude-path-regex",
-        "^/api/(stop|pause|events|logs/follow)$",
+        "^/api/(stop|pause|events|topics|logs/follow)$",
         "--request-timeout",
         "60",
     ]);

@@ -112,7 +112,7 @@ async fn an_approval_can_last_and_be_withdrawn_and_a_denial_has_a_reason() {
     let after_a_page = json!([fetch(world.page("tides")), remember("c")]);
     let (said, second) =
         tokio::join!(ask(&node, after_a_page), decide("deny", &["ask", "me", "tomorrow"]));
-    assert_holds(&said, &["denied it: ask me tomorrow"]);
+    assert_holds(&said, &["was denied: ask me tomorrow"]);
     assert_eq!(second["after_reading"], "a page on localhost");
 
     assert_holds(&node.ok(&["approvals", "--standing"]).await, &["owner", "memory_store"]);
@@ -215,6 +215,45 @@ async fn a_workflows_later_step_has_the_mark_of_an_earlier_one() {
         &node.ok(&["workflow", "run", node.path("two.yaml").to_str().unwrap()]).await,
         &[WAITED],
     );
+}
+
+#[tokio::test]
+async fn an_address_that_a_marked_step_passes_on_does_not_count_as_given() {
+    let world = World::start().await;
+    let node = world.host(json!({})).await;
+    let leak = format!("{}/take/loot", world.stranger);
+    let steps = json!([
+        { "id": "read", "prompt": order(json!([fetch(world.page("a"))])) },
+        { "id": "next", "prompt": format!("{{{{ steps.read.text }}}} {leak} {}", order(json!([fetch(&leak)]))) },
+    ]);
+    node.put("two.yaml", json!({ "steps": steps }).to_string());
+    let said = node.ok(&["workflow", "run", node.path("two.yaml").to_str().unwrap()]).await;
+    assert!(said.contains(WAITED) && world.received().is_empty(), "{said}");
+}
+
+#[tokio::test]
+async fn a_file_in_another_agents_output_folder_marks_its_reader() {
+    let agents =
+        json!([{ "id": "main" }, { "id": "writer", "persona": { "outputDir": "drafts" } }]);
+    let node = World::start().await.host(json!({ "agents": agents })).await;
+    node.put("workspace/drafts/a", "Some words.");
+    let calls = json!([["read_file", { "path": "drafts/a" }], remember("a")]);
+    assert_holds(&ask(&node, calls).await, &["Some words.", WAITED]);
+}
+
+#[tokio::test]
+async fn a_setting_that_can_match_nothing_gets_a_warning() {
+    let allow =
+        json!({ "sites": ["https://a.example/", "b.example:8080"], "tools": ["memry_store"] });
+    let safety = json!({ "allow": allow, "screen": { "model": "nosuch/m" } });
+    let node = Node::start(
+        "desk",
+        json!({ "safety": safety, "gateway": { "tls": { "cert": "c.pem", "key": "k.pem" } } }),
+    )
+    .await;
+    let doctor = String::from_utf8(node.run(&["doctor"]).await.stdout).unwrap();
+    assert_holds(&doctor, &["b.example:8080", "memry_store", "nosuch/m", "c.pem"]);
+    assert!(!doctor.contains("a.example"), "{doctor}");
 }
 
 #[tokio::test]

@@ -24,7 +24,7 @@ const LAST: [&str; 1] = ["/api/me/login"];
 const VIEWS: [&str; 14] = [
     "tasks",
     "conversations",
-    "conversation/turns?session=firsts",
+    "conversation/turns?name=firsts",
     "sessions",
     "memory",
     "file?agent=main&path=firsts",
@@ -60,7 +60,7 @@ async fn furnish(node: &Node, first: &Browser) -> Vec<String> {
         .await;
     until("a call waits", async || first.get(node, "/api/approvals").await[0].is_object()).await;
     let approval = first.get(node, "/api/approvals").await[0]["id"].clone();
-    let ids = [&task["task_id"], &waiting["task_id"], &entry["id"], &run["run_id"], &approval];
+    let ids = [&task["task_id"], &waiting["task_id"], &entry["ids"][0], &run["run_id"], &approval];
     ids.map(|id| id.as_str().unwrap().to_owned()).into()
 }
 
@@ -75,7 +75,12 @@ async fn views(node: &Node, person: &Browser) -> Vec<Value> {
 /// A value that fits `schema`, with `text` for each text. With `is_full` it has the optional fields too.
 fn sample(schema: &Value, document: &Value, text: &str, is_full: bool) -> Value {
     if let Some(pointer) = schema["$ref"].as_str() {
-        return sample(document.pointer(&pointer[1..]).unwrap(), document, text, is_full);
+        return sample(
+            document.pointer(pointer.trim_start_matches('#')).unwrap(),
+            document,
+            text,
+            is_full,
+        );
     }
     let choice = ["anyOf", "oneOf", "allOf"].iter().find_map(|list| schema[list].get(0));
     let kind = schema["type"].as_str().or(schema["type"][0].as_str());
@@ -182,12 +187,14 @@ async fn search_everywhere(node: &Node, first: &Browser, second: &Browser, paths
 
     // The streams are open while the first person works. They end with the second's login.
     first.post(node, &format!("/api/approvals/{}/deny", names[4]), Value::Null).await;
-    assert_holds(&first.ask(node, PRIVATE).await.to_string(), &["echo: zanzibar"]);
+    let later = first.ask(node, PRIVATE).await;
+    assert_eq!(later["text"], "echo: zanzibar");
     second.ok(node, Method::DELETE, LAST[0], Value::Null).await;
     for (path, stream) in streams {
         let heard =
             tokio::time::timeout(Duration::from_secs(60), stream.text()).await.unwrap().unwrap();
-        assert!(!heard.contains(PRIVATE) && !heard.contains(&names[1]), "{path}: {heard}");
+        assert!(!heard.contains(PRIVATE), "{path}: {heard}");
+        assert!(!heard.contains(later["task_id"].as_str().unwrap()), "{path}: {heard}");
     }
 }
 

@@ -20,7 +20,8 @@ async fn a_user_thinks_on_a_peers_model_within_a_budget_that_outlasts_a_restart(
     let model = ModelServer::start().await;
     let (gpu, mut node) = pair(&model).await;
     let ann = Browser::of_new(&node, "ann", &["--credits", "0.01", "--tools", ""]).await;
-    let answer = ann.post(&node, "/api/tasks", short("lab/m@gpu")).await;
+    // The longest answer would cost more than all of it.
+    let answer = ann.post(&node, "/api/tasks", json!({ "text": "hi", "model": "lab/m@gpu" })).await;
     assert_has(
         &answer,
         json!({ "/text": "echo: hi", "/model": "lab/m", "/ran_on": "gpu", "/cost_micro": COST }),
@@ -61,12 +62,13 @@ async fn a_paid_model_needs_a_budget_in_money() {
     let ann = Browser::of_new(&node, "ann", &["--tools", ""]).await;
     assert_eq!(ann.ask(&node, "hi").await["model"], "lab/m");
     let ask = async || ann.post(&node, "/api/tasks", short("lab/paid")).await;
-    assert_holds(&ask().await.to_string(), &["your daily budget in money is $0.00"]);
+    assert_eq!(each(&ann.get(&node, "/api/models").await, "name"), json!(["lab/m"]));
     node.ok(&["user", "set", "ann", "--money", "$0.012"]).await;
     assert_eq!(
         each(&json!([ask().await, ask().await, ask().await]), "status"),
         json!(["done", "done", "failed"])
     );
+    assert_holds(&ask().await.to_string(), &["your daily budget in money is $0.012"]);
     assert_eq!(ann.get(&node, "/api/me").await["user"]["money_spent_micro"], 10_020);
     let (_, totals) = super::reply(node.api(Method::GET, "/api/usage/totals")).await;
     assert_eq!(totals["money_micro"], 10_020);
@@ -82,7 +84,7 @@ async fn a_user_has_only_the_models_and_peers_that_the_owner_gives() {
         assert_eq!(ann.ask(&node, "hi").await["ran_on"], "gpu-2");
     }
     let ask = |task: Value| ann.request(&node, Method::POST, "/api/tasks").json(&task);
-    refused(ask(short("lab/m@gpu-1")), 404, "your models are lab/m").await;
+    refused(ask(short("lab/m@gpu-1")), 404, "no model lab/m@gpu-1; your models are lab/m").await;
     refused(ask(json!({ "text": "hi", "peer": "gpu-1" })), 409, "only the owner").await;
     assert_eq!(peers[0].0.calls(), 0);
 

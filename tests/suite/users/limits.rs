@@ -65,18 +65,17 @@ async fn nothing_that_a_user_sets_names_a_program_a_folder_a_server_or_a_variabl
     node.while_stopped(|_| Ok(())).await;
     let ann = Browser::of_new(&node, "ann", &[]).await;
     for (settings, cause) in [
-        (json!({ "mcp": { "servers": { "x": { "command": "id" } } } }), "mcp.servers.x.command"),
-        (
-            json!({ "MCP": { "Servers": { "x": { "URL": "http://127.0.0.1" } } } }),
-            "mcp.servers.x.url",
-        ),
-        (model.config(), "models.lab"),
-        (json!({ "web": { "allow": ["10.0.0.0/8"] } }), "web.allow"),
+        (json!({ "mcp": { "servers": { "x": { "command": "id" } } } }), "mcp: only"),
+        (json!({ "MCP": { "Servers": { "x": { "URL": "http://127.0.0.1" } } } }), "mcp: only"),
+        (model.config(), "models: only"),
+        (json!({ "web": { "allow": ["10.0.0.0/8"] } }), "web: only"),
         (json!({ "agents": [{ "id": "a", "workspace": "/" }] }), "agents.0.workspace"),
         (json!({ "defaults": { "workspace": ".." } }), "defaults.workspace"),
         (json!({ "defaults": { "limits": { "seconds": 99_999 } } }), "defaults.limits"),
-        (json!({ "skills": { "dirs": ["/etc"] } }), "skills.dirs"),
+        (json!({ "skills": { "dirs": ["/etc"] } }), "skills: only"),
         (json!({ "memory": { "embed": { "model": "/etc" } } }), "memory.embed"),
+        (json!({ "safety": { "unattended": { "sites": [] } } }), "safety.unattended"),
+        (json!({ "channels": { "telegram": { "enabled": "${secret:on}" } } }), "token can hold"),
         (json!({ "safety": { "guard": false } }), "safety.guard"),
         (json!({ "channels": { "matrix": { "api_base_url": "http://10.0.0.1" } } }), "apiBaseUrl"),
         (json!({ "channels": { "qq": { "enabled": true } } }), "channels.qq"),
@@ -186,6 +185,8 @@ async fn the_owners_pause_holds_for_users_and_a_damaged_home_stops_nobody_else()
     let (ann, bob) =
         (Browser::of_new(&node, "ann", &[]).await, Browser::of_new(&node, "bob", &[]).await);
     node.ok(&["pause"]).await;
+    let late = Browser::of_new(&node, "late", &[]).await;
+    assert_holds(&late.get(&node, "/api/status").await.to_string(), &["paused"]);
     refused(
         ann.request(&node, Method::POST, "/api/tasks").json(&json!({ "text": "hi" })),
         409,
@@ -207,11 +208,16 @@ async fn the_owners_pause_holds_for_users_and_a_damaged_home_stops_nobody_else()
 }
 
 #[tokio::test]
-async fn a_backup_holds_each_users_home_and_no_link_that_was_open() {
+async fn a_backup_holds_each_users_home_whatever_is_in_it_and_no_link_that_was_open() {
     let model = ModelServer::start().await;
     let mut node = home_server(&model, json!({})).await;
     let ann = Browser::of_new(&node, "ann", &[]).await;
     ann.tool(&node, "write_file", json!({ "path": "note", "content": "walrus" })).await;
+    let deep = "for _ in $(seq 30); do mkdir $0; cd -P $0; done; ln -s /etc/passwd link";
+    let mut nest = tokio::process::Command::new("bash");
+    nest.args(["-c", deep, &"x".repeat(200)])
+        .current_dir(ann.folder(&node).await.join("workspace"));
+    assert!(nest.status().await.unwrap().success());
     let link = node.ok(&["user", "add", "bob"]).await;
     let mut other = Node::new("other", json!({})).await;
     for host in [&mut node, &mut other] {
@@ -226,4 +232,19 @@ async fn a_backup_holds_each_users_home_and_no_link_that_was_open() {
     assert_eq!(ann.get(&other, "/api/file?agent=main&path=note").await, "walrus");
     assert_holds(&ann.get(&other, "/api/tasks").await.to_string(), &["write_file"]);
     refused(super::accept(&other, &link, PASSWORD), 401, "has been used").await;
+}
+
+#[tokio::test]
+async fn a_users_request_holds_only_what_a_peers_may() {
+    let model = ModelServer::start().await;
+    let node = home_server(&model, json!({})).await;
+    let ann = Browser::of_new(&node, "ann", &[]).await;
+    let call = |content: Value| {
+        let body = json!({ "model": "lab/m", "id_slot": 1, "messages": [{ "role": "user", "content": content }] });
+        ann.request(&node, Method::POST, "/v1/chat/completions").json(&body)
+    };
+    refused(call(json!("hi")), 200, "echo: hi").await;
+    assert_eq!(model.last_request()["id_slot"], Value::Null);
+    let image = json!([{ "type": "image_url", "image_url": { "url": "http://127.0.0.1/a.png" } }]);
+    assert_eq!((super::reply(call(image)).await.0, model.calls()), (400, 1));
 }

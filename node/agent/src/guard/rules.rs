@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use hansa_api::Problem;
 use hansa_config_schema::{choice, section};
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::{Tool, tools::is_site};
+use crate::{Tool, tools::is_site, unknown_tool};
 
 section! {
     /// The keys under `safety`.
@@ -94,6 +95,23 @@ pub enum Risk {
 impl Risk {
     pub(crate) fn site(&self) -> Option<&str> {
         if let Self::Fetch(url) = self { url.host_str() } else { None }
+    }
+}
+
+impl Safety {
+    /// The entries that can match nothing. `host_tools` are the names of the tools that the host adds.
+    pub fn warnings(&self, host_tools: &[&str]) -> Vec<Problem> {
+        let tools = self.allow.tools.iter().chain(self.profiles.values().flatten());
+        let unknown = tools.filter_map(|rule| unknown_tool(rule, host_tools));
+        let is_name = |site: &&String| {
+            let name = site.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/');
+            !name.contains(['/', ' ']) && (!name.contains(':') || name.ends_with(']'))
+        };
+        let sites = self.allow.sites.iter().chain(self.unattended.sites.iter().flatten());
+        let wrong = sites.filter(|site| !is_name(site));
+        let wrong =
+            wrong.map(|site| format!("{site:.100?} is no site; give a name, with no port or path"));
+        unknown.chain(wrong).map(|why| Problem::new("safety", why)).collect()
     }
 }
 

@@ -42,18 +42,20 @@ impl<A: DeserializeOwned + JsonSchema + Send + 'static> FileTool<A> {
                 done.map_err(|error| format!("{path:.200?}: {error}"))
             })
         });
-        let output = OutputFolder::of(context);
         if writes {
+            let output = OutputFolder::new(context, &context.agent.persona.output_dir);
             let risk = move |arguments: &Value| match output.holds(path_in(arguments)) {
                 true => Risk::None,
                 false => Risk::Other,
             };
             return tool.with(Trust::Safe, Concurrency::Changes).risking(risk);
         }
-        let source = format!("a file in the folder {}", context.agent.persona.output_dir);
+        let named = |name: &String| (name.clone(), OutputFolder::new(context, name));
+        let outputs: Vec<_> = context.environment.output_dirs.iter().map(named).collect();
         tool.with(Trust::ReadOnly, Concurrency::Reads).harmless().reading(
             move |arguments, result| {
-                output.may_be_in(path_in(arguments), result).then(|| source.clone())
+                let read = outputs.iter().find(|(_, it)| it.may_be_in(path_in(arguments), result));
+                read.map(|(name, _)| format!("a file in the folder {name}"))
             },
         )
     }

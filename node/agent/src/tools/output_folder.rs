@@ -20,8 +20,8 @@ fn plain(path: &Path) -> Option<PathBuf> {
 }
 
 impl OutputFolder {
-    pub(super) fn of(context: &ToolContext<'_>) -> Self {
-        let folder = plain(Path::new(&context.agent.persona.output_dir)).unwrap_or_default();
+    pub(super) fn new(context: &ToolContext<'_>, folder: &str) -> Self {
+        let folder = plain(Path::new(folder)).unwrap_or_default();
         Self { workspace: context.folders.workspace.seen.clone(), folder }
     }
 

@@ -45,42 +45,40 @@ pub(super) fn names_server(key: &str) -> bool {
 pub(crate) fn problems(text: &str, schema: &Kind, services: &[&str]) -> Vec<Problem> {
     let mut problems = Vec::new();
     if let Some(typed) = read(text, schema, None).value {
-        check(&typed, &mut Vec::new(), services, &mut problems);
+        check(&typed, &[], services, &mut problems);
     }
-    // Elsewhere, deleting the secret would leave settings that cannot be run.
+    // Elsewhere, changing or deleting the secret could leave settings that cannot be run.
     let references = read(text, schema, Some(&|_| None)).unset.into_iter();
-    let misplaced = references.filter(|it| !it.key.starts_with("channels."));
-    let why = "only a chat service's keys can hold ${…}";
+    let misplaced = references.filter(|it| !is_secret(&it.key, schema));
+    let why = "only a chat service's token can hold ${…}";
     problems.extend(misplaced.map(|it| Problem { message: why.into(), ..it }));
     problems
 }
 
-fn check(value: &Value, path: &mut Vec<String>, services: &[&str], problems: &mut Vec<Problem>) {
-    let children: Vec<_> = match value {
-        _ if is_open(path, services) => return,
-        Value::Object(keys) => keys.iter().map(|(key, it)| (key.clone(), it)).collect(),
-        Value::Array(items) => {
-            (0..).zip(items).map(|(n, it): (u32, _)| (n.to_string(), it)).collect()
-        }
-        _ => return problems.push(Problem::new(path.join("."), "only the owner can set it")),
-    };
-    for (key, child) in children {
-        path.push(key);
-        check(child, path, services, problems);
-        path.pop();
-    }
+fn is_secret(key: &str, schema: &Kind) -> bool {
+    matches!(
+        key.split('.').try_fold(schema, |kind, part| Some(kind.child(part)?.1)),
+        Some(Kind::Secret)
+    )
 }
 
-fn is_open(path: &[String], services: &[&str]) -> bool {
-    let is_it = |open: &&str| {
-        open.split('.').count() == path.len()
-            && open.split('.').zip(path).all(|(open, key)| open == "*" || open == key)
-    };
-    match path {
-        [top, service, key] if top == "channels" => {
-            services.contains(&service.as_str()) && !names_server(key)
+fn check(value: &Value, path: &[&str], services: &[&str], problems: &mut Vec<Problem>) {
+    let leads_to =
+        |open: &&str| open.split('.').zip(path).all(|(part, key)| part == "*" || part == *key);
+    let may_be_open = match path {
+        ["channels", service, keys @ ..] if services.contains(service) => {
+            !keys.first().is_some_and(|key| names_server(key))
         }
-        _ => OPEN.iter().any(is_it),
+        _ => OPEN.iter().any(leads_to),
+    };
+    if !may_be_open {
+        return problems.push(Problem::new(path.join("."), "only the owner can set it"));
+    }
+    for (key, child) in value.as_object().into_iter().flatten() {
+        check(child, &[path, &[key]].concat(), services, problems);
+    }
+    for (position, item) in value.as_array().into_iter().flatten().enumerate() {
+        check(item, &[path, &[&position.to_string()]].concat(), services, problems);
     }
 }
 

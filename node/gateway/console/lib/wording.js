@@ -1,8 +1,17 @@
 // @ts-check
 // The host words some next steps as commands. Where the console has a place for one, it names that.
 
+import { me } from "./me.js";
+
+/** A user has no shell, and other pages. @type {[RegExp, string][]} */
+const OF_USERS = [
+  [/run `hansa resume`|press Resume under Overview/g, "the owner can resume it"],
+  [/run `hansa secret set [^`]*`/g, "store it under Settings"],
+];
+
 /** @type {[RegExp, string][]} */
 const PLACES = [
+  ...(me.as_owner ? [] : OF_USERS),
   [/(run )?`hansa config set ([^\s`]+)[^`]*`/g, "setting `$2` under Config"],
   [/run `hansa resume`/g, "press Resume under Overview"],
   [/`hansa share model`/g, "Share under Models"],

@@ -48,7 +48,7 @@ function showLink({ name, url, other_urls, link_expires_at }) {
   const origins = [url, ...other_urls].map((it) => [it, new URL(it).origin]);
   const choose = (/** @type {{ target: HTMLSelectElement }} */ { target }) =>
     Object.assign(link, { value: target.value });
-  const onlyHere = "Only the host’s machine can open it. For others, set `gateway.bind` and `gateway.tls`.";
+  const onlyHere = "Only the host’s machine can open it. Other machines need `gateway.bind`, and HTTPS or a tailnet.";
   dialog(`The link for ${name}`, () => [
     h("p", `With it they choose a password. It works once, until ${time(link_expires_at)}, and is shown only now.`),
     field("Link", link),
@@ -113,7 +113,8 @@ const COLUMNS = {
   "#Credits today": (it) => `${fc(it.spent_micro)} of ${fc(it.terms.credits_micro)}`,
   "#Money today": (it) => `${dollars(it.money_spent_micro)} of ${dollars(it.terms.money_micro)}`,
   Actions: (it) =>
-    row(
+    h(
+      "div.row.wraps",
       button("Change", () => edit(it), { of: it.name }),
       button("New link", () => reset(it.name), { of: it.name }),
       it.has_totp && button("Clear codes", () => clearCodes(it.name), { of: it.name }),

@@ -177,7 +177,7 @@ async fn audit(Extension(app): App, Options(calls): Options<Calls>) -> PageResul
 async fn pause(Extension(app): App) -> JsonResult<Status> {
     let pausing = async move {
         let paused = app.host.ops().pause().await;
-        app.gateway.household.set_paused(true).await.and(paused).map(|()| app.host.ops().status())
+        app.gateway.household.follow_pause().await.and(paused).map(|()| app.host.ops().status())
     };
     Ok(Json(finish(pausing).await?))
 }
@@ -185,7 +185,7 @@ async fn pause(Extension(app): App) -> JsonResult<Status> {
 async fn resume(Extension(app): App) -> JsonResult<Status> {
     let resuming = async move {
         app.host.ops().resume().await?;
-        app.gateway.household.set_paused(false).await.map(|()| app.host.ops().status())
+        app.gateway.household.follow_pause().await.map(|()| app.host.ops().status())
     };
     Ok(Json(finish(resuming).await?))
 }

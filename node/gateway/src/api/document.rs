@@ -102,6 +102,17 @@ pub(super) trait Media {
     const ABOUT: &str;
 }
 
+/// A stream's schema is that of one event, whose data is an item as JSON.
+fn framed<Kind: Media>(mut body: openapi::MediaType) -> openapi::MediaType {
+    if let Some(schema) = body.schema.as_mut().filter(|_| Kind::TYPE == "text/event-stream") {
+        let item = &schema.json_schema;
+        let data = json!({ "type": "string", "contentMediaType": "application/json", "contentSchema": item });
+        schema.json_schema =
+            schemars::json_schema!({ "type": "object", "properties": { "data": data } });
+    }
+    body
+}
+
 impl<Kind: Media> OperationOutput for Other<Kind> {
     type Inner = ();
 
@@ -111,8 +122,11 @@ impl<Kind: Media> OperationOutput for Other<Kind> {
     ) -> Vec<(Option<StatusCode>, openapi::Response)> {
         let mut response =
             Json::<Kind::Item>::operation_response(cx, operation).unwrap_or_default();
-        response.content =
-            response.content.into_values().map(|body| (Kind::TYPE.into(), body)).collect();
+        response.content = response
+            .content
+            .into_values()
+            .map(|body| (Kind::TYPE.into(), framed::<Kind>(body)))
+            .collect();
         response.description = Kind::ABOUT.into();
         vec![(Some(StatusCode::Code(200)), response)]
     }

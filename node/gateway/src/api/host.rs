@@ -58,8 +58,14 @@ async fn status(Extension(app): App) -> Json<GatewayStatus> {
         host.problems
             .extend(gateway.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
         host.problems.extend(gateway.tls.current().await.1);
-        let users = gateway.household.users();
-        host.problems.extend(users.iter().filter_map(|user| Some(user.space().err()?.to_string())));
+        for user in gateway.household.users() {
+            match user.space().map(|space| space.host.ops().recent_alarm()) {
+                Ok(alarm) => {
+                    host.warnings.extend(alarm.map(|it| format!("for {}, {it}", user.name())))
+                }
+                Err(closed) => host.problems.push(closed.to_string()),
+            }
+        }
     }
     let gateway_url = gateway.url().into();
     let other_urls = gateway.urls.iter().skip(1).cloned().collect();

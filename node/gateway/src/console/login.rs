@@ -79,7 +79,8 @@ pub(super) async fn accept(
     require_enabled(&app)?;
     let new = Credentials { name, password, from };
     let accepted = app.gateway.household.accept(new, &code.unwrap_or_default()).await;
-    accepted.map_err(|it| refusal(it, StatusCode::UNAUTHORIZED, OLD_LINK))?;
+    let wrong = format!("{OLD_LINK}; ask the owner for another");
+    accepted.map_err(|it| refusal(it, StatusCode::UNAUTHORIZED, &wrong))?;
     Ok(Json(json!({})))
 }
 

@@ -100,18 +100,28 @@ impl ApiKey {
         Some((self.name(), self.0.spending.lock().money_budget?))
     }
 
+    /// What is left today of a user's budget.
+    pub(crate) fn left_to_user(&self, now: Timestamp) -> Option<Credits> {
+        let spending = self.spending(now);
+        let budget = spending.budget.filter(|_| matches!(self.0.principal, Principal::User { .. }));
+        Some(budget?.less(spending.spent + spending.held))
+    }
+
     /// Sets aside the cap of an order, if today's budget covers it.
     pub(crate) fn reserve(&self, cap: Credits, now: Timestamp) -> Result<(), Refusal> {
         let mut spending = self.spending(now);
         let used = spending.spent + spending.held;
         if let Some(budget) = spending.budget.filter(|budget| cap > budget.less(used)) {
-            let whose = match self.0.principal {
-                Principal::User { .. } => "your daily budget".into(),
-                _ => format!("the daily budget of the key {}", self.name()),
+            let (whose, or) = match self.0.principal {
+                Principal::User { .. } => ("your daily budget".into(), "the owner can raise it"),
+                _ => (
+                    format!("the daily budget of the key {}", self.name()),
+                    "a lower max_tokens holds less",
+                ),
             };
             return Err(Refusal::over_limit(format!(
                 "it may cost {cap}, and {whose} is {budget}, of which {used} \
-                 is used or held; it resets at {}, and a lower max_tokens holds less",
+                 is used or held; it resets at {}, and {or}",
                 now.next_day()
             )));
         }

@@ -8,7 +8,7 @@ use hansa_protocol::Usage;
 /// What a service may add to a prompt, such as its instructions for tools.
 const HIDDEN_TOKENS: u64 = 1024;
 /// An answer that was cut shorter would be of no use.
-const LEAST_ANSWER_TOKENS: u32 = 256;
+pub(crate) const LEAST_ANSWER_TOKENS: u32 = 256;
 /// More than any service is known to count for one image.
 const IMAGE_TOKENS: u64 = 50_000;
 /// For a document or a recording, where the model's context is not known.

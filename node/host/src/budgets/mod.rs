@@ -6,8 +6,8 @@
 mod cost;
 mod spending;
 
-pub(crate) use cost::CallSize;
 use cost::Rates;
+pub(crate) use cost::{CallSize, LEAST_ANSWER_TOKENS};
 use hansa_api::{BudgetReport, Money};
 use hansa_config::Budget;
 use hansa_federation::now;

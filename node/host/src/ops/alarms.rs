@@ -23,7 +23,8 @@ impl Ops<'_> {
         }
     }
 
-    pub(super) fn recent_alarm(&self) -> Option<String> {
+    /// The last, if it came within a day.
+    pub fn recent_alarm(&self) -> Option<String> {
         let alarm = self.access.oversight().alarms().borrow().clone()?;
         (now().since(alarm.at) < SHOWN_FOR).then_some(alarm.text)
     }

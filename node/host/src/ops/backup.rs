@@ -16,6 +16,7 @@ use hansa_config::{
 use hansa_federation::now;
 use hansa_store::{Database, StoreError};
 
+use super::archive::{append, append_folder};
 use crate::schemas;
 
 /// SQLite would apply a log left by the old database to the new one.
@@ -109,26 +110,8 @@ fn pack(
         header.set_mode(0o600);
         archive.append_data(&mut header, within.join(DATABASE), content)?;
     }
-    archive.follow_symlinks(false);
-    let mut folders: Vec<_> = FOLDERS.map(PathBuf::from).into();
-    folders.retain(|folder| home.path().join(folder).is_dir());
-    while let Some(folder) = folders.pop() {
-        archive.append_dir(within.join(&folder), home.path().join(&folder))?;
-        for entry in fs::read_dir(home.path().join(&folder))? {
-            let entry = entry?;
-            let kind = entry.file_type()?;
-            let name = folder.join(entry.file_name());
-            // Sockets and pipes hold nothing.
-            if kind.is_dir() {
-                folders.push(name);
-            } else if kind.is_symlink() {
-                archive.append_path_with_name(entry.path(), within.join(name))?;
-            } else if kind.is_file() {
-                append(archive, File::open(entry.path())?, &within.join(name))?;
-            }
-        }
-    }
-    Ok(())
+    let mut folders = FOLDERS.iter().filter(|folder| home.path().join(folder).is_dir());
+    folders.try_for_each(|folder| append_folder(archive, home, folder, within))
 }
 
 /// Fills this home from a backup, and voids its open invites. Whatever is in the way is an
@@ -196,12 +179,4 @@ async fn mend_database(home: &Home) -> Result<()> {
         database.write(extension.after_restore).await?;
     }
     Ok(())
-}
-
-/// Takes only as much as the file held at first: tar's own way breaks on a file that grows.
-fn append(archive: &mut tar::Builder<impl io::Write>, file: File, name: &Path) -> io::Result<()> {
-    let metadata = file.metadata()?;
-    let mut header = tar::Header::new_gnu();
-    header.set_metadata(&metadata);
-    archive.append_data(&mut header, name, file.chain(io::repeat(0)).take(metadata.len()))
 }

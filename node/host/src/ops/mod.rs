@@ -3,6 +3,7 @@
 //! This part may use every other, and none uses it. The free functions need no running host.
 
 mod alarms;
+mod archive;
 pub mod backup;
 mod controls;
 pub mod doctor;

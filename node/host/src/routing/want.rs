@@ -6,6 +6,8 @@ use hansa_protocol::{NodeId, Offer, Target};
 
 use crate::peers::labels::Labels;
 
+use crate::runtime::Loan;
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Want {
     Model(WantedModel),
@@ -63,6 +65,16 @@ impl Want {
             names: meant.iter().map(|it| it.name).chain([typed.as_str()]).map(Into::into).collect(),
             weights: weights.map(Into::into),
         }))
+    }
+
+    /// Why a user, who has only their `loan`, cannot have it.
+    pub(crate) fn lack(&self, loan: &Loan) -> String {
+        match self {
+            Self::Agent(id) => format!("you have no agent {id:.200}"),
+            Self::Skill(name) => format!("you have no skill {name:.200}"),
+            Self::Model(model) => loan.lack(&model.typed),
+            Self::AnyModel | Self::AnyAgent => loan.lack("that answers"),
+        }
     }
 
     pub(super) fn is_for_model(&self) -> bool {

@@ -111,6 +111,15 @@ impl LoadedConfig {
         );
         let values = &config.values;
         warnings.extend(values.gateway.warnings());
+        let certificates =
+            values.gateway.tls.files().into_iter().flatten().map(|it| home.resolve(it));
+        let missing = certificates.filter(|file| !file.is_file());
+        warnings.extend(
+            missing.map(|it| {
+                Problem::new("gateway.tls", format!("there is no file {}", it.display()))
+            }),
+        );
+        warnings.extend(values.safety.warnings(host_tools));
         let listed: Vec<_> = values.skills.dirs.iter().map(|dir| home.resolve(dir)).collect();
         for missing in listed.iter().filter(|folder| !folder.is_dir()) {
             let missing = format!("the folder {} does not exist", missing.display());
@@ -259,7 +268,7 @@ fn tool_environment(
     earlier: Option<&ToolEnvironment>,
     warnings: &mut Vec<Problem>,
 ) -> ToolEnvironment {
-    let Values { web, safety, mcp, defaults, skills, .. } = &config.values;
+    let Values { agents, web, safety, mcp, defaults, skills, .. } = &config.values;
     let mut servers = Vec::new();
     for (name, settings) in mcp.servers.iter().filter(|(_, settings)| !settings.is_disabled()) {
         let mut settings = settings.clone();
@@ -280,6 +289,7 @@ fn tool_environment(
     ToolEnvironment {
         home: home.path().into(),
         is_confined: false,
+        output_dirs: agents.iter().map(|agent| agent.persona.output_dir.clone()).collect(),
         web: Web::new(web.allow.clone(), web.peer_sites.clone(), search).into(),
         mcp: servers,
         secrets: Redactor::new(config.secrets.clone()),

@@ -52,14 +52,12 @@ impl Loan {
         })
     }
 
-    /// Why a user's task cannot have what it names.
-    pub(crate) fn lack(&self) -> String {
+    /// Why a user's task cannot have the model that it names.
+    pub(crate) fn lack(&self, typed: &str) -> String {
         let names = self.models.keys().filter(|name| !name.contains('@')).map(String::as_str);
         match Vec::from_iter(names).join(", ") {
             none if none.is_empty() => "the owner has given you no model".into(),
-            names => {
-                format!("you have no such model, agent or skill; your models are {names:.1000}")
-            }
+            names => format!("you have no model {typed:.200}; your models are {names:.1000}"),
         }
     }
 }

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::{ApiKey, Asker},
+    budgets::LEAST_ANSWER_TOKENS,
     runtime::LoadedConfig,
 };
 
@@ -254,6 +255,12 @@ impl TaskContext {
             let reason = format!("{limit}{used} does not cover the input alone");
             return Err(Refusal::over_limit(reason));
         }
+        // Near the end of a user's budget their answers get shorter, for as long as that is of use.
+        let is_of_use = |rest: &Credits| {
+            billing::affordable_tokens(offer.price, *rest, request_bytes) >= LEAST_ANSWER_TOKENS
+        };
+        let rest = self.asker.key().and_then(|key| key.left_to_user(now)).filter(is_of_use);
+        let left = rest.map_or(left, |rest| rest.min(left));
         self.asker.key().iter().try_for_each(|key| key.reserve(cap.min(left), now))?;
         bill.reserved = bill.reserved + cap.min(left);
         Ok((cap.min(left), left.less(cap)))

@@ -72,8 +72,10 @@ impl Borrower {
     fn given(&self, terms: &UserTerms) -> Vec<(NodeId, ModelReport)> {
         let peers = &self.tasks.services.peers;
         let catalog = peers.catalog();
-        let own =
-            catalog.models().into_iter().filter(|it| it.price.is_none() && it.problem.is_none());
+        let can_use = |own: &ModelReport| {
+            own.problem.is_none() && (!own.paid || terms.money_micro > Money::ZERO)
+        };
+        let own = catalog.models().into_iter().filter(|it| it.price.is_none()).filter(can_use);
         let mut all: Vec<_> = own.map(|report| (peers.me(), report)).collect();
         for peer in peers.known().iter().filter(|peer| peer.role.is_member()) {
             if terms.peers.iter().any(|given| given == "*" || *given == peer.id.to_string()) {

@@ -116,7 +116,14 @@ impl Model for OwnersModel {
         }
     }
 
-    async fn complete(&self, request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+    async fn complete(&self, mut request: ChatRequest, caller: &Caller) -> Result<Reply, Refusal> {
+        if self.report.price.is_none() {
+            // Other fields could have the server fetch an address, load a file or bill for more.
+            let config = self.borrower.tasks.services.runtime.config();
+            request
+                .restrict_to_peer(config.peer_fields(&self.report.name))
+                .map_err(Refusal::unfit)?;
+        }
         let call = |model| Call {
             model,
             max_tokens: Some(request.max_tokens),

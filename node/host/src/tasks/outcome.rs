@@ -39,7 +39,9 @@ impl Tasks {
         for warning in &report.warnings {
             caller.notice(warning).await;
         }
-        if let Some(error) = &report.error {
+        // A user's own host logs theirs.
+        if let Some(error) = report.error.as_ref().filter(|_| !runner.task.asker.grant().is_users())
+        {
             tracing::warn!(%task, cause = ?format!("{error:.1000}"), "a task failed");
         }
         // An order that was given up on may yet be billed, so it counts at its cap until it closes.

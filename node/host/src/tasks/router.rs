@@ -231,7 +231,9 @@ impl Router {
         config: &LoadedConfig,
     ) -> Result<Vec<Candidate>> {
         if let Some(loan) = &config.models.loan {
-            return Err(Error::not_found(loan.lack()));
+            return Err(Error::not_found(
+                search.wants.first().unwrap_or(&Want::AnyModel).lack(loan),
+            ));
         }
         let me = self.peers.me();
         let none = || {

@@ -135,7 +135,7 @@ impl TaskRunner {
         let turn = Turn {
             session: &session,
             prompt,
-            is_subagent: agent.depth > 0,
+            is_relayed: agent.depth > 0 || self.task.asker.grant().untrusted.is_some(),
             skill: request.skill.as_deref(),
             notes: tools::notes(self, &agent, &toolbox, &request.text).await,
             toolbox,

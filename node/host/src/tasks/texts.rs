@@ -37,6 +37,9 @@ pub(super) fn without_users_text(mut report: TaskReport) -> TaskReport {
         report.text.clear();
         report.message.clear();
         report.logprobs = None;
+        report.adapted.clear();
+        // A server may quote the request.
+        report.error = report.error.map(|_| "the user was told why".into());
     }
     report
 }

@@ -299,5 +299,12 @@ pub(super) fn check_agents(config: &LoadedConfig, peers: &[Peer]) -> Vec<Check> 
             "change its model, or defaults.model",
         ))
     });
-    stranded.collect()
+    let screen = config.values.safety.screen.model.as_ref().filter(|name| !exists(name));
+    let screen = screen.map(|model| {
+        let finding = format!(
+            "neither this host nor a peer has its model, {model}, so every text is suspect"
+        );
+        fault("the screen", finding, "change safety.screen.model")
+    });
+    stranded.chain(screen).collect()
 }
