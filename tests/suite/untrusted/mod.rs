@@ -125,7 +125,7 @@ async fn an_approval_can_last_and_be_withdrawn_and_a_denial_has_a_reason() {
         .await;
         decide("deny", &[]).await
     };
-    assert_holds(&tokio::join!(ask(&node, json!([remember("d")])), too_long).0, &["denied it"]);
+    assert_holds(&tokio::join!(ask(&node, json!([remember("d")])), too_long).0, &["was denied"]);
 }
 
 #[tokio::test]
