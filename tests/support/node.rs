@@ -9,6 +9,7 @@ use std::{
         LazyLock,
         atomic::{AtomicU16, Ordering},
     },
+    time::Duration,
 };
 
 use reqwest::{Method, RequestBuilder};
@@ -19,6 +20,8 @@ use tokio::process::{Child, Command};
 use super::{PATIENCE, merged, model::calls, released, until};
 
 pub(crate) const HANSA: &str = env!("CARGO_BIN_EXE_hansa");
+/// The gateway closes an idle connection after 10 s.
+const REUSE_WITHIN: Duration = Duration::from_secs(5);
 
 /// A port below the ephemeral range, so that it is still free when a host restarts.
 pub(crate) fn free_port() -> u16 {
@@ -68,7 +71,12 @@ impl Node {
             env: Vec::new(),
             process: None,
             contact: Value::Null,
-            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .pool_idle_timeout(REUSE_WITHIN)
+                .build()
+                .unwrap(),
             folder: tempfile::tempdir().unwrap(),
         };
         node.ok(&["init", "--name", name]).await;

@@ -1,5 +1,7 @@
 //! Requests to the host that is running on a home.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow};
 use futures::{Stream, StreamExt};
 use hansa_api::{Ask, Page};
@@ -10,6 +12,9 @@ use reqwest::{Method, RequestBuilder, Response, Url, header};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::advice::advised;
+
+/// The gateway closes a connection that is idle for 10 s, and a request sent just then would be lost.
+const REUSE_WITHIN: Duration = Duration::from_secs(5);
 
 pub(crate) struct Client {
     http: reqwest::Client,
@@ -28,8 +33,8 @@ impl Client {
             format!("no host is running on {home}; start one with `hansa start --detach`")
         })?;
         // The token must not travel through a proxy, and loopback needs no certificates.
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build()?;
-        Ok(Self { http, contact })
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        Ok(Self { http: http.pool_idle_timeout(REUSE_WITHIN).build()?, contact })
     }
 
     pub(crate) fn token(&self) -> &str {
