@@ -191,6 +191,35 @@ async fn a_real_ollama_is_set_up_and_calls_a_tool_in_chromium() {
 }
 
 #[tokio::test]
+async fn a_user_has_a_real_ollama_call_a_tool_and_searches_memory_by_meaning() {
+    if !has("ollama") {
+        return;
+    }
+    let ollama = Ollama::start(&download(CALLS_TOOLS).await, include_str!("data/Modelfile")).await;
+    let node = Node::start("home", json!({})).await;
+    node.ok(&["models", "add", &ollama.server.url]).await;
+    let ann = crate::users::Browser::of_new(&node, "ann", &["--tools", "read_file"]).await;
+    let folder = node.json(&["user", "list"]).await[0]["folder"].take();
+    node.put(
+        &format!("{}/workspace/notes.txt", folder.as_str().unwrap()),
+        "The password is walrus.",
+    );
+    let task = json!({ "text": "Read the file notes.txt", "max_tokens": 40, "sampling": { "temperature": 0 } });
+    let report = ann.post(&node, "/api/tasks", task).await;
+    assert!(report["text"].as_str().unwrap().contains("walrus"), "{report}");
+
+    for content in ["The boiler was serviced in May.", "My daughter cannot eat peanuts."] {
+        ann.post(&node, "/api/memory", json!({ "content": content })).await;
+    }
+    until("it is found by its meaning", async || {
+        let found =
+            ann.post(&node, "/api/memory/search", json!({ "query": "food allergies" })).await;
+        found["hits"][0]["content"] == "My daughter cannot eat peanuts."
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_real_model_completes_a_tool_call_in_each_format() {
     if !has("ollama") {
         return;

@@ -55,14 +55,14 @@ fn log_in(node: &Node, name: &str, password: &str, code: Option<&str>) -> Reques
 
 /// A user's browser.
 #[derive(Clone)]
-struct Browser {
+pub(crate) struct Browser {
     cookie: String,
     proof: String,
 }
 
 impl Browser {
     /// Adds a user with `flags`, and logs them in.
-    async fn of_new(node: &Node, name: &str, flags: &[&str]) -> Self {
+    pub(crate) async fn of_new(node: &Node, name: &str, flags: &[&str]) -> Self {
         let link = node.ok(&[&["user", "add", name], flags].concat()).await;
         assert_eq!(reply(accept(node, &link, PASSWORD)).await.0, 200);
         Self::from(log_in(node, name, PASSWORD, None)).await
@@ -100,7 +100,7 @@ impl Browser {
         self.ok(node, Method::GET, path, Value::Null).await
     }
 
-    async fn post(&self, node: &Node, path: &str, body: Value) -> Value {
+    pub(crate) async fn post(&self, node: &Node, path: &str, body: Value) -> Value {
         self.ok(node, Method::POST, path, body).await
     }
 
