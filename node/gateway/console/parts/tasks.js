@@ -6,13 +6,15 @@ import { h } from "../lib/dom.js";
 import { fc, short, time, tokens } from "../lib/format.js";
 import { live } from "../lib/live.js";
 import { markdown } from "../lib/markdown.js";
+import { me } from "../lib/me.js";
 import { badge, button, code, dialog, facts, failure, row, table, when } from "../lib/ui.js";
 import { showReceipt } from "./receipt.js";
 
 /** @typedef {Api["TaskReport"]} Task */
 
-/** @type {(task: Task, kind: string) => Content} */
-const receipt = (task, kind) => task.cost_micro > 0 && button("Receipt", () => showReceipt(task.task_id), { kind });
+/** The ledger is closed to users. @type {(task: Task, kind: string) => Content} */
+const receipt = (task, kind) =>
+  me.as_owner && task.cost_micro > 0 && button("Receipt", () => showReceipt(task.task_id), { kind });
 
 /** @param {Task} task */
 function cancel(task) {
