@@ -10,7 +10,7 @@ use axum::{
     middleware::Next,
     response::Response,
 };
-use hansa_host::Host;
+use hansa_host::{Host, access::Rate};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
@@ -30,23 +30,21 @@ pub(crate) struct RefusalLog {
     limit: Mutex<Limit>,
 }
 
-/// A token bucket.
-#[derive(Default)]
 struct Limit {
-    /// When a whole burst is allowed again.
-    refilled_at: Option<Instant>,
+    rate: Rate,
     /// The refusals that were left out and not yet reported.
     skipped: u64,
 }
 
+impl Default for Limit {
+    fn default() -> Self {
+        Self { rate: Rate::within(BURST, INTERVAL * BURST), skipped: 0 }
+    }
+}
+
 impl Limit {
     fn admit(&mut self, now: Instant) -> bool {
-        let refilled_at = self.refilled_at.map_or(now, |at| at.max(now)) + INTERVAL;
-        let is_admitted = refilled_at <= now + INTERVAL * BURST;
-        if is_admitted {
-            self.refilled_at = Some(refilled_at);
-        }
-        is_admitted
+        self.rate.admit(now).is_ok()
     }
 }
 

@@ -57,7 +57,7 @@ impl Shared {
         let config = self.owners.host.config();
         let settings = &config.values.gateway;
         let port = self.url().rsplit(':').next().unwrap_or_default();
-        let has_tls = settings.tls.files().is_some();
+        let has_tls = self.tls.is_configured();
         let by_name = |name| match (settings.proxies.is_empty(), has_tls) {
             (false, _) => Some(format!("https://{name}")),
             (true, true) => Some(format!("https://{name}:{port}")),

@@ -97,9 +97,13 @@ impl AccessTable {
         match self.declaration(request) {
             Some(Declaration { is_per_user: true, .. }) => Ok(()),
             Some(_) => Err(Failure::new(StatusCode::FORBIDDEN, "only an owner can use this route")),
-            None if self.of_path(request).is_some() => Err(Failure::no_method()),
-            None => Err(Failure::no_route()),
+            None => Err(self.unmatched(request)),
         }
+    }
+
+    /// For a request that no route takes.
+    fn unmatched(&self, request: &Request) -> Failure {
+        if self.of_path(request).is_some() { Failure::no_method() } else { Failure::no_route() }
     }
 
     fn declaration(&self, request: &Request) -> Option<&Declaration> {
@@ -132,10 +136,6 @@ impl AccessTable {
             Face::Api => RouteAccess::Owner,
             Face::Other => return Failure::no_route(),
         };
-        match usual.require(key) {
-            Err(wrong_scope) => wrong_scope,
-            Ok(()) if self.of_path(request).is_some() => Failure::no_method(),
-            Ok(()) => Failure::no_route(),
-        }
+        usual.require(key).err().unwrap_or_else(|| self.unmatched(request))
     }
 }
