@@ -2,16 +2,13 @@
 //! blocks.
 
 mod clip;
-mod encode;
-mod listener;
-mod pieces;
-mod recording;
-mod resampler;
+#[cfg(feature = "codecs")]
+mod codecs;
+mod names;
 mod samples;
 
 pub use clip::Clip;
-pub use encode::Format;
-pub use listener::{Heard, Listener};
-pub use pieces::{Piece, Pieces};
-pub use recording::{Recording, is_named_as_recording};
+#[cfg(feature = "codecs")]
+pub use codecs::{Format, Heard, Listener, Piece, Pieces, Recording};
+pub use names::is_named_as_recording;
 pub use samples::{PIECE_SECONDS, SPEECH_RATE};

@@ -4,16 +4,8 @@
 pub const SPEECH_RATE: u32 = 16_000;
 /// The most that Whisper hears at once.
 pub const PIECE_SECONDS: u32 = 30;
-const FULL_SCALE: f32 = 32768.0;
+pub(crate) const FULL_SCALE: f32 = 32768.0;
 
 pub(crate) fn to_floats(samples: &[i16]) -> Vec<f32> {
     samples.iter().map(|sample| f32::from(*sample) / FULL_SCALE).collect()
-}
-
-#[expect(
-    clippy::cast_possible_truncation,
-    reason = "the cast saturates, which clips a loud sample"
-)]
-pub(crate) fn to_sample(value: f32) -> i16 {
-    (value * FULL_SCALE).round() as i16
 }

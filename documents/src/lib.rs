@@ -1,7 +1,9 @@
 //! The text of PDF and DOCX files, and notes cut into entries for memory. All of it blocks.
 
+#[cfg(feature = "readers")]
 mod docx;
 mod notes;
+#[cfg(feature = "readers")]
 mod pdf;
 mod process;
 
@@ -26,6 +28,7 @@ fn has_ending(name: &str, endings: &[&str]) -> bool {
     own.is_some_and(|own| endings.iter().any(|known| own.eq_ignore_ascii_case(known)))
 }
 
+#[cfg(feature = "readers")]
 fn extractor(content: &[u8]) -> Option<Extractor> {
     if content.starts_with(b"%PDF-") {
         Some(pdf::text)
@@ -34,6 +37,12 @@ fn extractor(content: &[u8]) -> Option<Extractor> {
     } else {
         None
     }
+}
+
+#[cfg(not(feature = "readers"))]
+fn extractor(content: &[u8]) -> Option<Extractor> {
+    let is_document = content.starts_with(b"%PDF-") || content.starts_with(b"PK\x03\x04");
+    is_document.then_some(|_| Err("this build lacks the feature `documents`".into()))
 }
 
 /// The text of a document, or why it has none. `None` if `content` is neither a PDF nor a DOCX.

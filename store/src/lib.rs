@@ -42,8 +42,10 @@ pub enum StoreError {
          stop the host, move hansa.db away and run `hansa rejoin ADDRESS`"
     )]
     Damaged(String),
-    /// A later release migrated it.
-    #[error("the database is from a newer Hansa (its {0} tables are at version {1}): upgrade")]
+    /// A later release migrated it, or a build with more cargo features.
+    #[error(
+        "the database is from a newer Hansa, or one with more features (its {0} tables are at version {1}): upgrade"
+    )]
     TooNew(String, usize),
     /// A reader keeps the old pages in the log.
     #[error("a long read, such as a backup, holds the database; try again when it has ended")]

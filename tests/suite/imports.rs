@@ -6,19 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const CRATES: [&str; 11] = [
-    "audio",
-    "node/assistant",
-    "node/automation",
-    "node/channels",
-    "node/cli",
-    "node/config",
-    "node/coding",
-    "node/flow-agents",
-    "node/host",
-    "node/household",
-    "node/speech",
-];
+/// These still have a circle, most of them through the types of their root.
+const UNCHECKED: [&str; 5] = ["discovery", "federation", "ledger", "protocol", "store"];
 /// Stands for whatever `lib.rs` defines itself. It depends on every module.
 const ROOT: &str = "lib";
 
@@ -151,21 +140,34 @@ fn imported_by_root(code: &str) -> BTreeMap<&str, &str> {
     paths.map(|path| (path[path.len() - 1], path[origin(&path)])).collect()
 }
 
+/// What `use module::*` brings in.
+fn public_names(code: &str) -> Vec<String> {
+    let name = |words: &[&str]| match words {
+        ["pub", "const" | "enum" | "fn" | "struct" | "trait" | "type", name] => Some((*name).to_owned()),
+        _ => None,
+    };
+    tokens(code).windows(3).filter_map(name).collect()
+}
+
 fn graph(source: &Path) -> Graph {
     let root = fs::read_to_string(source.join("lib.rs")).unwrap();
     let origins = imported_by_root(&root);
     let mut used = Graph::new();
+    let mut declared = BTreeMap::new();
     for file in rust_files(source) {
         let path = file.strip_prefix(source).unwrap().with_extension("");
         let parts: Vec<_> = path.to_str().unwrap().split('/').filter(|it| *it != "mod").collect();
         let code = fs::read_to_string(&file).unwrap();
         let names = names_used(&code, parts.len()).into_iter().map(Into::into);
         used.entry(parts[0].into()).or_default().extend(names);
+        if root.contains(&format!("use {}::*;", parts[0])) {
+            declared.extend(public_names(&code).into_iter().map(|name| (name, parts[0].to_owned())));
+        }
     }
     let module_of = |name: &String| match origins.get(name.as_str()) {
         _ if used.contains_key(name) => Some(name.clone()),
         Some(origin) => used.contains_key(*origin).then(|| origin.to_string()),
-        None => Some(ROOT.into()),
+        None => declared.get(name).cloned().or(Some(ROOT.into())),
     };
     let imports = used.iter().map(|(module, names)| {
         let mut imports: BTreeSet<_> = match module.as_str() {
@@ -202,9 +204,11 @@ fn circles(source: &Path) -> Vec<String> {
 
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
-    let found = CRATES.iter().flat_map(|folder| {
-        let circles = circles(&in_project(folder).join("src"));
-        circles.into_iter().map(move |circle| format!("{folder}: {circle}"))
+    let folders = ["", "node"].into_iter().flat_map(|it| fs::read_dir(in_project(it)).unwrap());
+    let checked = folders.map(Result::unwrap).filter(|it| !UNCHECKED.iter().any(|name| it.file_name() == *name));
+    let sources = checked.map(|folder| folder.path().join("src"));
+    let found = sources.filter(|source| source.join("lib.rs").exists()).flat_map(|source| {
+        circles(&source).into_iter().map(move |circle| format!("{}: {circle}", source.display()))
     });
     let found: Vec<_> = found.collect();
     assert!(found.is_empty(), "these imports go in a circle:\n{}", found.join("\n"));

@@ -19,6 +19,8 @@ mod console;
 mod conversations;
 mod crashes;
 mod credits;
+#[cfg(target_os = "linux")]
+mod day;
 mod delegation;
 mod detached;
 mod dialects;
@@ -41,6 +43,15 @@ mod invites;
 mod large_requests;
 mod lasting;
 mod later_releases;
+#[cfg(not(any(
+    feature = "assistant",
+    feature = "backends",
+    feature = "chats",
+    feature = "documents",
+    feature = "flows",
+    feature = "speech"
+)))]
+mod left_out;
 mod lending;
 mod lifecycle;
 mod lists;

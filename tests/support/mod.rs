@@ -10,7 +10,7 @@ pub(crate) mod node;
 pub(crate) mod released;
 pub(crate) mod tools;
 
-use std::time::Duration;
+use std::{fs::File, io::Write, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -147,7 +147,12 @@ pub(crate) fn merged(mut base: Value, over: Value) -> Value {
 /// For a test that cannot run on this machine: it says why, and in CI it fails.
 pub(crate) fn lacks(what: &str) {
     assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let note = format!("SKIPPED {test}: it needs {what}\n");
     // Straight to the stream, past the harness that hides what a passing test prints.
-    let note = format!("SKIPPED: this test needs {what}\n");
-    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    std::io::stderr().write_all(note.as_bytes()).unwrap();
+    // For `tests/run`, which ends with the list.
+    if let Some(list) = std::env::var_os("HANSA_SKIPPED") {
+        File::options().append(true).open(list).unwrap().write_all(note.as_bytes()).unwrap();
+    }
 }

@@ -73,12 +73,16 @@ pub struct Assistant {
 }
 
 impl Assistant {
-    /// Also returns every part, to attach to the host, whose home has [`EXTENSION`].
-    pub fn start(host: &Host, automation: &Automation) -> (Self, Vec<Arc<dyn Integration>>) {
+    /// Adds every part to `parts`, to attach to the host, whose home has [`EXTENSION`].
+    pub fn start(
+        host: &Host,
+        automation: &Automation,
+        parts: &mut Vec<Arc<dyn Integration>>,
+    ) -> Self {
         let cx = Context::new(host, automation);
         let monitors = Monitors::start(&cx);
-        let parts: Vec<Arc<dyn Integration>> = vec![
-            calendar::Calendars::new(&cx),
+        parts.extend([
+            calendar::Calendars::new(&cx) as Arc<dyn Integration>,
             mail::Mail::start(&cx),
             monitors.clone(),
             browser::Browser::new(&cx),
@@ -88,9 +92,9 @@ impl Assistant {
             actions::Actions::new(&cx),
             background::Background::new(&cx),
             Arc::new(mcp::McpServers(cx.clone())),
-        ];
+        ]);
         let logins = Logins::new(&cx, oauth_client);
-        (Self { logins, monitors, web_push: WebPush::new(&cx) }, parts)
+        Self { logins, monitors, web_push: WebPush::new(&cx) }
     }
 }
 

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use hansa_api::{Ask, File};
-use hansa_host::tasks::TaskRequest;
-use hansa_host::{Host, access::Asker, chats::Chat, tasks::Task};
+use hansa_host::{
+    Host,
+    chats::Chat,
+    integrations::{VOICE_ALONE, VOICE_MESSAGE},
+    tasks::{Task, TaskRequest},
+};
 use hansa_protocol::{Event, TaskReport, TaskStatus, Trust};
-use hansa_speech::{Speech, VOICE_ALONE, voice_message_name};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -103,6 +106,7 @@ impl Turn<'_> {
                 tracing::warn!(%chat, "an answer was not delivered; {whole}");
                 Ok(())
             }
+            #[cfg(feature = "speech")]
             Ok(()) if is_spoken && report.status == TaskStatus::Done => {
                 self.say_aloud(&report.text, asker).await
             }
@@ -111,12 +115,13 @@ impl Turn<'_> {
     }
 
     /// The text has been sent, so this only adds to it.
-    async fn say_aloud(&self, text: &str, asker: Asker) -> Result<()> {
+    #[cfg(feature = "speech")]
+    async fn say_aloud(&self, text: &str, asker: hansa_host::access::Asker) -> Result<()> {
         let responder = self.latest_responder();
         if !responder.rules().takes_voice || text.trim().is_empty() {
             return Ok(());
         }
-        let speech = Speech::new(self.host);
+        let speech = hansa_speech::Speech::new(self.host);
         match self.stop.run_until_cancelled(speech.answer_aloud(text, asker)).await {
             Some(Ok(Some(ogg))) => responder.send_voice(&ogg).await,
             Some(Err(why)) => responder.say(&format!("I cannot say that aloud: {why}")).await,
@@ -137,7 +142,10 @@ impl Turn<'_> {
                         name.replace(|c: char| c == '/' || c.is_control(), "_")
                     )
                 }
-                FileKind::Voice => voice_message_name(number),
+                FileKind::Voice if cfg!(not(feature = "speech")) => {
+                    return Err(Failure::refused("this build lacks the feature `speech`"));
+                }
+                FileKind::Voice => format!("{VOICE_MESSAGE}{number}"),
                 _ => format!("image-{number}"),
             };
             let content = self.responder.download(attachment).await;

@@ -4,6 +4,10 @@
 //! goes from there through `inbox` (may it come in, and is it new?), `dispatcher` and `queues` (one
 //! at a time in each chat) to `answer`, which makes the task. What goes back passes through
 //! `responder` and `channel`. `supervisor` starts and stops the channels.
+#![cfg_attr(
+    not(all(feature = "chats", feature = "speech")),
+    allow(dead_code, reason = "the services that are left out use the rest")
+)]
 
 mod answer;
 mod bot;

@@ -7,8 +7,10 @@ use std::{
 
 use anyhow::{Context as _, Result, bail, ensure};
 use clap::Args;
-use hansa_assistant::Bucket;
-use hansa_host::{integrations::RemoteFolder, ops::backup};
+use hansa_host::{
+    integrations::{RemoteFolder, is_bucket},
+    ops::backup,
+};
 use serde_json::json;
 use tempfile::NamedTempFile;
 
@@ -44,19 +46,28 @@ fn passphrase(twice: bool) -> Result<String> {
 }
 
 /// The folder and the name of a file in a bucket, or `None` for a path.
-fn in_bucket<'a>(cx: &Context, file: &'a Path) -> Result<Option<(Bucket, &'a str)>> {
-    let Some(address) = file.to_str().filter(|it| Bucket::is_address(it)) else { return Ok(None) };
-    let parts = address
-        .rsplit_once('/')
-        .filter(|(folder, name)| Bucket::is_address(folder) && !name.is_empty());
+fn in_bucket<'a>(cx: &Context, file: &'a Path) -> Result<Option<(Box<dyn RemoteFolder>, &'a str)>> {
+    let Some(address) = file.to_str().filter(|it| is_bucket(it)) else { return Ok(None) };
+    let parts =
+        address.rsplit_once('/').filter(|(folder, name)| is_bucket(folder) && !name.is_empty());
     let (folder, name) = parts.context("name the file too, as in s3://BUCKET/home.hansa")?;
-    Ok(Some((Bucket::at(folder, &cx.home.config()?, &cx.home)?, name)))
+    Ok(Some((bucket(cx, folder)?, name)))
+}
+
+#[cfg(feature = "assistant")]
+fn bucket(cx: &Context, folder: &str) -> Result<Box<dyn RemoteFolder>> {
+    Ok(Box::new(hansa_assistant::Bucket::at(folder, &cx.home.config()?, &cx.home)?))
+}
+
+#[cfg(not(feature = "assistant"))]
+fn bucket(_: &Context, _: &str) -> Result<Box<dyn RemoteFolder>> {
+    bail!("this build lacks the feature `assistant`")
 }
 
 pub(crate) async fn backup(cx: &Context, backup: Backup) -> Result<()> {
     let bytes = match in_bucket(cx, &backup.file)? {
         Some((bucket, name)) => {
-            backup::upload(cx.home.clone(), &bucket, name, passphrase(true)?).await?
+            backup::upload(cx.home.clone(), &*bucket, name, passphrase(true)?).await?
         }
         None => backup::write(&cx.home, &backup.file, &passphrase(true)?)?,
     };

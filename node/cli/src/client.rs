@@ -59,11 +59,13 @@ impl Client {
     }
 
     /// What OpenAI's routes start with.
+    #[cfg(feature = "speech")]
     pub(crate) fn v1(&self) -> String {
         format!("{}/v1", self.contact.url.trim_end_matches('/'))
     }
 
     /// A POST to one of those, such as `audio/speech`.
+    #[cfg(feature = "speech")]
     pub(crate) fn post_v1(&self, route: &str) -> RequestBuilder {
         self.http.post(format!("{}/{route}", self.v1())).bearer_auth(&self.contact.token)
     }

@@ -6,13 +6,18 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use hansa_api::RosterChange;
 
+#[cfg(feature = "flows")]
+use crate::flows;
+#[cfg(feature = "speech")]
+use crate::speech;
 use crate::{
-    acp, agents, approvals, ask, backup, batch, briefing, channels, chat, config, connections,
-    context::Context, council, credits, daemon, demo, destination::Destination, flows, keys,
-    launch, ledger, link, logs, mcp, members, memory, models, monitors, oversight, peers,
-    schedules, secrets, service, sessions, share, skills, speech, spotcheck, status, tasks, usage,
-    users, web, workflows,
+    acp, agents, approvals, ask, backup, batch, briefing, channels, chat, config, context::Context,
+    council, credits, daemon, demo, destination::Destination, keys, launch, ledger, logs, mcp,
+    members, memory, models, oversight, peers, schedules, secrets, service, sessions, share,
+    skills, spotcheck, status, tasks, usage, users, web, webhooks, workflows,
 };
+#[cfg(feature = "assistant")]
+use crate::{connections, link, monitors};
 
 /// A peer-to-peer node for AI agents: pool models with friends, and keep books that agree.
 #[derive(Parser)]
@@ -65,11 +70,14 @@ pub(crate) enum Command {
     /// Give an agent one task
     Ask(ask::AskArgs),
     /// Write down what is said in a recording
+    #[cfg(feature = "speech")]
     Transcribe(speech::Transcribe),
     /// Speak a text into a sound file
+    #[cfg(feature = "speech")]
     Speak(speech::Speak),
     /// Check, try or test a conversation flow
     #[command(subcommand)]
+    #[cfg(feature = "flows")]
     Flow(flows::Command),
     /// List, show, wait for or cancel tasks
     #[command(subcommand)]
@@ -109,14 +117,17 @@ pub(crate) enum Command {
     Briefing(briefing::Briefing),
     /// Watch pages and feeds, and start a task when one changes
     #[command(subcommand)]
+    #[cfg(feature = "assistant")]
     Monitor(monitors::Command),
     /// List, test or log in to mail, calendars and other services
     #[command(subcommand)]
+    #[cfg(feature = "assistant")]
     Connection(connections::Connection),
     /// Make a secret URL for a webhook
     #[command(subcommand)]
-    Webhook(connections::Webhook),
+    Webhook(webhooks::Webhook),
     /// Share a file by a link that expires
+    #[cfg(feature = "assistant")]
     Link(link::Link),
     /// Check, run and follow files of steps
     #[command(subcommand)]
@@ -225,8 +236,11 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Chat(to) => chat::run(cx, to).await,
         Command::Ask(args) => ask::run(cx, args).await,
         Command::Message(message) => ask::run(cx, message.into()).await,
+        #[cfg(feature = "speech")]
         Command::Transcribe(args) => speech::transcribe(cx, args).await,
+        #[cfg(feature = "speech")]
         Command::Speak(args) => speech::speak(cx, args).await,
+        #[cfg(feature = "flows")]
         Command::Flow(command) => flows::run(cx, command).await,
         Command::Tasks(command) => tasks::run(cx, command).await,
         Command::Agent(agents::Agent::List) => agents::list(cx).await,
@@ -245,9 +259,12 @@ pub(crate) async fn run(cx: &Context, command: Command) -> Result<()> {
         Command::Schedule(command) => schedules::run(cx, command).await,
         Command::Council(args) => council::run(cx, args).await,
         Command::Briefing(args) => briefing::run(cx, args).await,
+        #[cfg(feature = "assistant")]
         Command::Monitor(command) => monitors::run(cx, command).await,
-        Command::Connection(command) => connections::connection(cx, command).await,
-        Command::Webhook(command) => connections::webhook(cx, command).await,
+        #[cfg(feature = "assistant")]
+        Command::Connection(command) => connections::run(cx, command).await,
+        Command::Webhook(command) => webhooks::run(cx, command).await,
+        #[cfg(feature = "assistant")]
         Command::Link(args) => link::run(cx, args).await,
         Command::Workflow(command) => workflows::run(cx, command).await,
         Command::Batch(args) => batch::run(cx, args).await,

@@ -1,4 +1,4 @@
-//! `connection` and `webhook`.
+//! `connection`.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Subcommand;
 use hansa_api::Check;
 use hansa_assistant::forms;
-use hansa_gateway::api::{LoginAddress, SecretUrl, WhichConnection};
+use hansa_gateway::api::{LoginAddress, WhichConnection};
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
@@ -35,13 +35,7 @@ pub(crate) enum Connection {
     },
 }
 
-#[derive(Subcommand)]
-pub(crate) enum Webhook {
-    /// Print a new secret URL that starts a webhook; the one before stops working
-    Url { name: String },
-}
-
-pub(crate) async fn connection(cx: &Context, command: Connection) -> Result<()> {
+pub(crate) async fn run(cx: &Context, command: Connection) -> Result<()> {
     match command {
         Connection::List => cx.report(&keys(cx)?, |keys| match keys.as_slice() {
             [] => "there is none; add one under Connections in the console".into(),
@@ -114,12 +108,5 @@ async fn end_of_login(client: &Client, key: &String) -> Result<()> {
     while client.get::<Vec<String>>(&["connection-logins"]).await?.contains(key) {
         tokio::time::sleep(POLL_INTERVAL).await;
     }
-    Ok(())
-}
-
-pub(crate) async fn webhook(cx: &Context, Webhook::Url { name }: Webhook) -> Result<()> {
-    let url: SecretUrl = daemon::host_for(cx).await?.post(&["webhooks", &name, "url"], &()).await?;
-    cx.report(&url, |url| url.urls.join("\n"))?;
-    term::hint("whoever has this can start the webhook with a POST; it is not shown again");
     Ok(())
 }

@@ -14,6 +14,7 @@ mod client;
 mod commands;
 mod completion;
 mod config;
+#[cfg(feature = "assistant")]
 mod connections;
 mod context;
 mod conversations;
@@ -25,11 +26,13 @@ mod destination;
 mod exit;
 mod export;
 mod extensions;
+#[cfg(feature = "flows")]
 mod flows;
 mod help;
 mod keys;
 mod launch;
 mod ledger;
+#[cfg(feature = "assistant")]
 mod link;
 mod logs;
 mod markdown;
@@ -37,6 +40,7 @@ mod mcp;
 mod members;
 mod memory;
 mod models;
+#[cfg(feature = "assistant")]
 mod monitors;
 mod notes;
 mod oversight;
@@ -52,6 +56,7 @@ mod setup;
 mod share;
 mod skills;
 mod slash;
+#[cfg(feature = "speech")]
 mod speech;
 mod spotcheck;
 mod status;
@@ -61,6 +66,7 @@ mod usage;
 mod users;
 mod waiting;
 mod web;
+mod webhooks;
 mod when;
 mod workflows;
 

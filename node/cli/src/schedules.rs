@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow};
 use clap::{ArgGroup, Args, Subcommand};
 use hansa_api::{CronTimes, Job, RunReport, Schedule, ScheduleReport};
-use hansa_assistant::Bucket;
 use hansa_automation::cron_times;
-use hansa_protocol::Timestamp;
-use hansa_protocol::Trust;
+use hansa_host::integrations::is_bucket;
+use hansa_protocol::{Timestamp, Trust};
 use jiff::tz::TimeZone;
 
 use crate::{
@@ -133,7 +132,7 @@ fn time_in(text: &str, zone: Option<&str>) -> Result<Timestamp> {
 
 /// An absolute path, since the host's working folder is not this command's.
 fn whole_path(path: &Path) -> Result<String> {
-    if let Some(address) = path.to_str().filter(|it| Bucket::is_address(it)) {
+    if let Some(address) = path.to_str().filter(|it| is_bucket(it)) {
         return Ok(address.into());
     }
     let whole = std::path::absolute(path)?.into_os_string().into_string();

@@ -82,6 +82,11 @@ pub trait Purse: Send + Sync {
     fn give_back(&self, unspent: Credits);
 }
 
+/// A file named with this and a number is the user's own words, and not something that they show.
+pub const VOICE_MESSAGE: &str = "voice-message-";
+/// The text of a task that is a voice message with no caption.
+pub const VOICE_ALONE: &str = "(a voice message)";
+
 /// What an agent is about to be asked.
 pub struct Prompt {
     /// The words.
@@ -134,6 +139,14 @@ pub struct DrivenTurn<'a> {
     pub tools: OutsideTools<'a>,
 }
 
+/// What the address of a bucket starts with, in any case.
+pub const BUCKET_SCHEME: &str = "s3://";
+
+/// Whether `place` is in a bucket, and not a path.
+pub fn is_bucket(place: &str) -> bool {
+    place.get(..BUCKET_SCHEME.len()).is_some_and(|start| start.eq_ignore_ascii_case(BUCKET_SCHEME))
+}
+
 /// A place off this machine that takes backups.
 #[async_trait]
 pub trait RemoteFolder: Send + Sync {
@@ -142,6 +155,9 @@ pub trait RemoteFolder: Send + Sync {
 
     /// Copies `file` there. It appears whole or not at all.
     async fn upload(&self, name: &str, file: &Path) -> Result<()>;
+
+    /// Copies a file from there to `file`.
+    async fn download(&self, name: &str, file: &Path) -> Result<()>;
 
     /// Deletes a file.
     async fn delete(&self, name: &str) -> Result<()>;

@@ -8,6 +8,7 @@
 mod account;
 mod attempts;
 mod household;
+mod left_out;
 mod logins;
 mod password;
 mod space;
@@ -24,6 +25,7 @@ pub use user::User;
 /// What this crate keeps in a home.
 pub const EXTENSION: Extension = Extension {
     schemas: &[account::SCHEMA],
+    check_config: left_out::problems,
     after_restore: account::void_links,
     ..Extension::EMPTY
 };

@@ -25,18 +25,22 @@ use async_trait::async_trait;
 pub use condition::Condition;
 pub use content::{Body, Content, Inline, Part};
 pub use copy::{Coverage, ModelCopy};
+#[cfg(all(feature = "embedded", feature = "speech"))]
+pub use embedded::Transcriber;
 #[cfg(feature = "embedded")]
-pub use embedded::{Embedded, Encoder, Transcriber};
+pub use embedded::{Embedded, Encoder};
 pub use events::event_data;
 use hansa_protocol::{Credits, Event, Finish, Medium, Refusal, Usage};
 use hansa_spotcheck::{Challenge, Reading, Trace};
+#[cfg(feature = "speech")]
+pub use hosted::HostedMedia;
 pub use hosted::{
-    Api, Hosted, HostedEntry, HostedMedia, Listed, Listing, MediaApi, Program, Server, bedrock_url,
-    is_lack_of_tools, is_this_machine, ollama_url,
+    Api, Hosted, HostedEntry, Listed, Listing, Program, Server, bedrock_url, is_lack_of_tools,
+    is_this_machine, ollama_url,
 };
 pub use json::{Json, Shape};
 pub use logprobs::listed_logprobs;
-pub use media::{MediaReply, MediaRequest};
+pub use media::{MediaApi, MediaReply, MediaRequest};
 pub use request::{ChatRequest, Message, ToolCall};
 use serde_json::{Map, Value};
 use tokio::sync::mpsc;

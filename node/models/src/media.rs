@@ -8,10 +8,22 @@ use hansa_protocol::Medium;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 
 /// The largest picture that fits in a result, in base64.
+#[cfg(feature = "speech")]
 pub(crate) const MAX_IMAGE_BYTES: usize = 5 << 20;
 /// Services bill a larger picture as several.
 const MAX_PIXELS: u64 = 1792 * 1024;
 const MAX_PROMPT_CHARS: usize = 4000;
+
+/// The routes that a server has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum MediaApi {
+    /// `audio/transcriptions`, `audio/speech` and `images/generations`.
+    OpenAi,
+    /// Those of `whisper-server`.
+    WhisperCpp,
+    /// Those of `python -m piper.http_server`.
+    Piper,
+}
 
 /// One call, which is one order if a peer serves it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

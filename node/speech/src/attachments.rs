@@ -5,24 +5,16 @@ use std::{io::Cursor, time::Duration};
 use data_encoding::BASE64;
 use hansa_api::File;
 use hansa_audio::{Clip, Format, Pieces, SPEECH_RATE, is_named_as_recording};
-use hansa_host::integrations::Prompt;
+use hansa_host::integrations::{Prompt, VOICE_ALONE, VOICE_MESSAGE};
 use hansa_models::{Caller, Part};
 use hansa_protocol::{Medium, Refusal};
 
 use crate::{Speech, model::coding};
 
-/// The text of a task that is a voice message with no caption.
-pub const VOICE_ALONE: &str = "(a voice message)";
-const VOICE_MESSAGE: &str = "voice-message-";
 /// As WAV in base64, all that a model hears of one task must fit in an order.
 const LONGEST_HEARD: Duration = Duration::from_secs(120);
 const NO_MODEL: &str =
     "I have no speech model, so I cannot hear voice messages; my owner can add one";
-
-/// A file with this name is the user's own words, and not something that they show.
-pub fn voice_message_name(number: usize) -> String {
-    format!("{VOICE_MESSAGE}{number}")
-}
 
 pub(crate) async fn read(
     speech: &Speech,

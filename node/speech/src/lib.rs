@@ -19,7 +19,6 @@ mod wake;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-pub use attachments::{VOICE_ALONE, voice_message_name};
 use hansa_agent::Tool;
 use hansa_api::Check;
 use hansa_config::Extension;

@@ -9,9 +9,9 @@ mod knowing;
 mod logins;
 mod mail;
 mod mail_rules;
-mod monitors;
+pub(crate) mod monitors;
 mod outputs;
-mod servers;
+pub(crate) mod servers;
 mod storage;
 
 use serde_json::{Value, json};

@@ -17,14 +17,14 @@ use crate::{
 };
 
 /// One page with an ETag. An empty one is a fault of the server's.
-pub(super) struct Site {
-    pub(super) url: String,
-    pub(super) content: Arc<Mutex<String>>,
+pub(crate) struct Site {
+    pub(crate) url: String,
+    pub(crate) content: Arc<Mutex<String>>,
     statuses: Arc<Mutex<Vec<StatusCode>>>,
 }
 
 impl Site {
-    pub(super) async fn start(media_type: &'static str, first: String) -> Self {
+    pub(crate) async fn start(media_type: &'static str, first: String) -> Self {
         let (content, statuses) = (Arc::new(Mutex::new(first)), Arc::<Mutex<Vec<_>>>::default());
         let (served, seen) = (content.clone(), statuses.clone());
         let answer = async move |headers: HeaderMap| {
@@ -42,7 +42,7 @@ impl Site {
     }
 }
 
-pub(super) fn rss(titles: &[&str]) -> String {
+pub(crate) fn rss(titles: &[&str]) -> String {
     let item = |title: &&str| {
         format!(
             "<item><title>{title}</title><link>https://example.net/{}</link></item>",

@@ -1,7 +1,7 @@
 //! Spot checks between real hosts. Their models are toys, so that each lie is exact.
 
 mod logprobs;
-mod toy;
+pub(crate) mod toy;
 
 use std::fs;
 

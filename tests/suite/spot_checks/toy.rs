@@ -19,35 +19,35 @@ use crate::support::{canned::refuses, merged, serve};
 const ANSWER_TOKENS: u64 = 30;
 
 #[derive(Default)]
-pub(super) struct Toy {
+pub(crate) struct Toy {
     /// Another number is another model.
-    pub(super) weights: u64,
+    pub(crate) weights: u64,
     /// Added to its count of an answer's tokens.
-    pub(super) extra_tokens: u64,
-    pub(super) sends_no_numbers: bool,
-    pub(super) refuses_numbers: bool,
-    pub(super) is_vllm: bool,
+    pub(crate) extra_tokens: u64,
+    pub(crate) sends_no_numbers: bool,
+    pub(crate) refuses_numbers: bool,
+    pub(crate) is_vllm: bool,
     /// The path and the body of each request that ran the model.
-    pub(super) calls: Vec<(String, Value)>,
+    pub(crate) calls: Vec<(String, Value)>,
 }
 
-pub(super) struct ToyServer {
+pub(crate) struct ToyServer {
     url: String,
     toy: Arc<Mutex<Toy>>,
 }
 
 impl ToyServer {
-    pub(super) async fn start(toy: Toy) -> Self {
+    pub(crate) async fn start(toy: Toy) -> Self {
         let toy = Arc::new(Mutex::new(toy));
         Self { url: serve(Router::new().fallback(answer).with_state(toy.clone())).await, toy }
     }
 
-    pub(super) fn toy(&self) -> MutexGuard<'_, Toy> {
+    pub(crate) fn toy(&self) -> MutexGuard<'_, Toy> {
         self.toy.lock()
     }
 
     /// A config with its model as `GROUP/m`.
-    pub(super) fn config(&self, group: &str, digest: &str) -> Value {
+    pub(crate) fn config(&self, group: &str, digest: &str) -> Value {
         let models = json!({ "m": { "digest": digest } });
         json!({ "models": { group: { "provider": "openai-compat", "apiBaseUrl": format!("{}/v1", self.url), "models": models } } })
     }

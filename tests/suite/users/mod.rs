@@ -90,7 +90,7 @@ impl Browser {
     }
 
     /// The reply to a request that must succeed.
-    async fn ok(&self, node: &Node, method: Method, path: &str, body: Value) -> Value {
+    pub(crate) async fn ok(&self, node: &Node, method: Method, path: &str, body: Value) -> Value {
         let (status, body) = reply(self.request(node, method, path).json(&body)).await;
         assert_eq!(status, 200, "{path}: {body}");
         body

@@ -8,7 +8,7 @@ use hansa_agent::{Web, start_of_body};
 use hansa_api::Error;
 use hansa_config::{Config, Home};
 use hansa_config_schema::section;
-use hansa_host::integrations::RemoteFolder;
+use hansa_host::integrations::{BUCKET_SCHEME, RemoteFolder};
 use reqwest::{Body, Method, Response, header::CONTENT_LENGTH};
 use rusty_s3::{
     Credentials, S3Action, UrlStyle,
@@ -22,7 +22,6 @@ use crate::{
     http,
 };
 
-const SCHEME: &str = "s3://";
 /// S3 takes no more in one request.
 const MAX_OBJECT_BYTES: u64 = 5 << 30;
 const PAGE: usize = 1000;
@@ -97,14 +96,9 @@ pub struct Bucket {
 }
 
 impl Bucket {
-    /// Whether `place` is in a bucket, and not a path.
-    pub fn is_address(place: &str) -> bool {
-        place.get(..SCHEME.len()).is_some_and(|start| start.eq_ignore_ascii_case(SCHEME))
-    }
-
     /// The folder at `s3://NAME/PREFIX`, for the owner.
     pub fn at(address: &str, config: &Config, home: &Home) -> Result<Self> {
-        let rest = address.get(SCHEME.len()..).unwrap_or_default();
+        let rest = address.get(BUCKET_SCHEME.len()..).unwrap_or_default();
         let (name, prefix) = rest.split_once('/').unwrap_or((rest, ""));
         let entry: BucketEntry = entries::entry(name, config, home)?;
         let parts = prefix.split('/').filter(|part| !part.is_empty());
@@ -185,8 +179,7 @@ impl Bucket {
             .map_err(anyhow::Error::msg)
     }
 
-    /// Copies an object to a file.
-    pub async fn download(&self, name: &str, file: &Path) -> Result<()> {
+    async fn save(&self, name: &str, file: &Path) -> Result<()> {
         let mut response = self.get(name, TRANSFER_PATIENCE).await?;
         let mut file = File::create(file).await?;
         while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
@@ -234,6 +227,10 @@ impl RemoteFolder for Bucket {
     async fn upload(&self, name: &str, file: &Path) -> hansa_api::Result<()> {
         let (content, size) = stream(file).await.map_err(Error::internal)?;
         self.put(name, content, size).await.map_err(unavailable)
+    }
+
+    async fn download(&self, name: &str, file: &Path) -> hansa_api::Result<()> {
+        self.save(name, file).await.map_err(unavailable)
     }
 
     async fn delete(&self, name: &str) -> hansa_api::Result<()> {

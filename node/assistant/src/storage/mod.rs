@@ -11,7 +11,7 @@ pub use bucket::Bucket;
 pub(crate) use bucket::{BucketEntry, Object};
 use hansa_agent::{Tool, Workplace};
 use hansa_api::Check;
-use hansa_host::integrations::{Integration, RemoteFolder, TurnInfo};
+use hansa_host::integrations::{Integration, RemoteFolder, TurnInfo, is_bucket};
 pub(crate) use links::LINKS_FOLDER;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -60,7 +60,7 @@ impl Integration for Storage {
     }
 
     fn remote_folder(&self, address: &str) -> Option<hansa_api::Result<Box<dyn RemoteFolder>>> {
-        let bucket = Bucket::is_address(address).then(|| Bucket::in_host(&self.0, address))?;
+        let bucket = is_bucket(address).then(|| Bucket::in_host(&self.0, address))?;
         Some(
             bucket
                 .map(|it| Box::new(it) as _)

@@ -11,6 +11,7 @@ use hansa_config::{Config, Home};
 use hansa_config_schema::section;
 use hansa_documents::{any_text, pieces};
 use hansa_host::integrations::Integration;
+use hansa_host::integrations::is_bucket;
 use hansa_protocol::Hash;
 use origin::Origin;
 use tokio::sync::Mutex;
@@ -40,11 +41,7 @@ impl Entry for Source {
     fn check(&self, _: &str, config: &Config, home: &Home) -> Result<()> {
         ensure!(!self.from.trim().is_empty(), "it needs from: a folder, or s3://NAME/PREFIX");
         ensure!(config.values.memory.enabled, "memory.enabled is false");
-        if Bucket::is_address(&self.from) {
-            Bucket::at(&self.from, config, home).map(drop)
-        } else {
-            Ok(())
-        }
+        if is_bucket(&self.from) { Bucket::at(&self.from, config, home).map(drop) } else { Ok(()) }
     }
 }
 

@@ -12,6 +12,7 @@ use anyhow::{Context as _, Error, Result, ensure};
 use cap_std::{ambient_authority, fs::Dir};
 use hansa_config::Home;
 use hansa_documents::{MAX_BYTES, is_note};
+use hansa_host::integrations::is_bucket;
 
 use crate::{
     context::{Context, blocking},
@@ -29,7 +30,7 @@ pub(super) enum Origin {
 
 impl Origin {
     pub(super) async fn open(cx: &Context, from: &str) -> Result<Self> {
-        if Bucket::is_address(from) {
+        if is_bucket(from) {
             return Ok(Self::Bucket(Bucket::in_host(cx, from)?.into()));
         }
         let config = cx.host.config();

@@ -7,13 +7,13 @@ use hansa_config::channels::ChatService;
 use crate::registration::{Registration, in_config};
 
 macro_rules! register {
-    ($($module:ident::$service:ident),* $(,)?) => {
-        $(mod $module;)*
+    ($($(#[$only:meta])? $module:ident::$service:ident),* $(,)?) => {
+        $($(#[$only])? mod $module;)*
 
         /// Every service.
-        pub(crate) const ALL: &[Registration] = &[$(Registration::of::<$module::$service>()),*];
+        pub(crate) const ALL: &[Registration] = &[$($(#[$only])? Registration::of::<$module::$service>()),*];
         /// What each one adds to the config.
-        pub(crate) const IN_CONFIG: &[ChatService] = &[$(in_config::<$module::$service>()),*];
+        pub(crate) const IN_CONFIG: &[ChatService] = &[$($(#[$only])? in_config::<$module::$service>()),*];
     };
 }
 
@@ -23,10 +23,15 @@ register![
     feishu::Feishu,
     qq::Qq,
     matrix::Matrix,
+    #[cfg(feature = "chats")]
     slack::Slack,
+    #[cfg(feature = "chats")]
     mattermost::Mattermost,
+    #[cfg(feature = "chats")]
     signal::Signal,
+    #[cfg(feature = "chats")]
     whatsapp::WhatsApp,
+    #[cfg(feature = "chats")]
     teams::Teams
 ];
 

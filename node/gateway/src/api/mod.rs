@@ -5,11 +5,13 @@ mod approvals;
 mod automation;
 mod books;
 mod channels;
+#[cfg(feature = "assistant")]
 mod connections;
 mod console;
 mod conversations;
 pub(crate) mod document;
 mod files;
+#[cfg(feature = "flows")]
 mod flows;
 mod home;
 mod host;
@@ -24,6 +26,7 @@ mod spot_checks;
 mod streams;
 mod tasks;
 mod users;
+#[cfg(feature = "speech")]
 mod voice;
 mod webhooks;
 
@@ -31,6 +34,7 @@ pub use agents::Trusting;
 use aide::transform::TransformOperation;
 use axum::Json;
 pub use books::{AccountChange, Changed, Raising};
+#[cfg(feature = "assistant")]
 pub use connections::{LoginAddress, WhichConnection};
 pub use console::LoginLink;
 pub use conversations::Retitling;
@@ -54,7 +58,10 @@ type JsonResult<T> = Result<Json<T>, Failure>;
 pub(crate) fn routes() -> Routes {
     let parts = [
         ("host", host::routes().merge(document::routes())),
-        ("tasks", tasks::routes().merge(streams::routes()).merge(voice::routes())),
+        ("tasks", tasks::routes().merge(streams::routes())),
+        #[cfg(feature = "speech")]
+        ("tasks", voice::routes()),
+        #[cfg(feature = "flows")]
         ("flows", flows::routes()),
         (
             "agents",
@@ -71,6 +78,7 @@ pub(crate) fn routes() -> Routes {
         ("keys", keys::routes()),
         ("users", users::routes().merge(me::routes())),
         ("automation", automation::routes().merge(webhooks::routes())),
+        #[cfg(feature = "assistant")]
         ("connections", connections::routes()),
         ("channels", channels::routes()),
     ];

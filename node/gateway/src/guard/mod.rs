@@ -7,7 +7,9 @@ mod site;
 mod transport;
 
 pub(crate) use access::{AccessTable, Declaration, RouteAccess};
-pub(crate) use body::{Bodies, MAX_BODY_BYTES, STREAMED_ROUTE, read_body};
+#[cfg(feature = "speech")]
+pub(crate) use body::STREAMED_ROUTE;
+pub(crate) use body::{Bodies, MAX_BODY_BYTES, read_body};
 pub(crate) use key::{Guesses, KeyGuard, may_ask_agents, require_key, session_of};
 pub(crate) use site::check_site;
 pub(crate) use transport::{Private, client};

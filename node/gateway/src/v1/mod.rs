@@ -3,12 +3,11 @@
 //! face reaches any model.
 
 mod answering;
-mod audio;
 mod chat;
 mod completions;
 mod embeddings;
 mod fields;
-mod images;
+#[cfg(feature = "speech")]
 mod media;
 mod messages;
 mod models;
@@ -16,28 +15,24 @@ mod ollama;
 mod prompt;
 mod responses;
 mod turns;
-mod upload;
 
 use axum::routing::{get, post};
 use prompt::Prompt;
 
-use crate::{
-    guard::{RouteAccess::Models, STREAMED_ROUTE},
-    route_list::Routes,
-};
+use crate::{guard::RouteAccess::Models, route_list::Routes};
 
 pub(crate) fn routes() -> Routes {
-    Routes::new()
+    let routes = Routes::new()
         .per_user("/v1/models", Models, get(models::list))
         .per_user("/v1/models/{*id}", Models, get(models::one))
         .per_user("/v1/chat/completions", Models, post(chat::complete))
         .per_user("/v1/completions", Models, post(completions::create))
         .per_user("/v1/responses", Models, post(responses::create))
         .per_user("/v1/embeddings", Models, post(embeddings::create))
-        .per_user(STREAMED_ROUTE, Models, post(audio::transcribe))
-        .per_user("/v1/audio/speech", Models, post(audio::speak))
-        .per_user("/v1/images/generations", Models, post(images::create))
         .per_user("/v1/messages", Models, post(messages::create))
         .per_user("/v1/messages/count_tokens", Models, post(messages::count_tokens))
-        .merge(ollama::routes())
+        .merge(ollama::routes());
+    #[cfg(feature = "speech")]
+    let routes = routes.merge(media::routes());
+    routes
 }

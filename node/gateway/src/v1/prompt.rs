@@ -86,7 +86,10 @@ impl Prompt {
             .map_err(|why| Failure::invalid(format!("an agent cannot take the request: {why}")))?;
         request.settings.retain(|name, value| !is_neutral(name, value));
         let mut ask = match host.peers().catalog().keeps_state(agent) {
+            #[cfg(feature = "flows")]
             true => next_turn_of(&request.messages, agent, host, &asker).await?,
+            #[cfg(not(feature = "flows"))]
+            true => return Err(Failure::invalid("this build lacks the feature `flows`")),
             false => task_of(&request.messages)?,
         };
         ask.agent = Some(agent.into());
@@ -110,6 +113,7 @@ pub(super) fn not_started(error: Error) -> Failure {
 }
 
 /// A flow hears only the last message, in the session that the earlier ones have led to.
+#[cfg(feature = "flows")]
 async fn next_turn_of(
     messages: &[Message],
     agent: &str,

@@ -5,7 +5,7 @@ use std::{num::NonZeroU16, path::Path, sync::Arc, time::Duration};
 use hansa_api::Problem;
 use hansa_config::{Group, Home, ModelEntry};
 use hansa_models::{
-    Abilities, Api, Capacity, Hosted, HostedEntry, HostedMedia, MediaApi, Model, ModelCopy, Server,
+    Abilities, Api, Capacity, Hosted, HostedEntry, MediaApi, Model, ModelCopy, Server,
 };
 use hansa_protocol::Medium;
 use tokio::sync::Notify;
@@ -14,6 +14,8 @@ use tokio::sync::Notify;
 const EMBEDDED: Capacity = Capacity { max_tokens: 512, context_window: 2048, tools: false };
 /// As sentence-transformers reads MiniLM.
 const ENCODER: Capacity = Capacity { max_tokens: 1, context_window: 256, tools: false };
+#[cfg(not(feature = "speech"))]
+const NO_SPEECH: &str = "this build lacks the feature `speech`";
 
 /// A model, or why it cannot be used.
 pub(crate) type Usable = Result<Arc<dyn Model>, String>;
@@ -175,15 +177,21 @@ impl Recipe {
             Engine::Server(GroupServer { server, .. }, entry) => {
                 Ok(Arc::new(Hosted::new(server, entry, changed.clone())))
             }
+            #[cfg(not(feature = "speech"))]
+            Engine::MediaServer { .. } => Err(NO_SPEECH.into()),
+            #[cfg(not(feature = "speech"))]
+            Engine::Embedded(..) if self.medium.is_some() => Err(NO_SPEECH.into()),
+            #[cfg(feature = "speech")]
             Engine::MediaServer {
                 server: GroupServer { recipe, server },
                 medium,
                 voice,
                 slots,
             } => Ok(Arc::new(
-                HostedMedia::new(server, recipe.media_api, medium, self.id).with(voice, slots),
+                hansa_models::HostedMedia::new(server, recipe.media_api, medium, self.id)
+                    .with(voice, slots),
             )),
-            #[cfg(feature = "embedded")]
+            #[cfg(all(feature = "embedded", feature = "speech"))]
             Engine::Embedded(..) if self.medium.is_some() => {
                 Ok(Arc::new(hansa_models::Transcriber::new(self.id)))
             }

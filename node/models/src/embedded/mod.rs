@@ -9,13 +9,16 @@ mod encoder;
 mod generate;
 mod hub;
 mod llama;
+#[cfg(feature = "speech")]
 mod mel;
 mod pooling;
 mod prompt;
 mod sample;
+#[cfg(feature = "speech")]
 mod transcriber;
 mod transfer;
 mod weights;
+#[cfg(feature = "speech")]
 mod whisper;
 
 use std::{
@@ -36,6 +39,7 @@ use tokio::{
     sync::{Mutex, Notify},
 };
 
+#[cfg(feature = "speech")]
 pub use transcriber::Transcriber;
 
 use crate::{

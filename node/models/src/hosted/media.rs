@@ -14,25 +14,14 @@ use serde_json::{Value, json};
 
 use super::{Server, fault::Fault, server::json};
 use crate::{
-    Abilities, Caller, Capacity, ChatRequest, Condition, Json, MediaReply, MediaRequest, Model,
-    Reply, media::MAX_IMAGE_BYTES, slots::Slots,
+    Abilities, Caller, Capacity, ChatRequest, Condition, Json, MediaApi, MediaReply, MediaRequest,
+    Model, Reply, media::MAX_IMAGE_BYTES, slots::Slots,
 };
 
 /// As much sound as fits in a result, in base64.
 const MAX_SOUND_BYTES: usize = 5 << 20;
 /// OpenAI requires a voice, and the servers that imitate it all know this one.
 const USUAL_VOICE: &str = "alloy";
-
-/// The routes that a server has.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum MediaApi {
-    /// `audio/transcriptions`, `audio/speech` and `images/generations`.
-    OpenAi,
-    /// Those of `whisper-server`.
-    WhisperCpp,
-    /// Those of `python -m piper.http_server`.
-    Piper,
-}
 
 /// One such model.
 pub struct HostedMedia {

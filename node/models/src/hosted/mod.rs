@@ -15,6 +15,7 @@ mod google;
 mod keys;
 mod knowledge;
 mod listing;
+#[cfg(feature = "speech")]
 mod media;
 mod ollama;
 mod openai;
@@ -47,7 +48,8 @@ use hansa_protocol::{Finish, Refusal, RefusalKind};
 use hansa_spotcheck::{Challenge, Reading};
 use knowledge::Knowledge;
 pub use listing::{Listed, Listing, Program};
-pub use media::{HostedMedia, MediaApi};
+#[cfg(feature = "speech")]
+pub use media::HostedMedia;
 use parking_lot::Mutex;
 use probe::Profile;
 use reading::Reader;

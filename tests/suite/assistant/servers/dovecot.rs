@@ -160,10 +160,15 @@ impl Dovecot {
         )
     }
 
+    /// Has a host trust its certificate, from the next start.
+    pub(crate) fn vouch_to(&self, node: &mut Node) {
+        node.env.push(("SSL_CERT_FILE", self.folder.path("cert.pem").display().to_string()));
+    }
+
     /// Starts a host that trusts its certificate.
     pub(crate) async fn host(&self, config: Value) -> Node {
         let mut node = Node::new("home", config).await;
-        node.env.push(("SSL_CERT_FILE", self.folder.path("cert.pem").display().to_string()));
+        self.vouch_to(&mut node);
         node.boot().await;
         node
     }

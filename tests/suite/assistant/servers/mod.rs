@@ -1,6 +1,6 @@
 //! Real servers on loopback, each with a temporary folder.
 
-pub(super) mod dovecot;
+pub(crate) mod dovecot;
 pub(super) mod minio;
 pub(super) mod ntfy;
 pub(super) mod radicale;
@@ -29,7 +29,7 @@ pub(super) async fn python() -> Option<Command> {
 }
 
 /// Runs a script of `tests/clients`, and returns what it prints.
-pub(super) async fn script(name: &str, args: &[&str]) -> Option<String> {
+pub(crate) async fn script(name: &str, args: &[&str]) -> Option<String> {
     Some(passes(python().await?.arg(scripts().join(name)).args(args)).await)
 }
 

@@ -28,8 +28,13 @@ impl Sandbox {
     async fn of(peer: Option<&str>) -> Option<Self> {
         if let Err(why) = check_sandbox().await {
             assert!(std::env::var_os("CI").is_none(), "{why}");
-            // Past the harness, which hides what a passing test prints.
-            std::io::stderr().write_all(format!("SKIPPED: {why}\n").as_bytes()).unwrap();
+            let note = format!("SKIPPED the tests of the sandbox: {why}\n");
+            // Past the harness, which hides what a passing test prints, and to the list of `tests/run`.
+            std::io::stderr().write_all(note.as_bytes()).unwrap();
+            if let Some(list) = std::env::var_os("HANSA_SKIPPED") {
+                let mut list = std::fs::File::options().append(true).open(list).unwrap();
+                list.write_all(note.as_bytes()).unwrap();
+            }
             return None;
         }
         let workspace = tempfile::tempdir().unwrap();

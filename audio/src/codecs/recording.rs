@@ -1,6 +1,9 @@
 //! A file of sound, read a packet at a time.
 
-use std::{io::ErrorKind, path::Path, time::Duration};
+use std::{
+    io::{Cursor, ErrorKind},
+    time::Duration,
+};
 
 use rusty_opus::OpusDecoder;
 use symphonia::core::{
@@ -11,21 +14,15 @@ use symphonia::core::{
     packet::Packet,
 };
 
-use crate::resampler::Resampler;
+use super::resampler::Resampler;
+use crate::Clip;
 
-const ENDINGS: [&str; 8] = ["aac", "flac", "m4a", "mp3", "oga", "ogg", "opus", "wav"];
 const FORMATS: &str = "WAV, MP3, M4A, Ogg, WebM or FLAC";
 const OPUS_RATE: u16 = 48_000;
 /// 120 ms.
 const LONGEST_OPUS_PACKET: usize = 5760;
 /// A player skips a bad packet. So many in a row mean that the rest is not sound.
 const MAX_BAD_PACKETS: u32 = 50;
-
-/// Whether a file's name ends as a recording's does.
-pub fn is_named_as_recording(name: &str) -> bool {
-    let ending = Path::new(name).extension().unwrap_or_default();
-    ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known))
-}
 
 /// The first track of sound in a file, mixed down to one channel.
 pub struct Recording {
@@ -115,6 +112,22 @@ impl Recording {
                 return Err(format!("it is damaged: {fault}"));
             }
         }
+    }
+}
+
+impl Clip {
+    /// The whole of a file, at `rate` or else at its own. It fails if that is longer than `longest`.
+    pub fn decode(file: Vec<u8>, rate: Option<u32>, longest: Duration) -> Result<Self, String> {
+        let mut recording = Recording::open(Cursor::new(file), rate)?;
+        let mut clip = Self::default();
+        while let Some(block) = recording.next_block()? {
+            clip.samples.extend(block);
+            clip.rate = recording.rate();
+            if clip.duration() > longest {
+                return Err(format!("it is longer than {} s", longest.as_secs()));
+            }
+        }
+        Ok(clip)
     }
 }
 

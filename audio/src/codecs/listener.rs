@@ -2,7 +2,8 @@
 
 use earshot::Detector;
 
-use crate::{Clip, PIECE_SECONDS, SPEECH_RATE, resampler::Resampler, samples::to_floats};
+use super::resampler::Resampler;
+use crate::{Clip, PIECE_SECONDS, SPEECH_RATE, samples::to_floats};
 
 /// 16 ms.
 const FRAME: usize = 256;

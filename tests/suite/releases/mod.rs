@@ -1,5 +1,7 @@
 //! Other releases. Each home in `data/homes` was made by one, must open whole, and is never changed.
 
+mod making;
+
 use std::{
     fs,
     path::{Path, PathBuf},
@@ -7,44 +9,44 @@ use std::{
 
 use futures::StreamExt;
 use libp2p::{StreamProtocol, SwarmBuilder, swarm::SwarmEvent};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::{
     rogue::Rogue,
     support::{
-        assert_holds, books_agree,
-        model::ModelServer,
+        assert_holds,
         node::{Node, listen_on, text},
     },
 };
-
-const FILES: [&str; 5] = ["hansa.db", "hansa.json5", "host.key", "name", "secrets"];
-/// What these print does not change with time.
-const COMMANDS: [&str; 11] = [
-    "audit",
-    "key list",
-    "ledger list",
-    "ledger verify",
-    "memory list",
-    "schedule list",
-    "secret list",
-    "sessions list",
-    "sessions show notes",
-    "share",
-    "tasks list",
-];
 
 fn homes() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/data/homes")
 }
 
+/// The JSON of a command, or of a route.
 async fn said(node: &Node, command: &str) -> Value {
+    if command.starts_with('/') {
+        return node.api(Method::GET, command).send().await.unwrap().json().await.unwrap();
+    }
     node.json(&Vec::from_iter(command.split(' '))).await
+}
+
+fn copy_files(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_files(&entry.path(), &to.join(entry.file_name())),
+            false => {
+                fs::write(to.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap()
+            }
+        }
+    }
 }
 
 async fn copy_of(home: &Path) -> Node {
     let node = Node::new("copy", json!({})).await;
-    FILES.iter().for_each(|file| node.put(file, fs::read(home.join(file)).unwrap()));
+    copy_files(home, node.home());
     node.ok(&["config", "set", "federation.listen", &listen_on(node.port).to_string()]).await;
     node
 }
@@ -73,7 +75,9 @@ async fn every_released_home_opens_whole() {
             let new = said(&node, command).await;
             assert!(holds(&new, old), "{command}: {new} was {old}");
         }
-        assert_eq!(node.json(&["credits"]).await["balance_micro"], 1_001_999_940);
+        if home.ends_with("0.1.0") {
+            assert_eq!(node.json(&["credits"]).await["balance_micro"], 1_001_999_940);
+        }
         assert_eq!(
             node.json(&["memory", "search", "herring"]).await[0]["content"],
             "Herring is dear."
@@ -89,7 +93,10 @@ async fn a_home_from_a_newer_version_is_refused_and_left_as_it_is() {
     ] {
         let node = copy_of(&homes().join("0.1.0")).await;
         rusqlite::Connection::open(node.path("hansa.db")).unwrap().execute_batch(newer).unwrap();
-        let files = || FILES.map(|file| fs::read(node.path(file)).unwrap());
+        let files = || {
+            ["hansa.db", "hansa.json5", "host.key", "name", "secrets"]
+                .map(|file| fs::read(node.path(file)).unwrap())
+        };
         let before = files();
         node.fails(&["start"], "from a newer Hansa").await;
         assert_holds(
@@ -118,40 +125,4 @@ async fn a_peer_from_a_newer_version_is_named_as_such() {
     let unknown_message = 200;
     link.send_raw(1, &[unknown_message]).await;
     assert!(link.goodbye().await.contains("from a newer Hansa"));
-}
-
-#[tokio::test]
-#[ignore = "run it once for each release"]
-async fn make_the_home_of_this_release() {
-    let model = ModelServer::start().await;
-    let config =
-        json!({ "memory": { "embed": { "provider": "none" } }, "defaults": { "model": "lab/m" } });
-    let (mut node, gpu) =
-        (Node::start("laptop", config).await, Node::start("gpu", model.config()).await);
-    node.ok(&["federation", "create", "friends"]).await;
-    fs::remove_file(node.path("recovery.key")).unwrap();
-    gpu.join(&node).await;
-    gpu.ok(&["share", "model", "lab/m"]).await;
-    node.sees("gpu", "model:lab/m").await;
-    let step = json!([[["memory_store", { "content": "Salt comes by sea." }]]]);
-    node.ok(&["ask", "--session", "notes", &crate::support::model::calls(step)]).await;
-    gpu.ok(&["credits", "give", "laptop", "2"]).await;
-    node.ok(&["memory", "add", "Herring is dear."]).await;
-    node.ok(&["share", "memory", "main"]).await;
-    node.ok(&["key", "create", "editor"]).await;
-    node.ok(&["schedule", "add", "later", "Any news?", "--at", "2126-01-01T00:00:00Z"]).await;
-    node.ok(&["secret", "set", "example", "not a real one"]).await;
-    books_agree(&node, &gpu).await;
-    let mut all = serde_json::Map::new();
-    for command in COMMANDS {
-        all.insert(command.into(), said(&node, command).await);
-    }
-    node.stop().await;
-    let home = homes().join(env!("CARGO_PKG_VERSION"));
-    fs::create_dir(&home).unwrap();
-    rusqlite::Connection::open(node.path("hansa.db")).unwrap().execute_batch("VACUUM").unwrap();
-    for file in FILES {
-        fs::copy(node.path(file), home.join(file)).unwrap();
-    }
-    fs::write(home.join("said.json"), format!("{:#}\n", Value::Object(all))).unwrap();
 }

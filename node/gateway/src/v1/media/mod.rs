@@ -1,16 +1,34 @@
-//! What the routes for speech and pictures share.
+//! The routes for speech and pictures, and what they share.
 
-use axum::response::{IntoResponse, Response};
+mod audio;
+mod images;
+mod upload;
+
+use axum::{
+    response::{IntoResponse, Response},
+    routing::post,
+};
 use hansa_host::access::Asker;
 use hansa_protocol::{Credits, Medium, TaskReport};
 use hansa_speech::{Done, Job};
 use serde_json::Value;
 
 use super::{answering::settled, fields::Fields, prompt::not_started};
-use crate::failure::Failure;
+use crate::{
+    failure::Failure,
+    guard::{RouteAccess::Models, STREAMED_ROUTE},
+    route_list::Routes,
+};
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .per_user(STREAMED_ROUTE, Models, post(audio::transcribe))
+        .per_user("/v1/audio/speech", Models, post(audio::speak))
+        .per_user("/v1/images/generations", Models, post(images::create))
+}
 
 /// Takes `model`, and Hansa's own `max_cost_micro`.
-pub(super) fn job(medium: Medium, asker: Asker, fields: &mut Fields) -> Result<Job, Failure> {
+fn job(medium: Medium, asker: Asker, fields: &mut Fields) -> Result<Job, Failure> {
     let model = fields.take::<String>("model")?.filter(|name| !name.is_empty());
     // In a form it is text.
     let limit = fields
@@ -22,7 +40,7 @@ pub(super) fn job(medium: Medium, asker: Asker, fields: &mut Fields) -> Result<J
 }
 
 /// The reply for a job: the `body` for what it made, or else why it made nothing.
-pub(super) fn reply<T, R: IntoResponse>(
+fn reply<T, R: IntoResponse>(
     done: hansa_api::Result<Done<T>>,
     body: impl FnOnce(T, &TaskReport) -> R,
 ) -> Result<Response, Failure> {

@@ -21,8 +21,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::fields::Fields;
-use crate::failure::Failure;
+use crate::{failure::Failure, v1::fields::Fields};
 
 /// An hour and a half of stereo WAV.
 const MAX_BYTES: usize = 1 << 30;

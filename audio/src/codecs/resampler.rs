@@ -7,7 +7,7 @@ use rubato::{
     audioadapter_buffers::direct::InterleavedSlice,
 };
 
-use crate::samples::to_sample;
+use crate::{Clip, samples::FULL_SCALE};
 
 /// A rate far outside these would make a small file into hours of samples.
 const RATES: RangeInclusive<u32> = 4_000..=384_000;
@@ -73,4 +73,22 @@ impl Resampler {
         samples.truncate(due.try_into().unwrap_or(usize::MAX));
         Ok(samples)
     }
+}
+
+impl Clip {
+    /// The same sound at another rate.
+    pub fn resampled(self, rate: u32) -> Result<Self, String> {
+        let mut resampler = Resampler::new(self.rate, rate)?;
+        let mut samples = resampler.push(&self.floats())?;
+        samples.extend(resampler.finish()?);
+        Ok(Self { samples, rate })
+    }
+}
+
+#[expect(
+    clippy::cast_possible_truncation,
+    reason = "the cast saturates, which clips a loud sample"
+)]
+fn to_sample(value: f32) -> i16 {
+    (value * FULL_SCALE).round() as i16
 }

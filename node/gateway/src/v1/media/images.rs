@@ -8,8 +8,11 @@ use hansa_protocol::Medium;
 use hansa_speech::MediaModel;
 use serde_json::json;
 
-use super::{answering::settlement, fields::Fields, media};
-use crate::{app::App, failure::Failure};
+use crate::{
+    app::App,
+    failure::Failure,
+    v1::{answering::settlement, fields::Fields, media},
+};
 
 const MAX_IMAGES: u8 = 4;
 

@@ -19,18 +19,18 @@ use hansa_speech::{
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{
-    answering::{merged, settlement},
-    fields::Fields,
-    media,
-    prompt::not_started,
-    upload::Upload,
-};
+use super::upload::Upload;
 use crate::{
     api::server_sent,
     app::{App, Place},
     face::Face,
     failure::Failure,
+    v1::{
+        answering::{merged, settlement},
+        fields::Fields,
+        media,
+        prompt::not_started,
+    },
 };
 
 /// A server with voices of its own knows none of these, so they stand for the default.
