@@ -120,7 +120,9 @@ impl FlowAgents {
     /// One that has ended, or whose flow has left the spec, starts again.
     async fn conversation(&self, turn: &DrivenTurn<'_>) -> Result<Conversation> {
         let Loaded { spec, language } = self.load(&turn.cause.agent).await?;
-        let stored = turn.session.state().await?.map(|it| serde_json::from_str::<Stored>(&it));
+        // If the agent had a back end before, the state is that program's session id, or empty.
+        let stored = turn.session.state().await?.filter(|it| it.starts_with('{'));
+        let stored = stored.map(|it| serde_json::from_str::<Stored>(&it));
         let state = stored.transpose().map_err(Error::internal)?.map(|it| it.state);
         let dispatcher = match state.filter(|state| state.fits(&spec)) {
             Some(state) => Dispatcher::resume(spec, state),
