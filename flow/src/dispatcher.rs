@@ -8,9 +8,8 @@ use serde_json::Value;
 use crate::{
     Event, Reply, Spec, State, Variables,
     prompt::{MAX_VALUE_BYTES, system_prompt},
-    routing::Reason,
     spec::{END, Exit, Flow, Method, RETURN},
-    state::{Frame, Invocation, Step},
+    state::{Frame, Invocation, Reason, Step},
     variables::{calculate, fill},
 };
 

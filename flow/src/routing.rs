@@ -1,35 +1,11 @@
 //! Which exit or interrupt a turn takes.
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     Reply, Spec, State, Variables,
     spec::{Condition, Exit, Flow, FlowKind, Method, RETURN},
-    state::Frame,
+    state::{Frame, Reason},
     variables::{calculate, holds},
 };
-
-/// Why an exit or an interrupt is taken.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Reason {
-    Llm,
-    Calculation,
-    Direct,
-    MaxTurns,
-}
-
-impl Reason {
-    /// An event's `method`.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Llm => "llm",
-            Self::Calculation => "calculation",
-            Self::Direct => "direct",
-            Self::MaxTurns => "max_turns",
-        }
-    }
-}
 
 impl From<Method> for Reason {
     fn from(method: Method) -> Self {

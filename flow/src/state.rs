@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Spec, Variables, routing::Reason};
+use crate::{Spec, Variables};
 
 /// Where a conversation stands.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,6 +61,28 @@ pub(crate) struct Invocation {
     pub(crate) flow: String,
     /// The exit whose action it is, if any.
     pub(crate) exit: Option<String>,
+}
+
+/// Why an exit or an interrupt is taken.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Reason {
+    Llm,
+    Calculation,
+    Direct,
+    MaxTurns,
+}
+
+impl Reason {
+    /// An event's `method`.
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Llm => "llm",
+            Self::Calculation => "calculation",
+            Self::Direct => "direct",
+            Self::MaxTurns => "max_turns",
+        }
+    }
 }
 
 impl Frame {

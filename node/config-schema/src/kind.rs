@@ -1,7 +1,5 @@
 //! What a key may hold, and how the keys within it are found.
 
-use crate::Field;
-
 /// What a key may hold.
 pub enum Kind {
     /// The version of the file's format.
@@ -41,6 +39,20 @@ pub enum Kind {
     Pasted(Vec<Field>),
     /// An object whose keys the user chooses.
     Map(Box<Kind>),
+}
+
+/// One key of an object.
+pub struct Field {
+    /// Its proper spelling in the file.
+    pub key: String,
+    /// What serde calls the field. It is `key`, unless that has been changed.
+    pub name: String,
+    /// What it may hold.
+    pub kind: Kind,
+    /// What it is when the file leaves it out, in JSON5.
+    pub default: &'static str,
+    /// Its doc comment, which a form shows.
+    pub about: &'static str,
 }
 
 /// A whole number from 1.

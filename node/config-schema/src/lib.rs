@@ -8,6 +8,5 @@ mod kind;
 mod section;
 mod setting;
 
-pub use kind::{Kind, POSITIVE, SECONDS, fold, list, map, one_or_list};
-pub use section::Field;
+pub use kind::{Field, Kind, POSITIVE, SECONDS, fold, list, map, one_or_list};
 pub use setting::Setting;

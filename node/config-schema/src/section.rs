@@ -1,6 +1,6 @@
 //! A struct whose fields are the keys of one object in the config.
 
-use crate::{Kind, Setting};
+use crate::{Field, Setting};
 
 /// Declares a struct, and one config key for each of its fields.
 ///
@@ -21,9 +21,10 @@ use crate::{Kind, Setting};
 /// - The key is the field's name in camelCase. Each field needs a doc comment.
 /// - `= DEFAULT` is written as in the config file. Without it, a key that is not set is `None`,
 ///   `false` or empty, and a nested section has its own defaults.
-/// - `as KIND` gives a [`Kind`] in place of the one that the field's type implies. Its variants,
-///   [`POSITIVE`](crate::POSITIVE), [`SECONDS`](crate::SECONDS), [`list`](crate::list),
-///   [`one_or_list`](crate::one_or_list) and [`map`](crate::map) need no import.
+/// - `as KIND` gives a [`Kind`](crate::Kind) in place of the one that the field's type implies. Its
+///   variants, [`POSITIVE`](crate::POSITIVE), [`SECONDS`](crate::SECONDS),
+///   [`list`](crate::list), [`one_or_list`](crate::one_or_list) and [`map`](crate::map) need no
+///   import.
 /// - `#[serde(flatten)]` on a nested section puts its keys beside the others.
 ///
 /// The calling crate must depend on `serde`.
@@ -66,20 +67,6 @@ macro_rules! section {
             }
         }
     };
-}
-
-/// One key of an object.
-pub struct Field {
-    /// Its proper spelling in the file.
-    pub key: String,
-    /// What serde calls the field. It is `key`, unless that has been changed.
-    pub name: String,
-    /// What it may hold.
-    pub kind: Kind,
-    /// What it is when the file leaves it out, in JSON5.
-    pub default: &'static str,
-    /// Its doc comment, which a form shows.
-    pub about: &'static str,
 }
 
 impl Field {
