@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::Mistakes;
 
 /// Of all the files together.
-pub(crate) const MAX_BYTES: usize = 4 << 20;
+const MAX_BYTES: usize = 4 << 20;
 /// Keys for people and editors, which change nothing in a conversation.
 const ANNOTATIONS: [&str; 10] = [
     "$schema",

@@ -82,7 +82,7 @@ impl Capabilities {
     }
 
     /// Whether the config or a mock has the capability with this name.
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.endpoints.contains_key(name) || self.mocks.contains_key(name)
     }
 

@@ -16,14 +16,14 @@ use crate::Capabilities;
 
 /// The most earlier messages that a model is shown.
 pub(crate) const MAX_MESSAGES: u32 = 200;
-pub(crate) const MAX_TEXT_BYTES: usize = 32 << 10;
+const MAX_TEXT_BYTES: usize = 32 << 10;
 const BYTES_PER_TOKEN: usize = 3;
 /// Most APIs want the user to speak first and last.
 const GO_ON: &str = "(go on)";
 
 /// A dispatcher, with what has been said.
 pub struct Conversation {
-    pub(crate) dispatcher: Dispatcher,
+    dispatcher: Dispatcher,
     pub(crate) history: Vec<Message>,
     capabilities: Arc<Capabilities>,
     id: String,

@@ -6,7 +6,7 @@ use hansa_protocol::{Hash, HostKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use totp_rs::{Builder, Totp};
 
-pub(crate) const RECOVERY_CODES: usize = 10;
+const RECOVERY_CODES: usize = 10;
 const SECRET_BYTES: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -61,7 +61,7 @@ pub struct Done<T> {
 
 impl<T> Done<T> {
     /// What it made, or why it did not.
-    pub fn into_result(self) -> Result<T> {
+    pub(crate) fn into_result(self) -> Result<T> {
         self.made.ok_or_else(|| {
             Error::unavailable(self.report.error.as_deref().unwrap_or("it was cancelled"))
         })
