@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use argon2::{Argon2, PasswordHasher, PasswordVerifier};
-use hansa_api::{Error, ErrorKind, Result};
+use hansa_api::{Error, Result};
 use hansa_host::lifecycle::blocking;
 use tokio::sync::Semaphore;
 
@@ -29,7 +29,7 @@ pub(crate) async fn hash(password: String) -> Result<String> {
         let _room = room;
         let salt: [u8; 16] = rand::random();
         let hashed = Argon2::default().hash_password_with_salt(password.as_bytes(), &salt);
-        hashed.map(|it| it.to_string()).map_err(|error| Error::new(ErrorKind::Internal, error))
+        hashed.map(|it| it.to_string()).map_err(Error::internal)
     });
     hashing.await
 }

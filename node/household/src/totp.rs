@@ -1,7 +1,7 @@
 //! The second factor: codes from an authenticator app (RFC 6238), and recovery codes.
 
 use data_encoding::BASE32_NOPAD;
-use hansa_api::{Error, ErrorKind, Result, TotpSetup};
+use hansa_api::{Error, Result, TotpSetup};
 use hansa_protocol::{Hash, HostKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use totp_rs::{Builder, Totp};
@@ -25,7 +25,7 @@ impl SecondFactor {
 
     pub(crate) fn setup(&self, key: &HostKey, account: &str) -> Result<TotpSetup> {
         let totp = self.totp(key, account)?;
-        let uri = totp.to_url().map_err(|error| Error::new(ErrorKind::Internal, error))?;
+        let uri = totp.to_url().map_err(Error::internal)?;
         Ok(TotpSetup { secret: totp.secret().to_base32(), uri })
     }
 
@@ -58,10 +58,7 @@ impl SecondFactor {
         let secret = key.derive(&format!("hansa/totp/{}", self.seed));
         let secret = Vec::from_iter(secret.into_iter().take(SECRET_BYTES));
         let built = Builder::new().with_secret(secret).with_issuer(Some("Hansa"));
-        built
-            .with_account_name(account)
-            .build()
-            .map_err(|error| Error::new(ErrorKind::Internal, error))
+        built.with_account_name(account).build().map_err(Error::internal)
     }
 }
 

@@ -11,7 +11,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use crate::{MediaModel, Speech, model::coding};
 
-pub(crate) const NAMES: &[&str] = &["transcribe_audio", "speak_text", "draw_image"];
+pub(crate) const NAMES: &[&str] =
+    &[tool_name(Medium::Transcription), tool_name(Medium::Speech), tool_name(Medium::Image)];
 const MAX_RECORDING_BYTES: usize = 64 << 20;
 
 #[derive(Deserialize, JsonSchema)]
@@ -39,6 +40,14 @@ struct Context {
     speech: Arc<Speech>,
     model: MediaModel,
     workplace: Arc<Workplace>,
+}
+
+const fn tool_name(medium: Medium) -> &'static str {
+    match medium {
+        Medium::Transcription => "transcribe_audio",
+        Medium::Speech => "speak_text",
+        Medium::Image => "draw_image",
+    }
 }
 
 pub(crate) fn all(speech: &Arc<Speech>, turn: &TurnInfo) -> Vec<Tool> {
@@ -90,12 +99,7 @@ fn tool<
         );
         async { working.await.map_err(|refusal| refusal.reason) }
     };
-    let name = match medium {
-        Medium::Transcription => "transcribe_audio",
-        Medium::Speech => "speak_text",
-        Medium::Image => "draw_image",
-    };
-    Some(Tool::new(name, description, run).with(Trust::Safe, Concurrency::Delegates))
+    Some(Tool::new(tool_name(medium), description, run).with(Trust::Safe, Concurrency::Delegates))
 }
 
 async fn transcribe(cx: Context, Recording { path }: Recording) -> Result<String, Refusal> {
