@@ -286,8 +286,9 @@ impl Dispatcher {
 
     fn bind(&mut self, invocation: &Invocation, outcome: Result<Value, String>) {
         let spec = self.spec.clone();
-        let place = self.state.calling.iter().position(|it| it == invocation);
-        place.into_iter().for_each(|place| drop(self.state.calling.remove(place)));
+        if let Some(index) = self.state.calling.iter().position(|it| it == invocation) {
+            self.state.calling.remove(index);
+        }
         let Some(capability) = spec.capability(&invocation.capability) else { return };
         let result = outcome.clone().ok();
         self.turn.bytes += size(&result);
@@ -357,7 +358,9 @@ impl Dispatcher {
             (RETURN, _) if self.state.stack.len() > 1 => {
                 self.events.push(exited("returned"));
                 self.state.stack.pop();
-                self.state.stack.last_mut().into_iter().for_each(|frame| frame.has_heard = false);
+                if let Some(frame) = self.state.stack.last_mut() {
+                    frame.has_heard = false;
+                }
                 self.entered("return");
                 true
             }

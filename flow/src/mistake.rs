@@ -37,8 +37,8 @@ impl Mistakes {
     }
 
     pub(crate) fn warn(&mut self, file: &str, place: &str, message: impl fmt::Display) {
-        self.error(file, place, message);
-        self.0.last_mut().into_iter().for_each(|last| last.is_warning = true);
+        let message = message.to_string();
+        self.0.push(Mistake { file: file.into(), place: place.into(), message, is_warning: true });
     }
 
     /// Those that keep the spec from running.

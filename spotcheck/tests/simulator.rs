@@ -103,7 +103,8 @@ fn checks_to_fail(name: &str, behaviours: &[Vec<Task>]) -> (u64, u64) {
     let mut checks: Vec<_> = checks.collect();
     checks.sort_unstable();
     let caught = checks.iter().filter(|count| **count < u64::MAX).count();
-    let (median, worst) = (checks[checks.len() / 2], checks[checks.len() * 99 / 100]);
+    let median = checks[checks.len() / 2];
+    let worst = checks[checks.len() * 99 / 100];
     println!(
         "{name}: {}; failed in {caught} of {RUNS} runs, after {median} checks (median) and {worst} (99th percentile)",
         summary(&behaviours[0])

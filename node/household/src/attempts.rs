@@ -74,7 +74,8 @@ mod tests {
 
     #[test]
     fn an_account_is_limited_from_any_address_and_a_network_for_any_account() {
-        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        let mut attempts = Attempts::default();
+        let now = Instant::now();
         let from = |n: u8| IpAddr::from([10, 0, 0, n]);
         assert_eq!((0..50).filter(|n| attempts.admit("a", from(*n), now).is_ok()).count(), 10);
         assert_eq!(attempts.admit("a", from(1), now), Err(WINDOW / 10));
@@ -87,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_login_that_succeeds_does_not_count() {
-        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        let mut attempts = Attempts::default();
+        let now = Instant::now();
         let from = IpAddr::from([10, 0, 0, 1]);
         for _ in 0..100 {
             assert_eq!(attempts.admit("a", from, now), Ok(()));

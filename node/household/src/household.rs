@@ -146,7 +146,8 @@ impl Household {
     pub async fn remove(&self, name: &str, erase: bool) -> Result<UserReport> {
         let _changing = self.changing().await;
         let user = self.named(name)?;
-        let (report, name) = (user.report(), user.name().to_owned());
+        let report = user.report();
+        let name = user.name().to_owned();
         self.0.owners.database().write(move |db| account::delete(db, &name)).await?;
         self.0.users.write().remove(user.name());
         user.stop("the user was removed").await;

@@ -106,8 +106,9 @@ impl User {
 
     async fn open(&self) -> Result<Space> {
         let Inner { owners, home, borrower, .. } = &*self.0;
-        let (new, name) = (home.clone(), self.name().to_owned());
-        blocking(move || new.init(Some(&name))).await?;
+        let new_home = home.clone();
+        let name = self.name().to_owned();
+        blocking(move || new_home.init(Some(&name))).await?;
         let changes = owners.ops().model_changes();
         let host = Host::start_for_user(home.clone(), borrower.loan(&self.account().terms)).await?;
         let starting = async {

@@ -55,10 +55,14 @@ impl SpokenTurn {
         let playback = self.playback.clone();
         let page = page.clone();
         let work = async move |model: MediaModel| {
-            let mut played = playback.lock().sentences();
+            let mut already_played = playback.lock().sentences();
             while let Some(sentence) = unsaid.recv().await {
                 let words = plain(&sentence);
-                if !has_words(&words) || played.checked_sub(1).map(|rest| played = rest).is_some() {
+                if !has_words(&words) {
+                    continue;
+                }
+                if already_played > 0 {
+                    already_played -= 1;
                     continue;
                 }
                 let due = playback.lock().end(Instant::now());
