@@ -8,12 +8,12 @@ use crate::{
     variables::{pattern, placeholders},
 };
 
-/// Of each kind. A turn looks things up by going through them.
+/// The limit for each kind of part. It is low because lookups are linear.
 const MAX_PARTS: usize = 1000;
 const MAX_PATTERNS: usize = 100;
 
-/// One place in a spec, and the list that its mistakes go to.
-struct Place<'a> {
+/// Checks one part of a spec, and reports its mistakes under that part's name.
+struct PartChecker<'a> {
     spec: &'a Spec,
     file: &'a str,
     name: String,
@@ -43,15 +43,15 @@ impl Spec {
         let mut ids = BTreeSet::new();
         let mut names = BTreeSet::new();
         for capability in &agent.capabilities {
-            let mut place =
-                self.place(&capability.file, format!("capability {}", capability.id), mistakes);
-            place.require(
+            let mut checker =
+                self.checker(&capability.file, format!("capability {}", capability.id), mistakes);
+            checker.require(
                 ids.insert(&capability.id) & names.insert(&capability.name),
                 "another has the same id or name",
             );
         }
         for goal in agent.business_goals.iter().filter(|goal| goal.method == Method::Calculation) {
-            self.place(&goal.file, format!("goal {}", goal.id), mistakes)
+            self.checker(&goal.file, format!("goal {}", goal.id), mistakes)
                 .calculation(&goal.expression, None);
         }
         let of_flows =
@@ -59,8 +59,9 @@ impl Spec {
         for (file, (name, variable)) in
             agent.variables.iter().map(|it| (&it.1.file, it)).chain(of_flows)
         {
-            let mut place = self.place(file, format!("variable {name}, visible_when"), mistakes);
-            variable.visible_when.iter().for_each(|gate| place.calculation(gate, None));
+            let mut checker =
+                self.checker(file, format!("variable {name}, visible_when"), mistakes);
+            variable.visible_when.iter().for_each(|gate| checker.calculation(gate, None));
         }
         self.check_flows(mistakes);
         self.check_names(mistakes);
@@ -96,20 +97,23 @@ impl Spec {
         let gates = self.gates();
         let mut ids = BTreeSet::new();
         for flow in &self.flows {
-            let mut place = self.place(&flow.file, format!("flow {}", flow.id), mistakes);
-            place.require(ids.insert(&flow.id), "another has the same id");
-            place.flow(flow);
+            let mut checker = self.checker(&flow.file, format!("flow {}", flow.id), mistakes);
+            checker.require(ids.insert(&flow.id), "another has the same id");
+            checker.flow(flow);
             if !reachable.contains(flow.id.as_str())
                 && self.flow(&self.agent.entry_flow_id).is_some()
             {
-                place.warn("it is unreachable: no exit that can be taken leads to it");
+                checker.warn("it is unreachable: no exit that can be taken leads to it");
             }
             let mut exits = BTreeSet::new();
             for exit in &flow.exit_paths {
-                let mut place =
-                    self.place(&flow.file, format!("flow {}, exit {}", flow.id, exit.id), mistakes);
-                place.require(exits.insert(&exit.id), "another of this flow has the same id");
-                place.exit(exit, &gates);
+                let mut checker = self.checker(
+                    &flow.file,
+                    format!("flow {}, exit {}", flow.id, exit.id),
+                    mistakes,
+                );
+                checker.require(exits.insert(&exit.id), "another of this flow has the same id");
+                checker.exit(exit, &gates);
             }
         }
     }
@@ -143,9 +147,9 @@ impl Spec {
             let shown = texts
                 .flat_map(|it| placeholders(it))
                 .filter(|name| !in_any_case.contains(&name.to_lowercase()));
-            let mut place = self.place(&flow.file, format!("flow {}", flow.id), mistakes);
+            let mut checker = self.checker(&flow.file, format!("flow {}", flow.id), mistakes);
             for name in BTreeSet::from_iter(read.chain(shown)) {
-                place.warn(format_args!("it reads {name}, which nothing declares or sets"));
+                checker.warn(format_args!("it reads {name}, which nothing declares or sets"));
             }
         }
     }
@@ -163,8 +167,13 @@ impl Spec {
         reached
     }
 
-    fn place<'a>(&'a self, file: &'a str, name: String, mistakes: &'a mut Mistakes) -> Place<'a> {
-        Place {
+    fn checker<'a>(
+        &'a self,
+        file: &'a str,
+        name: String,
+        mistakes: &'a mut Mistakes,
+    ) -> PartChecker<'a> {
+        PartChecker {
             spec: self,
             file: if file.is_empty() { &self.agent.file } else { file },
             name,
@@ -173,7 +182,7 @@ impl Spec {
     }
 }
 
-impl Place<'_> {
+impl PartChecker<'_> {
     fn require(&mut self, holds: bool, otherwise: impl std::fmt::Display) {
         if !holds {
             self.mistakes.error(self.file, &self.name, otherwise);

@@ -15,7 +15,7 @@ use crate::{
 
 /// The first call of a turn, and three more after silent moves.
 const MAX_MODEL_CALLS: u32 = 4;
-/// Junctions may lead round in a circle.
+/// Stops a cycle of junctions, which never calls the model.
 const MAX_MOVES: u32 = 32;
 const MAX_CALLS: u32 = 32;
 /// Of the variables that a turn starts with, and all that it sets, sends and gets.
@@ -27,13 +27,13 @@ const OUTCOME_UNKNOWN: &str = "the host stopped during the call, which is not ma
 pub struct Dispatcher {
     spec: Arc<Spec>,
     state: State,
-    turn: Turn,
+    turn: TurnProgress,
     events: Vec<Event>,
 }
 
 /// What has happened since the user last spoke.
 #[derive(Default)]
-struct Turn {
+struct TurnProgress {
     model_calls: u32,
     moves: u32,
     calls: u32,
@@ -97,7 +97,7 @@ impl Dispatcher {
 
     /// A conversation that was stored, and that [`State::fits`] the spec.
     pub fn resume(spec: Arc<Spec>, state: State) -> Self {
-        Self { spec, state, turn: Turn::default(), events: Vec::new() }
+        Self { spec, state, turn: TurnProgress::default(), events: Vec::new() }
     }
 
     /// What to store.
@@ -125,7 +125,7 @@ impl Dispatcher {
         });
         self.state.agenda.push_back(Step::Hear);
         self.state.heard = self.state.heard.saturating_add(1);
-        self.turn = Turn { bytes: size(&self.state.variables), ..Turn::default() };
+        self.turn = TurnProgress { bytes: size(&self.state.variables), ..TurnProgress::default() };
         self.events.push(Event::TurnCompleted { role: "user", text: text.into() });
     }
 
@@ -217,7 +217,7 @@ impl Dispatcher {
     }
 
     fn excess(&self) -> Option<String> {
-        let Turn { moves, calls, bytes, .. } = self.turn;
+        let TurnProgress { moves, calls, bytes, .. } = self.turn;
         if moves >= MAX_MOVES || self.state.stack.len() > MAX_DEPTH {
             Some(format!(
                 "the flows go round in a circle, through {}",

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use crate::Variables;
 
-/// Text that a loop of assigns doubles must not fill the memory.
+/// Limits concatenation, since a loop of assigns can double a text each time.
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
-/// One that has been parsed.
+/// A parsed expression.
 #[derive(Debug)]
 pub struct Expression(Node);
 

@@ -28,10 +28,10 @@ const ANNOTATIONS: [&str; 10] = [
 ];
 
 pub(crate) struct Files {
-    /// What names are given from.
+    /// File names in messages are relative to this.
     root: PathBuf,
     pub(crate) mistakes: Mistakes,
-    room: usize,
+    bytes_left: usize,
     hash: Sha256,
 }
 
@@ -40,7 +40,7 @@ impl Files {
         Self {
             root: root.into(),
             mistakes: Mistakes::default(),
-            room: MAX_BYTES,
+            bytes_left: MAX_BYTES,
             hash: Sha256::new(),
         }
     }
@@ -78,7 +78,7 @@ impl Files {
     pub(crate) fn text(&mut self, path: &Path) -> Option<String> {
         let mut bytes = Vec::new();
         let read = File::open(path)
-            .and_then(|file| file.take(self.room as u64 + 1).read_to_end(&mut bytes));
+            .and_then(|file| file.take(self.bytes_left as u64 + 1).read_to_end(&mut bytes));
         let text = read
             .map_err(|error| error.to_string())
             .and_then(|_| self.count(&bytes))
@@ -90,8 +90,9 @@ impl Files {
     }
 
     pub(crate) fn count(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let room = self.room.checked_sub(bytes.len());
-        self.room = room.ok_or_else(|| format!("a spec holds at most {} MiB", MAX_BYTES >> 20))?;
+        let bytes_left = self.bytes_left.checked_sub(bytes.len());
+        self.bytes_left =
+            bytes_left.ok_or_else(|| format!("a spec holds at most {} MiB", MAX_BYTES >> 20))?;
         self.hash.update(bytes);
         Ok(())
     }

@@ -125,17 +125,17 @@ impl Files {
         let file = self.name(path);
         let Collection { guardrails, business_goals, variables, faq, glossary } =
             self.json(path).unwrap_or_default();
-        let mut twins = merge(&mut agent.guardrails, guardrails, |it| &it.id);
+        let mut duplicates = merge(&mut agent.guardrails, guardrails, |it| &it.id);
         let goals = business_goals.into_iter().map(|it| Goal { file: file.clone(), ..it });
-        twins.extend(merge(&mut agent.business_goals, goals.collect(), |it| &it.id));
-        twins.extend(merge(&mut agent.knowledge.faq, faq, |it| &it.id));
-        twins.extend(merge(&mut agent.knowledge.glossary, glossary, |it| &it.id));
+        duplicates.extend(merge(&mut agent.business_goals, goals.collect(), |it| &it.id));
+        duplicates.extend(merge(&mut agent.knowledge.faq, faq, |it| &it.id));
+        duplicates.extend(merge(&mut agent.knowledge.glossary, glossary, |it| &it.id));
         for (name, variable) in variables {
             let earlier =
                 agent.variables.insert(name.clone(), Variable { file: file.clone(), ..variable });
-            twins.extend(earlier.map(|_| name));
+            duplicates.extend(earlier.map(|_| name));
         }
-        twins.iter().for_each(|id| {
+        duplicates.iter().for_each(|id| {
             self.mistakes.error(&file, &format!("id {id}"), "another entry has the same")
         });
     }
@@ -155,8 +155,9 @@ impl Files {
             flows.into_iter().map(|(file, flow)| Flow { file, ..flow }).collect();
         for path in self.list(folder, ".scripts.csv") {
             let file = self.name(&path);
-            let twin = file.to_lowercase().replace(".scripts.csv", ".flow.json");
-            let Some(flow) = flows.iter_mut().find(|flow| flow.file.to_lowercase() == twin) else {
+            let flow_file = file.to_lowercase().replace(".scripts.csv", ".flow.json");
+            let Some(flow) = flows.iter_mut().find(|flow| flow.file.to_lowercase() == flow_file)
+            else {
                 self.mistakes.warn(&file, "", "no flow has a file of the same name");
                 continue;
             };
@@ -187,8 +188,8 @@ impl Files {
 /// Adds `more`, and returns those of their ids that were there already.
 fn merge<T>(all: &mut Vec<T>, more: Vec<T>, id: fn(&T) -> &String) -> Vec<String> {
     let mut ids = std::collections::BTreeSet::from_iter(all.iter().map(id));
-    let twins =
+    let duplicates =
         more.iter().map(id).filter(|it| !it.is_empty() && !ids.insert(it)).cloned().collect();
     all.extend(more);
-    twins
+    duplicates
 }

@@ -14,7 +14,7 @@ const HOW_TO_ROUTE: &str = "The user never sees tags. End your reply with the ta
     is met, and with no such tag otherwise. If the next step should speak in your place, write the tag alone.";
 const HOW_TO_SET: &str = "When the user gives one of these, add a tag such as <set NAME=\"VALUE\"/> to your reply. Never guess one.";
 
-struct Prompt<'a> {
+struct PromptBuilder<'a> {
     spec: &'a Spec,
     flow: &'a Flow,
     state: &'a State,
@@ -23,7 +23,7 @@ struct Prompt<'a> {
 }
 
 pub(crate) fn system_prompt(spec: &Spec, flow: &Flow, state: &State) -> String {
-    let prompt = Prompt { spec, flow, state, shown: spec.visible(&state.variables) };
+    let prompt = PromptBuilder { spec, flow, state, shown: spec.visible(&state.variables) };
     let generated = prompt.generated();
     let template = spec
         .agent
@@ -52,7 +52,7 @@ fn list(heading: &str, items: impl IntoIterator<Item = String>) -> String {
     if items.is_empty() { items } else { format!("{heading}{items}") }
 }
 
-impl<'a> Prompt<'a> {
+impl<'a> PromptBuilder<'a> {
     fn localized(&self, text: &'a Localized) -> &'a str {
         self.spec.localized(text, self.state.language.as_deref())
     }

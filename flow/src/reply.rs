@@ -1,4 +1,4 @@
-//! Parts what a model says from the tags in which it chooses, as its reply streams in.
+//! Splits a streaming reply into the text for the user and the tags that route, set and call.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -36,7 +36,7 @@ pub struct ReplyReader {
     reply: Reply,
     /// From a `<` that may start a tag.
     held: String,
-    /// White space is told only when more text follows it.
+    /// White space is held back until more text follows it.
     space: String,
     is_in_quotes: bool,
     is_thinking: bool,

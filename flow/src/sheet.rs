@@ -46,10 +46,10 @@ impl Sheet {
         }
         let (line, head) = if rows.is_empty() { (1, Vec::new()) } else { rows.remove(0) };
         let mut names = BTreeSet::new();
-        if let Some(twin) =
+        if let Some(duplicate) =
             head.iter().find(|name| !name.is_empty() && !names.insert(name.to_lowercase()))
         {
-            return Err((line, format!("two columns are called {twin:?}")));
+            return Err((line, format!("two columns are called {duplicate:?}")));
         }
         let is_stray = |(place, cell): (usize, &String)| {
             !cell.is_empty() && head.get(place).is_none_or(String::is_empty)

@@ -29,7 +29,7 @@ pub struct State {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Frame {
     pub(crate) flow: String,
-    /// The model's replies in it.
+    /// How often the model has replied in this flow.
     pub(crate) turns: u32,
     /// Whether the user has spoken since it became the current flow.
     pub(crate) has_heard: bool,

@@ -11,7 +11,7 @@ use super::{Comparison, Expression, Node};
 
 const MAX_BYTES: usize = 2000;
 const MAX_DEPTH: usize = 32;
-/// A longer sign comes before its own start.
+/// `<=` must be tried before `<`, and `>=` before `>`.
 const COMPARISONS: [(&str, Comparison); 6] = [
     ("==", Comparison::Equal),
     ("!=", Comparison::NotEqual),
@@ -20,8 +20,8 @@ const COMPARISONS: [(&str, Comparison); 6] = [
     ("<", Comparison::Order { wanted: Less, or_equal: false }),
     (">", Comparison::Order { wanted: Greater, or_equal: false }),
 ];
-/// What people type from other languages.
-const SLIPS: [(&str, &str); 5] = [
+/// Syntax from other languages, and what to write instead.
+const HINTS: [(&str, &str); 5] = [
     ("=", "write =="),
     ("&&", "write and"),
     ("||", "write or"),
@@ -55,7 +55,7 @@ fn is_in_word(c: char) -> bool {
 
 impl<'a> Parser<'a> {
     fn unexpected(&self) -> String {
-        let hint = SLIPS.iter().find(|(start, _)| self.rest.starts_with(start));
+        let hint = HINTS.iter().find(|(start, _)| self.rest.starts_with(start));
         match (self.rest, hint) {
             ("", _) => "it ends too soon".into(),
             (rest, Some((_, hint))) => format!("{rest:.20?} cannot be read; {hint}"),
