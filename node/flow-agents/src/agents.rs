@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
-    Capabilities, Conversation, Spoken,
-    conversation::{MAX_MESSAGES, Store},
+    Capabilities, Conversation, TurnOutput,
+    conversation::{MAX_MESSAGES, TurnStore},
 };
 
 /// A report has the events of so many turns.
@@ -46,21 +46,21 @@ pub struct FlowReport {
 
 /// What a session holds after each turn.
 #[derive(Deserialize)]
-struct Stored {
+struct StoredTurn {
     state: State,
     events: Vec<Variables>,
 }
 
 /// An agent's spec, and the language that its entry asks for.
-struct Loaded {
+struct LoadedSpec {
     spec: Arc<Spec>,
     language: Option<String>,
 }
 
-fn load(entry: &AgentEntry, path: &str, home: &Home) -> Result<Loaded, String> {
+fn load(entry: &AgentEntry, path: &str, home: &Home) -> Result<LoadedSpec, String> {
     let (spec, _) = Spec::load(&home.resolve(path)).map_err(|mistakes| mistakes.to_string())?;
     let language = entry.persona.language.as_deref().map(|it| spec.language(it)).transpose()?;
-    Ok(Loaded { spec: spec.into(), language })
+    Ok(LoadedSpec { spec: spec.into(), language })
 }
 
 pub(crate) fn problems(config: &Config, home: &Home) -> Vec<Problem> {
@@ -75,7 +75,7 @@ pub(crate) fn problems(config: &Config, home: &Home) -> Vec<Problem> {
         }
         match load(entry, path, home) {
             Err(why) => warn(format!("it cannot be used: {why}")),
-            Ok(Loaded { spec, .. }) => {
+            Ok(LoadedSpec { spec, .. }) => {
                 for name in spec.capability_names().filter(|name| !capabilities.has(name)) {
                     warn(format!("flows.capabilities.{name} is not set, so each call of it fails"));
                 }
@@ -90,7 +90,7 @@ impl FlowAgents {
         Self { host: host.clone() }
     }
 
-    async fn load(&self, agent: &str) -> Result<Loaded> {
+    async fn load(&self, agent: &str) -> Result<LoadedSpec> {
         let config = self.host.config();
         let home = self.host.home().clone();
         let agent = agent.to_owned();
@@ -110,7 +110,7 @@ impl FlowAgents {
         let flows = self.load(&agent).await?.spec.outline();
         let states = self.host.tasks().sessions().states(agent, session, TURNS_REPORTED).await?;
         let turns = Vec::from_iter(
-            states.iter().rev().filter_map(|it| serde_json::from_str::<Stored>(it).ok()),
+            states.iter().rev().filter_map(|it| serde_json::from_str::<StoredTurn>(it).ok()),
         );
         let state = turns.last().map(|it| it.state.clone()).unwrap_or_default();
         let events = turns.into_iter().flat_map(|it| it.events).collect();
@@ -119,10 +119,10 @@ impl FlowAgents {
 
     /// One that has ended, or whose flow has left the spec, starts again.
     async fn conversation(&self, turn: &DrivenTurn<'_>) -> Result<Conversation> {
-        let Loaded { spec, language } = self.load(&turn.cause.agent).await?;
+        let LoadedSpec { spec, language } = self.load(&turn.cause.agent).await?;
         // If the agent had a back end before, the state is that program's session id, or empty.
         let stored = turn.session.state().await?.filter(|it| it.starts_with('{'));
-        let stored = stored.map(|it| serde_json::from_str::<Stored>(&it));
+        let stored = stored.map(|it| serde_json::from_str::<StoredTurn>(&it));
         let state = stored.transpose().map_err(Error::internal)?.map(|it| it.state);
         let dispatcher = match state.filter(|state| state.fits(&spec)) {
             Some(state) => Dispatcher::resume(spec, state),
@@ -159,9 +159,9 @@ impl Driver for FlowAgents {
             checkpoint: Checkpoint::new(turn.session, turn.cause.clone()),
             heard: &turn.text,
         };
-        let spoken =
+        let output =
             conversation.take_stored_turn(Some(&turn.text), turn.model, &mut store, caller).await?;
-        for event in spoken.events.iter().map(|it| &it.event) {
+        for event in output.events.iter().map(|it| &it.event) {
             match event {
                 Event::CapabilityReturned { capability_name: name, error: Some(why), .. } => {
                     caller.notice(format!("the capability {name} failed: {why}")).await;
@@ -173,7 +173,7 @@ impl Driver for FlowAgents {
                 _ => {}
             }
         }
-        Ok(Answer::new(spoken.text, spoken.finish.unwrap_or(Finish::Complete)))
+        Ok(Answer::new(output.text, output.finish.unwrap_or(Finish::Complete)))
     }
 }
 
@@ -183,8 +183,8 @@ struct SessionStore<'a> {
 }
 
 #[async_trait]
-impl Store for SessionStore<'_> {
-    async fn save(&mut self, state: &State, so_far: &Spoken) -> Result<(), Refusal> {
+impl TurnStore for SessionStore<'_> {
+    async fn save(&mut self, state: &State, so_far: &TurnOutput) -> Result<(), Refusal> {
         let answer =
             (!so_far.text.is_empty()).then(|| Message::new("assistant", so_far.text.clone()));
         let messages = [Message::new("user", self.heard)].into_iter().chain(answer).collect();

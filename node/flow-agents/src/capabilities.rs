@@ -15,7 +15,7 @@ use serde_json::Value;
 const KEY: &str = "flows";
 pub(crate) const SECTION: Section = Section { key: KEY, kind: Settings::kind, is_per_user: false };
 const TIMEOUT: Duration = Duration::from_secs(8);
-/// What is bound is stored with each turn.
+/// Kept small, since a result's outputs are stored with every later turn.
 const MAX_RESULT_BYTES: usize = 256 << 10;
 
 section! {
@@ -23,13 +23,13 @@ section! {
     #[derive(Default)]
     struct Settings {
         /// Where each capability is, by its name in the specs.
-        capabilities: BTreeMap<String, Entry>,
+        capabilities: BTreeMap<String, CapabilityEntry>,
     }
 }
 
 section! {
     /// One capability.
-    struct Entry {
+    struct CapabilityEntry {
         /// What its inputs are posted to.
         url: String,
         /// What is sent with them, such as a key.
@@ -62,7 +62,7 @@ impl Capabilities {
         Self::chosen(config, |entry| entry.for_sent_specs)
     }
 
-    fn chosen(config: &Config, is_open: fn(&Entry) -> bool) -> Self {
+    fn chosen(config: &Config, is_open: fn(&CapabilityEntry) -> bool) -> Self {
         let settings = Settings::deserialize(config.values.sections.get(KEY)).unwrap_or_default();
         let open = settings.capabilities.into_iter().filter(|(_, entry)| is_open(entry));
         let endpoints = open.map(|(name, entry)| {
@@ -92,7 +92,7 @@ impl Capabilities {
         broken.map(|(name, why)| Problem::new(key_of(name), format!("it cannot be used: {why}")))
     }
 
-    /// One try, since a second could do the thing twice.
+    /// Never retries, since a capability may not be idempotent.
     pub(crate) async fn call(&self, call: &Call) -> Result<Value, String> {
         if let Some(outcome) = self.mocks.get(&call.name) {
             return outcome.clone();
@@ -112,7 +112,7 @@ fn key_of(name: &str) -> String {
 }
 
 impl Endpoint {
-    fn new(entry: &Entry) -> Result<Self, String> {
+    fn new(entry: &CapabilityEntry) -> Result<Self, String> {
         let url = Url::parse(entry.url.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));

@@ -31,20 +31,20 @@ pub struct Conversation {
     pub(crate) max_tokens: u32,
 }
 
-/// What one turn came to.
+/// The result of one turn.
 #[derive(Default)]
-pub struct Spoken {
+pub struct TurnOutput {
     /// All that the agent said.
     pub text: String,
     /// All that happened.
-    pub events: Vec<Stamped>,
+    pub events: Vec<StampedEvent>,
     /// How the model's last reply ended. `None` if it gave none.
     pub finish: Option<Finish>,
 }
 
 /// An event as flowstore's clients take it.
 #[derive(Serialize)]
-pub struct Stamped {
+pub struct StampedEvent {
     session_id: String,
     ts: Timestamp,
     /// What happened.
@@ -52,16 +52,16 @@ pub struct Stamped {
     pub event: Event,
 }
 
-/// Where a turn keeps how far it has come.
+/// Saves a turn's progress.
 #[async_trait]
-pub(crate) trait Store: Send {
-    async fn save(&mut self, state: &State, so_far: &Spoken) -> Result<(), Refusal>;
+pub(crate) trait TurnStore: Send {
+    async fn save(&mut self, state: &State, so_far: &TurnOutput) -> Result<(), Refusal>;
 }
 
 /// For a conversation that is held only in memory.
 #[async_trait]
-impl Store for () {
-    async fn save(&mut self, _: &State, _: &Spoken) -> Result<(), Refusal> {
+impl TurnStore for () {
+    async fn save(&mut self, _: &State, _: &TurnOutput) -> Result<(), Refusal> {
         Ok(())
     }
 }
@@ -89,7 +89,7 @@ impl Conversation {
         heard: Option<&str>,
         model: &dyn Model,
         caller: &Caller,
-    ) -> Result<Spoken, Refusal> {
+    ) -> Result<TurnOutput, Refusal> {
         self.take_stored_turn(heard, model, &mut (), caller).await
     }
 
@@ -120,7 +120,7 @@ impl Conversation {
         while !own.state().has_ended()
             && let Some(heard) = script.next()
         {
-            let Spoken { text, events, .. } =
+            let TurnOutput { text, events, .. } =
                 own.take_turn(heard, model, &Caller::unheard()).await?;
             turns.push((text, events.into_iter().map(|it| it.event).collect()));
         }
@@ -137,9 +137,9 @@ impl Conversation {
         &mut self,
         heard: Option<&str>,
         model: &dyn Model,
-        store: &mut dyn Store,
+        store: &mut dyn TurnStore,
         caller: &Caller,
-    ) -> Result<Spoken, Refusal> {
+    ) -> Result<TurnOutput, Refusal> {
         match heard {
             Some(text) if text.len() > MAX_TEXT_BYTES => {
                 return Err(Refusal::unfit(format!(
@@ -152,23 +152,23 @@ impl Conversation {
         }
         let earlier = self.history.len();
         self.history.extend(heard.map(|text| Message::new("user", text)));
-        let mut spoken = Spoken::default();
-        let acted = self.act(model, &mut spoken, store, caller).await;
+        let mut output = TurnOutput::default();
+        let acted = self.act(model, &mut output, store, caller).await;
         // A turn that failed or was cancelled before the model had replied can be taken again.
-        if acted.is_err() && spoken.finish.is_none() {
+        if acted.is_err() && output.finish.is_none() {
             self.history.truncate(earlier);
         } else {
-            self.save(&mut spoken, store).await?;
+            self.save(&mut output, store).await?;
         }
         self.history.extend(
-            (!spoken.text.is_empty()).then(|| Message::new("assistant", spoken.text.clone())),
+            (!output.text.is_empty()).then(|| Message::new("assistant", output.text.clone())),
         );
         self.history.drain(..self.history.len().saturating_sub(MAX_MESSAGES as usize));
         match acted {
             Err(_) if caller.cancel.is_cancelled() => {
-                Ok(Spoken { finish: Some(Finish::Cancelled), ..spoken })
+                Ok(TurnOutput { finish: Some(Finish::Cancelled), ..output })
             }
-            acted => acted.map(|()| spoken),
+            acted => acted.map(|()| output),
         }
     }
 
@@ -177,37 +177,38 @@ impl Conversation {
     async fn act(
         &mut self,
         model: &dyn Model,
-        spoken: &mut Spoken,
-        store: &mut dyn Store,
+        output: &mut TurnOutput,
+        store: &mut dyn TurnStore,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        let mut unawaited = FuturesUnordered::new();
+        let mut background = FuturesUnordered::new();
         let mut acted = Ok(());
         while acted.is_ok()
             && let Some(action) = self.dispatcher.next_action()
         {
             let call = match action {
                 Action::Think(prompt) => {
-                    acted = self.think(prompt, model, spoken, caller).await;
+                    acted = self.think(prompt, model, output, caller).await;
                     continue;
                 }
                 Action::Call(call) => call,
             };
-            self.save(spoken, store).await?;
+            self.save(output, store).await?;
             if let Some(text) = &call.pending_message {
-                let text = format!("{}{text}", spoken.separator());
-                spoken.text += &text;
+                let text = format!("{}{text}", output.separator());
+                output.text += &text;
                 caller.tell(TaskEvent::Text { text }).await;
             }
             if call.blocks {
                 self.dispatcher.returned(&call, self.capabilities.call(&call).await);
-                self.save(spoken, store).await?;
+                self.save(output, store).await?;
             } else {
                 let capabilities = self.capabilities.clone();
-                unawaited.push(tokio::spawn(async move { (capabilities.call(&call).await, call) }));
+                background
+                    .push(tokio::spawn(async move { (capabilities.call(&call).await, call) }));
             }
         }
-        while let Some(ended) = unawaited.next().await {
+        while let Some(ended) = background.next().await {
             ended.into_iter().for_each(|(outcome, call)| self.dispatcher.returned(&call, outcome));
         }
         acted
@@ -217,12 +218,12 @@ impl Conversation {
         &mut self,
         prompt: String,
         model: &dyn Model,
-        spoken: &mut Spoken,
+        output: &mut TurnOutput,
         caller: &Caller,
     ) -> Result<(), Refusal> {
-        let request = self.request(prompt, &spoken.text, model);
+        let request = self.request(prompt, &output.text, model);
         let started = Instant::now();
-        let separator = spoken.separator();
+        let separator = output.separator();
         let mut reader = ReplyReader::default();
         let mut first_word = None;
         let mut tell = |text: &str| {
@@ -248,16 +249,16 @@ impl Conversation {
         }
         let reply = Reply::from(whole.text.as_str());
         if !reply.text.is_empty() {
-            spoken.text += &format!("{separator}{}", reply.text);
+            output.text += &format!("{separator}{}", reply.text);
         }
         if whole.finish == Finish::Cancelled {
-            spoken.finish =
-                (!spoken.text.is_empty() || spoken.finish.is_some()).then_some(Finish::Cancelled);
+            output.finish =
+                (!output.text.is_empty() || output.finish.is_some()).then_some(Finish::Cancelled);
             return Err(Refusal::failed("it was cancelled"));
         }
-        spoken.finish = Some(whole.finish);
-        self.collect(spoken);
-        spoken.events.push(self.stamp(Event::LatencySummary {
+        output.finish = Some(whole.finish);
+        self.collect(output);
+        output.events.push(self.stamp(Event::LatencySummary {
             e2e_ms: None,
             llm_ttfb_ms: first_word.map(|it| it.as_millis()),
             tts_ttfb_ms: None,
@@ -294,22 +295,26 @@ impl Conversation {
         ChatRequest::new(messages, self.max_tokens)
     }
 
-    fn stamp(&self, event: Event) -> Stamped {
-        Stamped { session_id: self.id.clone(), ts: SystemTime::now().into(), event }
+    fn stamp(&self, event: Event) -> StampedEvent {
+        StampedEvent { session_id: self.id.clone(), ts: SystemTime::now().into(), event }
     }
 
-    pub(crate) fn collect(&mut self, spoken: &mut Spoken) {
+    pub(crate) fn collect(&mut self, output: &mut TurnOutput) {
         let events = self.dispatcher.take_events();
-        spoken.events.extend(events.into_iter().map(|event| self.stamp(event)));
+        output.events.extend(events.into_iter().map(|event| self.stamp(event)));
     }
 
-    async fn save(&mut self, spoken: &mut Spoken, store: &mut dyn Store) -> Result<(), Refusal> {
-        self.collect(spoken);
-        store.save(self.dispatcher.state(), spoken).await
+    async fn save(
+        &mut self,
+        output: &mut TurnOutput,
+        store: &mut dyn TurnStore,
+    ) -> Result<(), Refusal> {
+        self.collect(output);
+        store.save(self.dispatcher.state(), output).await
     }
 }
 
-impl Spoken {
+impl TurnOutput {
     fn separator(&self) -> &'static str {
         if self.text.is_empty() { "" } else { "\n\n" }
     }

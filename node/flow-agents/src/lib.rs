@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use agents::{FlowAgents, FlowReport};
 pub use capabilities::Capabilities;
-pub use conversation::{Conversation, Spoken, Stamped};
+pub use conversation::{Conversation, StampedEvent, TurnOutput};
 use hansa_config::Extension;
 use hansa_host::Host;
 pub use sent::{NewSession, SentReply, SentSessions};

@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Capabilities, Conversation, Spoken, Stamped, task_model::TaskModel};
+use crate::{Capabilities, Conversation, StampedEvent, TurnOutput, task_model::TaskModel};
 
 const IDLE: Duration = Duration::from_mins(30);
 const MAX_SESSIONS: usize = 64;
@@ -46,7 +46,7 @@ pub struct SentReply {
     agent_text: String,
     /// What happened, each with `type`, `session_id` and `ts`.
     #[schemars(with = "Vec<Variables>")]
-    events: Vec<Stamped>,
+    events: Vec<StampedEvent>,
     /// Whether the flow has ended it.
     ended: bool,
 }
@@ -112,9 +112,9 @@ impl SentSessions {
                 .await
                 .inspect_err(|_| drop(self.sessions.lock().remove(&id)));
         }
-        let mut spoken = Spoken::default();
-        running.conversation.collect(&mut spoken);
-        Ok(running.reply(&id, spoken))
+        let mut output = TurnOutput::default();
+        running.conversation.collect(&mut output);
+        Ok(running.reply(&id, output))
     }
 
     /// Only whoever opened it finds it.
@@ -171,13 +171,13 @@ impl SentSessions {
 impl Running {
     async fn take_turn(&mut self, id: &str, heard: Option<&str>) -> Result<SentReply> {
         match self.conversation.take_turn(heard, &self.model, &Caller::unheard()).await {
-            Ok(spoken) => Ok(self.reply(id, spoken)),
+            Ok(output) => Ok(self.reply(id, output)),
             Err(refusal) if refusal.kind == RefusalKind::Unfit => Err(Error::invalid(refusal)),
             Err(refusal) => Err(Error::unavailable(refusal)),
         }
     }
 
-    fn reply(&self, id: &str, Spoken { text, events, .. }: Spoken) -> SentReply {
+    fn reply(&self, id: &str, TurnOutput { text, events, .. }: TurnOutput) -> SentReply {
         SentReply {
             session_id: id.into(),
             agent_text: text,

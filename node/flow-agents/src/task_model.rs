@@ -10,7 +10,7 @@ use hansa_host::{
 use hansa_models::{Caller, Capacity, ChatRequest, Model, Reply, names};
 use hansa_protocol::{Finish, Refusal, RefusalKind, TaskStatus};
 
-/// For a model whose host is away.
+/// The context window to assume when none is known, as when the model's host is offline.
 const USUAL_CONTEXT: u32 = 8192;
 
 pub(crate) struct TaskModel {
@@ -20,7 +20,7 @@ pub(crate) struct TaskModel {
 }
 
 impl TaskModel {
-    /// flowstore's clients name a Gemini model, for which the default stands in unless there is one.
+    /// flowstore's clients name a Gemini model. If no host has it, the default model is used.
     pub(crate) fn new(host: &Host, asker: Asker, name: Option<String>) -> Result<Self> {
         let catalog = host.peers().catalog();
         let is_listed = |name: &str| {

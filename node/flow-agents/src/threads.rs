@@ -47,7 +47,7 @@ pub async fn session_for(
             "DELETE FROM flow_threads WHERE at < ?",
             [now.0.saturating_sub(KEPT.as_secs() * 1000)],
         )?;
-        let session = if new.is_some() { new } else { standing_at(db, earlier)? };
+        let session = if new.is_some() { new } else { session_at(db, earlier)? };
         if let Some(session) = &session {
             let row = (session, all.0, earlier.0, count_turns(db, session)?, now.0);
             db.execute("INSERT OR REPLACE INTO flow_threads VALUES (?, ?, ?, ?, ?)", row)?;
@@ -64,7 +64,7 @@ pub async fn session_for(
 
 /// A session that has heard just what `hash` stands for. One whose last turn failed comes second,
 /// since it cannot be told from one whose turn is running.
-fn standing_at(db: &Connection, hash: Hash) -> Result<Option<String>, StoreError> {
+fn session_at(db: &Connection, hash: Hash) -> Result<Option<String>, StoreError> {
     let sql = "SELECT session, turns, said = ?1 AS is_last FROM flow_threads
                WHERE said = ?1 OR earlier = ?1 ORDER BY is_last DESC, at DESC";
     for row in db.prepare(sql)?.query_map([hash.0], |row| row.try_into())? {
