@@ -12,9 +12,9 @@ use crate::{output::Output, program::Program, tool_calls::ToolCalls};
 const VERSION: u8 = 1;
 const NO_SUCH_METHOD: i32 = -32601;
 /// How long it may take to be ready for a prompt.
-const START: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long it gets to end its own commands, which may be in process groups of their own.
-const GRACE: Duration = Duration::from_secs(3);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Client<'a, 'o> {
     program: &'a mut Program,
@@ -54,9 +54,9 @@ impl<'a, 'o> Client<'a, 'o> {
     }
 
     pub(crate) async fn prompt(&mut self, prompt: Prompt<'_>) -> Result<Finish, String> {
-        let opened = timeout(START, self.open_session(prompt.earlier_session)).await;
-        let session =
-            opened.map_err(|_| format!("it was not ready within {} s", START.as_secs()))??;
+        let opened = timeout(START_TIMEOUT, self.open_session(prompt.earlier_session)).await;
+        let session = opened
+            .map_err(|_| format!("it was not ready within {} s", START_TIMEOUT.as_secs()))??;
         let text = if prompt.earlier_session == Some(&session) {
             prompt.alone
         } else {
@@ -110,7 +110,7 @@ impl<'a, 'o> Client<'a, 'o> {
             self.send(json!({ "jsonrpc": "2.0", "method": "session/cancel", "params": { "sessionId": session } })).await;
             self.reply().await
         };
-        drop(timeout(GRACE, ending).await);
+        drop(timeout(CANCEL_TIMEOUT, ending).await);
     }
 
     /// The inner error is the program's own answer. After the outer one, it can be asked nothing more.

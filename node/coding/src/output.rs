@@ -7,7 +7,7 @@ use hansa_models::Caller;
 use hansa_protocol::Event;
 
 const MAX_BYTES: usize = 4 << 20;
-/// A longer word is no key, and is not held back.
+/// A longer word cannot be a secret, so it is not held back for masking.
 const MAX_HELD_BYTES: usize = 4096;
 
 pub(crate) struct Output<'a> {

@@ -16,15 +16,15 @@ use tokio_util::{
 
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// How much of the end of its standard error explains a failure.
-const COMPLAINT_BYTES: usize = 1000;
+const STDERR_TAIL_BYTES: usize = 1000;
 /// How long it gets to exit once its output has ended, and its pipes to empty after that.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Program {
     child: Child,
     group: Option<ProcessGroup>,
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
-    complaint: AbortOnDropHandle<String>,
+    stderr_tail: AbortOnDropHandle<String>,
 }
 
 impl Program {
@@ -41,8 +41,8 @@ impl Program {
             output,
             AnyDelimiterCodec::new_with_max_length(vec![b'\n'], Vec::new(), MAX_LINE_BYTES),
         );
-        let complaint = AbortOnDropHandle::new(tokio::spawn(end_of(errors)));
-        Ok((Self { child, group: Some(group), lines, complaint }, input))
+        let stderr_tail = AbortOnDropHandle::new(tokio::spawn(read_tail(errors)));
+        Ok((Self { child, group: Some(group), lines, stderr_tail }, input))
     }
 
     /// `None` at the end of its output.
@@ -52,7 +52,7 @@ impl Program {
             // What it has left running may hold its output open.
             _ = self.child.wait() => {
                 self.group = None;
-                timeout(LAST_WORDS, self.lines.next()).await.unwrap_or(None)
+                timeout(EXIT_TIMEOUT, self.lines.next()).await.unwrap_or(None)
             }
         };
         let line = line.transpose();
@@ -61,28 +61,31 @@ impl Program {
         Ok(line.map(|line| String::from_utf8_lossy(&line).into()))
     }
 
-    /// For a program whose output has ended. An error gives its status, and the end of what it complained of.
+    /// For a program whose output has ended. An error gives its status, and the end of its standard error.
     pub(crate) async fn exit(&mut self) -> Result<(), String> {
-        let status = timeout(LAST_WORDS, self.child.wait()).await;
+        let status = timeout(EXIT_TIMEOUT, self.child.wait()).await;
         self.group = None;
         let how = match status {
             Ok(Ok(status)) if status.success() => return Ok(()),
             Ok(Ok(status)) => format!("it ended with {status}"),
             _ => "it closed its output".into(),
         };
-        let complaint = timeout(LAST_WORDS, &mut self.complaint).await.ok().and_then(Result::ok);
-        Err(complaint.filter(|it| !it.is_empty()).map_or(how.clone(), |it| format!("{how}: {it}")))
+        let stderr_tail =
+            timeout(EXIT_TIMEOUT, &mut self.stderr_tail).await.ok().and_then(Result::ok);
+        Err(stderr_tail
+            .filter(|it| !it.is_empty())
+            .map_or(how.clone(), |it| format!("{how}: {it}")))
     }
 }
 
 /// Reads all of it, or the program would block.
-async fn end_of(mut errors: ChildStderr) -> String {
-    let mut kept = Vec::with_capacity(8 * COMPLAINT_BYTES);
+async fn read_tail(mut errors: ChildStderr) -> String {
+    let mut kept = Vec::with_capacity(8 * STDERR_TAIL_BYTES);
     let mut is_cut = false;
     while let Ok(1..) = errors.read_buf(&mut kept).await {
-        is_cut |= kept.drain(..kept.len().saturating_sub(COMPLAINT_BYTES)).count() > 0;
+        is_cut |= kept.drain(..kept.len().saturating_sub(STDERR_TAIL_BYTES)).count() > 0;
     }
-    // The end of a secret would not be masked.
+    // Drops a first word that was cut, since a part of a secret would not be masked.
     String::from_utf8_lossy(&kept)
         .trim_start_matches(|c: char| is_cut && !c.is_whitespace())
         .trim()

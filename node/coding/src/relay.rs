@@ -28,14 +28,14 @@ const MAX_REQUEST_BYTES: usize = 16 << 20;
 const PASSED_ON: [&str; 4] = ["tools", "tool_choice", "temperature", "top_p"];
 
 /// A chunk of the stream, or an error.
-type Piece = Result<Value, Value>;
-type Call = (ChatRequest, mpsc::Sender<Piece>);
+type Chunk = Result<Value, Value>;
+type ModelCall = (ChatRequest, mpsc::Sender<Chunk>);
 
 pub(crate) struct Relay {
     pub(crate) url: String,
     /// Other users of the machine can reach the port.
     pub(crate) key: Arc<str>,
-    calls: mpsc::Receiver<Call>,
+    calls: mpsc::Receiver<ModelCall>,
     _server: AbortOnDropHandle<io::Result<()>>,
 }
 
@@ -59,18 +59,18 @@ impl Relay {
         let most = turn.tools.limits().steps;
         let mut failure = None;
         for step in 1.. {
-            let Some(Some((request, pieces))) =
+            let Some(Some((request, chunks))) =
                 caller.cancel.run_until_cancelled(self.calls.recv()).await
             else {
                 break;
             };
             let reply = match step <= most {
-                true => call(turn, request, &pieces, caller).await,
+                true => call(turn, request, &chunks, caller).await,
                 false => Err(Refusal::failed(format!(
                     "it was stopped, because defaults.limits.steps is {most}"
                 ))),
             };
-            drop(pieces.send(reply.as_ref().map(last_chunk).map_err(error)).await);
+            drop(chunks.send(reply.as_ref().map(last_chunk).map_err(error)).await);
             failure = reply.err();
         }
         failure
@@ -80,7 +80,7 @@ impl Relay {
 async fn call(
     turn: &DrivenTurn<'_>,
     mut request: ChatRequest,
-    pieces: &mpsc::Sender<Piece>,
+    chunks: &mpsc::Sender<Chunk>,
     caller: &Caller,
 ) -> Result<Reply, Refusal> {
     request.settings.retain(|name, _| PASSED_ON.contains(&name.as_str()));
@@ -105,7 +105,7 @@ async fn call(
                 }
             };
             let chunk = json!({ "choices": [{ "index": 0, "delta": delta }] });
-            drop(caller.cancel.run_until_cancelled(pieces.send(Ok(chunk))).await);
+            drop(caller.cancel.run_until_cancelled(chunks.send(Ok(chunk))).await);
         }
     };
     tokio::join!(async move { turn.model.complete(request, &own).await }, pass_on).0
@@ -129,7 +129,8 @@ fn last_chunk(reply: &Reply) -> Value {
     })
 }
 
-/// opencode would call again for some words of the reason, such as `500`. The turn's own error has it whole.
+/// Sends only a code, since opencode retries if the message holds words such as `500`. The turn's
+/// own error has the whole reason.
 fn error(refusal: &Refusal) -> Value {
     let code = if refusal.kind == RefusalKind::ContextFull {
         "context_length_exceeded"
@@ -150,21 +151,21 @@ async fn require_key(State(key): State<Arc<str>>, request: Request, next: Next) 
 
 /// Every failure is a 400, which no client retries: the host has already tried what it could.
 async fn complete(
-    State(calls): State<mpsc::Sender<Call>>,
+    State(calls): State<mpsc::Sender<ModelCall>>,
     body: Bytes,
 ) -> Result<Response, (StatusCode, Json<Value>)> {
     let refused = |body| (StatusCode::BAD_REQUEST, Json(body));
     let request =
         serde_json::from_slice(&body).map_err(|why| refused(error(&Refusal::failed(why))))?;
-    let (sender, mut pieces) = mpsc::channel(16);
+    let (sender, mut chunks) = mpsc::channel(16);
     drop(calls.send((request, sender)).await);
-    let first = pieces
+    let first = chunks
         .recv()
         .await
         .unwrap_or_else(|| Err(error(&Refusal::failed("the turn has ended"))))
         .map_err(refused)?;
-    let rest = stream::poll_fn(move |cx| pieces.poll_recv(cx))
-        .map(|piece| piece.unwrap_or_else(|error| error));
+    let rest = stream::poll_fn(move |cx| chunks.poll_recv(cx))
+        .map(|chunk| chunk.unwrap_or_else(|error| error));
     let data = stream::iter([first])
         .chain(rest)
         .map(|it| it.to_string())

@@ -1,4 +1,4 @@
-//! The tool calls that a coding agent tells of, and asks leave for.
+//! The tool calls that a coding agent reports, and asks permission for.
 
 use std::collections::HashMap;
 
@@ -14,19 +14,19 @@ const FIELDS: [&str; 5] = ["kind", "title", "rawInput", "content", "locations"];
 pub(crate) struct ToolCalls<'a> {
     tools: &'a OutsideTools<'a>,
     caller: &'a Caller,
-    open: HashMap<String, Call>,
+    open: HashMap<String, ToolCall>,
     pub(crate) has_any: bool,
 }
 
 #[derive(Default)]
-struct Call {
+struct ToolCall {
     fields: Map<String, Value>,
     /// Once its arguments are known.
     audited: Option<OutsideCall>,
     is_denied: bool,
 }
 
-impl Call {
+impl ToolCall {
     /// Hansa's own tool of the same kind, so that the owner's rules hold for it.
     fn tool(&self) -> &'static str {
         match self.fields.get("kind").and_then(Value::as_str) {
@@ -51,7 +51,7 @@ impl Call {
         said.into()
     }
 
-    /// A request for leave may say less than the call's start did, which must not hide anything.
+    /// Keeps earlier fields, so that a permission request cannot hide one by leaving it out.
     fn merge(&mut self, update: &Value) {
         for name in FIELDS {
             match (name, self.fields.get_mut(name), update.get(name).cloned()) {
@@ -69,7 +69,7 @@ impl<'a> ToolCalls<'a> {
         Self { tools, caller, open: HashMap::new(), has_any: false }
     }
 
-    fn merged(&mut self, update: &Value) -> Result<&mut Call, String> {
+    fn merged(&mut self, update: &Value) -> Result<&mut ToolCall, String> {
         self.has_any = true;
         if self.open.len() > MAX_OPEN {
             return Err(format!("it has more than {MAX_OPEN} tool calls open"));
@@ -121,14 +121,14 @@ impl<'a> ToolCalls<'a> {
         Ok(json!({ "outcome": outcome }))
     }
 
-    /// For the calls whose end it never told.
+    /// Marks as failed the calls whose end it never reported.
     pub(crate) async fn end_all(&mut self) {
         for call in std::mem::take(&mut self.open).into_values() {
             self.end(call, "failed").await;
         }
     }
 
-    async fn end(&self, call: Call, outcome: &'static str) {
+    async fn end(&self, call: ToolCall, outcome: &'static str) {
         if outcome == "done" && call.tool() == "fetch_page" {
             self.tools.has_read("a page that a coding agent fetched");
         }

@@ -94,12 +94,12 @@ impl BackendDriver {
             Relay::open().await.map_err(|why| format!("it cannot be given the model: {why}"))?;
         command.envs(kinds::opencode_settings(&relay.url, &relay.key, turn.model.capacity()));
         // A call to the model is cancelled and then awaited, so that its order is settled.
-        let lent = caller.child();
+        let relay_caller = caller.child();
         let running = async {
-            let _ends_relay = lent.cancel.drop_guard_ref();
+            let _ends_relay = relay_caller.cancel.drop_guard_ref();
             self.run(command, turn, caller).await
         };
-        let (ended, model_failure) = tokio::join!(running, relay.serve(turn, &lent));
+        let (ended, model_failure) = tokio::join!(running, relay.serve(turn, &relay_caller));
         Ok((ended?, model_failure))
     }
 
@@ -117,10 +117,10 @@ impl BackendDriver {
         let (mut program, input) = Program::start(command)?;
         let own = caller.child();
         let mut output = Output::new(&turn.tools, &own);
-        let patience = Duration::from_secs(turn.tools.limits().seconds);
+        let time_limit = Duration::from_secs(turn.tools.limits().seconds);
         if !kinds::speaks_acp(self.0.kind) {
             let outcome = within(
-                patience,
+                time_limit,
                 &own,
                 command::run(&mut program, input, &with_history, &mut output),
             )
@@ -139,7 +139,7 @@ impl BackendDriver {
             alone: &turn.text,
             with_history: &with_history,
         };
-        let outcome = within(patience, &own, client.prompt(prompt)).await;
+        let outcome = within(time_limit, &own, client.prompt(prompt)).await;
         if outcome.is_none() {
             client.cancel().await;
         }
@@ -152,14 +152,14 @@ impl BackendDriver {
 
 /// `None` if `caller` cancels or the time runs out, which cancels it.
 async fn within<T>(
-    patience: Duration,
+    time_limit: Duration,
     caller: &Caller,
     work: impl Future<Output = T>,
 ) -> Option<T> {
     let done = tokio::select! {
         biased;
         () = caller.cancel.cancelled() => None,
-        done = tokio::time::timeout(patience, work) => done.ok(),
+        done = tokio::time::timeout(time_limit, work) => done.ok(),
     };
     if done.is_none() {
         caller.cancel.cancel();
