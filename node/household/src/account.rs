@@ -25,7 +25,7 @@ pub(crate) struct Account {
     pub(crate) prefers_own_home: bool,
     /// Its Argon2id hash, as a PHC string.
     pub(crate) password: Option<String>,
-    pub(crate) link: Option<Link>,
+    pub(crate) link: Option<PasswordLink>,
     pub(crate) totp: Option<SecondFactor>,
     /// One that no code has confirmed yet.
     pub(crate) new_totp: Option<SecondFactor>,
@@ -33,7 +33,7 @@ pub(crate) struct Account {
 
 /// The link with which a user chooses a password.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Link {
+pub(crate) struct PasswordLink {
     pub(crate) code: Hash,
     pub(crate) expires_at: Timestamp,
 }

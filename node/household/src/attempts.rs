@@ -10,9 +10,9 @@ use hansa_host::access::Rate;
 use hansa_protocol::Hash;
 
 const WINDOW: Duration = Duration::from_secs(15 * 60);
-const OF_AN_ACCOUNT: u32 = 10;
-/// More, since a household may be behind one.
-const OF_AN_ADDRESS: u32 = 30;
+const MAX_PER_ACCOUNT: u32 = 10;
+/// Higher, since a whole household may share one address.
+const MAX_PER_ADDRESS: u32 = 30;
 const MAX_COUNTED: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,8 +33,8 @@ impl Attempts {
             self.0.retain(|_, rate| !rate.is_idle(now));
         }
         let [address, account] = subjects(name, from);
-        self.count(address, OF_AN_ADDRESS, now)?;
-        self.count(account, OF_AN_ACCOUNT, now).inspect_err(|_| self.refund(address))
+        self.count(address, MAX_PER_ADDRESS, now)?;
+        self.count(account, MAX_PER_ACCOUNT, now).inspect_err(|_| self.refund(address))
     }
 
     /// Takes back an attempt that did not fail.

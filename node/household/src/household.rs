@@ -11,7 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::MutexGuard;
 
 use crate::{
-    account::{self, Account, Link, plain_name},
+    account::{self, Account, PasswordLink, plain_name},
     attempts::Attempts,
     space::Space,
     terms,
@@ -26,14 +26,14 @@ const LINK_LIFETIME: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 pub struct Household(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    pub(crate) owners: Host,
+    pub(crate) owner_host: Host,
     pub(crate) attempts: Mutex<Attempts>,
     users: RwLock<BTreeMap<String, User>>,
     changing: tokio::sync::Mutex<()>,
 }
 
 /// Held from reading an account until all that follows from its change is done.
-pub(crate) type Changing<'a> = MutexGuard<'a, ()>;
+pub(crate) type ChangeGuard<'a> = MutexGuard<'a, ()>;
 
 /// What lets a user choose a password, once.
 pub struct Invitation {
@@ -45,13 +45,13 @@ pub struct Invitation {
 
 impl Household {
     /// Starts each user's host. The owner's home has [`EXTENSION`](crate::EXTENSION).
-    pub async fn start(owners: &Host) -> Result<Self> {
+    pub async fn start(owner_host: &Host) -> Result<Self> {
         let mut users = BTreeMap::new();
-        for account in owners.database().write(account::all).await? {
-            users.insert(account.name.clone(), User::new(account, owners).await?);
+        for account in owner_host.database().write(account::all).await? {
+            users.insert(account.name.clone(), User::new(account, owner_host).await?);
         }
         let household = Self(Arc::new(Inner {
-            owners: owners.clone(),
+            owner_host: owner_host.clone(),
             attempts: Mutex::default(),
             users: users.into(),
             changing: Default::default(),
@@ -90,10 +90,10 @@ impl Household {
 
     /// Adds a user, who has no password until they use the invitation.
     pub async fn add(&self, NewUser { name, terms }: NewUser) -> Result<Invitation> {
-        let owners = &self.0.owners;
+        let owner_host = &self.0.owner_host;
         let name = plain_name(&name);
         account::check_name(&name)?;
-        let terms = terms::changed(terms::usual(owners), terms, owners)?;
+        let terms = terms::changed(terms::usual(owner_host), terms, owner_host)?;
         let changing = self.changing().await;
         if self.named(&name).is_ok() {
             return Err(Error::refused(format!("there is a user {name}; choose another name")));
@@ -102,7 +102,7 @@ impl Household {
         }
         let (code, link) = new_link(now());
         let account = Account { link: Some(link), ..Account::new(name.clone(), terms, now()) };
-        let user = User::new(account.clone(), owners).await?;
+        let user = User::new(account.clone(), owner_host).await?;
         self.store(&user, account, &changing).await?;
         user.start().await;
         self.0.users.write().insert(name, user.clone());
@@ -115,7 +115,7 @@ impl Household {
         let changing = self.changing().await;
         let user = self.named(name)?;
         let mut account = user.account();
-        account.terms = terms::changed(account.terms, change, &self.0.owners)?;
+        account.terms = terms::changed(account.terms, change, &self.0.owner_host)?;
         self.store(&user, account, &changing).await?;
         user.renew().await;
         Ok(user.report())
@@ -148,7 +148,7 @@ impl Household {
         let user = self.named(name)?;
         let report = user.report();
         let name = user.name().to_owned();
-        self.0.owners.database().write(move |db| account::delete(db, &name)).await?;
+        self.0.owner_host.database().write(move |db| account::delete(db, &name)).await?;
         self.0.users.write().remove(user.name());
         user.stop("the user was removed").await;
         tracing::info!(user = user.name(), erase, "a user was removed");
@@ -166,7 +166,8 @@ impl Household {
     /// Pauses each user's host, or resumes it, as the owner's now is.
     pub async fn follow_pause(&self) -> Result<()> {
         let _changing = self.changing().await;
-        let each = self.spaces().map(async |space| follow_pause(&space.host, &self.0.owners).await);
+        let each =
+            self.spaces().map(async |space| follow_pause(&space.host, &self.0.owner_host).await);
         join_all(each).await.into_iter().collect()
     }
 
@@ -185,7 +186,7 @@ impl Household {
         self.users().into_iter().filter_map(|user| user.space().ok())
     }
 
-    pub(crate) async fn changing(&self) -> Changing<'_> {
+    pub(crate) async fn changing(&self) -> ChangeGuard<'_> {
         self.0.changing.lock().await
     }
 
@@ -193,17 +194,17 @@ impl Household {
         &self,
         user: &User,
         account: Account,
-        _: &Changing<'_>,
+        _: &ChangeGuard<'_>,
     ) -> Result<()> {
         let row = account.clone();
-        self.0.owners.database().write(move |db| account::put(db, &row)).await?;
+        self.0.owner_host.database().write(move |db| account::put(db, &row)).await?;
         user.set_account(account);
         Ok(())
     }
 }
 
-fn new_link(now: Timestamp) -> (String, Link) {
+fn new_link(now: Timestamp) -> (String, PasswordLink) {
     let code = Hash(rand::random()).to_string();
-    let link = Link { code: Hash::of(&code), expires_at: now.plus(LINK_LIFETIME) };
+    let link = PasswordLink { code: Hash::of(&code), expires_at: now.plus(LINK_LIFETIME) };
     (code, link)
 }

@@ -13,7 +13,7 @@ use hansa_protocol::{Hash, HostKey};
 use crate::{
     Household, User,
     account::{Account, plain_name},
-    household::Changing,
+    household::ChangeGuard,
     password,
     totp::SecondFactor,
 };
@@ -102,7 +102,7 @@ impl Household {
         let (user, changing) = self.confirm_password(given).await?;
         let factor = SecondFactor::new(Hash(rand::random()));
         let label =
-            format!("{}@{}", user.name(), self.0.owners.peers().my_name()).replace(':', "-");
+            format!("{}@{}", user.name(), self.0.owner_host.peers().my_name()).replace(':', "-");
         let setup = factor.setup(&self.key()?, &label)?;
         self.store(&user, Account { new_totp: Some(factor), ..user.account() }, &changing).await?;
         Ok(setup)
@@ -144,7 +144,7 @@ impl Household {
     }
 
     /// The attempt stays counted as failed, until it is forgiven.
-    async fn authenticate(&self, given: Credentials) -> Result<(User, Changing<'_>), Denied> {
+    async fn authenticate(&self, given: Credentials) -> Result<(User, ChangeGuard<'_>), Denied> {
         let name = plain_name(&given.name);
         self.0.attempts.lock().admit(&name, given.from, Instant::now()).map_err(Denied::Wait)?;
         let stored = self.named(&name).ok().and_then(|user| user.account().password);
@@ -158,7 +158,10 @@ impl Household {
     }
 
     /// For someone who is logged in already.
-    async fn confirm_password(&self, given: Credentials) -> Result<(User, Changing<'_>), Denied> {
+    async fn confirm_password(
+        &self,
+        given: Credentials,
+    ) -> Result<(User, ChangeGuard<'_>), Denied> {
         let from = given.from;
         self.authenticate(given).await.inspect(|(user, _)| self.forgive(user, from))
     }
@@ -171,7 +174,7 @@ impl Household {
         &self,
         user: &User,
         hashed: String,
-        changing: &Changing<'_>,
+        changing: &ChangeGuard<'_>,
     ) -> Result<()> {
         // First, so that no failure leaves an old login beside a new password.
         user.space()?.host.access().logins().log_out().await?;
@@ -180,6 +183,6 @@ impl Household {
     }
 
     fn key(&self) -> Result<HostKey> {
-        self.0.owners.home().key()
+        self.0.owner_host.home().key()
     }
 }

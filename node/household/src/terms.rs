@@ -10,9 +10,9 @@ const DAILY_CREDITS: Credits = Credits(10_000_000);
 const MAX_NAMES: usize = 200;
 const MAX_NAME_BYTES: usize = 300;
 
-pub(crate) fn usual(owners: &Host) -> UserTerms {
-    // An owner who is asked before each task leaves has not agreed that a user's may.
-    let may_leave = owners.config().values.federation.routing == Routing::Auto;
+pub(crate) fn usual(owner_host: &Host) -> UserTerms {
+    // Unless routing is `auto`, the owner has not agreed to send users' tasks to peers.
+    let may_leave = owner_host.config().values.federation.routing == Routing::Auto;
     UserTerms {
         co_owner: false,
         models: vec![ALL.into()],
@@ -24,11 +24,11 @@ pub(crate) fn usual(owners: &Host) -> UserTerms {
 }
 
 /// A peer is kept by its node id, since another host may come to have its name.
-pub(crate) fn changed(old: UserTerms, change: TermsChange, owners: &Host) -> Result<UserTerms> {
+pub(crate) fn changed(old: UserTerms, change: TermsChange, owner_host: &Host) -> Result<UserTerms> {
     let TermsChange { co_owner, models, peers, tools, credits_micro, money_micro } = change;
     let id_of = |name: String| match name.as_str() {
         ALL => Ok(name),
-        _ => owners.peers().find_other(&name).map(|id| id.to_string()),
+        _ => owner_host.peers().find_other(&name).map(|id| id.to_string()),
     };
     let ids = |names| tidy(names)?.into_iter().map(id_of).collect();
     let most = credits_micro.map(|it| it.0).max(money_micro.map(|it| it.0));
@@ -36,7 +36,8 @@ pub(crate) fn changed(old: UserTerms, change: TermsChange, owners: &Host) -> Res
         return Err(Error::invalid(format!("a budget is at most {}", Credits::MAX.decimal())));
     }
     let tools = tools.map(tidy).transpose()?;
-    if let Some(fault) = tools.iter().flatten().find_map(|name| owners.runtime().unknown_tool(name))
+    if let Some(fault) =
+        tools.iter().flatten().find_map(|name| owner_host.runtime().unknown_tool(name))
     {
         return Err(Error::invalid(fault));
     }
@@ -51,9 +52,9 @@ pub(crate) fn changed(old: UserTerms, change: TermsChange, owners: &Host) -> Res
 }
 
 /// The same terms, with each peer by its name.
-pub(crate) fn shown(terms: UserTerms, owners: &Host) -> UserTerms {
+pub(crate) fn shown(terms: UserTerms, owner_host: &Host) -> UserTerms {
     let name_of =
-        |peer: &String| peer.parse().map_or(peer.clone(), |id| owners.peers().name_of(id));
+        |peer: &String| peer.parse().map_or(peer.clone(), |id| owner_host.peers().name_of(id));
     UserTerms { peers: terms.peers.iter().map(name_of).collect(), ..terms }
 }
 

@@ -29,7 +29,7 @@ impl SecondFactor {
         Ok(TotpSetup { secret: totp.secret().to_base32(), uri })
     }
 
-    /// Whether `typed` is a code that has not been used, which it then has.
+    /// Whether `typed` is a valid, unused code. If so, it is marked as used.
     pub(crate) fn take(&mut self, typed: &str, key: &HostKey, now: Timestamp) -> Result<bool> {
         let code = plain(typed);
         let step = self.totp(key, "user")?.check(&code, now.0 / 1000);

@@ -18,7 +18,7 @@ pub struct User(Arc<Inner>);
 struct Inner {
     name: String,
     account: Mutex<Account>,
-    owners: Host,
+    owner_host: Host,
     home: Home,
     borrower: Borrower,
     /// Or why their host is not running.
@@ -29,12 +29,12 @@ struct Inner {
 
 impl User {
     /// Their host is not yet running.
-    pub(crate) async fn new(account: Account, owners: &Host) -> Result<Self> {
+    pub(crate) async fn new(account: Account, owner_host: &Host) -> Result<Self> {
         Ok(Self(Arc::new(Inner {
             name: account.name.clone(),
-            owners: owners.clone(),
-            home: owners.home().of_user(&account.folder()),
-            borrower: owners.tasks().borrower(&account.name).await?,
+            owner_host: owner_host.clone(),
+            home: owner_host.home().of_user(&account.folder()),
+            borrower: owner_host.tasks().borrower(&account.name).await?,
             space: Err(Error::unavailable("it has not started")).into(),
             channels: Default::default(),
             account: account.into(),
@@ -65,7 +65,7 @@ impl User {
         let (spent_micro, money_spent_micro) = self.0.borrower.spent();
         UserReport {
             name,
-            terms: terms::shown(terms, &self.0.owners),
+            terms: terms::shown(terms, &self.0.owner_host),
             spent_micro,
             money_spent_micro,
             has_password: password.is_some(),
@@ -105,14 +105,14 @@ impl User {
     }
 
     async fn open(&self) -> Result<Space> {
-        let Inner { owners, home, borrower, .. } = &*self.0;
+        let Inner { owner_host, home, borrower, .. } = &*self.0;
         let new_home = home.clone();
         let name = self.name().to_owned();
         blocking(move || new_home.init(Some(&name))).await?;
-        let changes = owners.ops().model_changes();
+        let changes = owner_host.ops().model_changes();
         let host = Host::start_for_user(home.clone(), borrower.loan(&self.account().terms)).await?;
         let starting = async {
-            follow_pause(&host, owners).await?;
+            follow_pause(&host, owner_host).await?;
             Space::start(&host).await
         };
         let space = match starting.await {
@@ -155,8 +155,8 @@ impl User {
 }
 
 /// Pauses a user's host, or resumes it, as the owner's is.
-pub(crate) async fn follow_pause(host: &Host, owners: &Host) -> Result<()> {
-    match owners.lifecycle().is_paused() {
+pub(crate) async fn follow_pause(host: &Host, owner_host: &Host) -> Result<()> {
+    match owner_host.lifecycle().is_paused() {
         true => host.ops().pause().await,
         false => host.ops().resume().await,
     }
