@@ -75,11 +75,12 @@ impl Ground {
     }
 }
 
-/// It stops at the alarm, so that an offer which is mended is not held to its whole past.
+/// A cumulative sum of misses and passes. It is capped at the alarm, so that an offer which is
+/// mended recovers quickly.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Sum(u32);
+struct Cusum(u32);
 
-impl Sum {
+impl Cusum {
     fn add(&mut self, is_miss: bool) {
         self.0 = if is_miss { (self.0 + MISS).min(ALARM) } else { self.0.saturating_sub(PASS) };
     }
@@ -92,9 +93,9 @@ impl Sum {
 /// One checker's sums.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Tally {
-    sum: Sum,
+    sum: Cusum,
     /// It leaves out the misses against another copy than the offer stated.
-    proving: Sum,
+    proving: Cusum,
 }
 
 impl Tally {
@@ -119,9 +120,9 @@ pub struct Record {
     own: Tally,
     members: BTreeMap<NodeId, Tally>,
     /// Of what traces refute by themselves, which needs no checker.
-    refuted: Sum,
+    refuted: Cusum,
     /// Of traces that were owed. It never fails an offer, since its owner may turn them off anyway.
-    withheld: Sum,
+    withheld: Cusum,
     has_failed: bool,
 }
 
@@ -164,7 +165,7 @@ impl Record {
         if findings.is_empty() {
             return;
         }
-        // A checker that is no longer asked could never take its word back.
+        // A pass counts for the checkers that were not asked too, or their misses would never fade.
         let was_asked = |checker| findings.iter().any(|it| it.checker == checker);
         let miss = findings.iter().find_map(|it| it.miss);
         let members = self.members.iter_mut().map(|(id, tally)| (Checker::Member(*id), tally));
@@ -173,7 +174,7 @@ impl Record {
                 tally.add(false, true);
             }
         }
-        self.members.retain(|_, tally| tally.sum != Sum::default());
+        self.members.retain(|_, tally| tally.sum != Cusum::default());
         self.count_check(miss);
     }
 

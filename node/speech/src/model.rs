@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 
 use crate::{sentences::passages, settings::language_code};
 
-/// Its sound is held in memory.
+/// The longest text to speak, since all of its sound is held in memory.
 const MAX_SPOKEN_CHARS: usize = 10_000;
 const LONGEST_SPEECH: Duration = Duration::from_mins(30);
 const HIGHEST_RATE: u32 = 24_000;

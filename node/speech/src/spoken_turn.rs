@@ -29,7 +29,7 @@ const MAX_SENTENCES: usize = 500;
 pub(crate) struct SpokenTurn {
     pub(crate) task: TaskId,
     pub(crate) prompt: String,
-    /// The words that had been played when it was last hushed.
+    /// The words that had been played when it was last interrupted.
     pub(crate) said: String,
     playback: Arc<Mutex<Playback>>,
 }
@@ -40,7 +40,7 @@ impl SpokenTurn {
     }
 
     /// Spoken again, it starts with the sentence that was cut off.
-    pub(crate) fn hush(self, now: Instant) -> Self {
+    pub(crate) fn interrupt(self, now: Instant) -> Self {
         let playback = self.playback.lock().clone();
         Self { said: playback.said(now), playback: Arc::new(playback.until(now).into()), ..self }
     }

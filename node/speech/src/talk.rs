@@ -28,8 +28,8 @@ struct Talk<'a> {
     window: WakeWindow,
     /// What has been said and not yet answered.
     words: String,
-    /// The turn that was hushed, until it is known whether by words or by a noise.
-    hushed: Option<SpokenTurn>,
+    /// The turn that was interrupted. It resumes if that was only a noise.
+    interrupted: Option<SpokenTurn>,
 }
 
 impl Speech {
@@ -62,7 +62,7 @@ impl Speech {
             wake_phrase,
             window,
             words: String::new(),
-            hushed: None,
+            interrupted: None,
         };
         tokio::select! {
             ended = listening => ended,
@@ -136,9 +136,9 @@ impl Talk<'_> {
         if !self.heard.is_empty() && self.words.len() < MAX_WORDS_BYTES {
             return Ok(());
         }
-        let turn = match self.hushed.take() {
-            hushed if self.words.is_empty() => hushed,
-            hushed => Some(self.start_turn(hushed).await?),
+        let turn = match self.interrupted.take() {
+            interrupted if self.words.is_empty() => interrupted,
+            interrupted => Some(self.start_turn(interrupted).await?),
         };
         if let Some(turn) = turn {
             let may_break_in = self.window.is_open(Instant::now());
@@ -147,7 +147,7 @@ impl Talk<'_> {
                 Some(_) = self.heard.recv(), if may_break_in => true,
             };
             if has_broken_in {
-                self.hushed = Some(turn.hush(Instant::now()));
+                self.interrupted = Some(turn.interrupt(Instant::now()));
                 self.tell(Told::Hearing).await;
                 return Ok(());
             }
@@ -156,10 +156,10 @@ impl Talk<'_> {
         Ok(())
     }
 
-    async fn start_turn(&mut self, hushed: Option<SpokenTurn>) -> Result<SpokenTurn> {
+    async fn start_turn(&mut self, interrupted: Option<SpokenTurn>) -> Result<SpokenTurn> {
         let conversations = self.speech.host.tasks().conversations();
         let mut text = std::mem::take(&mut self.words);
-        if let Some(SpokenTurn { task, prompt, said, .. }) = hushed
+        if let Some(SpokenTurn { task, prompt, said, .. }) = interrupted
             && !conversations.cut_short(task, format!("{said}…")).await?
         {
             text = format!("{prompt} {text}");
