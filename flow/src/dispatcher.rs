@@ -11,6 +11,7 @@ use crate::{
     spec::{END, Exit, Flow, Method, RETURN},
     state::{Frame, Invocation, Reason, Step},
     variables::{calculate, fill},
+    work::MAX_WORK,
 };
 
 /// The first call of a turn, and three more after silent moves.
@@ -38,6 +39,7 @@ struct TurnProgress {
     moves: u32,
     calls: u32,
     bytes: usize,
+    work: u64,
     interrupts: Vec<String>,
     /// The capabilities that the model has asked for.
     tools: Vec<String>,
@@ -112,6 +114,7 @@ impl Dispatcher {
 
     /// Starts a turn in which the agent speaks first.
     pub fn open(&mut self) {
+        self.turn.bytes = size(&self.state.variables);
         self.state.agenda.push_back(Step::Retrieve);
     }
 
@@ -134,6 +137,9 @@ impl Dispatcher {
         let spec = self.spec.clone();
         loop {
             let flow = spec.flow(&self.state.stack.last()?.flow)?;
+            if matches!(self.state.agenda.front(), Some(Step::Decide)) {
+                self.turn.work += spec.most_work(flow, self.turn.bytes);
+            }
             if let Some(message) = self.excess() {
                 self.events.push(Event::Error { code: "limit", message, recoverable: false });
                 self.end("error");
@@ -217,7 +223,7 @@ impl Dispatcher {
     }
 
     fn excess(&self) -> Option<String> {
-        let TurnProgress { moves, calls, bytes, .. } = self.turn;
+        let TurnProgress { moves, calls, bytes, work, .. } = self.turn;
         if moves >= MAX_MOVES || self.state.stack.len() > MAX_DEPTH {
             Some(format!(
                 "the flows go round in a circle, through {}",
@@ -225,6 +231,8 @@ impl Dispatcher {
             ))
         } else if calls >= MAX_CALLS && matches!(self.state.agenda.front(), Some(Step::Call(_))) {
             Some(format!("a turn makes at most {MAX_CALLS} calls"))
+        } else if work > MAX_WORK {
+            Some("a turn has too many calculations, or its variables are too large for them".into())
         } else {
             (bytes > MAX_BYTES).then(|| {
                 format!("a turn's variables and calls hold at most {} MiB", MAX_BYTES >> 20)

@@ -18,6 +18,7 @@ mod sheet;
 mod spec;
 mod state;
 mod variables;
+mod work;
 
 pub use cases::{Case, Outcome, Tests, UserTurn};
 pub use dispatcher::{Action, Call, Dispatcher};

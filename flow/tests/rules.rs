@@ -168,3 +168,13 @@ fn a_turn_cannot_call_or_copy_without_end() {
     assert_eq!(talk.turn(&["Hi"]), "");
     assert!(talk.variables().to_string().len() < 2 << 20);
 }
+
+#[test]
+fn a_turn_cannot_calculate_without_end() {
+    let long = when("calculation", &format!("{}0", "who==".repeat(300)));
+    let exits =
+        (0..20).map(|number| json!({ "id": format!("x{number}"), "goto": "a", "condition": long }));
+    let flows = json!([flow("a", "happy", exits.collect())]);
+    assert_eq!(Talk::new(flows.clone(), json!({ "who": "Sam" })).turn(&["Hi"]), "a");
+    assert_eq!(Talk::new(flows, json!({ "who": "x".repeat(200_000) })).turn(&[]), "");
+}

@@ -56,7 +56,7 @@ impl File {
         let mut bytes = 0;
         for file in files {
             bytes += file.content()?.len();
-            if !names.insert(&file.name) {
+            if !names.insert(Path::new(&file.name)) {
                 return Err(format!("two files are called {:?}", file.name));
             } else if bytes > Self::MAX_BYTES || names.len() > most {
                 return Err(format!("the limit is {most} files, of {megabytes} MiB together"));

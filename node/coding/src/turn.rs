@@ -112,8 +112,9 @@ impl BackendDriver {
         let history =
             turn.session.last_messages(HISTORY_BLOCKS).await.map_err(|why| why.to_string())?;
         let with_history = first_prompt(turn.tools.instructions(), &history, &turn.text);
-        let earlier =
-            turn.session.state().await.map_err(|why| why.to_string())?.filter(|id| !id.is_empty());
+        // If the agent was a flow before, the state is that flow's JSON.
+        let earlier = turn.session.state().await.map_err(|why| why.to_string())?;
+        let earlier = earlier.filter(|id| !id.is_empty() && !id.starts_with('{'));
         let (mut program, input) = Program::start(command)?;
         let own = caller.child();
         let mut output = Output::new(&turn.tools, &own);

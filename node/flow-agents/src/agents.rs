@@ -33,7 +33,7 @@ pub struct FlowAgents {
 
 /// Where a conversation with a flow stands.
 #[derive(Serialize, JsonSchema)]
-pub struct FlowReport {
+pub struct FlowSessionReport {
     /// Every flow of the spec, the entry first.
     flows: Vec<FlowOutline>,
     /// The flows on the call stack, the current one last. It is empty before the start and after the end.
@@ -106,7 +106,7 @@ impl FlowAgents {
     }
 
     /// For one of the host's own sessions.
-    pub async fn report(&self, agent: String, session: String) -> Result<FlowReport> {
+    pub async fn report(&self, agent: String, session: String) -> Result<FlowSessionReport> {
         let flows = self.load(&agent).await?.spec.outline();
         let states = self.host.tasks().sessions().states(agent, session, TURNS_REPORTED).await?;
         let turns = Vec::from_iter(
@@ -114,7 +114,12 @@ impl FlowAgents {
         );
         let state = turns.last().map(|it| it.state.clone()).unwrap_or_default();
         let events = turns.into_iter().flat_map(|it| it.events).collect();
-        Ok(FlowReport { flows, stack: state.flows(), variables: state.variables().clone(), events })
+        Ok(FlowSessionReport {
+            flows,
+            stack: state.flows(),
+            variables: state.variables().clone(),
+            events,
+        })
     }
 
     /// One that has ended, or whose flow has left the spec, starts again.

@@ -100,9 +100,11 @@ impl Capabilities {
         let endpoint = self.endpoints.get(&call.name);
         let endpoint = endpoint.ok_or_else(|| format!("no address is set for {}", call.name))?;
         let body = endpoint.as_ref()?.post(call).await?;
-        let text =
-            Redactor::new(self.secrets.clone()).redact(String::from_utf8_lossy(&body).into_owned());
-        Shape::REQUEST.check(text.as_bytes())?;
+        Shape::REQUEST.check(&body)?;
+        // Written again, JSON has no escape such as `\/` for a secret to hide in.
+        let text = serde_json::from_slice::<Value>(&body)
+            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |json| json.to_string());
+        let text = Redactor::new(self.secrets.clone()).redact(text);
         Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 }

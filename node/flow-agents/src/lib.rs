@@ -12,7 +12,7 @@ mod threads;
 
 use std::sync::Arc;
 
-pub use agents::{FlowAgents, FlowReport};
+pub use agents::{FlowAgents, FlowSessionReport};
 pub use capabilities::Capabilities;
 pub use conversation::{Conversation, StampedEvent, TurnOutput};
 use hansa_config::Extension;

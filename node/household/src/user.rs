@@ -24,7 +24,7 @@ struct Inner {
     /// Or why their host is not running.
     space: Mutex<Result<Space>>,
     /// Held while their host starts, stops or is given a loan.
-    channels: tokio::sync::Mutex<Option<Channels>>,
+    channels: Arc<tokio::sync::Mutex<Option<Channels>>>,
 }
 
 impl User {
@@ -134,13 +134,14 @@ impl User {
 
     /// Puts their terms and the owner's models into effect.
     pub(crate) async fn renew(&self) {
-        let mut channels = self.0.channels.lock().await;
+        let mut channels = self.0.channels.clone().lock_owned().await;
         let Ok(Space { host, .. }) = self.space() else { return };
         if let Err(error) = host.renew(self.0.borrower.loan(&self.account().terms)).await {
             // It must not go on with what the owner has taken away.
             tracing::warn!(user = self.name(), %error, "a home is closed");
             *self.0.space.lock() = Err(error);
-            tokio::spawn(close(host, channels.take()));
+            // This may run among the tasks that closing ends. The lock keeps the home shut until then.
+            tokio::spawn(async move { close(host, channels.take()).await });
         }
     }
 

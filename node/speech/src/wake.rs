@@ -39,17 +39,21 @@ impl WakeWindow {
     }
 
     fn after_phrase<'a>(&self, heard: &'a str) -> Option<&'a str> {
-        let mut seen = String::new();
-        let mut rest = heard.chars();
-        while let Some(c) = rest.next().filter(|_| !self.phrase.is_empty()) {
-            seen += &letters(&c.to_string());
-            if seen.ends_with(&self.phrase)
-                && !rest.as_str().starts_with(|c: char| c.is_ascii_alphanumeric())
-            {
-                return Some(rest.as_str());
-            }
+        let splits = heard.char_indices().filter_map(|(at, _)| heard.split_at_checked(at));
+        let mut words = splits.filter(|(before, rest)| {
+            !before.ends_with(|c: char| c.is_ascii_alphanumeric())
+                && rest.starts_with(char::is_alphanumeric)
+        });
+        words.find_map(|(_, rest)| self.strip_phrase(rest)).filter(|_| !self.phrase.is_empty())
+    }
+
+    fn strip_phrase<'a>(&self, text: &'a str) -> Option<&'a str> {
+        let mut wanted = self.phrase.as_str();
+        let mut rest = text.chars();
+        while !wanted.is_empty() {
+            wanted = wanted.strip_prefix(&letters(&rest.next()?.to_string()))?;
         }
-        None
+        Some(rest.as_str()).filter(|rest| !rest.starts_with(|c: char| c.is_ascii_alphanumeric()))
     }
 }
 
@@ -63,6 +67,7 @@ mod tests {
         let mut window = WakeWindow::new(Some("hey house"));
         let mut admit = |text, seconds| window.admit(text, start + Duration::from_secs(seconds));
         assert_eq!(admit("Hey, housework is dull", 0), None);
+        assert_eq!(admit("They house a cat", 0), None);
         assert_eq!(admit("Um. Hey, House! What time is it?", 1), Some("What time is it?"));
         assert_eq!(admit("And the date?", 120), Some("And the date?"));
         assert_eq!(admit("And the year?", 121), None);

@@ -66,7 +66,7 @@ function describe({ type, flow_id, exit_path_id, interrupt_flow_id, variable_nam
   return [type.replaceAll("_", " "), about, error ?? message].filter(Boolean).join(": ");
 }
 
-/** @param {Api["FlowReport"]} report */
+/** @param {Api["FlowSessionReport"]} report */
 function view({ flows, stack, variables, events }) {
   const current = stack.at(-1) ?? (events.length ? "ended" : "not started");
   const moves = events.filter(

@@ -2,7 +2,7 @@
 
 use aide::axum::routing::{get_with, post_with};
 use axum::{Extension, Json};
-use hansa_flow_agents::{FlowReport, NewSession, SentReply};
+use hansa_flow_agents::{FlowSessionReport, NewSession, SentReply};
 use hansa_host::access::Asker;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,7 +31,10 @@ struct Which {
     session: String,
 }
 
-async fn show(Extension(app): App, Options(which): Options<Which>) -> JsonResult<FlowReport> {
+async fn show(
+    Extension(app): App,
+    Options(which): Options<Which>,
+) -> JsonResult<FlowSessionReport> {
     Ok(Json(app.flows.agents.report(which.agent, which.session).await?))
 }
 
