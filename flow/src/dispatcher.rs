@@ -8,15 +8,15 @@ use serde_json::Value;
 use crate::{
     Event, Reply, Spec, State, Variables,
     prompt::{MAX_VALUE_BYTES, system_prompt},
-    routing::Reason,
     spec::{END, Exit, Flow, Method, RETURN},
-    state::{Frame, Invocation, Step},
+    state::{Frame, Invocation, Reason, Step},
     variables::{calculate, fill},
+    work::MAX_WORK,
 };
 
 /// The first call of a turn, and three more after silent moves.
 const MAX_MODEL_CALLS: u32 = 4;
-/// Junctions may lead round in a circle.
+/// Stops a cycle of junctions, which never calls the model.
 const MAX_MOVES: u32 = 32;
 const MAX_CALLS: u32 = 32;
 /// Of the variables that a turn starts with, and all that it sets, sends and gets.
@@ -28,17 +28,18 @@ const OUTCOME_UNKNOWN: &str = "the host stopped during the call, which is not ma
 pub struct Dispatcher {
     spec: Arc<Spec>,
     state: State,
-    turn: Turn,
+    turn: TurnProgress,
     events: Vec<Event>,
 }
 
 /// What has happened since the user last spoke.
 #[derive(Default)]
-struct Turn {
+struct TurnProgress {
     model_calls: u32,
     moves: u32,
     calls: u32,
     bytes: usize,
+    work: u64,
     interrupts: Vec<String>,
     /// The capabilities that the model has asked for.
     tools: Vec<String>,
@@ -98,7 +99,7 @@ impl Dispatcher {
 
     /// A conversation that was stored, and that [`State::fits`] the spec.
     pub fn resume(spec: Arc<Spec>, state: State) -> Self {
-        Self { spec, state, turn: Turn::default(), events: Vec::new() }
+        Self { spec, state, turn: TurnProgress::default(), events: Vec::new() }
     }
 
     /// What to store.
@@ -113,6 +114,7 @@ impl Dispatcher {
 
     /// Starts a turn in which the agent speaks first.
     pub fn open(&mut self) {
+        self.turn.bytes = size(&self.state.variables);
         self.state.agenda.push_back(Step::Retrieve);
     }
 
@@ -126,7 +128,7 @@ impl Dispatcher {
         });
         self.state.agenda.push_back(Step::Hear);
         self.state.heard = self.state.heard.saturating_add(1);
-        self.turn = Turn { bytes: size(&self.state.variables), ..Turn::default() };
+        self.turn = TurnProgress { bytes: size(&self.state.variables), ..TurnProgress::default() };
         self.events.push(Event::TurnCompleted { role: "user", text: text.into() });
     }
 
@@ -135,6 +137,9 @@ impl Dispatcher {
         let spec = self.spec.clone();
         loop {
             let flow = spec.flow(&self.state.stack.last()?.flow)?;
+            if matches!(self.state.agenda.front(), Some(Step::Decide)) {
+                self.turn.work += spec.most_work(flow, self.turn.bytes);
+            }
             if let Some(message) = self.excess() {
                 self.events.push(Event::Error { code: "limit", message, recoverable: false });
                 self.end("error");
@@ -218,7 +223,7 @@ impl Dispatcher {
     }
 
     fn excess(&self) -> Option<String> {
-        let Turn { moves, calls, bytes, .. } = self.turn;
+        let TurnProgress { moves, calls, bytes, work, .. } = self.turn;
         if moves >= MAX_MOVES || self.state.stack.len() > MAX_DEPTH {
             Some(format!(
                 "the flows go round in a circle, through {}",
@@ -226,6 +231,8 @@ impl Dispatcher {
             ))
         } else if calls >= MAX_CALLS && matches!(self.state.agenda.front(), Some(Step::Call(_))) {
             Some(format!("a turn makes at most {MAX_CALLS} calls"))
+        } else if work > MAX_WORK {
+            Some("a turn has too many calculations, or its variables are too large for them".into())
         } else {
             (bytes > MAX_BYTES).then(|| {
                 format!("a turn's variables and calls hold at most {} MiB", MAX_BYTES >> 20)
@@ -287,8 +294,9 @@ impl Dispatcher {
 
     fn bind(&mut self, invocation: &Invocation, outcome: Result<Value, String>) {
         let spec = self.spec.clone();
-        let place = self.state.calling.iter().position(|it| it == invocation);
-        place.into_iter().for_each(|place| drop(self.state.calling.remove(place)));
+        if let Some(index) = self.state.calling.iter().position(|it| it == invocation) {
+            self.state.calling.remove(index);
+        }
         let Some(capability) = spec.capability(&invocation.capability) else { return };
         let result = outcome.clone().ok();
         self.turn.bytes += size(&result);
@@ -358,7 +366,9 @@ impl Dispatcher {
             (RETURN, _) if self.state.stack.len() > 1 => {
                 self.events.push(exited("returned"));
                 self.state.stack.pop();
-                self.state.stack.last_mut().into_iter().for_each(|frame| frame.has_heard = false);
+                if let Some(frame) = self.state.stack.last_mut() {
+                    frame.has_heard = false;
+                }
                 self.entered("return");
                 true
             }

@@ -15,7 +15,7 @@ use serde_json::Value;
 const KEY: &str = "flows";
 pub(crate) const SECTION: Section = Section { key: KEY, kind: Settings::kind, is_per_user: false };
 const TIMEOUT: Duration = Duration::from_secs(8);
-/// What is bound is stored with each turn.
+/// Kept small, since a result's outputs are stored with every later turn.
 const MAX_RESULT_BYTES: usize = 256 << 10;
 
 section! {
@@ -23,13 +23,13 @@ section! {
     #[derive(Default)]
     struct Settings {
         /// Where each capability is, by its name in the specs.
-        capabilities: BTreeMap<String, Entry>,
+        capabilities: BTreeMap<String, CapabilityEntry>,
     }
 }
 
 section! {
     /// One capability.
-    struct Entry {
+    struct CapabilityEntry {
         /// What its inputs are posted to.
         url: String,
         /// What is sent with them, such as a key.
@@ -62,7 +62,7 @@ impl Capabilities {
         Self::chosen(config, |entry| entry.for_sent_specs)
     }
 
-    fn chosen(config: &Config, is_open: fn(&Entry) -> bool) -> Self {
+    fn chosen(config: &Config, is_open: fn(&CapabilityEntry) -> bool) -> Self {
         let settings = Settings::deserialize(config.values.sections.get(KEY)).unwrap_or_default();
         let open = settings.capabilities.into_iter().filter(|(_, entry)| is_open(entry));
         let endpoints = open.map(|(name, entry)| {
@@ -82,7 +82,7 @@ impl Capabilities {
     }
 
     /// Whether the config or a mock has the capability with this name.
-    pub fn has(&self, name: &str) -> bool {
+    pub(crate) fn has(&self, name: &str) -> bool {
         self.endpoints.contains_key(name) || self.mocks.contains_key(name)
     }
 
@@ -92,7 +92,7 @@ impl Capabilities {
         broken.map(|(name, why)| Problem::new(key_of(name), format!("it cannot be used: {why}")))
     }
 
-    /// One try, since a second could do the thing twice.
+    /// Never retries, since a capability may not be idempotent.
     pub(crate) async fn call(&self, call: &Call) -> Result<Value, String> {
         if let Some(outcome) = self.mocks.get(&call.name) {
             return outcome.clone();
@@ -100,9 +100,11 @@ impl Capabilities {
         let endpoint = self.endpoints.get(&call.name);
         let endpoint = endpoint.ok_or_else(|| format!("no address is set for {}", call.name))?;
         let body = endpoint.as_ref()?.post(call).await?;
-        let text =
-            Redactor::new(self.secrets.clone()).redact(String::from_utf8_lossy(&body).into_owned());
-        Shape::REQUEST.check(text.as_bytes())?;
+        Shape::REQUEST.check(&body)?;
+        // Written again, JSON has no escape such as `\/` for a secret to hide in.
+        let text = serde_json::from_slice::<Value>(&body)
+            .map_or_else(|_| String::from_utf8_lossy(&body).into_owned(), |json| json.to_string());
+        let text = Redactor::new(self.secrets.clone()).redact(text);
         Ok(serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 }
@@ -112,7 +114,7 @@ fn key_of(name: &str) -> String {
 }
 
 impl Endpoint {
-    fn new(entry: &Entry) -> Result<Self, String> {
+    fn new(entry: &CapabilityEntry) -> Result<Self, String> {
         let url = Url::parse(entry.url.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));

@@ -10,9 +10,9 @@ use hansa_host::access::Rate;
 use hansa_protocol::Hash;
 
 const WINDOW: Duration = Duration::from_secs(15 * 60);
-const OF_AN_ACCOUNT: u32 = 10;
-/// More, since a household may be behind one.
-const OF_AN_ADDRESS: u32 = 30;
+const MAX_PER_ACCOUNT: u32 = 10;
+/// Higher, since a whole household may share one address.
+const MAX_PER_ADDRESS: u32 = 30;
 const MAX_COUNTED: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -33,8 +33,8 @@ impl Attempts {
             self.0.retain(|_, rate| !rate.is_idle(now));
         }
         let [address, account] = subjects(name, from);
-        self.count(address, OF_AN_ADDRESS, now)?;
-        self.count(account, OF_AN_ACCOUNT, now).inspect_err(|_| self.refund(address))
+        self.count(address, MAX_PER_ADDRESS, now)?;
+        self.count(account, MAX_PER_ACCOUNT, now).inspect_err(|_| self.refund(address))
     }
 
     /// Takes back an attempt that did not fail.
@@ -74,7 +74,8 @@ mod tests {
 
     #[test]
     fn an_account_is_limited_from_any_address_and_a_network_for_any_account() {
-        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        let mut attempts = Attempts::default();
+        let now = Instant::now();
         let from = |n: u8| IpAddr::from([10, 0, 0, n]);
         assert_eq!((0..50).filter(|n| attempts.admit("a", from(*n), now).is_ok()).count(), 10);
         assert_eq!(attempts.admit("a", from(1), now), Err(WINDOW / 10));
@@ -87,7 +88,8 @@ mod tests {
 
     #[test]
     fn a_login_that_succeeds_does_not_count() {
-        let (mut attempts, now) = (Attempts::default(), Instant::now());
+        let mut attempts = Attempts::default();
+        let now = Instant::now();
         let from = IpAddr::from([10, 0, 0, 1]);
         for _ in 0..100 {
             assert_eq!(attempts.admit("a", from, now), Ok(()));

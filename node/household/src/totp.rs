@@ -1,12 +1,12 @@
 //! The second factor: codes from an authenticator app (RFC 6238), and recovery codes.
 
 use data_encoding::BASE32_NOPAD;
-use hansa_api::{Error, ErrorKind, Result, TotpSetup};
+use hansa_api::{Error, Result, TotpSetup};
 use hansa_protocol::{Hash, HostKey, Timestamp};
 use serde::{Deserialize, Serialize};
 use totp_rs::{Builder, Totp};
 
-pub(crate) const RECOVERY_CODES: usize = 10;
+const RECOVERY_CODES: usize = 10;
 const SECRET_BYTES: usize = 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,11 +25,11 @@ impl SecondFactor {
 
     pub(crate) fn setup(&self, key: &HostKey, account: &str) -> Result<TotpSetup> {
         let totp = self.totp(key, account)?;
-        let uri = totp.to_url().map_err(|error| Error::new(ErrorKind::Internal, error))?;
+        let uri = totp.to_url().map_err(Error::internal)?;
         Ok(TotpSetup { secret: totp.secret().to_base32(), uri })
     }
 
-    /// Whether `typed` is a code that has not been used, which it then has.
+    /// Whether `typed` is a valid, unused code. If so, it is marked as used.
     pub(crate) fn take(&mut self, typed: &str, key: &HostKey, now: Timestamp) -> Result<bool> {
         let code = plain(typed);
         let step = self.totp(key, "user")?.check(&code, now.0 / 1000);
@@ -58,10 +58,7 @@ impl SecondFactor {
         let secret = key.derive(&format!("hansa/totp/{}", self.seed));
         let secret = Vec::from_iter(secret.into_iter().take(SECRET_BYTES));
         let built = Builder::new().with_secret(secret).with_issuer(Some("Hansa"));
-        built
-            .with_account_name(account)
-            .build()
-            .map_err(|error| Error::new(ErrorKind::Internal, error))
+        built.with_account_name(account).build().map_err(Error::internal)
     }
 }
 

@@ -29,7 +29,7 @@ const MAX_SENTENCES: usize = 500;
 pub(crate) struct SpokenTurn {
     pub(crate) task: TaskId,
     pub(crate) prompt: String,
-    /// The words that had been played when it was last hushed.
+    /// The words that had been played when it was last interrupted.
     pub(crate) said: String,
     playback: Arc<Mutex<Playback>>,
 }
@@ -40,7 +40,7 @@ impl SpokenTurn {
     }
 
     /// Spoken again, it starts with the sentence that was cut off.
-    pub(crate) fn hush(self, now: Instant) -> Self {
+    pub(crate) fn interrupt(self, now: Instant) -> Self {
         let playback = self.playback.lock().clone();
         Self { said: playback.said(now), playback: Arc::new(playback.until(now).into()), ..self }
     }
@@ -55,10 +55,14 @@ impl SpokenTurn {
         let playback = self.playback.clone();
         let page = page.clone();
         let work = async move |model: MediaModel| {
-            let mut played = playback.lock().sentences();
+            let mut already_played = playback.lock().sentences();
             while let Some(sentence) = unsaid.recv().await {
                 let words = plain(&sentence);
-                if !has_words(&words) || played.checked_sub(1).map(|rest| played = rest).is_some() {
+                if !has_words(&words) {
+                    continue;
+                }
+                if already_played > 0 {
+                    already_played -= 1;
                     continue;
                 }
                 let due = playback.lock().end(Instant::now());
