@@ -12,7 +12,7 @@ use quick_xml::{
 };
 use zip::ZipArchive;
 
-use crate::{MAX_TEXT_BYTES, too_long};
+use crate::limits::{MAX_TEXT_BYTES, too_long};
 
 /// Word for the web saves the body under the second name.
 const BODIES: [&str; 2] = ["word/document.xml", "word/document2.xml"];

@@ -2,31 +2,19 @@
 
 #[cfg(feature = "readers")]
 mod docx;
+mod limits;
+mod names;
 mod notes;
 #[cfg(feature = "readers")]
 mod pdf;
 mod process;
 
+pub use limits::MAX_BYTES;
+use limits::{MAX_TEXT_BYTES, too_long};
+pub use names::is_named_as_document;
 pub use notes::{is_note, pieces};
+use process::Extractor;
 pub use process::{ARGUMENT, isolate_in};
-
-/// The largest file that is read.
-pub const MAX_BYTES: usize = 32 << 20;
-/// The most text that one may give.
-const MAX_TEXT_BYTES: usize = 16 << 20;
-const ENDINGS: [&str; 2] = ["pdf", "docx"];
-
-type Extractor = fn(&[u8]) -> Result<String, String>;
-
-/// Whether a file's name is that of a PDF or a DOCX.
-pub fn is_named_as_document(name: &str) -> bool {
-    has_ending(name, &ENDINGS)
-}
-
-fn has_ending(name: &str, endings: &[&str]) -> bool {
-    let own = name.rsplit_once('.').map(|(_, ending)| ending);
-    own.is_some_and(|own| endings.iter().any(|known| own.eq_ignore_ascii_case(known)))
-}
 
 #[cfg(feature = "readers")]
 fn extractor(content: &[u8]) -> Option<Extractor> {
@@ -74,8 +62,4 @@ fn extract(content: &[u8]) -> Result<String, String> {
         ..=MAX_TEXT_BYTES => Ok(text),
         _ => Err(too_long()),
     }
-}
-
-fn too_long() -> String {
-    format!("its text is longer than the limit of {} MiB", MAX_TEXT_BYTES >> 20)
 }

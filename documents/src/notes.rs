@@ -1,6 +1,6 @@
 //! Cuts a note into entries for memory.
 
-use crate::{has_ending, is_named_as_document};
+use crate::names::{has_ending, is_named_as_document};
 
 /// About as much as the embedding model reads.
 const PIECE_BYTES: usize = 800;

@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use pdf_extract::{Dictionary, Document, Object, PlainTextOutput, output_doc_page};
 
-use crate::{MAX_TEXT_BYTES, too_long};
+use crate::limits::{MAX_TEXT_BYTES, too_long};
 
 pub(crate) fn text(content: &[u8]) -> Result<String, String> {
     let mut document = Document::load_mem(content)

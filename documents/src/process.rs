@@ -10,7 +10,7 @@ use std::{
 
 use rustix::process::{Resource, Rlimit, setrlimit};
 
-use crate::Extractor;
+pub(crate) type Extractor = fn(&[u8]) -> Result<String, String>;
 
 /// The one argument that the program is started with.
 pub const ARGUMENT: &str = "--read-document";

@@ -17,6 +17,7 @@ mod routing;
 mod sheet;
 mod spec;
 mod state;
+mod values;
 mod variables;
 mod work;
 
@@ -28,6 +29,4 @@ pub use mistake::{Mistake, Mistakes};
 pub use reply::{Reply, ReplyReader};
 pub use spec::{FlowOutline, Spec};
 pub use state::State;
-
-/// The one flat set of a conversation's variables.
-pub type Variables = serde_json::Map<String, serde_json::Value>;
+pub use values::Variables;

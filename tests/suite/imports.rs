@@ -143,7 +143,9 @@ fn imported_by_root(code: &str) -> BTreeMap<&str, &str> {
 /// What `use module::*` brings in.
 fn public_names(code: &str) -> Vec<String> {
     let name = |words: &[&str]| match words {
-        ["pub", "const" | "enum" | "fn" | "struct" | "trait" | "type", name] => Some((*name).to_owned()),
+        ["pub", "const" | "enum" | "fn" | "struct" | "trait" | "type", name] => {
+            Some((*name).to_owned())
+        }
         _ => None,
     };
     tokens(code).windows(3).filter_map(name).collect()
@@ -161,7 +163,8 @@ fn graph(source: &Path) -> Graph {
         let names = names_used(&code, parts.len()).into_iter().map(Into::into);
         used.entry(parts[0].into()).or_default().extend(names);
         if root.contains(&format!("use {}::*;", parts[0])) {
-            declared.extend(public_names(&code).into_iter().map(|name| (name, parts[0].to_owned())));
+            declared
+                .extend(public_names(&code).into_iter().map(|name| (name, parts[0].to_owned())));
         }
     }
     let module_of = |name: &String| match origins.get(name.as_str()) {
@@ -205,7 +208,9 @@ fn circles(source: &Path) -> Vec<String> {
 #[test]
 fn no_modules_import_each_other_in_a_circle() {
     let folders = ["", "node"].into_iter().flat_map(|it| fs::read_dir(in_project(it)).unwrap());
-    let checked = folders.map(Result::unwrap).filter(|it| !UNCHECKED.iter().any(|name| it.file_name() == *name));
+    let checked = folders
+        .map(Result::unwrap)
+        .filter(|it| !UNCHECKED.iter().any(|name| it.file_name() == *name));
     let sources = checked.map(|folder| folder.path().join("src"));
     let found = sources.filter(|source| source.join("lib.rs").exists()).flat_map(|source| {
         circles(&source).into_iter().map(move |circle| format!("{}: {circle}", source.display()))

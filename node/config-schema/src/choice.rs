@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use hansa_protocol::Trust;
 use serde::de::{self, DeserializeOwned, value::StrDeserializer};
 
 use crate::Kind;
@@ -18,6 +19,8 @@ macro_rules! choice {
         }
     )+};
 }
+
+choice!(Trust);
 
 impl Kind {
     /// A choice among the variants of the enum `T`.

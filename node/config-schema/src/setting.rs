@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, path::PathBuf};
 
 use hansa_api::Money;
-use hansa_protocol::{Credits, Trust};
+use hansa_protocol::Credits;
 use multiaddr::Multiaddr;
 
-use crate::{Kind, choice, list, map};
+use crate::{Kind, list, map};
 
 /// A type that a config key can have. [`section!`](crate::section) implements it for a struct, and
-/// [`choice!`] for an enum.
+/// [`choice!`](crate::choice) for an enum.
 pub trait Setting {
     /// What a key of this type is when it declares no default, in JSON5. A type for which this is
     /// `null` needs a default or an `Option`.
@@ -47,8 +47,6 @@ scalars! {
     Money => Kind::Amount,
     Multiaddr => Kind::Listen,
 }
-
-choice!(Trust);
 
 impl<T: Setting> Setting for Option<T> {
     fn kind() -> Kind {

@@ -68,7 +68,8 @@ impl Friends {
             host("gpu", &dovecot, merged(merged(model.config(), roomy), toy.config("toy", "aa11")))
                 .await;
         let account = dovecot.account(json!({ "rules": [{ "prompt": "mail: {{ subject }}" }] }));
-        let config = json!({ "mail": { "home": account }, "channels": telegram.config(json!([work::CHAT_ID])) });
+        let agents = json!([{ "id": "main" }, { "id": "clerk", "model": "own/m" }]);
+        let config = json!({ "agents": agents, "mail": { "home": account }, "channels": telegram.config(json!([work::CHAT_ID])) });
         let server = host("server", &dovecot, merged(config, toy.config("own", "aa11"))).await;
         let laptop = host("laptop", &dovecot, json!({})).await;
         gpu.ok(&["federation", "create", "friends"]).await;
@@ -76,7 +77,7 @@ impl Friends {
         gpu.ok(&["share", "model", "toy/m"]).await;
         server.join(&gpu).await;
         laptop.join(&gpu).await;
-        server.ok(&["share", "agent", "main"]).await;
+        server.ok(&["share", "agent", "clerk"]).await;
         for node in [&server, &laptop] {
             node.sees("gpu", "model:toy/m").await;
             node.ok(&["schedule", "add", "news", "Any news?", "--cron", "* * * * *"]).await;

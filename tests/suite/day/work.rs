@@ -138,7 +138,7 @@ async fn batches(friends: &Friends) -> u32 {
 pub(super) async fn all(friends: &Friends) -> Done {
     let (coding_turns, agent_tasks, traced_calls, chat_messages, batches, mails) = tokio::join!(
         code(friends),
-        keep_asking(friends, &friends.laptop, "agent:main@server"),
+        keep_asking(friends, &friends.laptop, "agent:clerk@server"),
         keep_asking(friends, &friends.server, "toy/m@gpu"),
         chat(friends),
         batches(friends),

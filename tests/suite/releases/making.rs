@@ -126,8 +126,8 @@ async fn assist(node: &Node, dovecot: &Dovecot, telegram: &Telegram) {
     node.ok(&["monitor", "add", "town", &site.url]).await;
     *site.content.lock() = rss(&["A new ferry", "Old news"]);
     node.ok(&["monitor", "check", "town"]).await;
-    node.put("notes/harbour.md", "The harbour freezes in January.");
-    set(node, "sync.notes.from", json!("notes")).await;
+    node.put("workspace/notes/harbour.md", "The harbour freezes in January.");
+    set(node, "sync.notes.from", json!("workspace/notes")).await;
     fills(node, "synced_files").await;
     let keys = serde_json::from_str(&script("push_receiver.py", &[]).await.unwrap()).unwrap();
     let browser =
@@ -197,7 +197,7 @@ async fn make_the_home_of_this_release() {
     assist(&node, &dovecot, &telegram).await;
     // The index of words notes a task that ran when it last looked.
     let held = node.ok(&["ask", "--detach", "hold"]).await;
-    said(&node, "/api/tasks?q=hold").await;
+    said(&node, "/api/tasks?find=hold").await;
     node.ok(&["tasks", "cancel", held.trim()]).await;
     books_agree(&node, &gpu).await;
     node.stop().await;
