@@ -111,7 +111,10 @@ impl Sorter<'_> {
             ensure!(is_followed, "the server has numbered its messages anew");
             return Ok(None);
         }
-        Ok(session.by_uids(&[id.uid], SUMMARY).await?.pop().map(|fetched| (session, fetched)))
+        let fetched = session.by_uids(&[id.uid], SUMMARY).await?.pop();
+        // If `watch` or the server has changed, the same id may belong to another message.
+        let fetched = fetched.filter(|it| it.message().fingerprint() == waiting.fingerprint);
+        Ok(fetched.map(|fetched| (session, fetched)))
     }
 
     async fn sort(&self, waiting: &Waiting) -> Result<()> {
