@@ -98,7 +98,7 @@ pub(super) async fn rotate(
     // Two hosts may use one folder, and names hold no dot.
     let node = host.runtime().node_id().to_string();
     let start = format!("{schedule}.{}.", node.get(node.len() - 8..).unwrap_or_default());
-    let time = at.to_string().parse::<jiff::Timestamp>().unwrap_or_default();
+    let time = at.exact();
     let name = format!("{start}{}{ENDING}", time.strftime("%Y%m%dT%H%M%S%.3fZ"));
     let mut older = place.list(&start).await?;
     // It is there already if the host stopped between writing it and saying so.

@@ -69,17 +69,21 @@ impl Runs {
         &self.host
     }
 
+    /// The output that is named, if it exists, or else the default one.
+    pub(crate) fn checked_output(&self, named: Option<String>) -> Result<String> {
+        let config = self.host.config();
+        let Some(output) = named else { return Ok(config.values.channels.defaults.output.clone()) };
+        check_destination(&output, &config, self.host.home())?;
+        Ok(output)
+    }
+
     /// Checks a workflow and starts a run of it, which goes on through restarts.
     pub async fn run_workflow(&self, workflow: Workflow) -> Result<RunReport> {
         let Workflow { source, name, inputs, max_cost_micro, output } = workflow;
-        if let Some(output) = &output {
-            check_destination(output, &self.host.config(), self.host.home())?;
-        }
+        let output = self.checked_output(output)?;
         let name = Flow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
         let work = RunWork::Workflow { source, inputs, limit: max_cost_micro };
         self.check_work(&work, None).await?;
-        let output =
-            output.unwrap_or_else(|| self.host.config().values.channels.defaults.output.clone());
         self.start_run(&name, None, Plan::new(work, output, None)).await
     }
 

@@ -146,8 +146,9 @@ pub(super) fn add(db: &Connection, batch: &mut Stored, row: &BatchRow) -> Result
          ORDER BY edition DESC, place LIMIT 1",
     )?;
     let before = if batch.settings.fresh { 0 } else { batch.edition };
-    let earlier = same.query_row((batch.key, hash, before), |row| row.try_into());
-    let (key, mut state) = match earlier.optional()?.map(|(key, json): (i64, String)| (key, json)) {
+    let earlier: Option<(i64, String)> =
+        same.query_row((batch.key, hash, before), |row| row.try_into()).optional()?;
+    let (key, mut state) = match earlier {
         Some((key, json)) => (Some(key), from_json::<RowState>(&json)?),
         None => (None, RowState::default()),
     };

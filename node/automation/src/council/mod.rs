@@ -5,7 +5,6 @@ mod tool;
 use std::{ops::RangeInclusive, time::Duration};
 
 use hansa_api::{Council, Error, ErrorKind, Result, RunReport};
-use hansa_host::chats::check_destination;
 use hansa_protocol::Trust;
 pub(crate) use tool::NAME as TOOL;
 
@@ -33,9 +32,7 @@ impl Runs {
         check(&council)?;
         let Council { question, models, seats, timeout_seconds, max_cost_micro, output } = council;
         let config = self.host().config();
-        if let Some(output) = &output {
-            check_destination(output, &config, self.host().home())?;
-        }
+        let output = self.checked_output(output)?;
         for model in &models {
             self.check_model(model).await?;
         }
@@ -51,7 +48,6 @@ impl Runs {
             limit: max_cost_micro,
             patience: Duration::from_secs(timeout_seconds.unwrap_or(USUAL_TURN_SECONDS).into()),
         };
-        let output = output.unwrap_or_else(|| config.values.channels.defaults.output.clone());
         // Seats read what other hosts' models wrote, so they get no tool.
         let plan = Plan::new(RunWork::Council(sitting.into()), output, Some(Trust::None));
         self.start_run("council", None, Plan { untrusted, ..plan }).await
