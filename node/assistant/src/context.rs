@@ -26,11 +26,9 @@ use crate::{
     text::{given, one_line},
 };
 
-/// What rustls says of a common mistake, and what that means.
-const NOT_TLS: (&str, &str) = (
-    "received corrupt message of type InvalidContentType",
-    "that port has no TLS; check it, and `http://` or `security`",
-);
+/// The error of rustls when a server answers in plain text.
+const NO_TLS_ERROR: &str = "received corrupt message of type InvalidContentType";
+const NO_TLS_ADVICE: &str = "that port has no TLS; check it, and `http://` or `security`";
 const CHECK_PATIENCE: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]
@@ -87,7 +85,7 @@ impl Context {
 
     /// An error's whole chain, on one line and with no secret.
     pub(crate) fn describe(&self, error: &anyhow::Error) -> String {
-        let chain = format!("{error:#}").replace(NOT_TLS.0, NOT_TLS.1);
+        let chain = format!("{error:#}").replace(NO_TLS_ERROR, NO_TLS_ADVICE);
         one_line(&self.host.config().redact(chain), 600)
     }
 

@@ -173,7 +173,8 @@ fn begin<'a>(flow: &'a Flow, steps: &mut [Progress], inputs: &Value) -> Vec<Part
     for (position, step) in flow.steps.iter().enumerate() {
         let is_new = steps.get(position).is_some_and(|progress| !progress.has_begun);
         let earlier = is_new.then(|| outcomes(flow, steps, step.needs.iter().copied())).flatten();
-        let (Some(earlier), Some(progress)) = (earlier, steps.get_mut(position)) else { continue };
+        let Some(earlier) = earlier else { continue };
+        let Some(progress) = steps.get_mut(position) else { continue };
         let with = |item| context! { inputs => inputs.clone(), steps => earlier.clone(), item };
         let part = |number, item, verdict| {
             let state = StepState::new(&step.id, number, now());

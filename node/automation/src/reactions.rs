@@ -43,15 +43,13 @@ impl Runs {
     /// Starts the run for an occurrence, or finds the one that it has started before.
     pub async fn react(&self, action: &Action, occurrence: Occurrence) -> Result<RunReport> {
         let home = self.host().home().clone();
-        let seen = (action.clone(), occurrence.clone());
+        let own_action = action.clone();
+        let own_occurrence = occurrence.clone();
+        let work = blocking(move || work_of(&own_action, &own_occurrence, &home)).await?;
         let plan = Plan {
             untrusted: Some(occurrence.source.clone()),
             reply_to: occurrence.reply_to.clone(),
-            ..Plan::new(
-                blocking(move || work_of(&seen.0, &seen.1, &home)).await?,
-                self.output_of(action),
-                action.trust,
-            )
+            ..Plan::new(work, self.output_of(action), action.trust)
         };
         self.start_run(&occurrence.name, Some(occurrence.trigger()), plan).await
     }

@@ -152,7 +152,8 @@ impl Runs {
                 flow.bind(inputs.clone())?;
                 let mut checks = Vec::new();
                 for step in &flow.steps {
-                    let (Action::Ask(ask), fault) = (&step.action, &fault) else { continue };
+                    let Action::Ask(ask) = &step.action else { continue };
+                    let fault = &fault;
                     checks
                         .push(async move { Some(Problem::on_line(step.line, fault(ask).await?)) });
                 }
@@ -178,9 +179,10 @@ impl Runs {
         let active = self.list_run(report.run_id, cancel);
         // Not in the caller's future: one that hung up would leave a stored run with no runner.
         self.host.lifecycle().spawn(async move {
-            let stored = (report.clone(), plan.clone());
+            let stored_report = report.clone();
+            let stored_plan = plan.clone();
             let insert = move |db: &_| {
-                run_log::insert(db, &stored.0, trigger.as_ref(), Some(&stored.1), per_hour)
+                run_log::insert(db, &stored_report, trigger.as_ref(), Some(&stored_plan), per_hour)
             };
             let clash = runs.host.database().write(insert).await;
             let is_stored = matches!(clash, Ok(None));
@@ -266,9 +268,15 @@ impl Runs {
             }
         };
         match outcome {
-            Ok(text) => (report.status, report.text) = (RunStatus::Done, text),
+            Ok(text) => {
+                report.status = RunStatus::Done;
+                report.text = text;
+            }
             Err(_) if cancel.is_cancelled() => report.status = RunStatus::Cancelled,
-            Err(why) => (report.status, report.error) = (RunStatus::Failed, Some(why.to_string())),
+            Err(why) => {
+                report.status = RunStatus::Failed;
+                report.error = Some(why.to_string());
+            }
         }
         report.ended_at = Some(now());
         if let Some(to) = plan.reply_to.filter(|_| report.status == RunStatus::Done) {

@@ -30,7 +30,8 @@ impl Integration for Runs {
         if !may_ask || fit_to_sit(host.peers().catalog().models(), host).len() < 2 {
             return Vec::new();
         }
-        let (purse, exposure) = (turn.purse.clone(), turn.exposure.clone());
+        let purse = turn.purse.clone();
+        let exposure = turn.exposure.clone();
         let run = move |Question { question }, caller| {
             consult(self.clone(), question, purse.clone(), exposure.clone(), caller)
         };
@@ -46,8 +47,12 @@ async fn consult(
     caller: Caller,
 ) -> Result<String, String> {
     let limit = purse.set_aside_half();
-    let (max_cost_micro, output) = (Some(limit), Some("logs".into()));
-    let council = Council { question, max_cost_micro, output, ..Council::default() };
+    let council = Council {
+        question,
+        max_cost_micro: Some(limit),
+        output: Some("logs".into()),
+        ..Council::default()
+    };
     let started = runs.convene(council, exposure.source()).await;
     let run = started.inspect_err(|_| purse.give_back(limit)).map_err(|error| error.to_string())?;
     let (ended, most_spent) =

@@ -102,7 +102,8 @@ impl Brief {
     /// Returns the path of the Markdown file.
     pub(super) async fn save(&self, home: &Home) -> Result<PathBuf> {
         let json = serde_json::to_string_pretty(self).map_err(Error::invalid)? + "\n";
-        let (home, markdown) = (home.clone(), self.markdown());
+        let home = home.clone();
+        let markdown = self.markdown();
         let stem = format!("{COUNCILS}/{}", self.run_id);
         blocking(move || {
             let folder = home.path().join(COUNCILS);

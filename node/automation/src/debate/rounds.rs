@@ -131,7 +131,8 @@ impl Debate<'_> {
         let members = (0..).zip(&self.sitting.seating.members);
         let turns = members.filter(|(_, (_, model))| !self.failed.contains(model));
         let turns = turns.filter_map(|(place, (group, model))| {
-            let (step, item) = (format!("{}_{deed}", group.name()), Some(place / 2 + 1));
+            let step = format!("{}_{deed}", group.name());
+            let item = Some(place / 2 + 1);
             Some((*group, Turn { step, item, model: model.clone(), prompt: prompt(*group)? }))
         });
         turns.collect()
