@@ -14,12 +14,12 @@ use jiff::tz::TimeZone;
 const MAX_PATTERN_BYTES: usize = 500;
 const MAX_TIMES: u16 = 1000;
 
-pub(super) struct Calendar {
+pub(super) struct CronPattern {
     cron: Cron,
     pub(super) zone: TimeZone,
 }
 
-impl Calendar {
+impl CronPattern {
     pub(super) fn new(pattern: &str, zone: Option<&str>) -> Result<Self> {
         let bad = |why: &dyn std::fmt::Display| {
             Error::invalid(format!(
@@ -76,7 +76,7 @@ pub fn cron_times(asked: &CronTimes) -> Result<Vec<Timestamp>> {
     if count > MAX_TIMES {
         return Err(Error::invalid(format!("at most {MAX_TIMES} times can be listed at once")));
     }
-    let calendar = Calendar::new(&asked.cron, asked.timezone.as_deref())?;
+    let calendar = CronPattern::new(&asked.cron, asked.timezone.as_deref())?;
     let first = calendar.after(asked.after.unwrap_or_else(now));
     let first = first.ok_or_else(|| never(&asked.cron))?;
     let times = std::iter::successors(Some(first), |time| calendar.after(*time));

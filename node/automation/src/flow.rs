@@ -13,7 +13,7 @@ use serde_json::Map;
 use super::{
     run_log::StepState,
     step::{Bounds, Runner},
-    workflow::{Action, Flow, Step},
+    workflow::{CheckedWorkflow, Step, StepAction},
 };
 
 /// How many tasks one run has at once.
@@ -21,7 +21,7 @@ const WIDTH: usize = 8;
 const MAX_ITEMS: usize = 1000;
 
 /// A step, or one item of it, that is ready.
-struct Part<'a> {
+struct ReadyStep<'a> {
     position: usize,
     step: &'a Step,
     state: StepState,
@@ -42,25 +42,25 @@ struct Progress {
 
 impl Runner<'_> {
     /// A step that fails holds up only the steps that need it.
-    pub(super) async fn flow(
+    pub(super) async fn run_steps(
         &self,
         source: &str,
         inputs: Map<String, serde_json::Value>,
         limit: Option<Credits>,
     ) -> Result<String> {
-        let flow = Flow::parse(source)?;
-        let inputs = Value::from(Serde(flow.bind(inputs)?));
-        let limit = limit.or(flow.limit);
+        let workflow = CheckedWorkflow::parse(source)?;
+        let inputs = Value::from(Serde(workflow.bind(inputs)?));
+        let limit = limit.or(workflow.limit);
         let stored = self.stored().await?;
         let mut left = limit.unwrap_or_default().less(stored.iter().map(|state| state.share).sum());
         let key = |state: &StepState| (state.report.step.clone(), state.report.item);
         let mut stored: HashMap<_, _> = stored.into_iter().map(|s| (key(&s), s)).collect();
-        let mut steps: Vec<_> = flow.steps.iter().map(|_| Progress::default()).collect();
+        let mut steps: Vec<_> = workflow.steps.iter().map(|_| Progress::default()).collect();
         let mut ready = VecDeque::new();
         let mut working = FuturesUnordered::new();
         let mut busy = 0;
         loop {
-            for mut part in begin(&flow, &mut steps, &inputs) {
+            for mut part in begin(&workflow, &mut steps, &inputs) {
                 // What had begun before a restart has its share already, and must be seen out.
                 match stored.remove(&key(&part.state)) {
                     Some(state) => part.state = state,
@@ -92,18 +92,18 @@ impl Runner<'_> {
             busy -= usize::from(was_task);
             steps.get_mut(position).into_iter().for_each(|step| step.note(state.clone()));
         }
-        result(&flow, &steps, &inputs)
+        result(&workflow, &steps, &inputs)
     }
 
     /// Also returns what it did not use of its share.
     async fn perform(
         &self,
-        part: Part<'_>,
+        part: ReadyStep<'_>,
         is_limited: bool,
     ) -> Result<(usize, bool, Credits, StepState)> {
         let is_task = part.is_task();
         let share = part.state.share;
-        let Part { position, step, state, variables, verdict } = part;
+        let ReadyStep { position, step, state, variables, verdict } = part;
         let text = || step.text.render(&variables);
         let state = match (verdict, &step.action) {
             _ if state.report.ended_at.is_some() => state,
@@ -111,8 +111,8 @@ impl Runner<'_> {
             (Some(Err(fault)), _) => self.fail(state, &fault).await?,
             (None, action) => match (text(), action) {
                 (Err(fault), _) => self.fail(state, &fault).await?,
-                (Ok(text), Action::Approve) => self.approve(state, text, step.timeout).await?,
-                (Ok(text), Action::Ask(ask)) => {
+                (Ok(text), StepAction::Approve) => self.approve(state, text, step.timeout).await?,
+                (Ok(text), StepAction::Ask(ask)) => {
                     let Step { retries, timeout, .. } = *step;
                     let bounds = Bounds { retries, timeout, is_limited, ..Bounds::default() };
                     let mut ask = *ask.clone();
@@ -129,9 +129,9 @@ impl Runner<'_> {
     }
 }
 
-impl Part<'_> {
+impl ReadyStep<'_> {
     fn is_task(&self) -> bool {
-        self.verdict.is_none() && matches!(self.step.action, Action::Ask(_))
+        self.verdict.is_none() && matches!(self.step.action, StepAction::Ask(_))
     }
 }
 
@@ -158,27 +158,32 @@ impl Progress {
 
 /// What the steps at `positions` gave, if they have all ended well.
 fn outcomes(
-    flow: &Flow,
+    workflow: &CheckedWorkflow,
     steps: &[Progress],
     positions: impl Iterator<Item = usize>,
 ) -> Option<Value> {
     let outcome =
-        |at| Some((flow.steps.get::<usize>(at)?.id.clone(), steps.get(at)?.outcome.clone()?));
+        |at| Some((workflow.steps.get::<usize>(at)?.id.clone(), steps.get(at)?.outcome.clone()?));
     positions.map(outcome).collect::<Option<Vec<_>>>().map(Value::from_pairs)
 }
 
 /// The parts of every step that has just become ready.
-fn begin<'a>(flow: &'a Flow, steps: &mut [Progress], inputs: &Value) -> Vec<Part<'a>> {
+fn begin<'a>(
+    workflow: &'a CheckedWorkflow,
+    steps: &mut [Progress],
+    inputs: &Value,
+) -> Vec<ReadyStep<'a>> {
     let mut all = Vec::new();
-    for (position, step) in flow.steps.iter().enumerate() {
+    for (position, step) in workflow.steps.iter().enumerate() {
         let is_new = steps.get(position).is_some_and(|progress| !progress.has_begun);
-        let earlier = is_new.then(|| outcomes(flow, steps, step.needs.iter().copied())).flatten();
+        let earlier =
+            is_new.then(|| outcomes(workflow, steps, step.needs.iter().copied())).flatten();
         let Some(earlier) = earlier else { continue };
         let Some(progress) = steps.get_mut(position) else { continue };
         let with = |item| context! { inputs => inputs.clone(), steps => earlier.clone(), item };
         let part = |number, item, verdict| {
             let state = StepState::new(&step.id, number, now());
-            Part { position, step, state, variables: with(item), verdict }
+            ReadyStep { position, step, state, variables: with(item), verdict }
         };
         let whole = |verdict| vec![part(None, Value::UNDEFINED, verdict)];
         let parts = match items(step, &with(Value::UNDEFINED)) {
@@ -218,15 +223,15 @@ fn items(step: &Step, variables: &Value) -> Result<Items, Problem> {
 }
 
 /// Without a `result`, it is the last answer in the file.
-fn result(flow: &Flow, steps: &[Progress], inputs: &Value) -> Result<String> {
+fn result(workflow: &CheckedWorkflow, steps: &[Progress], inputs: &Value) -> Result<String> {
     if let Some(StepState { report, .. }) = steps.iter().find_map(Progress::failure) {
         let item = report.item.map(|item| format!(", item {item}")).unwrap_or_default();
         let why = report.error.as_deref().unwrap_or_default();
         return Err(Error::refused(format!("the step {}{item}: {why}", report.step)));
     }
-    let all = outcomes(flow, steps, 0..steps.len());
+    let all = outcomes(workflow, steps, 0..steps.len());
     let all = all.ok_or_else(|| Error::refused("it was cancelled"))?;
-    let Some(template) = &flow.result else {
+    let Some(template) = &workflow.result else {
         let texts = steps.iter().filter_map(|step| step.outcome.as_ref()?.get_attr("text").ok());
         return Ok(texts
             .map(|text| text.to_string())

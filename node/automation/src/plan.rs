@@ -5,7 +5,7 @@ use hansa_protocol::{Credits, Trust};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::sitting::Sitting;
+use crate::sitting::CouncilPlan;
 
 /// All that a run needs to go on after a restart.
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub(crate) enum RunWork {
     Backup { folder: String, keep: u16 },
     Reminder(String),
     Briefing(Box<Ask>),
-    Council(Box<Sitting>),
+    Council(Box<CouncilPlan>),
 }
 
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use crate::{
     plan::{Plan, RunWork, Trigger},
     runs::Runs,
     template::Template,
-    workflow::{Flow, read_file},
+    workflow::{CheckedWorkflow, read_file},
 };
 
 /// One thing that has happened.
@@ -103,7 +103,7 @@ fn work_of(action: &Action, occurrence: &Occurrence, home: &Home) -> Result<RunW
     };
     let inputs: Map<_, _> = action.inputs.iter().map(input).collect::<Result<_>>()?;
     let source = read_file(&home.resolve_workflow(file)?)?;
-    Flow::parse(&source)?.bind(inputs.clone())?;
+    CheckedWorkflow::parse(&source)?.bind(inputs.clone())?;
     Ok(RunWork::Workflow { source, inputs, limit: action.max_credits })
 }
 

@@ -68,7 +68,7 @@ impl StepState {
 }
 
 /// Why a run was not stored.
-pub(super) enum Clash {
+pub(super) enum NotInserted {
     /// This one was for the same occasion.
     Repeat(TaskId),
     Refused(String),
@@ -81,27 +81,27 @@ pub(super) fn insert(
     trigger: Option<&Trigger>,
     plan: Option<&Plan>,
     per_hour: Option<u32>,
-) -> Result<Option<Clash>, StoreError> {
+) -> Result<Option<NotInserted>, StoreError> {
     let name = &report.trigger;
     let occasion = trigger.and_then(|t| t.occasion.as_ref());
     let same = "SELECT id FROM runs WHERE trigger = ? AND occasion = ?";
     if let Some(id) = db.query_row(same, (name, occasion), |row| row.get(0)).optional()? {
-        return Ok(Some(Clash::Repeat(TaskId(id))));
+        return Ok(Some(NotInserted::Repeat(TaskId(id))));
     }
     let count = "SELECT count(*), count(*) FILTER (WHERE trigger = ?) FROM runs WHERE running";
     let (all, own): (usize, usize) = db.query_row(count, [name], |row| row.try_into())?;
     if plan.is_some() && own > 0 && trigger.is_some_and(|trigger| trigger.alone) {
-        return Ok(Some(Clash::Refused("its last run has not ended".into())));
+        return Ok(Some(NotInserted::Refused("its last run has not ended".into())));
     } else if plan.is_some() && all >= MAX_RUNNING {
         let full = format!("{MAX_RUNNING} runs are under way, which is the limit; try again");
-        return Ok(Some(Clash::Refused(full)));
+        return Ok(Some(NotInserted::Refused(full)));
     } else if let Some(most) = per_hour
         && has_started_within_the_hour(db, report, most)?
     {
         let many = format!(
             "it has run {most} times within an hour, which is safety.unattended.runsPerHour"
         );
-        return Ok(Some(Clash::Refused(many)));
+        return Ok(Some(NotInserted::Refused(many)));
     }
     let json = to_json(report)?;
     let plan = plan.map(to_json).transpose()?;

@@ -21,9 +21,9 @@ use crate::{
     backups, briefing,
     late_payments::add_late_payments,
     plan::{Plan, RunWork, Trigger},
-    run_log::{self, Clash},
+    run_log::{self, NotInserted},
     step::Runner,
-    workflow::{Action, Flow, refusal},
+    workflow::{CheckedWorkflow, StepAction, refusal},
 };
 
 /// The runs of one host.
@@ -56,10 +56,10 @@ impl Runs {
         for (report, plan) in all.host.database().write(run_log::unfinished).await? {
             let runs = all.clone();
             let run = report.run_id;
-            let active = all.list_run(run, all.host.lifecycle().pause_token());
+            let active = all.register_run(run, all.host.lifecycle().pause_token());
             all.host.lifecycle().spawn(async move {
-                runs.conduct(report, plan, active.cancel).await;
-                runs.unlist_run(run);
+                runs.execute(report, plan, active.cancel).await;
+                runs.unregister_run(run);
             });
         }
         Ok(all)
@@ -81,7 +81,8 @@ impl Runs {
     pub async fn run_workflow(&self, workflow: Workflow) -> Result<RunReport> {
         let Workflow { source, name, inputs, max_cost_micro, output } = workflow;
         let output = self.checked_output(output)?;
-        let name = Flow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
+        let name =
+            CheckedWorkflow::parse(&source)?.name.or(name).unwrap_or_else(|| "workflow".into());
         let work = RunWork::Workflow { source, inputs, limit: max_cost_micro };
         self.check_work(&work, None).await?;
         self.start_run(&name, None, Plan::new(work, output, None)).await
@@ -148,11 +149,11 @@ impl Runs {
             }
             RunWork::Backup { folder, keep } => backups::check(&self.host, folder, *keep).await,
             RunWork::Workflow { source, inputs, .. } => {
-                let flow = Flow::parse(source)?;
-                flow.bind(inputs.clone())?;
+                let workflow = CheckedWorkflow::parse(source)?;
+                workflow.bind(inputs.clone())?;
                 let mut checks = Vec::new();
-                for step in &flow.steps {
-                    let Action::Ask(ask) = &step.action else { continue };
+                for step in &workflow.steps {
+                    let StepAction::Ask(ask) = &step.action else { continue };
                     let fault = &fault;
                     checks
                         .push(async move { Some(Problem::on_line(step.line, fault(ask).await?)) });
@@ -176,7 +177,7 @@ impl Runs {
         let runs = self.clone();
         let (tell, told) = tokio::sync::oneshot::channel();
         let run = report.run_id;
-        let active = self.list_run(report.run_id, cancel);
+        let active = self.register_run(report.run_id, cancel);
         // Not in the caller's future: one that hung up would leave a stored run with no runner.
         self.host.lifecycle().spawn(async move {
             let stored_report = report.clone();
@@ -188,14 +189,14 @@ impl Runs {
             let is_stored = matches!(clash, Ok(None));
             drop(tell.send(clash));
             if is_stored {
-                runs.conduct(report, plan, active.cancel).await;
+                runs.execute(report, plan, active.cancel).await;
             }
-            runs.unlist_run(run);
+            runs.unregister_run(run);
         });
         match told.await.map_err(|_| hansa_store::StoreError::Closed)?? {
             None => self.report(&run.to_string()).await,
-            Some(Clash::Repeat(first)) => self.report(&first.to_string()).await,
-            Some(Clash::Refused(why)) => Err(Error::refused(why)),
+            Some(NotInserted::Repeat(first)) => self.report(&first.to_string()).await,
+            Some(NotInserted::Refused(why)) => Err(Error::refused(why)),
         }
     }
 
@@ -221,17 +222,17 @@ impl Runs {
         Ok(())
     }
 
-    fn list_run(&self, run: TaskId, cancel: CancellationToken) -> Active {
+    fn register_run(&self, run: TaskId, cancel: CancellationToken) -> Active {
         let active = Active { cancel, ended: CancellationToken::new() };
         self.active.lock().insert(run, active.clone());
         active
     }
 
-    fn unlist_run(&self, run: TaskId) {
+    fn unregister_run(&self, run: TaskId) {
         self.active.lock().remove(&run).inspect(|active| active.ended.cancel());
     }
 
-    async fn conduct(&self, mut report: RunReport, plan: Plan, cancel: CancellationToken) {
+    async fn execute(&self, mut report: RunReport, plan: Plan, cancel: CancellationToken) {
         let run = report.run_id;
         let name = report.name.as_str();
         let output = plan.output.as_str();
@@ -256,7 +257,7 @@ impl Runs {
         let outcome = match plan.work {
             RunWork::Task(ask) => runner.single(*ask).await,
             RunWork::Workflow { source, inputs, limit } => {
-                runner.flow(&source, inputs, limit).await
+                runner.run_steps(&source, inputs, limit).await
             }
             RunWork::Backup { folder, keep } => {
                 backups::rotate(&self.host, name, report.started_at, &folder, keep).await

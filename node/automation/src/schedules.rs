@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 
 use crate::{
     RunFilter, briefing,
-    cron::{Calendar, never},
+    cron::{CronPattern, never},
     late_payments::add_late_payments,
     names::check_name,
     plan::{Plan, RunWork, Trigger},
@@ -56,7 +56,7 @@ fn missing(name: &str) -> Error {
 fn first_time(schedule: &mut Schedule, now: Timestamp) -> Result<Timestamp> {
     match (&schedule.cron, schedule.at) {
         (Some(cron), None) => {
-            let calendar = Calendar::new(cron, schedule.timezone.as_deref())?;
+            let calendar = CronPattern::new(cron, schedule.timezone.as_deref())?;
             schedule.timezone = calendar.zone.iana_name().map(Into::into);
             calendar.after(now).ok_or_else(|| never(cron))
         }
@@ -73,7 +73,7 @@ fn first_time(schedule: &mut Schedule, now: Timestamp) -> Result<Timestamp> {
 /// ahead would otherwise be waited for.
 fn rewind(db: &Connection, now: Timestamp) -> Result<(), StoreError> {
     for (Schedule { name, cron, timezone, .. }, _) in select(db, "WHERE next_at > ?", [now.0])? {
-        let calendar = cron.and_then(|cron| Calendar::new(&cron, timezone.as_deref()).ok());
+        let calendar = cron.and_then(|cron| CronPattern::new(&cron, timezone.as_deref()).ok());
         let Some(next) = calendar.and_then(|calendar| calendar.after(now)) else { continue };
         let sql = "UPDATE schedules SET next_at = ?1 WHERE name = ?2 AND next_at > ?1";
         if db.execute(sql, (next.0, &name))? > 0 {
@@ -264,7 +264,7 @@ impl Schedules {
     /// the schedule moves on, so a crash between the two neither loses it nor repeats it.
     async fn fire(&self, schedule: &Schedule, due: Timestamp, now: Timestamp) -> Result<()> {
         let Schedule { name, cron, timezone, skip_missed, .. } = schedule;
-        let calendar = cron.as_ref().map(|cron| Calendar::new(cron, timezone.as_deref()));
+        let calendar = cron.as_ref().map(|cron| CronPattern::new(cron, timezone.as_deref()));
         let (calendar, broken) = match calendar.transpose() {
             Ok(calendar) => (calendar, None),
             Err(error) => (None, Some(error)),

@@ -15,7 +15,7 @@ use hansa_protocol::{Credits, TaskId, billing};
 
 use super::{
     attempt::{AttemptEnd, RowAttempt, Waiting},
-    rows::{self, Attempt, Row, Stored},
+    rows::{self, Attempt, Row, StoredBatch},
     slots::Paces,
 };
 
@@ -45,7 +45,7 @@ impl From<Error> for Stop {
 
 pub(super) struct Driver<'a> {
     host: &'a Host,
-    batch: Stored,
+    batch: StoredBatch,
     waiting: VecDeque<Waiting>,
     /// The place of the last row that was read, until there are no more.
     read_to: Option<u64>,
@@ -63,7 +63,7 @@ pub(super) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub(super) async fn drive(host: &'a Host, batch: Stored) -> Result<(), Stop> {
+    pub(super) async fn drive(host: &'a Host, batch: StoredBatch) -> Result<(), Stop> {
         let stored = batch.clone();
         let report = &batch.report;
         let mut driver = Self {
@@ -86,7 +86,7 @@ impl<'a> Driver<'a> {
         };
         let mut attempts: FuturesUnordered<_> =
             driver.earlier_attempts().await?.into_iter().map(|attempt| attempt.run(host)).collect();
-        let mut stranded = None;
+        let mut without_host_since = None;
         loop {
             driver.refill().await?;
             attempts.extend(driver.dispatch().into_iter().map(|attempt| attempt.run(host)));
@@ -94,9 +94,9 @@ impl<'a> Driver<'a> {
                 if driver.waiting.is_empty() || driver.stop.is_some() {
                     return driver.stop.filter(|_| driver.rows_left > 0).map_or(Ok(()), Err);
                 }
-                driver.wait_for_host(*stranded.get_or_insert_with(Instant::now)).await?;
+                driver.wait_for_host(*without_host_since.get_or_insert_with(Instant::now)).await?;
                 continue;
-            } else if stranded.take().is_some() {
+            } else if without_host_since.take().is_some() {
                 driver.note_problem(None).await?;
             }
             if let Ok(Some(end)) = tokio::time::timeout(POLL, attempts.next()).await {
@@ -253,7 +253,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn note_problem(&self, problem: Option<String>) -> Result<()> {
-        let note = |batch: &mut Stored| batch.report.problem = problem;
+        let note = |batch: &mut StoredBatch| batch.report.problem = problem;
         Ok(rows::update(self.host.database(), self.batch.report.batch_id, note).await?)
     }
 

@@ -14,7 +14,7 @@ use hansa_host::Host;
 use hansa_protocol::TaskId;
 use parking_lot::Mutex;
 pub use request::check_row;
-use rows::{Settings, Stored};
+use rows::{Settings, StoredBatch};
 use tokio_util::sync::CancellationToken;
 
 use crate::active::{Active, until_ended};
@@ -155,7 +155,7 @@ impl Batches {
         self.host.database().read(page).await?.ok_or_else(missing)
     }
 
-    async fn stored_batch(&self, id: TaskId) -> Result<Stored> {
+    async fn stored_batch(&self, id: TaskId) -> Result<StoredBatch> {
         self.host.database().write(move |db| rows::find(db, id)).await?.ok_or_else(missing)
     }
 
@@ -163,7 +163,7 @@ impl Batches {
         self.running.lock().get(&id).map(|running| running.active.clone())
     }
 
-    fn drive(&self, batch: Stored, cancel: CancellationToken) {
+    fn drive(&self, batch: StoredBatch, cancel: CancellationToken) {
         let Self { host, running, .. } = self.clone();
         let id = batch.report.batch_id;
         let active = Active { cancel, ended: CancellationToken::new() };
@@ -173,7 +173,7 @@ impl Batches {
             .insert(id, Running { active: active.clone(), since: Instant::now(), ended_before });
         self.host.lifecycle().spawn(async move {
             let settings = batch.settings.clone();
-            let begin = |stored: &mut Stored| {
+            let begin = |stored: &mut StoredBatch| {
                 stored.report.running = true;
                 stored.report.problem = None;
                 stored.report.left_micro = None;
@@ -192,7 +192,7 @@ impl Batches {
                     ))
                 }
             };
-            let end = |Stored { report, .. }: &mut Stored| {
+            let end = |StoredBatch { report, .. }: &mut StoredBatch| {
                 report.running = false;
                 report.left_micro = stop.as_ref().and_then(|stop| stop.left);
                 report.problem = stop.map(|stop| stop.problem);

@@ -29,7 +29,7 @@ pub(super) struct Settings {
 }
 
 #[derive(Clone)]
-pub(super) struct Stored {
+pub(super) struct StoredBatch {
     key: i64,
     edition: i64,
     pub(super) settings: Settings,
@@ -77,26 +77,35 @@ impl RowState {
     }
 }
 
-fn select(db: &Connection, filter: &str, params: impl Params) -> Result<Vec<Stored>, StoreError> {
+fn select(
+    db: &Connection,
+    filter: &str,
+    params: impl Params,
+) -> Result<Vec<StoredBatch>, StoreError> {
     let sql = format!("SELECT key, edition, settings, report FROM batches WHERE {filter}");
     let mut query = db.prepare_cached(&sql)?;
     let rows = query.query_map(params, |row| <(i64, i64, String, String)>::try_from(row))?;
     rows.map(|row| {
         let (key, edition, settings, report) = row?;
-        Ok(Stored { key, edition, settings: from_json(&settings)?, report: from_json(&report)? })
+        Ok(StoredBatch {
+            key,
+            edition,
+            settings: from_json(&settings)?,
+            report: from_json(&report)?,
+        })
     })
     .collect()
 }
 
-pub(super) fn find(db: &Connection, id: TaskId) -> Result<Option<Stored>, StoreError> {
+pub(super) fn find(db: &Connection, id: TaskId) -> Result<Option<StoredBatch>, StoreError> {
     Ok(select(db, "id = ?", [id.0])?.pop())
 }
 
-pub(super) fn named(db: &Connection, name: &str) -> Result<Option<Stored>, StoreError> {
+pub(super) fn named(db: &Connection, name: &str) -> Result<Option<StoredBatch>, StoreError> {
     Ok(select(db, "name = ?", [name])?.pop())
 }
 
-pub(super) fn running(db: &Connection) -> Result<Vec<Stored>, StoreError> {
+pub(super) fn running(db: &Connection) -> Result<Vec<StoredBatch>, StoreError> {
     select(db, "report ->> 'running'", [])
 }
 
@@ -104,8 +113,8 @@ pub(super) fn running(db: &Connection) -> Result<Vec<Stored>, StoreError> {
 pub(super) fn change(
     db: &Connection,
     id: TaskId,
-    change: impl FnOnce(&mut Stored) -> Result<(), StoreError>,
-) -> Result<Option<Stored>, StoreError> {
+    change: impl FnOnce(&mut StoredBatch) -> Result<(), StoreError>,
+) -> Result<Option<StoredBatch>, StoreError> {
     let Some(mut batch) = find(db, id)? else { return Ok(None) };
     change(&mut batch)?;
     let row = (to_json(&batch.settings)?, to_json(&batch.report)?, batch.key);
@@ -130,14 +139,18 @@ pub(super) fn open(
     Ok(db.execute(sql, row).map(drop)?)
 }
 
-pub(super) fn forget_earlier(db: &Connection, batch: &mut Stored) -> Result<(), StoreError> {
+pub(super) fn forget_earlier(db: &Connection, batch: &mut StoredBatch) -> Result<(), StoreError> {
     batch.settings.fresh = false;
     let sql = "DELETE FROM batch_rows WHERE batch = ? AND edition < ?";
     Ok(db.execute(sql, (batch.key, batch.edition)).map(drop)?)
 }
 
 /// A row that failed in an earlier edition gets another turn.
-pub(super) fn add(db: &Connection, batch: &mut Stored, row: &BatchRow) -> Result<(), StoreError> {
+pub(super) fn add(
+    db: &Connection,
+    batch: &mut StoredBatch,
+    row: &BatchRow,
+) -> Result<(), StoreError> {
     let request = to_json(&row.request)?;
     let hash = Hash::of(&request).0;
     let report = &mut batch.report;
@@ -179,7 +192,7 @@ pub(super) fn put(
         db.prepare_cached("UPDATE batch_rows SET open = ?, state = ? WHERE key = ?")?;
     update.execute((is_open, to_json(state)?, row))?;
     if !is_open || paid > Credits::ZERO {
-        change(db, batch, |Stored { report, .. }| {
+        change(db, batch, |StoredBatch { report, .. }| {
             report.cost_micro = report.cost_micro + paid;
             state.count(report);
             Ok(())
@@ -188,7 +201,7 @@ pub(super) fn put(
     Ok(())
 }
 
-impl Stored {
+impl StoredBatch {
     /// Each model that its open rows name, up to `most`.
     pub(super) fn models(
         &self,
@@ -292,9 +305,9 @@ impl Stored {
 pub(super) async fn update(
     db: &Database,
     id: TaskId,
-    update: impl FnOnce(&mut Stored) + Send + 'static,
+    update: impl FnOnce(&mut StoredBatch) + Send + 'static,
 ) -> Result<(), StoreError> {
-    let update = |batch: &mut Stored| {
+    let update = |batch: &mut StoredBatch| {
         update(batch);
         Ok(())
     };

@@ -11,7 +11,7 @@ pub(crate) use tool::NAME as TOOL;
 use crate::{
     plan::{Plan, RunWork},
     runs::Runs,
-    sitting::{Seating, Sitting, ask},
+    sitting::{CouncilPlan, Seating, ask},
 };
 
 const MAX_QUESTION_BYTES: usize = 32 << 10;
@@ -24,11 +24,15 @@ const USUAL_TURN_SECONDS: u32 = 180;
 impl Runs {
     /// Seats a council and starts its run, which goes on through restarts.
     pub async fn run_council(&self, council: Council) -> Result<RunReport> {
-        self.convene(council, None).await
+        self.start_council(council, None).await
     }
 
     /// `untrusted` is what the author of the question had read from outside.
-    async fn convene(&self, council: Council, untrusted: Option<String>) -> Result<RunReport> {
+    async fn start_council(
+        &self,
+        council: Council,
+        untrusted: Option<String>,
+    ) -> Result<RunReport> {
         check(&council)?;
         let Council { question, models, seats, timeout_seconds, max_cost_micro, output } = council;
         let config = self.host().config();
@@ -42,7 +46,7 @@ impl Runs {
             false => Seating::in_turn(&models, seats),
         };
         let no_model = "no model is there for a council; a peer's must be online, and named unless federation.routing is auto";
-        let sitting = Sitting {
+        let sitting = CouncilPlan {
             question: config.redact(question.trim()),
             seating: seating.ok_or_else(|| Error::unavailable(no_model))?,
             limit: max_cost_micro,

@@ -10,7 +10,7 @@ use hansa_protocol::{Credits, Principal, TaskId, Trust};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{run_log, runs::Runs, sitting::fit_to_sit};
+use crate::{run_log, runs::Runs, sitting::eligible_models};
 
 pub(crate) const NAME: &str = "council";
 const ABOUT: &str = "Have several models argue over a hard decision. It is slow and costs credits: use it only when asked to.";
@@ -27,7 +27,7 @@ impl Integration for Runs {
         // should know that a council sits.
         let may_ask = matches!(turn.principal, Principal::Owner | Principal::Chat { .. });
         let host = self.host();
-        if !may_ask || fit_to_sit(host.peers().catalog().models(), host).len() < 2 {
+        if !may_ask || eligible_models(host.peers().catalog().models(), host).len() < 2 {
             return Vec::new();
         }
         let purse = turn.purse.clone();
@@ -53,10 +53,10 @@ async fn consult(
         output: Some("logs".into()),
         ..Council::default()
     };
-    let started = runs.convene(council, exposure.source()).await;
+    let started = runs.start_council(council, exposure.source()).await;
     let run = started.inspect_err(|_| purse.give_back(limit)).map_err(|error| error.to_string())?;
     let (ended, most_spent) =
-        see_out(&runs, run.run_id, &caller).await.map_err(|error| error.to_string())?;
+        wait_for_end(&runs, run.run_id, &caller).await.map_err(|error| error.to_string())?;
     purse.give_back(limit.less(most_spent));
     match ended {
         RunReport { status: RunStatus::Done, text, .. } => Ok(text),
@@ -65,7 +65,7 @@ async fn consult(
 }
 
 /// Also returns the most that it can have cost, with the orders that may yet be billed.
-async fn see_out(runs: &Runs, run: TaskId, caller: &Caller) -> Result<(RunReport, Credits)> {
+async fn wait_for_end(runs: &Runs, run: TaskId, caller: &Caller) -> Result<(RunReport, Credits)> {
     let id = run.to_string();
     caller.notice(format!("a council sits; `hansa workflow show {id:.8}` follows it")).await;
     if caller.cancel.run_until_cancelled(runs.wait(&id)).await.is_none() {

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     run_log::StepState,
-    sitting::{Group, Sitting, ask},
+    sitting::{CouncilPlan, Group, ask},
     step::{Bounds, Runner},
 };
 
@@ -32,7 +32,7 @@ struct Turn {
 
 struct Debate<'a> {
     runner: &'a Runner<'a>,
-    sitting: &'a Sitting,
+    sitting: &'a CouncilPlan,
     /// The turns that have ended.
     seats: Vec<Seat>,
     /// The models that have had a round in which they gave no answer.
@@ -41,7 +41,7 @@ struct Debate<'a> {
 
 impl Runner<'_> {
     /// Saves the brief, and returns its summary.
-    pub(crate) async fn council(&self, sitting: &Sitting) -> Result<String> {
+    pub(crate) async fn council(&self, sitting: &CouncilPlan) -> Result<String> {
         let mut debate =
             Debate { runner: self, sitting, seats: Vec::new(), failed: BTreeSet::new() };
         let ideas = debate.propose().await?;
@@ -127,11 +127,11 @@ impl Debate<'_> {
     }
 
     /// A turn for each member whose model has not failed, and whose group has a prompt.
-    fn members(&self, deed: &str, prompt: impl Fn(Group) -> Option<String>) -> Vec<(Group, Turn)> {
+    fn members(&self, verb: &str, prompt: impl Fn(Group) -> Option<String>) -> Vec<(Group, Turn)> {
         let members = (0..).zip(&self.sitting.seating.members);
         let turns = members.filter(|(_, (_, model))| !self.failed.contains(model));
         let turns = turns.filter_map(|(place, (group, model))| {
-            let step = format!("{}_{deed}", group.name());
+            let step = format!("{}_{verb}", group.name());
             let item = Some(place / 2 + 1);
             Some((*group, Turn { step, item, model: model.clone(), prompt: prompt(*group)? }))
         });

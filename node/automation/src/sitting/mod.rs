@@ -7,12 +7,12 @@ use std::time::Duration;
 use hansa_api::Ask;
 use hansa_host::Host;
 use hansa_protocol::Credits;
-pub(crate) use seating::{Seating, fit_to_sit};
+pub(crate) use seating::{Seating, eligible_models};
 use serde::{Deserialize, Serialize};
 
 /// All that is settled before anyone speaks.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Sitting {
+pub(crate) struct CouncilPlan {
     pub(crate) question: String,
     pub(crate) seating: Seating,
     pub(crate) limit: Option<Credits>,

@@ -30,7 +30,7 @@ impl Seating {
     /// The arbiter is the host's default model.
     pub(crate) fn automatic(host: &Host, group_size: usize) -> Option<Self> {
         let catalog = host.peers().catalog();
-        let mut models = fit_to_sit(catalog.models_with_verdicts(), host);
+        let mut models = eligible_models(catalog.models_with_verdicts(), host);
         let usual = catalog.default_model().unwrap_or_default();
         models.sort_by_key(|ModelReport { name, host, tiers, .. }| {
             usual != *name && usual != format!("{name}@{host}") && !tiers.contains(&usual)
@@ -48,7 +48,7 @@ impl Seating {
 }
 
 /// Those that cost their owners money sit only where there is no other.
-pub(crate) fn fit_to_sit(mut models: Vec<ModelReport>, host: &Host) -> Vec<ModelReport> {
+pub(crate) fn eligible_models(mut models: Vec<ModelReport>, host: &Host) -> Vec<ModelReport> {
     // A seat names its peer, which a task takes for the owner's consent.
     if host.config().values.federation.routing != Routing::Auto {
         models.retain(|model| model.price.is_none());

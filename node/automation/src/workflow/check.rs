@@ -7,7 +7,7 @@ use minijinja::value::Serde;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Action, Flow, Step,
+    CheckedWorkflow, Step, StepAction,
     file::{Text, Written, WrittenStep, line_of},
 };
 use crate::template::Template;
@@ -25,7 +25,7 @@ struct Checker {
     problems: Vec<Problem>,
 }
 
-pub(super) fn check(written: Written) -> Result<Flow, Vec<Problem>> {
+pub(super) fn check(written: Written) -> Result<CheckedWorkflow, Vec<Problem>> {
     let inputs = written.inputs.unwrap_or_default();
     let mut checker = Checker { inputs, steps: Vec::new(), problems: Vec::new() };
     if !(1..=MAX_STEPS).contains(&written.steps.value.len()) {
@@ -44,7 +44,7 @@ pub(super) fn check(written: Written) -> Result<Flow, Vec<Problem>> {
     problems.dedup();
     let name = written.name.map(|name| name.value);
     if problems.is_empty() {
-        Ok(Flow { name, inputs, limit, steps, result })
+        Ok(CheckedWorkflow { name, inputs, limit, steps, result })
     } else {
         Err(problems)
     }
@@ -77,14 +77,14 @@ impl Checker {
             self.fault(line, "an approval takes no agent, model, skill, peer or retries");
         }
         let action = match approve {
-            Some(_) => Action::Approve,
+            Some(_) => StepAction::Approve,
             None => {
                 let mut ask = Ask::default();
                 ask.agent = agent;
                 ask.model = model;
                 ask.skill = skill;
                 ask.peer = peer;
-                Action::Ask(ask.into())
+                StepAction::Ask(ask.into())
             }
         };
         let text = prompt.or(approve).map(|text| (line_of(&text), text.value));

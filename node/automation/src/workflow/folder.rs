@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf};
 use hansa_api::{Error, Result};
 use hansa_config::{Home, home::WORKFLOWS};
 
-use super::{Flow, read_file};
+use super::{CheckedWorkflow, read_file};
 use crate::names::check_name;
 
 const MAX_FILES: usize = 1000;
@@ -37,7 +37,7 @@ pub fn read(home: &Home, name: &str) -> Result<String> {
 /// Writes one, if it has no mistake: a schedule may be about to read it.
 pub fn save(home: &Home, name: &str, source: &str) -> Result<()> {
     check_file_name(name)?;
-    Flow::parse(source)?;
+    CheckedWorkflow::parse(source)?;
     if list(home)?.len() >= MAX_FILES && path_of(home, name).is_err() {
         return Err(Error::refused(format!("there are {MAX_FILES} workflows, which is the limit")));
     }

@@ -16,7 +16,7 @@ use super::template::Template;
 const MAX_PROBLEMS: usize = 50;
 const MAX_INPUT_BYTES: usize = 8 << 20;
 
-pub(super) struct Flow {
+pub(super) struct CheckedWorkflow {
     pub(super) name: Option<String>,
     /// With their defaults.
     inputs: Map<String, Value>,
@@ -34,12 +34,12 @@ pub(super) struct Step {
     pub(super) each: Option<Template>,
     /// The prompt, or the question to the owner.
     pub(super) text: Template,
-    pub(super) action: Action,
+    pub(super) action: StepAction,
     pub(super) retries: u32,
     pub(super) timeout: Option<Duration>,
 }
 
-pub(super) enum Action {
+pub(super) enum StepAction {
     /// A task that lacks only its text.
     Ask(Box<Ask>),
     Approve,
@@ -50,7 +50,7 @@ pub(super) fn refusal(problems: &[Problem]) -> Error {
     Error::invalid(format!("the workflow cannot run:{}", lines.collect::<String>()))
 }
 
-impl Flow {
+impl CheckedWorkflow {
     pub(super) fn parse(source: &str) -> Result<Self> {
         let written = file::parse(source).map_err(|problem| vec![problem]);
         written.and_then(check::check).map_err(|problems| refusal(&problems))
@@ -92,14 +92,14 @@ impl Flow {
 
 /// Checks the file. It needs no host.
 pub fn outline(workflow: &Workflow) -> Result<Outline> {
-    let Flow { inputs, steps, .. } = Flow::parse(&workflow.source)?;
+    let CheckedWorkflow { inputs, steps, .. } = CheckedWorkflow::parse(&workflow.source)?;
     let outline = |step: &Step| {
         let earlier = || step.needs.iter().filter_map(|at| Some((at, steps.get(*at)?)));
         let direct = earlier().filter(|(at, _)| !earlier().any(|(_, it)| it.needs.contains(at)));
         let kind = match (&step.action, &step.each) {
-            (Action::Approve, _) => "approval",
-            (Action::Ask(_), Some(_)) => "each",
-            (Action::Ask(_), None) => "task",
+            (StepAction::Approve, _) => "approval",
+            (StepAction::Ask(_), Some(_)) => "each",
+            (StepAction::Ask(_), None) => "task",
         };
         OutlineStep {
             id: step.id.clone(),
