@@ -118,7 +118,7 @@ impl Browser {
 
     async fn close_when_idle(self: Arc<Self>) {
         // The host drops this future when it stops, and the browser must end then too.
-        let _stop = Ender(self.clone());
+        let _stop = KillOnDrop(self.clone());
         loop {
             sleep(IDLE / 5).await;
             let mut slot = self.chromium.lock().await;
@@ -171,9 +171,9 @@ impl Browser {
     }
 }
 
-struct Ender(Arc<Browser>);
+struct KillOnDrop(Arc<Browser>);
 
-impl Drop for Ender {
+impl Drop for KillOnDrop {
     fn drop(&mut self) {
         if let Ok(mut slot) = self.0.chromium.try_lock() {
             *slot = None;

@@ -17,7 +17,7 @@ const SCRIPT: &str = include_str!("page.js");
 const PART_CHARS: usize = 8000;
 const PART_CONTROLS: usize = 80;
 /// A page's scripts get this long to react.
-const BEAT: Duration = Duration::from_millis(300);
+const SETTLE_POLL: Duration = Duration::from_millis(300);
 /// After this, a page is read as far as it has loaded.
 const LOAD_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -92,7 +92,7 @@ impl Tab {
     async fn settle(&self, chromium: &mut Chromium) {
         let deadline = Instant::now() + LOAD_PATIENCE;
         while Instant::now() < deadline {
-            sleep(BEAT).await;
+            sleep(SETTLE_POLL).await;
             // It fails while one document gives way to the next.
             if self
                 .evaluate(chromium, "document.readyState")

@@ -9,7 +9,7 @@ use super::{
     dav::Kind,
     lines::{Component, Line, escape},
     repeats::{read_rule, series_in},
-    times::{Form, Moment, Zones, definition},
+    times::{Moment, TimeForm, Zones, definition},
 };
 use crate::text::{given, one_line};
 
@@ -92,7 +92,7 @@ fn read_time(typed: &str, zone: &TimeZone) -> Result<Moment> {
         .with_context(|| format!("{typed:.40?} is not a time such as 2027-01-31T09:00"))?;
     match typed.contains(':') {
         true => Ok(Moment::new(zone.to_timestamp(local)?, zone)),
-        false => Ok(Moment { local, zone: zone.clone(), form: Form::Day }),
+        false => Ok(Moment { local, zone: zone.clone(), form: TimeForm::Day }),
     }
 }
 
@@ -112,7 +112,7 @@ fn put_back(
         None => calendar.children.push(changed),
     }
     for time in times {
-        if let Form::Zone(id) = &time.form
+        if let TimeForm::Zone(id) = &time.form
             && !calendar.named("VTIMEZONE").any(|it| it.text("TZID") == *id)
         {
             calendar.children.insert(0, definition(id, &time.zone, time.instant()?, years)?);
@@ -240,7 +240,9 @@ impl Editor {
         let read = |typed| {
             let time = read_time(typed, named.as_ref().unwrap_or(&self.zone))?;
             let kept = old.as_ref().filter(|old| {
-                matches!(old.form, Form::Zone(_)) && named.is_none() && time.form != Form::Day
+                matches!(old.form, TimeForm::Zone(_))
+                    && named.is_none()
+                    && time.form != TimeForm::Day
             });
             let at = time.instant()?;
             anyhow::Ok(kept.map_or(time, |old| old.at(old.zone.to_datetime(at))))
@@ -250,15 +252,15 @@ impl Editor {
             .transpose()?
             .or(old.clone())
             .context("it needs a start")?;
-        let is_day = start.form == Form::Day;
+        let is_day = start.form == TimeForm::Day;
         let end = match given(&change.end).map(read).transpose()? {
             Some(end) if is_day => start.at(end.local.date().tomorrow()?.into()),
-            Some(end) if end.form == Form::Day => {
+            Some(end) if end.form == TimeForm::Day => {
                 bail!("its start has a time of day, so its end needs one")
             }
             Some(end) => end,
             None if given(&change.start).is_none() => return Ok(start),
-            None if old.is_some_and(|old| (old.form == Form::Day) == is_day) => {
+            None if old.is_some_and(|old| (old.form == TimeForm::Day) == is_day) => {
                 zones.end_of(event, &start)?
             }
             None if is_day => start.at(start.local.tomorrow()?),
@@ -321,8 +323,8 @@ fn with_proper_end(rule: &str, start: &Moment, zones: &Zones<'_>) -> Result<Stri
     let Some(written) = read_rule(rule, start)?.1 else { return Ok(rule.into()) };
     let until = zones.read(&written, None)?;
     let proper = match (&start.form, &until.form) {
-        (Form::Day, _) => start.at(until.local),
-        (_, Form::Day) => {
+        (TimeForm::Day, _) => start.at(until.local),
+        (_, TimeForm::Day) => {
             Moment::new(until.at(until.local.date().at(23, 59, 59, 0)).instant()?, &TimeZone::UTC)
         }
         _ => Moment::new(until.instant()?, &TimeZone::UTC),

@@ -18,7 +18,7 @@ use super::{
     lines::{Component, Line},
     repeats::{Occurrence, series_in},
     store::{self, Found, Reading},
-    times::{Form, Zones},
+    times::{TimeForm, Zones},
 };
 use crate::{
     context::{Context, blocking, now, tool},
@@ -120,10 +120,10 @@ fn when(
 ) -> Result<String> {
     let weekday = zone.to_datetime(start.instant()?).strftime("%a");
     let time = match start.form {
-        Form::Day if end.local.date().yesterday()? <= start.local.date() => {
+        TimeForm::Day if end.local.date().yesterday()? <= start.local.date() => {
             format!("{}, all day", start.shown(zone)?)
         }
-        Form::Day => {
+        TimeForm::Day => {
             format!("{} to {}, all day", start.shown(zone)?, end.local.date().yesterday()?)
         }
         _ => format!("{} to {}", start.shown(zone)?, end.shown(zone)?),

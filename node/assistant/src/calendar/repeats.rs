@@ -12,7 +12,7 @@ use rrule::{RRule, RRuleSet, Tz, Unvalidated};
 
 use super::{
     lines::{Component, Line},
-    times::{Form, Moment, Zones},
+    times::{Moment, TimeForm, Zones},
 };
 
 /// From an event's start to the end of the days asked for.
@@ -96,16 +96,18 @@ pub(super) fn read_rule(written: &str, start: &Moment) -> Result<(RRuleSet, Opti
 
 /// Which occurrences of a series some lines name. A day names any that starts on it.
 #[derive(Default)]
-struct Named {
+struct OccurrenceSet {
     instants: HashSet<Timestamp>,
     days: HashSet<jiff::civil::Date>,
 }
 
-impl Named {
+impl OccurrenceSet {
     fn add(&mut self, moment: &Moment, series_start: &Moment) -> Result<()> {
         match (&moment.form, &series_start.form) {
-            (Form::Day, _) | (_, Form::Day) => self.days.insert(moment.local.date()),
-            (Form::Floating, _) => self.instants.insert(series_start.at(moment.local).instant()?),
+            (TimeForm::Day, _) | (_, TimeForm::Day) => self.days.insert(moment.local.date()),
+            (TimeForm::Floating, _) => {
+                self.instants.insert(series_start.at(moment.local).instant()?)
+            }
             _ => self.instants.insert(moment.instant()?),
         };
         Ok(())
@@ -128,7 +130,7 @@ impl Zones<'_> {
             event.get("DTEND").map(|line| self.of(line)).transpose()?,
             event.get("DURATION"),
         ) {
-            (Some(end), _) if first.form == Form::Day => {
+            (Some(end), _) if first.form == TimeForm::Day => {
                 first.local.date().until(end.local.date())?
             }
             (Some(end), _) => first.instant()?.until(end.instant()?)?,
@@ -139,7 +141,7 @@ impl Zones<'_> {
         };
         let length = match (length.is_positive(), &first.form) {
             (true, _) => length,
-            (false, Form::Day) => Span::new().days(1),
+            (false, TimeForm::Day) => Span::new().days(1),
             (false, _) => Span::new(),
         };
         let end = start.local.to_zoned_datetime(start.zone.clone())?.checked_add(length)?;
@@ -164,10 +166,12 @@ impl Zones<'_> {
                 let start =
                     first.at(TimeZone::UTC.to_datetime(Timestamp::from_second(time.timestamp())?));
                 let is_over = match &until {
-                    Some(until) if until.form == Form::Day || first.form == Form::Day => {
+                    Some(until) if until.form == TimeForm::Day || first.form == TimeForm::Day => {
                         start.local.date() > until.local.date()
                     }
-                    Some(until) if until.form == Form::Utc => start.instant()? > until.instant()?,
+                    Some(until) if until.form == TimeForm::Utc => {
+                        start.instant()? > until.instant()?
+                    }
                     until => until.as_ref().is_some_and(|until| start.local > until.local),
                 };
                 if is_over || start.instant()? >= end {
@@ -179,7 +183,7 @@ impl Zones<'_> {
         }
         for date in event.all("RDATE").flat_map(|line| self.each_in(line)) {
             let date = date?;
-            let start = if date.form == Form::Day {
+            let start = if date.form == TimeForm::Day {
                 first.at(date.local.date().to_datetime(first.local.time()))
             } else {
                 date
@@ -212,14 +216,14 @@ impl Zones<'_> {
             anyhow::Ok(())
         };
         let first = series.main.map(|main| self.start_of(main)).transpose()?;
-        let mut deleted = Named::default();
+        let mut deleted = OccurrenceSet::default();
         if let Some((main, first)) = series.main.zip(first.as_ref()) {
             for date in main.all("EXDATE").flat_map(|line| self.each_in(line)) {
                 deleted.add(&date?, first)?;
             }
         }
         let revision = series.main.map_or(0, sequence);
-        let mut replaced = Named::default();
+        let mut replaced = OccurrenceSet::default();
         // The exceptions that hold for all later occurrences too, by the first that each replaces.
         let mut onwards = BTreeMap::new();
         for event in &series.exceptions {

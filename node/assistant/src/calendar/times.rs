@@ -15,7 +15,7 @@ const YEAR: SignedDuration = SignedDuration::from_hours(366 * 24);
 
 /// How a time is written.
 #[derive(Clone, PartialEq)]
-pub(super) enum Form {
+pub(super) enum TimeForm {
     Day,
     /// The same hour wherever the reader is.
     Floating,
@@ -28,7 +28,7 @@ pub(super) struct Moment {
     /// On the clocks of `zone`.
     pub(super) local: DateTime,
     pub(super) zone: TimeZone,
-    pub(super) form: Form,
+    pub(super) form: TimeForm,
 }
 
 impl Moment {
@@ -38,11 +38,13 @@ impl Moment {
             Some(name) => Self {
                 local: zone.to_datetime(at),
                 zone: zone.clone(),
-                form: Form::Zone(name.into()),
+                form: TimeForm::Zone(name.into()),
             },
-            None => {
-                Self { local: TimeZone::UTC.to_datetime(at), zone: TimeZone::UTC, form: Form::Utc }
-            }
+            None => Self {
+                local: TimeZone::UTC.to_datetime(at),
+                zone: TimeZone::UTC,
+                form: TimeForm::Utc,
+            },
         }
     }
 
@@ -58,22 +60,22 @@ impl Moment {
     pub(super) fn line(&self, name: &str) -> Line {
         let time = self.local.strftime(WRITTEN);
         match &self.form {
-            Form::Day => {
+            TimeForm::Day => {
                 Line::new(format!("{name};VALUE=DATE"), self.local.strftime("%Y%m%d").to_string())
             }
-            Form::Floating => Line::new(name, time.to_string()),
-            Form::Utc => Line::new(name, format!("{time}Z")),
-            Form::Zone(id) if id.contains([':', ';', ',']) => {
+            TimeForm::Floating => Line::new(name, time.to_string()),
+            TimeForm::Utc => Line::new(name, format!("{time}Z")),
+            TimeForm::Zone(id) if id.contains([':', ';', ',']) => {
                 Line::new(format!("{name};TZID=\"{id}\""), time.to_string())
             }
-            Form::Zone(id) => Line::new(format!("{name};TZID={id}"), time.to_string()),
+            TimeForm::Zone(id) => Line::new(format!("{name};TZID={id}"), time.to_string()),
         }
     }
 
     /// As a model is shown it, and as it may give it back.
     pub(super) fn shown(&self, zone: &TimeZone) -> Result<String> {
         Ok(match self.form {
-            Form::Day => self.local.date().to_string(),
+            TimeForm::Day => self.local.date().to_string(),
             _ => zone.to_datetime(self.instant()?).strftime("%FT%R").to_string(),
         })
     }
@@ -96,10 +98,10 @@ impl Zones<'_> {
         let local: DateTime =
             bare.parse().ok().with_context(|| format!("{value:.40?} is not a time"))?;
         let (form, zone) = match zone_id {
-            _ if !bare.contains('T') => (Form::Day, self.own.clone()),
-            _ if value.ends_with('Z') => (Form::Utc, TimeZone::UTC),
-            Some(id) => (Form::Zone(id.into()), self.zone(id)?),
-            None => (Form::Floating, self.own.clone()),
+            _ if !bare.contains('T') => (TimeForm::Day, self.own.clone()),
+            _ if value.ends_with('Z') => (TimeForm::Utc, TimeZone::UTC),
+            Some(id) => (TimeForm::Zone(id.into()), self.zone(id)?),
+            None => (TimeForm::Floating, self.own.clone()),
         };
         Ok(Moment { local, zone, form })
     }

@@ -178,7 +178,7 @@ impl Session {
             _ => {}
         });
         selecting.await?;
-        self.has_news = false;
+        self.has_new_mail = false;
         Ok(selected)
     }
 

@@ -51,12 +51,12 @@ impl Mail {
     pub(crate) fn start(cx: &Context) -> Arc<Self> {
         let mail = Arc::new(Self { cx: cx.clone(), to_sort: watch::Sender::default() });
         let own = mail.clone();
-        cx.for_each_entry(move |name, account| own.clone().attend(name, account));
+        cx.for_each_entry(move |name, account| own.clone().watch_and_sort(name, account));
         cx.for_each_removed::<Account, _>("SELECT account FROM mail_cursors", cursor::forget);
         mail
     }
 
-    async fn attend(self: Arc<Self>, name: String, account: Account) {
+    async fn watch_and_sort(self: Arc<Self>, name: String, account: Account) {
         if account.rules.is_empty() && account.sort.is_none() {
             if let Err(error) = cursor::forget(self.cx.clone(), name).await {
                 tracing::warn!(%error, "a mailbox that is no longer watched cannot be forgotten");

@@ -115,7 +115,7 @@ impl Letter {
 }
 
 /// The library's error has its cause in its own text too.
-fn said_once(error: lettre::transport::smtp::Error) -> anyhow::Error {
+fn without_source(error: lettre::transport::smtp::Error) -> anyhow::Error {
     anyhow::Error::msg(error.to_string())
 }
 
@@ -135,9 +135,9 @@ pub(super) async fn connect(
         let mut smtp =
             AsyncSmtpConnection::connect_tokio1(&*server.addresses, None, &hello, from_start, None)
                 .await
-                .map_err(said_once)?;
+                .map_err(without_source)?;
         if server.security == Security::Starttls {
-            smtp.starttls(tls, &hello).await.map_err(said_once)?;
+            smtp.starttls(tls, &hello).await.map_err(without_source)?;
         }
         let (mechanisms, secret): (&[_], _) = match credential {
             Some(Credential::Password(password)) => {
@@ -148,7 +148,7 @@ pub(super) async fn connect(
         };
         smtp.auth(mechanisms, &Credentials::new(account.user()?, secret))
             .await
-            .map_err(said_once)
+            .map_err(without_source)
             .context("the login was refused")?;
         anyhow::Ok(smtp)
     };
@@ -173,7 +173,7 @@ pub(super) async fn send(
     let mut smtp = connect(cx, name, account).await?;
     let sent = timeout(SENDING_PATIENCE, smtp.send(message.envelope(), &raw)).await;
     sent.context("the server has fallen silent, so the message may or may not have gone")?
-        .map_err(said_once)
+        .map_err(without_source)
         .context("SMTP")?;
     drop(timeout(OPENING_PATIENCE, smtp.quit()).await);
     let keeping = async {

@@ -39,13 +39,13 @@ pub(super) struct Session {
     /// In capitals.
     capabilities: HashSet<String>,
     /// Whether the server has told of a message since this was last cleared.
-    pub(super) has_news: bool,
+    pub(super) has_new_mail: bool,
 }
 
 /// The answer to a SASL challenge. A second challenge holds a refusal, and gets an empty one.
-struct Answer(String);
+struct SaslResponse(String);
 
-impl Authenticator for Answer {
+impl Authenticator for SaslResponse {
     type Response = String;
 
     fn process(&mut self, _: &[u8]) -> String {
@@ -113,13 +113,13 @@ impl Session {
                 client.login(user, password).await
             }
             Credential::Password(password) => {
-                client.authenticate("PLAIN", Answer(format!("\0{user}\0{password}"))).await
+                client.authenticate("PLAIN", SaslResponse(format!("\0{user}\0{password}"))).await
             }
             Credential::Token(token) => {
                 client
                     .authenticate(
                         "XOAUTH2",
-                        Answer(format!("user={user}\x01auth=Bearer {token}\x01\x01")),
+                        SaslResponse(format!("user={user}\x01auth=Bearer {token}\x01\x01")),
                     )
                     .await
             }
@@ -130,7 +130,7 @@ impl Session {
             let words = why.split('"').nth(1).unwrap_or(&why);
             anyhow!("the login was refused: {}", one_line(words, 300))
         })?;
-        let mut session = Self { inner, capabilities: HashSet::new(), has_news: false };
+        let mut session = Self { inner, capabilities: HashSet::new(), has_new_mail: false };
         let mut capabilities = HashSet::new();
         let listing = session.run("CAPABILITY", |response| {
             let Response::Capabilities(all) = response else { return };
@@ -180,7 +180,7 @@ impl Session {
                     one_line(outcome.information.as_deref().unwrap_or_default(), 300)
                 )
             }
-            Response::MailboxData(MailboxDatum::Exists(_)) => self.has_news = true,
+            Response::MailboxData(MailboxDatum::Exists(_)) => self.has_new_mail = true,
             _ => {}
         }
         each(response.parsed());
@@ -189,13 +189,13 @@ impl Session {
 
     /// Returns when the selected folder has news, or after `longest`.
     pub(super) async fn idle(&mut self, longest: Duration) -> Result<()> {
-        if self.has_news {
+        if self.has_new_mail {
             return Ok(());
         }
         let tag = self.inner.run_command("IDLE").await?;
         let waiting = async {
             let mut has_begun = false;
-            while !(has_begun && self.has_news) {
+            while !(has_begun && self.has_new_mail) {
                 let is_done = self
                     .next(&tag, &mut |it| has_begun |= matches!(it, Response::Continue(_)))
                     .await?;

@@ -61,7 +61,7 @@ pub struct Monitors {
 }
 
 /// What a server has sent.
-struct Sighting {
+struct Download {
     content: Content,
     etag: Option<String>,
     modified: Option<String>,
@@ -170,7 +170,7 @@ impl Monitors {
     ) -> Result<Option<String>> {
         state.problem = None;
         let fetching = timeout(http::PATIENCE, self.fetch(monitor, &state));
-        let Some(Sighting { content, etag, modified }) =
+        let Some(Download { content, etag, modified }) =
             fetching.await.context("the server took too long")??
         else {
             return state.store(&self.cx, name, None, None).await.map(|()| None);
@@ -194,7 +194,7 @@ impl Monitors {
     }
 
     /// `None` if the server says that nothing has changed.
-    async fn fetch(&self, monitor: &Monitor, state: &State) -> Result<Option<Sighting>> {
+    async fn fetch(&self, monitor: &Monitor, state: &State) -> Result<Option<Download>> {
         let mut conditions = HeaderMap::new();
         for (name, value) in
             [(header::IF_NONE_MATCH, &state.etag), (header::IF_MODIFIED_SINCE, &state.modified)]
@@ -211,7 +211,7 @@ impl Monitors {
         let modified = value(header::LAST_MODIFIED);
         let content =
             content::read(http::accepted(response).await?, monitor.selector.clone()).await?;
-        Ok(Some(Sighting { content, etag, modified }))
+        Ok(Some(Download { content, etag, modified }))
     }
 }
 
@@ -220,8 +220,8 @@ impl Integration for Monitors {
     /// It stores nothing, so it starts no run.
     async fn checks(&self, only: Option<&str>) -> Vec<Check> {
         let attempt = |_, monitor: Monitor| async move {
-            let sighting = self.fetch(&monitor, &State::default()).await?;
-            Ok(sighting.context("the server answered 304 unasked")?.content.describe())
+            let download = self.fetch(&monitor, &State::default()).await?;
+            Ok(download.context("the server answered 304 unasked")?.content.describe())
         };
         self.cx.checks(only, attempt).await
     }

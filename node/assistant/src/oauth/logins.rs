@@ -14,7 +14,7 @@ use reqwest::Url;
 use super::{
     Client,
     discovery::mcp_client,
-    tokens::{Issuer, Transport, Vault, explain},
+    tokens::{Issuer, TokenStore, Transport, explain},
 };
 use crate::{
     context::{Context, now},
@@ -27,12 +27,12 @@ const PATIENCE: Duration = Duration::from_secs(15 * 60);
 type Clients = fn(&Context, &str, &str) -> Result<Client>;
 
 #[derive(Clone)]
-struct Begun {
+struct PendingLogin {
     state: String,
     verifier: String,
     redirect: RedirectUrl,
     issuer: Issuer,
-    vault: Vault,
+    token_store: TokenStore,
     until: Timestamp,
 }
 
@@ -41,7 +41,7 @@ pub struct Logins {
     cx: Context,
     clients: Clients,
     /// One for each entry at most, by its key.
-    begun: Mutex<HashMap<String, Begun>>,
+    begun: Mutex<HashMap<String, PendingLogin>>,
 }
 
 fn parameter(url: &Url, name: &str) -> Option<String> {
@@ -101,12 +101,12 @@ impl Logins {
             .into_iter()
             .fold(request, |it, (name, value)| it.add_extra_param(name, value))
             .url();
-        let begun = Begun {
+        let begun = PendingLogin {
             state: state.into_secret(),
             verifier: verifier.into_secret(),
             redirect,
             issuer,
-            vault: Vault::new(self.cx.host.home(), &key, &audience),
+            token_store: TokenStore::new(self.cx.host.home(), &key, &audience),
             until: now().plus(PATIENCE),
         };
         self.begun.lock().insert(key, begun);
@@ -120,7 +120,7 @@ impl Logins {
         begun.keys().cloned().collect()
     }
 
-    fn find(&self, address: &Url) -> Option<(String, Begun)> {
+    fn find(&self, address: &Url) -> Option<(String, PendingLogin)> {
         let state = parameter(address, "state")?;
         let begun = self.begun.lock();
         let found = begun.iter().find(|(_, login)| login.state == state && login.until > now());
@@ -137,7 +137,7 @@ impl Logins {
         Some(outcome.map(|()| key).map_err(|why| Error::refused(self.cx.describe(&why))))
     }
 
-    async fn exchange(&self, login: Begun, address: &Url) -> Result<()> {
+    async fn exchange(&self, login: PendingLogin, address: &Url) -> Result<()> {
         let Some(code) = parameter(address, "code") else {
             let why = parameter(address, "error_description").or(parameter(address, "error"));
             bail!("the login was refused: {}", one_line(&why.unwrap_or_default(), 300));
@@ -150,6 +150,6 @@ impl Logins {
         }
         let answer =
             request.request_async(&Transport(&self.cx.servers())).await.map_err(explain)?;
-        login.vault.store(login.issuer, &answer, None).await.map(drop)
+        login.token_store.store(login.issuer, &answer, None).await.map(drop)
     }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use hansa_config_schema::section;
 use reqwest::Url;
 
-use super::Vault;
+use super::TokenStore;
 use crate::{context::Context, http::parse_url};
 
 section! {
@@ -85,8 +85,8 @@ impl SignIn {
             return Ok(Credential::Password(password.clone()));
         }
         let _renewing = cx.renewing.lock().await;
-        let vault = Vault::new(cx.host.home(), key, audience);
-        vault.access_token(&cx.servers()).await.map(Credential::Token)
+        let token_store = TokenStore::new(cx.host.home(), key, audience);
+        token_store.access_token(&cx.servers()).await.map(Credential::Token)
     }
 
     pub(crate) fn client(&self, key: String, audience: String, purpose: Purpose) -> Result<Client> {

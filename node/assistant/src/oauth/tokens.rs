@@ -59,13 +59,13 @@ struct Tokens {
 
 /// Where one entry's tokens are kept.
 #[derive(Clone)]
-pub(super) struct Vault {
+pub(super) struct TokenStore {
     home: Home,
     key: String,
     secret: String,
 }
 
-impl Vault {
+impl TokenStore {
     /// An entry that is pointed at another `audience` has no tokens until it logs in again.
     pub(super) fn new(home: &Home, key: &str, audience: &str) -> Self {
         let readable = key.replace(|c: char| !c.is_ascii_alphanumeric(), ".");
@@ -78,8 +78,9 @@ impl Vault {
 
     pub(super) async fn access_token(&self, web: &Web) -> Result<String> {
         let how = format!("run `hansa connection login {}`", self.key);
-        let vault = self.clone();
-        let stored = blocking(move || Ok(vault.home.secrets()?.remove(&vault.secret))).await?;
+        let token_store = self.clone();
+        let stored =
+            blocking(move || Ok(token_store.home.secrets()?.remove(&token_store.secret))).await?;
         let stored = stored.and_then(|json| serde_json::from_str(&json).ok());
         let Tokens { issuer, access, refresh, renew_at } =
             stored.with_context(|| format!("it has not logged in; {how}"))?;
@@ -113,9 +114,11 @@ impl Vault {
             refresh: answer.refresh_token().map(|token| token.secret().clone()).or(earlier),
             renew_at: now().plus(lifetime - MARGIN.min(lifetime / 2)),
         };
-        let vault = self.clone();
+        let token_store = self.clone();
         blocking(move || {
-            Ok(vault.home.set_secret(&vault.secret, &serde_json::to_string(&tokens)?)?)
+            Ok(token_store
+                .home
+                .set_secret(&token_store.secret, &serde_json::to_string(&tokens)?)?)
         })
         .await?;
         Ok(access)
