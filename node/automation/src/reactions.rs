@@ -26,7 +26,7 @@ pub struct Occurrence {
     pub source: String,
     /// What templates may name.
     pub variables: Value,
-    /// A variable, and what follows a prompt that does not name it.
+    /// A variable's name, and the text to append to a prompt that does not use that variable.
     pub text: Option<(&'static str, String)>,
     /// An output that gets the answer too, and nothing else.
     pub reply_to: Option<String>,
@@ -54,8 +54,8 @@ impl Runs {
         self.start_run(&occurrence.name, Some(occurrence.trigger()), plan).await
     }
 
-    /// The same, where no sender waits to hear of a mistake, so a run that fails tells of it. An
-    /// error means that the host takes no work now, and that the caller should come back.
+    /// Like [`Self::react`], but an invalid action is recorded and delivered as a failed run. An
+    /// error means that the host takes no work now, and that the caller should retry.
     pub async fn react_or_tell(&self, action: &Action, occurrence: Occurrence) -> Result<()> {
         let name = occurrence.name.clone();
         let trigger = occurrence.trigger();

@@ -83,7 +83,7 @@ impl Runner<'_> {
         step.untrusted.iter().for_each(|source| _ = self.untrusted.set(source.clone()));
     }
 
-    /// It waits for a full disk, since the step holds what its run has cost.
+    /// It retries while the disk is full, since the step records what its run has cost.
     async fn store(&self, state: &StepState) {
         let run = self.run;
         let store = || {

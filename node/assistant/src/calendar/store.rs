@@ -37,7 +37,7 @@ fn id_of(item: &Item) -> (String, String) {
 }
 
 pub(super) async fn feed(cx: &Context, url: Url) -> Result<Vec<Component>> {
-    // Whoever publishes it can redirect, so it is held to the rule for pages.
+    // Whoever publishes it can redirect, so it may reach only what `fetch_page` may.
     let web = cx.host.config().web();
     let fetching = async {
         let response = web.get(url, HeaderMap::new()).await.map_err(Error::msg)?;

@@ -31,7 +31,7 @@ impl Cursor {
         stored.await
     }
 
-    /// The earliest arrival that [`Self::has_handled`] can speak for.
+    /// In Unix seconds. [`Self::has_handled`] may not know a message that arrived before this.
     pub(super) fn horizon(&self) -> i64 {
         self.since.max((now().0.saturating_sub(REMEMBERED_MS - DAY_MS) / 1000).cast_signed())
     }

@@ -197,7 +197,7 @@ impl Session {
         Ok(uids)
     }
 
-    /// The newest `count` messages of an open folder, after the newest `skipped`. It costs what they do.
+    /// The newest `count` messages of an open folder, after the newest `skipped`. It needs no search.
     pub(super) async fn newest(
         &mut self,
         folder: &Selected,

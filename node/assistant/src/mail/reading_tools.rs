@@ -62,7 +62,8 @@ pub(super) fn all(turn: &MailTools, accounts: &[String]) -> [Tool; 3] {
         tool(turn, SEARCH, "Find mail. All that is given must match.", search),
         tool(turn, READ, "Read one mail, or one of its attachments.", read),
     ];
-    // They give no links to follow: a model could put its own in a draft, and read that back.
+    // A link in a mail does not count as given to `fetch_page`: a model could put its own in a
+    // draft, and read that back.
     tools.map(|tool| {
         tool.with(Trust::Full, Concurrency::Reads).harmless().reading(|_, _| Some("mail".into()))
     })

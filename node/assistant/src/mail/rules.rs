@@ -18,9 +18,9 @@ use crate::{
     text::one_line,
 };
 
-/// What the output of a reply starts with. No name that a user or a model gives can.
+/// The prefix of the output that sends a reply. `check_destination` refuses it, so no user or model can name it.
 pub(super) const REPLY: &str = "reply:";
-/// It ends a loop with a program that does not say what it is.
+/// For each sender. It ends a loop with an auto-responder that does not mark its mail as automatic.
 const REPLIES_A_DAY: u32 = 50;
 
 /// Whether `word` stands in `text` by itself. Scripts without spaces have no such bounds.

@@ -27,7 +27,7 @@ use crate::{
 
 const OPENING_PATIENCE: Duration = Duration::from_secs(30);
 const ANSWER_PATIENCE: Duration = Duration::from_secs(300);
-/// The connection ends there, so no server can fill this host's memory. A watcher then opens another.
+/// A connection ends once it has read this much, so no server can fill this host's memory. A watcher then opens another.
 const MAX_BYTES: u64 = 128 << 20;
 
 trait Stream: AsyncRead + AsyncWrite + Debug + Send + Unpin {}

@@ -85,7 +85,7 @@ impl Watcher<'_> {
             return Ok(cursor);
         }
         let newest = session.newest(folder, 0, AT_ONCE).await?;
-        // The server's clock dates its mail, so this host's only bounds that.
+        // Arrival times are by the server's clock. This host's only keeps `since` within the last day.
         let today = now().exact().as_second();
         let last_arrival =
             newest.iter().filter_map(|it| it.arrived).max().map_or(0, |at| at.as_second());

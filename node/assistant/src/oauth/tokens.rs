@@ -84,7 +84,7 @@ impl TokenStore {
         let stored = stored.and_then(|json| serde_json::from_str(&json).ok());
         let Tokens { issuer, access, refresh, renew_at } =
             stored.with_context(|| format!("it has not logged in; {how}"))?;
-        // Without a way to renew it, the server is the judge of whether it still holds.
+        // Without a refresh token it is used even when old, and the server may refuse it.
         let Some(refresh) = refresh.filter(|_| now() >= renew_at) else { return Ok(access) };
         let client = issuer.client()?;
         let token = RefreshToken::new(refresh.clone());

@@ -127,7 +127,7 @@ impl WebPush {
         let url = http::parse_url(&browser.endpoint)?;
         let (head, body) =
             browser.builder()?.build(text).map_err(|why| anyhow!("{why}"))?.into_parts();
-        // The address is a browser's word, so it is held to the rule for pages.
+        // A browser chose the address, so it may reach only what `fetch_page` may.
         let request = http::request(&self.0.host.config().web(), head.method, &url).await?;
         let request = request
             .headers(head.headers)

@@ -38,7 +38,7 @@ impl Origin {
         let from = from.to_owned();
         blocking(move || {
             let (dir, real) = open_folder(&home, &from).with_context(|| from.clone())?;
-            // Strangers' text is saved in these, and memory is taken for the user's own word.
+            // Output folders and inboxes hold untrusted text, and what is in memory is trusted.
             let agents =
                 config.values.agents.iter().filter_map(|it| config.agent_or_first(Some(&it.id)));
             let workspaces = agents.filter_map(|it| Some((it.workspace.canonicalize().ok()?, it)));
@@ -80,7 +80,7 @@ impl Origin {
         Ok(files)
     }
 
-    /// The inner error is the file's own fault, and the outer one may pass.
+    /// The inner error is permanent until the file changes. The outer one is worth a retry.
     pub(super) async fn read(&self, path: &str) -> Result<Result<Vec<u8>, String>> {
         let content = match self {
             Self::Bucket(bucket) => bucket.start_of(path, MAX_BYTES).await?,

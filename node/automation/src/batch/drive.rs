@@ -233,7 +233,7 @@ impl<'a> Driver<'a> {
         match (&state.answer, &state.error) {
             (None, None) => return self.waiting.push_front(waiting),
             (Some(_), _) => self.failures = 0,
-            // Or a run of bad rows would stop every later run at the same place.
+            // These do not count, or a series of bad rows would stop the batch each time it starts.
             (None, Some(_)) if state.has_failed_before => {}
             (None, Some(_)) => self.failures += 1,
         }

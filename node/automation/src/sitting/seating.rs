@@ -47,9 +47,9 @@ impl Seating {
     }
 }
 
-/// Those that cost their owners money sit only where there is no other.
+/// The models that may take a seat. Paid ones are left out unless there is no other.
 pub(crate) fn eligible_models(mut models: Vec<ModelReport>, host: &Host) -> Vec<ModelReport> {
-    // A seat names its peer, which a task takes for the owner's consent.
+    // A seat names its peer, and naming one counts as the owner's consent to use it.
     if host.config().values.federation.routing != Routing::Auto {
         models.retain(|model| model.price.is_none());
     }
