@@ -10,7 +10,7 @@ use crate::{
     plan::{Plan, RunWork, Trigger},
     runs::Runs,
     template::Template,
-    workflow::{Flow, read_file},
+    workflow::{CheckedWorkflow, read_file},
 };
 
 /// One thing that has happened.
@@ -26,7 +26,7 @@ pub struct Occurrence {
     pub source: String,
     /// What templates may name.
     pub variables: Value,
-    /// A variable, and what follows a prompt that does not name it.
+    /// A variable's name, and the text to append to a prompt that does not use that variable.
     pub text: Option<(&'static str, String)>,
     /// An output that gets the answer too, and nothing else.
     pub reply_to: Option<String>,
@@ -43,21 +43,19 @@ impl Runs {
     /// Starts the run for an occurrence, or finds the one that it has started before.
     pub async fn react(&self, action: &Action, occurrence: Occurrence) -> Result<RunReport> {
         let home = self.host().home().clone();
-        let seen = (action.clone(), occurrence.clone());
+        let own_action = action.clone();
+        let own_occurrence = occurrence.clone();
+        let work = blocking(move || work_of(&own_action, &own_occurrence, &home)).await?;
         let plan = Plan {
             untrusted: Some(occurrence.source.clone()),
             reply_to: occurrence.reply_to.clone(),
-            ..Plan::new(
-                blocking(move || work_of(&seen.0, &seen.1, &home)).await?,
-                self.output_of(action),
-                action.trust,
-            )
+            ..Plan::new(work, self.output_of(action), action.trust)
         };
         self.start_run(&occurrence.name, Some(occurrence.trigger()), plan).await
     }
 
-    /// The same, where no sender waits to hear of a mistake, so a run that fails tells of it. An
-    /// error means that the host takes no work now, and that the caller should come back.
+    /// Like [`Self::react`], but an invalid action is recorded and delivered as a failed run. An
+    /// error means that the host takes no work now, and that the caller should retry.
     pub async fn react_or_tell(&self, action: &Action, occurrence: Occurrence) -> Result<()> {
         let name = occurrence.name.clone();
         let trigger = occurrence.trigger();
@@ -105,7 +103,7 @@ fn work_of(action: &Action, occurrence: &Occurrence, home: &Home) -> Result<RunW
     };
     let inputs: Map<_, _> = action.inputs.iter().map(input).collect::<Result<_>>()?;
     let source = read_file(&home.resolve_workflow(file)?)?;
-    Flow::parse(&source)?.bind(inputs.clone())?;
+    CheckedWorkflow::parse(&source)?.bind(inputs.clone())?;
     Ok(RunWork::Workflow { source, inputs, limit: action.max_credits })
 }
 

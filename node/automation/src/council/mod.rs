@@ -5,14 +5,13 @@ mod tool;
 use std::{ops::RangeInclusive, time::Duration};
 
 use hansa_api::{Council, Error, ErrorKind, Result, RunReport};
-use hansa_host::chats::check_destination;
 use hansa_protocol::Trust;
 pub(crate) use tool::NAME as TOOL;
 
 use crate::{
     plan::{Plan, RunWork},
     runs::Runs,
-    sitting::{Seating, Sitting, ask},
+    sitting::{CouncilPlan, Seating, ask},
 };
 
 const MAX_QUESTION_BYTES: usize = 32 << 10;
@@ -25,17 +24,19 @@ const USUAL_TURN_SECONDS: u32 = 180;
 impl Runs {
     /// Seats a council and starts its run, which goes on through restarts.
     pub async fn run_council(&self, council: Council) -> Result<RunReport> {
-        self.convene(council, None).await
+        self.start_council(council, None).await
     }
 
     /// `untrusted` is what the author of the question had read from outside.
-    async fn convene(&self, council: Council, untrusted: Option<String>) -> Result<RunReport> {
+    async fn start_council(
+        &self,
+        council: Council,
+        untrusted: Option<String>,
+    ) -> Result<RunReport> {
         check(&council)?;
         let Council { question, models, seats, timeout_seconds, max_cost_micro, output } = council;
         let config = self.host().config();
-        if let Some(output) = &output {
-            check_destination(output, &config, self.host().home())?;
-        }
+        let output = self.checked_output(output)?;
         for model in &models {
             self.check_model(model).await?;
         }
@@ -45,13 +46,12 @@ impl Runs {
             false => Seating::in_turn(&models, seats),
         };
         let no_model = "no model is there for a council; a peer's must be online, and named unless federation.routing is auto";
-        let sitting = Sitting {
+        let sitting = CouncilPlan {
             question: config.redact(question.trim()),
             seating: seating.ok_or_else(|| Error::unavailable(no_model))?,
             limit: max_cost_micro,
             patience: Duration::from_secs(timeout_seconds.unwrap_or(USUAL_TURN_SECONDS).into()),
         };
-        let output = output.unwrap_or_else(|| config.values.channels.defaults.output.clone());
         // Seats read what other hosts' models wrote, so they get no tool.
         let plan = Plan::new(RunWork::Council(sitting.into()), output, Some(Trust::None));
         self.start_run("council", None, Plan { untrusted, ..plan }).await

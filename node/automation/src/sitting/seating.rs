@@ -30,7 +30,7 @@ impl Seating {
     /// The arbiter is the host's default model.
     pub(crate) fn automatic(host: &Host, group_size: usize) -> Option<Self> {
         let catalog = host.peers().catalog();
-        let mut models = fit_to_sit(catalog.models_with_verdicts(), host);
+        let mut models = eligible_models(catalog.models_with_verdicts(), host);
         let usual = catalog.default_model().unwrap_or_default();
         models.sort_by_key(|ModelReport { name, host, tiers, .. }| {
             usual != *name && usual != format!("{name}@{host}") && !tiers.contains(&usual)
@@ -47,9 +47,9 @@ impl Seating {
     }
 }
 
-/// Those that cost their owners money sit only where there is no other.
-pub(crate) fn fit_to_sit(mut models: Vec<ModelReport>, host: &Host) -> Vec<ModelReport> {
-    // A seat names its peer, which a task takes for the owner's consent.
+/// The models that may take a seat. Paid ones are left out unless there is no other.
+pub(crate) fn eligible_models(mut models: Vec<ModelReport>, host: &Host) -> Vec<ModelReport> {
+    // A seat names its peer, and naming one counts as the owner's consent to use it.
     if host.config().values.federation.routing != Routing::Auto {
         models.retain(|model| model.price.is_none());
     }
