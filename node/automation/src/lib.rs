@@ -11,7 +11,6 @@ mod council;
 mod cron;
 mod debate;
 mod deletion;
-mod flow;
 mod heartbeat;
 mod late_payments;
 mod names;
@@ -27,6 +26,7 @@ mod tables;
 mod template;
 mod webhooks;
 pub mod workflow;
+mod workflow_steps;
 
 pub use batch::{Batches, check_row};
 pub use cron::cron_times;

@@ -285,6 +285,8 @@ impl Schedules {
             Err(error) => Some((RunStatus::Failed, error.to_string())),
             Ok(plan) => match self.runs.start_run(name, Some(trigger.clone()), plan).await {
                 Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+                // It has no next time, so its owner must hear of it.
+                Err(error) if cron.is_none() => Some((RunStatus::Failed, error.to_string())),
                 Err(error) => Some((RunStatus::Skipped, error.to_string())),
                 Ok(_) => None,
             },

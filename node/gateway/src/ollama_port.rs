@@ -50,8 +50,7 @@ pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: Canc
                     servers.spawn(listeners.serve(routes.clone(), None, stop.clone()));
                 }
                 Err(error) => {
-                    let next =
-                        "choose another gateway.ollama.port, or free it and run `hansa reload`";
+                    let next = "choose another gateway.ollama.port, or free it and run `hansa agent reload`";
                     problem = Some(format!(
                         "cannot listen on {}:{port}: {error}; {next}",
                         Ipv4Addr::LOCALHOST

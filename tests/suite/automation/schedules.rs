@@ -108,6 +108,17 @@ async fn missed_times_make_one_run_or_none_and_a_single_time_comes_once() {
 }
 
 #[tokio::test]
+async fn a_single_time_that_cannot_start_is_told_of() {
+    let (_model, mut node) =
+        desk(json!({ "safety": { "unattended": { "runsPerHour": 1 } } })).await;
+    node.ok(&["schedule", "add", "once", "single", "--at", "2100-01-01 09:00"]).await;
+    node.ok(&["schedule", "run", "once"]).await;
+    newest_with(&node, "once", "done").await;
+    node.while_stopped(make_due_in_2020).await;
+    until("its output hears", async || logged(&node, "once failed: it has run 1 times") == 1).await;
+}
+
+#[tokio::test]
 async fn what_could_not_run_is_refused_when_it_is_added() {
     let (_model, node) = desk(json!({})).await;
     node.ok(&["schedule", "add", "taken", "hi", "--cron", "@yearly"]).await;

@@ -1,7 +1,6 @@
 //! The SOCKS5 proxy that is Chromium's only way out, so that every request keeps `fetch_page`'s rule.
 
 use std::{
-    io,
     net::{Ipv4Addr, Ipv6Addr},
     sync::Arc,
     time::Duration,
@@ -27,7 +26,7 @@ const CONNECT: u8 = 1;
 pub(super) struct Proxy {
     pub(super) port: u16,
     last_refusal: Arc<Mutex<Option<String>>>,
-    _serving: AbortOnDropHandle<io::Result<()>>,
+    _serving: AbortOnDropHandle<()>,
 }
 
 impl Proxy {
@@ -45,19 +44,20 @@ impl Proxy {
     }
 }
 
-async fn serve(
-    listener: TcpListener,
-    host: Host,
-    last_refusal: Arc<Mutex<Option<String>>>,
-) -> io::Result<()> {
+async fn serve(listener: TcpListener, host: Host, last_refusal: Arc<Mutex<Option<String>>>) {
     let mut open = JoinSet::new();
     loop {
         while open.try_join_next().is_some() {}
         if open.len() >= MAX_CONNECTIONS {
             open.join_next().await;
         }
-        let (browser, _) = listener.accept().await?;
-        open.spawn(relay(browser, host.clone(), last_refusal.clone()));
+        match listener.accept().await {
+            Ok((browser, _)) => {
+                drop(open.spawn(relay(browser, host.clone(), last_refusal.clone())))
+            }
+            // Such as too many open files, which passes.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
     }
 }
 

@@ -79,7 +79,10 @@ impl Cursor {
 
 /// For an account that is no longer watched. When it is again, it starts from then.
 pub(super) async fn forget(cx: Context, account: String) -> Result<()> {
-    cx.write(|db| db.execute("DELETE FROM mail_cursors WHERE account = ?", [account]))
-        .await
-        .map(drop)
+    let forgetting = cx.write(move |db| {
+        db.execute("DELETE FROM mail_cursors WHERE account = ?", [&account])?;
+        db.execute("DELETE FROM mail_paused WHERE account = ?", [&account])?;
+        db.execute("UPDATE mail_seen SET unsorted = NULL WHERE account = ?", [&account]).map(drop)
+    });
+    forgetting.await
 }

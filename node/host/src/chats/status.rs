@@ -99,7 +99,9 @@ fn check(ChannelReport { name, state, bot, problem, send_problem, .. }: ChannelR
         (ChannelState::Broken, _) => (
             Health::Fault,
             problem.unwrap_or_default(),
-            Some(format!("check channels.{name} and the network; `hansa reload` tries again now")),
+            Some(format!(
+                "check channels.{name} and the network; `hansa agent reload` tries again now"
+            )),
         ),
     };
     Check { subject: format!("channel {name}"), health, finding, next_step }

@@ -127,11 +127,16 @@ impl Orders<'_> {
                 kind = refusal.kind;
             }
             failures.push(format!("{name}: {:.1000}", refusal.reason));
+            failures.dedup();
             let Some(next) = left.first().filter(|_| try_next) else { break };
             if !text.is_empty() {
                 caller.tell(Event::Restart).await;
             }
-            caller.notice(format!("{name}: {:.300}; trying {}", refusal.reason, next.name)).await;
+            let other = match next.peer == *peer {
+                true => format!("its {}", next.offer.target.name()),
+                false => next.name.clone(),
+            };
+            caller.notice(format!("{name}: {:.300}; trying {other}", refusal.reason)).await;
         }
         Err(Refusal::new(kind, failures.join("\n")))
     }
