@@ -1,6 +1,7 @@
 //! The SOCKS5 proxy that is Chromium's only way out, so that every request keeps `fetch_page`'s rule.
 
 use std::{
+    io,
     net::{Ipv4Addr, Ipv6Addr},
     sync::Arc,
     time::Duration,
