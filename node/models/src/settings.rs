@@ -1,8 +1,8 @@
-//! A request's settings, as read by a model that does not take OpenAI's JSON as it is.
+//! The names of a request's settings, their kinds, and what their values mean.
 
 use serde_json::Value;
 
-use crate::{ChatRequest, Json};
+use crate::Json;
 
 /// Anthropic's `thinking`, as its own client sent it. Other models get the nearest effort.
 pub const ANTHROPIC_THINKING: &str = "anthropic_thinking";
@@ -135,6 +135,11 @@ pub fn is_neutral(name: &str, value: &Value) -> bool {
     }
 }
 
+/// The mark on a part or a tool, whether its client wrote it for Anthropic's API or for OpenAI's.
+pub(crate) fn cache_mark(object: &Value) -> Option<&Value> {
+    object.get(CACHE_MARK).or(object.get("cache_control")).filter(|mark| mark.is_object())
+}
+
 /// What `tool_choice` asks for.
 pub(crate) enum ToolChoice<'a> {
     Auto,
@@ -148,55 +153,4 @@ pub(crate) enum Format<'a> {
     Text,
     Json,
     Schema(&'a Value),
-}
-
-impl ChatRequest {
-    pub(crate) fn setting(&self, name: &str) -> &Value {
-        self.settings.get(name).unwrap_or(&Value::Null)
-    }
-
-    /// For a request to continue plain text, the text that must follow the answer.
-    pub(crate) fn completion(&self) -> Option<&str> {
-        self.settings.get(COMPLETION).map(|suffix| suffix.text(""))
-    }
-
-    /// How hard to reason, in the words of `reasoning_effort`.
-    pub(crate) fn effort(&self) -> Option<&str> {
-        let thinking = self.setting(ANTHROPIC_THINKING);
-        match (thinking.text("/type"), thinking.count("/budget_tokens")) {
-            ("disabled" | "between_tools", _) => Some("none"),
-            _ if self.settings.contains_key("reasoning_effort") => {
-                Some(self.setting("reasoning_effort").text(""))
-            }
-            ("enabled", ..4096) => Some("low"),
-            ("enabled", ..16_384) => Some("medium"),
-            ("enabled", _) => Some("high"),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn tool_choice(&self) -> Result<ToolChoice<'_>, String> {
-        let choice = self.setting("tool_choice");
-        match (choice.text(""), choice.at("/function/name").as_str()) {
-            _ if choice.is_null() => Ok(ToolChoice::Auto),
-            ("auto", _) => Ok(ToolChoice::Auto),
-            ("none", _) => Ok(ToolChoice::None),
-            ("required", _) => Ok(ToolChoice::Required),
-            (_, Some(name)) => Ok(ToolChoice::Named(name)),
-            _ => Err("its tool_choice is auto, none, required or one function".into()),
-        }
-    }
-
-    pub(crate) fn format(&self) -> Result<Format<'_>, String> {
-        let format = self.setting("response_format");
-        match (format.text("/type"), format.at("/json_schema/schema")) {
-            _ if format.is_null() => Ok(Format::Text),
-            ("text", _) => Ok(Format::Text),
-            ("json_object", _) => Ok(Format::Json),
-            ("json_schema", schema @ Value::Object(_)) => Ok(Format::Schema(schema)),
-            _ => {
-                Err("its response_format is text, json_object, or json_schema with a schema".into())
-            }
-        }
-    }
 }

@@ -2,12 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use crate::{ChatRequest, Content, Json, Part, settings::CACHE_MARK};
-
-/// The mark on a part or a tool, whether its client wrote it for Anthropic's API or for OpenAI's.
-pub(crate) fn cache_mark(object: &Value) -> Option<&Value> {
-    object.get(CACHE_MARK).or(object.get("cache_control")).filter(|mark| mark.is_object())
-}
+use crate::{
+    ChatRequest, Content, Json, Part,
+    settings::{CACHE_MARK, cache_mark},
+};
 
 impl ChatRequest {
     /// Where the request asks for all of it to be cached and marks nothing itself, marks its system

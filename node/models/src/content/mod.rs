@@ -1,8 +1,6 @@
 //! What a message says.
 
 mod part;
-#[cfg(test)]
-mod tests;
 
 pub use part::{Body, Inline, Part};
 use serde::{Deserialize, Serialize};

@@ -5,7 +5,11 @@ use std::hash::Hash;
 use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Value, json};
 
-use crate::{Json, adapt::cache_mark, json::edit_strings, settings::CACHE_MARK};
+use crate::{
+    Json,
+    json::edit_strings,
+    settings::{CACHE_MARK, cache_mark},
+};
 
 /// What an image is taken to weigh, in bytes of text. Most APIs count 1,000 to 1,600 tokens.
 const IMAGE_BYTES: usize = 4800;

@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     ChatRequest, Inline, Json, Message, Part,
-    adapt::cache_mark,
-    settings::{ANTHROPIC_THINKING, CACHE_MARK, Format, ToolChoice},
+    settings::{ANTHROPIC_THINKING, CACHE_MARK, Format, ToolChoice, cache_mark},
 };
 
 const THINKING: &str = Message::THINKING;

@@ -12,7 +12,7 @@ use super::{
     tracer,
     translate::object,
 };
-use crate::{CANNOT_CHECK, Caller, ChatRequest, Json};
+use crate::{Caller, ChatRequest, Json, model::CANNOT_CHECK};
 
 /// What vLLM's `/tokenize` takes of a chat request.
 const VLLM_TEMPLATE_FIELDS: [&str; 6] = [

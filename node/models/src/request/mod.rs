@@ -1,5 +1,9 @@
 //! A request to a model, in the shape of OpenAI's chat completions.
 
+#[cfg(test)]
+mod content_tests;
+mod read_settings;
+
 use hansa_protocol::Credits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};

@@ -1,3 +1,5 @@
+//! A message's content survives being read and written.
+
 use rand::{prelude::*, rngs::StdRng};
 use serde_json::{Value, json};
 
