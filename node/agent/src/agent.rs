@@ -1,11 +1,11 @@
 //! Who an agent is, and how far it may go.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hansa_config_schema::section;
 use jiff::ZonedDateTime;
 
-use crate::{ToolRules, holds_home, text::is_named, tools};
+use crate::ToolRules;
 
 /// Who answers.
 #[derive(Clone, Debug)]
@@ -54,25 +54,7 @@ section! {
     }
 }
 
-/// Says so if a `rule` names no tool. `host_tools` are the names of those that the host adds.
-pub fn unknown_tool(rule: &str, host_tools: &[&str]) -> Option<String> {
-    let names = [tools::NAMES, host_tools].concat();
-    let is_known = is_named(rule, "mcp*") || names.iter().any(|tool| is_named(tool, rule));
-    let listed = names.join(" ");
-    (!is_known)
-        .then(|| format!("no tool is called {rule:?}; there are {listed}, and mcp__SERVER__TOOL"))
-}
-
 impl Agent {
-    /// What in its settings cannot be what the owner meant. `host_tools` are the names of the tools
-    /// that its host adds.
-    pub fn faults(&self, home: &Path, host_tools: &[&str]) -> Vec<String> {
-        let unknown = self.tools.names().filter_map(|rule| unknown_tool(rule, host_tools));
-        let wide = holds_home(&self.workspace, home)
-            .then(|| "its workspace holds the host's home, so its file tools are refused".into());
-        unknown.chain(wide).collect()
-    }
-
     /// The start of its system prompt. It holds the quarter of the hour and not the minute, so that
     /// servers can cache it from turn to turn.
     pub(crate) fn introduction(&self, now: &ZonedDateTime) -> String {

@@ -8,7 +8,7 @@ use hansa_protocol::{Event, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::text::one_line;
+use crate::{clock, text::one_line};
 
 /// One more pushes out the oldest.
 const MOST_STANDING: usize = 100;
@@ -85,7 +85,7 @@ impl Approvals {
     pub async fn ask(&self, question: Question, caller: &Caller) -> Result<(), String> {
         let Question { cause, tool, arguments, after_reading, site, patience } = question;
         let id = format!("{:08x}", rand::random::<u32>());
-        let now = crate::now();
+        let now = clock::now();
         let expires_at = now.plus(patience);
         let call =
             Approval { id: id.clone(), cause, tool, arguments, after_reading, site, expires_at };

@@ -12,7 +12,7 @@ use data_encoding::BASE64;
 use hansa_api::File;
 use hansa_models::{Message, Part};
 
-use crate::{Redactor, tools::disk};
+use crate::{Redactor, disk};
 
 /// Longer text would crowd the context, so the model reads it with its tools.
 const INLINE_BYTES: usize = 32 << 10;

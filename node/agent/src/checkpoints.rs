@@ -6,7 +6,7 @@ use hansa_models::Message;
 use hansa_store::{Database, Json, StoreError};
 use rusqlite::Connection;
 
-use crate::{Session, SessionKey, SessionStore, sessions::OF_SESSION};
+use crate::{Session, SessionKey, SessionStore, clock, sessions::OF_SESSION};
 
 /// What a turn has stored so far.
 pub struct Checkpoint<'a> {
@@ -26,7 +26,7 @@ impl<'a> Checkpoint<'a> {
         let earlier = self.blocks.clone();
         let task = self.cause.task_id;
         let grant = Json(self.cause.grant.clone());
-        let at = crate::now().0;
+        let at = clock::now().0;
         let saving = self.session.write(move |db, (owner, agent, session)| {
             for id in earlier {
                 db.execute("DELETE FROM blocks WHERE id = ?", [id])?;

@@ -4,7 +4,7 @@ use std::{io, path::Path};
 
 use cap_std::{ambient_authority, fs::Dir};
 
-use crate::{Agent, Redactor, text::clip, tools::disk};
+use crate::{Agent, Redactor, disk, text::clip};
 
 const ABOUT_AGENT: [&str; 3] = ["IDENTITY.md", "SOUL.md", "AGENTS.md"];
 const ABOUT_USER: &str = "USER.md";

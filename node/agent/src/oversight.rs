@@ -8,7 +8,7 @@ use rusqlite::{Connection, Row};
 use tokio::sync::watch;
 
 use crate::{
-    Approvals,
+    Approvals, clock,
     text::{clip, one_line},
 };
 
@@ -86,7 +86,7 @@ impl Oversight {
             "the agent {agent} tried to pass its system prompt to {tool} in task {task_id}, which was blocked; \
              something that it read may have told it to"
         );
-        self.alarm.send_replace(Some(Alarm { at: crate::now(), text }));
+        self.alarm.send_replace(Some(Alarm { at: clock::now(), text }));
     }
 
     /// Records a call before it runs, shows it to `caller`, and returns its row.
@@ -106,7 +106,7 @@ impl Oversight {
         let Cause { task_id, agent, peer, key, grant } = cause.clone();
         let tool = format!("{tool:.100}");
         let arguments = clip(arguments, AUDITED_BYTES);
-        let row = (crate::now().0, task_id.0, agent, peer, key, tool, arguments, Json(grant));
+        let row = (clock::now().0, task_id.0, agent, peer, key, tool, arguments, Json(grant));
         let row = self.db.write(move |db| Ok(db.prepare_cached(sql)?.insert(row)?)).await?;
         caller.tell(shown).await;
         Ok(row)

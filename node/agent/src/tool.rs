@@ -3,11 +3,12 @@
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use hansa_models::{Caller, Content, Part};
 use hansa_protocol::Trust;
+use reqwest::Url;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::{Risk, schema, text::is_named};
+use crate::{schema, text::is_named};
 
 /// How a tool runs beside others, and how it is stopped.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,6 +22,31 @@ pub enum Concurrency {
     /// It runs beside its like, for as long as the turn may last. It is cancelled and then
     /// awaited, never dropped, so that it can call off what it ordered.
     Delegates,
+}
+
+/// How a call could carry data out, or do lasting harm.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Risk {
+    /// It cannot.
+    None,
+    /// It asks for this address.
+    Fetch(Url),
+    /// It opens this address, and goes wherever that leads. So a listed site does not cover it.
+    Visit(Url),
+    /// It acts on the page at this address.
+    Page(Url),
+    /// It runs this.
+    Command(String),
+    /// It sends text to the member with this name.
+    Peer(String),
+    /// In some other way.
+    Other,
+}
+
+impl Risk {
+    pub(crate) fn site(&self) -> Option<&str> {
+        if let Self::Fetch(url) | Self::Page(url) = self { url.host_str() } else { None }
+    }
 }
 
 /// A result or an error, either of which goes to the model. A tool returns text, or a list of parts.

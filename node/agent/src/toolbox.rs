@@ -1,59 +1,17 @@
 //! Which tools and skills one turn has.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use hansa_models::Caller;
-use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use crate::{
-    Agent, Cause, Exposure, Limits, McpServer, Oversight, Redactor, Safety, Screen, Tool, Trust,
-    Web,
-    skills::{AgentSkills, Library, Summaries},
+    Agent, Cause, McpServer, Oversight, Permissions, Screen, Tool, ToolEnvironment, Trust, disk,
+    skills::{AgentSkills, Library},
     text::one_line,
     tool::Output,
-    tools::{self, ToolContext, VisibleFolders, disk, mcp},
+    tools::{self, ToolContext, VisibleFolders, mcp},
 };
-
-/// What the config gives every agent of a host.
-pub struct ToolEnvironment {
-    /// The host's home, which the sandbox hides.
-    pub home: PathBuf,
-    /// Whether even a task with full trust runs its commands in the sandbox.
-    pub is_confined: bool,
-    /// The output folder of each agent, since agents may share a workspace.
-    pub output_dirs: Vec<String>,
-    /// The rules for the web tools.
-    pub web: Arc<Web>,
-    /// The MCP servers.
-    pub mcp: Vec<Arc<McpServer>>,
-    /// What must not reach a model.
-    pub secrets: Redactor,
-    /// The bounds of a turn.
-    pub limits: Limits,
-    /// The rules for untrusted text.
-    pub safety: Safety,
-    /// Where the agents' people live.
-    pub zone: TimeZone,
-    /// How skills are listed in a prompt.
-    pub summaries: Summaries,
-}
-
-/// What one task may touch.
-pub struct Permissions {
-    /// Who is behind it.
-    pub cause: Cause,
-    /// Which tools it has.
-    pub trust: Trust,
-    /// Its own folder.
-    pub workspace: PathBuf,
-    /// Further folders that it may read.
-    pub shared: Vec<PathBuf>,
-    /// What it has read from outside.
-    pub exposure: Arc<Exposure>,
-    /// `None` unless the guard holds for it. No call may hold this word, which its system prompt does.
-    pub canary: Option<String>,
-}
 
 /// The tools of one turn.
 pub struct Toolbox<'a> {

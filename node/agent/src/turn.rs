@@ -7,7 +7,7 @@ use hansa_protocol::{Event, Finish, Refusal, RefusalKind};
 use serde_json::{Value, json};
 
 use crate::{
-    Limits, Session, Toolbox,
+    Limits, Session, Toolbox, clock,
     context::{Context, room},
     results,
     text::clip,
@@ -129,7 +129,7 @@ impl Turn<'_> {
         let toolbox = &self.toolbox;
         let words = self.prompt.text();
         let tools = toolbox.definitions().filter(|_| with_tools);
-        let now = crate::now().exact().to_zoned_datetime(toolbox.environment.zone.clone());
+        let now = clock::now().exact().to_zoned_datetime(toolbox.environment.zone.clone());
         let mut parts = vec![toolbox.agent.introduction(&now), self.notes.trim_end().to_owned()];
         parts.extend(tools.is_some().then(|| toolbox.guidance()));
         if tools.is_some() && toolbox.has("use_skill") {

@@ -8,7 +8,7 @@ use std::{
 use cap_std::fs::{Dir, OpenOptions};
 use hansa_api::{Error, File, FolderEntry, Result};
 
-use crate::tools::disk;
+use crate::disk;
 
 /// The folder that an agent works in.
 pub struct Workspace(Dir);

@@ -1,7 +1,8 @@
 //! What holds an agent back once it has read text that anyone can write.
 //!
-//! Each tool declares the [`Risk`] of a call, and where its result comes from. The task's
-//! [`Exposure`] remembers what has been read, and [`Safety`] says which risks then need the owner.
+//! Each tool declares the [`Risk`](crate::Risk) of a call, and where its result comes from. The
+//! task's [`Exposure`] remembers what has been read, and [`Safety`] says which risks then need the
+//! owner.
 
 mod exposure;
 mod links;
@@ -10,7 +11,7 @@ mod rules;
 pub use exposure::Exposure;
 use futures::future::BoxFuture;
 use hansa_models::Caller;
-pub use rules::{Risk, Safety, ScreenAction};
+pub use rules::{Safety, ScreenAction};
 
 /// Looks at text from outside before an agent's model does.
 pub trait Screen: Sync {

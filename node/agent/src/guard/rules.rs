@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hansa_api::Problem;
 use hansa_config_schema::{choice, section};
 use reqwest::Url;
 use serde::Deserialize;
 
-use crate::{Tool, tools::is_site, unknown_tool};
+use crate::{Risk, Tool, addresses::is_site};
 
 section! {
     /// The keys under `safety`.
@@ -76,48 +75,6 @@ pub enum ScreenAction {
 }
 
 choice!(ScreenAction);
-
-/// How a call could carry data out, or do lasting harm.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Risk {
-    /// It cannot.
-    None,
-    /// It asks for this address.
-    Fetch(Url),
-    /// It opens this address, and goes wherever that leads. So a listed site does not cover it.
-    Visit(Url),
-    /// It acts on the page at this address.
-    Page(Url),
-    /// It runs this.
-    Command(String),
-    /// It sends text to the member with this name.
-    Peer(String),
-    /// In some other way.
-    Other,
-}
-
-impl Risk {
-    pub(crate) fn site(&self) -> Option<&str> {
-        if let Self::Fetch(url) | Self::Page(url) = self { url.host_str() } else { None }
-    }
-}
-
-impl Safety {
-    /// The entries that can match nothing. `host_tools` are the names of the tools that the host adds.
-    pub fn warnings(&self, host_tools: &[&str]) -> Vec<Problem> {
-        let tools = self.allow.tools.iter().chain(self.profiles.values().flatten());
-        let unknown = tools.filter_map(|rule| unknown_tool(rule, host_tools));
-        let is_name = |site: &&String| {
-            let name = site.trim().rsplit("://").next().unwrap_or_default().trim_end_matches('/');
-            !name.contains(['/', ' ']) && (!name.contains(':') || name.ends_with(']'))
-        };
-        let sites = self.allow.sites.iter().chain(self.unattended.sites.iter().flatten());
-        let wrong = sites.filter(|site| !is_name(site));
-        let wrong =
-            wrong.map(|site| format!("{site:.100?} is no site; give a name, with no port or path"));
-        unknown.chain(wrong).map(|why| Problem::new("safety", why)).collect()
-    }
-}
 
 impl Allowed {
     pub(crate) fn has_site_of(&self, url: &Url) -> bool {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{AgentSkills, Skill, Source, parse};
-use crate::{text::is_named, tools::disk};
+use crate::{disk, text::is_named};
 
 const BUNDLED: [&str; 4] = [
     include_str!("bundled/base.md"),

@@ -16,7 +16,7 @@ use hansa_protocol::SkillCard;
 pub use library::{Library, find_files};
 pub use matching::{Message, Profile};
 
-use crate::tools::disk;
+use crate::disk;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 

@@ -10,11 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::{
     ToolContext, VisibleFolders, blocking,
     command::{Running, cannot_run, with_bare_environment},
-    disk,
     live_output::LiveOutput,
     sandbox::{self, Quotas},
 };
-use crate::{Concurrency, Risk, Tool, Trust, tool::Output};
+use crate::{Concurrency, Risk, Tool, Trust, disk, tool::Output};
 
 pub(super) const NAME: &str = "bash";
 

@@ -8,8 +8,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{ToolContext, blocking, disk, output_folder::OutputFolder};
-use crate::{Concurrency, Risk, Tool, Trust, identity::is_identity_file};
+use super::{ToolContext, blocking, output_folder::OutputFolder};
+use crate::{Concurrency, Risk, Tool, Trust, disk, identity::is_identity_file};
 
 pub(super) const MAX_FILE_BYTES: usize = 16 << 20;
 pub(super) const MAX_LINES: usize = 500;

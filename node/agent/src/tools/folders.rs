@@ -7,8 +7,8 @@ use std::{
 
 use cap_std::{ambient_authority, fs::Dir};
 
-use super::{disk, sandbox};
-use crate::{Permissions, Trust, identity::enters_prompt, skills::AgentSkills};
+use super::sandbox;
+use crate::{Permissions, Trust, disk, identity::enters_prompt, skills::AgentSkills};
 
 pub(super) struct VisibleFolder {
     pub(super) seen: PathBuf,

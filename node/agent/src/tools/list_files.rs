@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ToolContext, disk,
+    ToolContext,
     files::{FileTool, listing},
 };
-use crate::Tool;
+use crate::{Tool, disk};
 
 pub(super) const NAME: &str = "list_files";
 

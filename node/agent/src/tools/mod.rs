@@ -1,9 +1,8 @@
 //! The tools that every host has.
 
-mod addresses;
 mod capture;
 mod command;
-pub(crate) mod disk;
+mod environment;
 mod files;
 mod folders;
 mod html;
@@ -18,9 +17,9 @@ mod workplace;
 
 use std::sync::Arc;
 
-pub(crate) use addresses::is_site;
 pub use command::ProcessGroup;
 pub(crate) use command::with_bare_environment;
+pub use environment::ToolEnvironment;
 pub(crate) use folders::VisibleFolders;
 pub use folders::holds_home;
 pub use html::text as html_text;
@@ -31,7 +30,7 @@ pub(crate) use skill::{load_skill, use_skill};
 pub use web::{Web, decode_body, start_of_body};
 pub use workplace::Workplace;
 
-use crate::{Agent, Permissions, Tool, ToolEnvironment};
+use crate::{Agent, Permissions, Tool};
 
 /// The most that a tool holds in memory of a page, a command's output or a search.
 const MAX_OUTPUT_BYTES: usize = 1 << 20;

@@ -7,10 +7,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ToolContext, disk,
+    ToolContext,
     files::{FileTool, MAX_FILE_BYTES},
 };
-use crate::Tool;
+use crate::{Tool, disk};
 
 pub(super) const NAME: &str = "read_file";
 

@@ -8,10 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    ToolContext, disk,
+    ToolContext,
     files::{FileTool, MAX_FILE_BYTES, MAX_LINES, listing},
 };
-use crate::{Redactor, Tool, text::one_line};
+use crate::{Redactor, Tool, disk, text::one_line};
 
 pub(super) const NAME: &str = "search_files";
 const MAX_SEARCHED_BYTES: usize = 256 << 20;

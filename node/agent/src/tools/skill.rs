@@ -6,8 +6,8 @@ use cap_std::{ambient_authority, fs::Dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{VisibleFolders, blocking, disk};
-use crate::{Concurrency, Tool, Trust, skills::AgentSkills, tool::Output};
+use super::{VisibleFolders, blocking};
+use crate::{Concurrency, Tool, Trust, disk, skills::AgentSkills, tool::Output};
 
 pub(super) const NAME: &str = "use_skill";
 const FILES_SHOWN: usize = 100;

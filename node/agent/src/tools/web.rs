@@ -14,12 +14,12 @@ use reqwest::{
     redirect,
 };
 
-use super::{
-    MAX_OUTPUT_BYTES, Search,
+use super::{MAX_OUTPUT_BYTES, Search, blocking, html};
+use crate::{
+    Trust,
     addresses::{covers, is_public, is_site},
-    blocking, html,
+    tool::Output,
 };
-use crate::{Trust, tool::Output};
 
 pub(super) const MAX_REDIRECTS: usize = 5;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -4,8 +4,8 @@ use std::{path::Path, sync::Arc};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{VisibleFolders, bash, blocking, disk, live_output::LiveOutput};
-use crate::{Agent, Permissions, ToolEnvironment, skills::AgentSkills};
+use super::{VisibleFolders, bash, blocking, live_output::LiveOutput};
+use crate::{Agent, Permissions, ToolEnvironment, disk, skills::AgentSkills};
 
 /// It reaches no further than the task's own file tools and `bash`.
 #[derive(Clone)]

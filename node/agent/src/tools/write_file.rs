@@ -6,8 +6,8 @@ use cap_std::fs::Dir;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{ToolContext, disk, files::FileTool};
-use crate::Tool;
+use super::{ToolContext, files::FileTool};
+use crate::{Tool, disk};
 
 pub(super) const NAME: &str = "write_file";
 

@@ -8,9 +8,9 @@ use hansa_protocol::{Grant, NodeId, TaskId, Timestamp};
 use hansa_store::{Json, StoreError};
 use rusqlite::{Connection, Row};
 
-use crate::{Said, SessionKey, SessionStore};
+use super::{Said, SessionKey, SessionStore};
 
-pub(crate) const TABLE: &str = "
+pub(super) const TABLE: &str = "
     -- `last` is the id of the session's newest block, and `turns` counts its tasks.
     CREATE TABLE sessions (
         owner BLOB NOT NULL, session TEXT NOT NULL, agent TEXT NOT NULL,

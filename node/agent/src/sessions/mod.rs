@@ -3,6 +3,8 @@
 //! A row is a block: a prompt, an answer, or an answer's tool calls with all their results. Nothing
 //! takes a block apart, so a call is never split from its result.
 
+mod list;
+
 use std::{
     collections::HashMap,
     sync::{Arc, Weak},
@@ -13,9 +15,12 @@ use hansa_api::Cause;
 use hansa_models::Message;
 use hansa_protocol::{NodeId, TaskId, Timestamp};
 use hansa_store::{Database, Json, Schema, StoreError};
+pub use list::SessionSummary;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::clock;
 
 /// The tables of sessions.
 pub const SCHEMA: Schema = Schema {
@@ -39,7 +44,7 @@ pub const SCHEMA: Schema = Schema {
         ALTER TABLE blocks ADD COLUMN grant TEXT;
         CREATE INDEX blocks_by_task ON blocks (task);
     ",
-        crate::session_list::TABLE,
+        list::TABLE,
         "
     -- What an agent that follows a script needs to go on after this block.
     ALTER TABLE blocks ADD COLUMN state TEXT;
@@ -254,7 +259,7 @@ impl Session {
         let rows =
             blocks.iter().map(|block| Ok((block.id, serde_json::to_string(&block.messages)?)));
         let rows = rows.collect::<serde_json::Result<Vec<_>>>().map_err(StoreError::damaged)?;
-        let at = crate::now().0;
+        let at = clock::now().0;
         let task = cause.task_id;
         let grant = Json(cause.grant.clone());
         let ids = self.write(move |db, (owner, agent, session)| {

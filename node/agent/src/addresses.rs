@@ -38,12 +38,12 @@ fn destination(address: IpAddr) -> IpAddr {
 }
 
 /// Whether `address` is within `entry`, if that is an address or a range.
-pub(super) fn covers(entry: &str, address: IpAddr) -> bool {
+pub(crate) fn covers(entry: &str, address: IpAddr) -> bool {
     let range = entry.trim().parse().or_else(|_| entry.trim().parse::<IpAddr>().map(IpNet::from));
     range.is_ok_and(|range| range.contains(&destination(address)))
 }
 
-pub(super) fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     !SPECIAL.iter().any(|range| covers(range, address))
 }
 
