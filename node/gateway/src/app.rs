@@ -5,7 +5,7 @@ use std::{ops::Deref, sync::Arc};
 use axum::Extension;
 use hansa_household::{Space, User};
 
-use crate::server::Shared;
+use crate::shared::Shared;
 
 /// The guard gives each request one.
 pub(crate) type App = Extension<Arc<Place>>;

@@ -18,63 +18,27 @@ use prometheus_client::{
         counter::Counter,
         family::Family,
         gauge::{ConstGauge, Gauge},
-        histogram::{Histogram, exponential_buckets},
     },
     registry::Registry,
 };
 
-use crate::{app::App, face::Face, failure::Failure, server::Shared};
-
-type Labels = Vec<(&'static str, String)>;
-
-/// What the gateway counts. The rest is read from the host at each scrape.
-pub(crate) struct Metrics {
-    requests: Family<Labels, Counter>,
-    seconds: Family<Labels, Histogram>,
-}
-
-impl Default for Metrics {
-    fn default() -> Self {
-        let seconds = Family::<_, _>::new_with_constructor(|| {
-            Histogram::new(exponential_buckets(0.001, 4.0, 9))
-        });
-        Self { requests: Family::default(), seconds }
-    }
-}
+use crate::{app::App, face::Face, failure::Failure, request_metrics::Labels, shared::Shared};
 
 pub(crate) async fn observe(
     State(gateway): State<Arc<Shared>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let face = ("face", format!("{:?}", Face::of(&request)).to_lowercase());
+    let face = Face::of(&request);
     let start = Instant::now();
     let response = next.run(request).await;
-    gateway
-        .metrics
-        .seconds
-        .get_or_create(&vec![face.clone()])
-        .observe(start.elapsed().as_secs_f64());
-    gateway
-        .metrics
-        .requests
-        .get_or_create(&vec![face, ("status", response.status().as_str().into())])
-        .inc();
+    gateway.metrics.record(face, response.status(), start.elapsed());
     response
 }
 
 pub(crate) async fn scrape(Extension(app): App) -> Result<Response, Failure> {
     let mut registry = Registry::with_prefix("hansa");
-    registry.register(
-        "http_requests",
-        "Requests that were answered",
-        app.gateway.metrics.requests.clone(),
-    );
-    registry.register(
-        "http_head_seconds",
-        "Time to the head of a reply",
-        app.gateway.metrics.seconds.clone(),
-    );
+    app.gateway.metrics.add_to(&mut registry);
     add_state(&app.host, &mut registry).await;
     add_usage(&app.host, &mut registry).await?;
     let mut text = String::new();

@@ -11,25 +11,10 @@ use axum::{
 };
 use futures::StreamExt;
 use hansa_api::Change;
-use parking_lot::Mutex;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use crate::{listen::Listeners, server::Shared};
-
-/// Marks a request that came in on this port.
-#[derive(Clone, Copy)]
-pub(crate) struct Keyless;
-
-/// Why the port is not open, though the config asks for it.
-#[derive(Default)]
-pub(crate) struct OllamaPort(Mutex<Option<String>>);
-
-impl OllamaPort {
-    pub(crate) fn problem(&self) -> Option<String> {
-        self.0.lock().clone()
-    }
-}
+use crate::{guard::Keyless, listen::Listeners, shared::Shared};
 
 /// Keeps the port as the config has it, until the host stops.
 pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: CancellationToken) {
@@ -60,7 +45,7 @@ pub(crate) async fn keep_open(shared: Arc<Shared>, routes: Router, closing: Canc
             }
         }
         problem.iter().for_each(|problem| tracing::warn!("gateway.ollama: {problem}"));
-        *shared.ollama_port.0.lock() = problem;
+        *shared.ollama_port_problem.lock() = problem;
         let is_reload = |change: &Change| matches!(change, Change::Reloaded | Change::Missed);
         if changes
             .as_mut()

@@ -18,7 +18,7 @@ use crate::{
     },
     mcp, metrics,
     refusals::{self, RefusalLog},
-    server::Shared,
+    shared::Shared,
     v1,
 };
 

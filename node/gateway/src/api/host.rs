@@ -20,10 +20,10 @@ use super::{
 };
 use crate::{
     app::App,
-    console::Ticket,
     extract::Options,
     guard::RouteAccess::{Owner, Read},
     logs::LogLine,
+    ticket::Ticket,
 };
 
 pub(super) fn routes() -> Routes {
@@ -55,8 +55,8 @@ async fn status(Extension(app): App) -> Json<GatewayStatus> {
     let mut host = app.host.ops().status();
     let gateway = &app.gateway;
     if app.is_owners() {
-        host.problems
-            .extend(gateway.ollama_port.problem().map(|why| format!("gateway.ollama: {why}")));
+        let port_problem = gateway.ollama_port_problem.lock().clone();
+        host.problems.extend(port_problem.map(|why| format!("gateway.ollama: {why}")));
         host.problems.extend(gateway.tls.current().await.1);
         for user in gateway.household.users() {
             match user.space().map(|space| space.host.ops().recent_alarm()) {

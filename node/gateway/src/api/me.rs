@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use super::{Done, JsonResult, Routes, about, finish, home};
 use crate::{
     app::{App, Place},
-    console::{Ticket, refusal},
+    console::refusal,
     extract::{Body, Options},
     failure::Failure,
     guard::{
         Private,
         RouteAccess::{Owner, Read},
     },
+    ticket::Ticket,
 };
 
 pub(super) fn routes() -> Routes {

@@ -27,7 +27,6 @@ use super::{
 };
 use crate::{
     app::App,
-    console::{PROTOCOL, Ticket},
     extract::Segment,
     face::Face,
     failure::Failure,
@@ -36,6 +35,7 @@ use crate::{
         RouteAccess::{Owner, Read},
     },
     listen::Connection,
+    ticket::{PROTOCOL, Ticket},
 };
 
 const GATHER: Duration = Duration::from_millis(200);

@@ -24,11 +24,11 @@ use super::{
 };
 use crate::{
     app::App,
-    console::{PROTOCOL, Ticket},
     extract::Options,
     failure::Failure,
     guard::RouteAccess::Owner,
     listen::Connection,
+    ticket::{PROTOCOL, Ticket},
 };
 
 const MAX_MESSAGE_BYTES: usize = 64 << 10;

@@ -9,13 +9,14 @@ use hansa_household::{Credentials, Denied};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{require_enabled, ticket};
+use super::require_enabled;
 use crate::{
     app::App,
     extract::Body,
     failure::Failure,
     guard::{Private, client},
     listen::Connection,
+    ticket,
 };
 
 const OLD_LINK: &str = "this link has been used, or is too old";

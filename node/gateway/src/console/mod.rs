@@ -2,7 +2,6 @@
 
 mod login;
 pub(crate) mod markdown;
-mod ticket;
 
 use std::{borrow::Cow, collections::BTreeMap};
 
@@ -14,7 +13,6 @@ use axum::{
 };
 pub(crate) use login::refusal;
 use rust_embed::Embed;
-pub(crate) use ticket::{PROTOCOL, Ticket};
 
 use crate::{
     app::{App, Place},
@@ -22,6 +20,7 @@ use crate::{
     failure::Failure,
     guard::RouteAccess::Anyone,
     route_list::Routes,
+    ticket::Ticket,
 };
 
 /// Nothing but the console's own files may run or load, and no text may become markup.

@@ -1,7 +1,7 @@
 //! The owner's token, an API key or the console's login. One is needed on loopback too, where any
 //! process can connect.
 
-use std::{collections::HashMap, net::IpAddr, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use axum::{
     Extension,
@@ -11,19 +11,11 @@ use axum::{
     response::Response,
 };
 use hansa_api::Scope;
-use hansa_host::access::Asker;
-use hansa_host::{access::ApiKey, access::Rate};
-use parking_lot::Mutex;
+use hansa_host::access::{ApiKey, Asker};
 use subtle::ConstantTimeEq;
 
 use super::{AccessTable, RouteAccess, client};
-use crate::{
-    app::Place, console::Ticket, failure::Failure, listen::Connection, ollama_port::Keyless,
-    server::Shared,
-};
-
-const FAILED_LOGINS_A_MINUTE: u32 = 10;
-const MAX_ADDRESSES: usize = 4096;
+use crate::{app::Place, failure::Failure, listen::Connection, shared::Shared, ticket::Ticket};
 
 pub(crate) fn may_ask_agents(asker: &Asker) -> bool {
     asker.key().is_none_or(|key| key.scope() == Scope::Agents)
@@ -34,25 +26,9 @@ pub(crate) fn session_of(asker: &Asker, face: &str, name: &str) -> String {
     format!("{face}:{}:{name}", asker.key().map(ApiKey::unique_name).unwrap_or_default())
 }
 
-/// The failed logins of each address.
-#[derive(Default)]
-pub(crate) struct Guesses(Mutex<HashMap<IpAddr, Rate>>);
-
-impl Guesses {
-    pub(crate) fn count(&self, from: IpAddr) -> Result<(), Failure> {
-        let mut rates = self.0.lock();
-        if rates.len() >= MAX_ADDRESSES {
-            rates.clear();
-        }
-        let rate = rates.entry(from).or_insert_with(|| Rate::per_minute(FAILED_LOGINS_A_MINUTE));
-        rate.admit(Instant::now()).map_err(|wait| {
-            Failure::too_many(
-                format!("more than {FAILED_LOGINS_A_MINUTE} wrong keys came in a minute"),
-                wait,
-            )
-        })
-    }
-}
+/// Marks a request that came in on Ollama's port.
+#[derive(Clone, Copy)]
+pub(crate) struct Keyless;
 
 /// What [`require_key`] goes by.
 pub(crate) struct KeyGuard {

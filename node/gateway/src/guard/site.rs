@@ -12,7 +12,7 @@ use axum::{
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, Any, CorsLayer};
 
-use crate::{failure::Failure, server::Shared};
+use crate::{failure::Failure, shared::Shared};
 
 pub(crate) async fn check_site(
     State(gateway): State<Arc<Shared>>,

@@ -12,7 +12,7 @@ use hansa_host::{Host, access::Login};
 use hansa_household::User;
 use serde_json::json;
 
-use crate::{app::Place, server::Shared};
+use crate::{app::Place, shared::Shared};
 
 /// A browser's WebSocket can send no header but its protocols, so it offers this and the proof.
 pub(crate) const PROTOCOL: &str = "hansa";
@@ -23,7 +23,7 @@ fn cookie_name(gateway: &Shared) -> String {
 }
 
 /// The reply that logs a browser in. A user's cookie starts with their name.
-pub(super) fn issue(
+pub(crate) fn issue(
     gateway: &Shared,
     user: Option<&User>,
     login: Login,
