@@ -22,21 +22,21 @@ fn slow_down(port: u16) {
     );
     run(
         &[],
-        "nft 'add table ip day; add chain ip day slow { type filter hook postrouting priority 0; }'",
+        "nft 'add table ip faults; add chain ip faults slow { type filter hook postrouting priority 0; }'",
     );
-    run(&[], &format!("nft 'add rule ip day slow udp sport {port} meta priority set 1:1'"));
+    run(&[], &format!("nft 'add rule ip faults slow udp sport {port} meta priority set 1:1'"));
 }
 
 async fn cut_off(port: u16, time: Duration) {
-    run(&[], "nft 'add chain ip day cut { type filter hook input priority 0; }'");
+    run(&[], "nft 'add chain ip faults cut { type filter hook input priority 0; }'");
     run(
         &[],
         &format!(
-            "nft 'add rule ip day cut udp sport {port} drop; add rule ip day cut udp dport {port} drop'"
+            "nft 'add rule ip faults cut udp sport {port} drop; add rule ip faults cut udp dport {port} drop'"
         ),
     );
     sleep(time).await;
-    run(&[], "nft flush chain ip day cut");
+    run(&[], "nft flush chain ip faults cut");
 }
 
 pub(super) async fn cause(friends: &Friends) -> Faults {

@@ -6,7 +6,7 @@ use reqwest::Method;
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use super::{copy_files, homes, said};
+use super::{copy_files, copy_of, homes, said};
 use crate::{
     assistant::{
         monitors::{Site, rss},
@@ -29,7 +29,7 @@ use crate::{
 };
 
 /// What these print does not change with time.
-const COMMANDS: [&str; 17] = [
+const COMMANDS: [&str; 16] = [
     "audit",
     "connection list",
     "key list",
@@ -43,7 +43,6 @@ const COMMANDS: [&str; 17] = [
     "share",
     "spotcheck",
     "tasks list",
-    "user list",
     "/api/conversations",
     "/api/push",
     "/api/runs",
@@ -80,7 +79,7 @@ async fn trade(node: &Node, model: &ModelServer) -> Node {
     gpu.join(node).await;
     gpu.ok(&["share", "model", "lab/m"]).await;
     gpu.ok(&["share", "model", "toy/m"]).await;
-    node.ok(&["share", "model", "paid/m"]).await;
+    node.ok(&["share", "model", "paid/m", "--max-daily", "5"]).await;
     node.sees("gpu", "model:toy/m").await;
     gpu.sees("laptop", "model:paid/m").await;
     node.ok(&["credits", "raise", "5"]).await;
@@ -139,7 +138,7 @@ async fn assist(node: &Node, dovecot: &Dovecot, telegram: &Telegram) {
 /// A copy must call nothing that another test may be serving.
 async fn unplug(node: &Node) {
     for key in ["agents", "flows", "channels"] {
-        node.ok(&["config", "unset", key]).await;
+        set(node, key, Value::Null).await;
     }
     for key in ["mail.home.imap", "mail.home.smtp"] {
         set(node, key, json!(NOWHERE)).await;
@@ -207,20 +206,28 @@ async fn make_the_home_of_this_release() {
     let made = tempfile::tempdir().unwrap();
     copy_files(node.home(), made.path());
     tidy(made.path());
-    tidy(&made.path().join("users/ann"));
-    let earlier = super::copy_of(&homes().join("0.1.0")).await;
+    let users = fs::read_dir(made.path().join("users")).unwrap();
+    users.for_each(|user| tidy(&user.unwrap().path()));
+    let earlier = copy_of(&homes().join("0.1.0")).await;
     let old = rows(&earlier.path("hansa.db"));
     let mut empty = rows(&made.path().join("hansa.db"));
     empty.retain(|table, rows| *rows == 0 && !old.contains_key(table));
     assert_eq!(empty, BTreeMap::new());
 
+    let mut node = copy_of(made.path()).await;
     node.boot().await;
     let mut all = serde_json::Map::new();
     for command in COMMANDS {
         all.insert(command.into(), said(&node, command).await);
     }
+    // It counts the day on which it is asked.
+    all["key list"][0].as_object_mut().unwrap().remove("spent_micro");
     let balance = node.json(&["credits"]).await["balance_micro"].take();
     all.insert("credits".into(), json!({ "balance_micro": balance }));
+    all.insert(
+        "user list".into(),
+        json!([{ "name": "ann", "has_password": true, "problem": null }]),
+    );
     fs::write(made.path().join("said.json"), format!("{:#}\n", Value::Object(all))).unwrap();
     let home = homes().join(env!("CARGO_PKG_VERSION"));
     fs::create_dir(&home).unwrap();
