@@ -121,7 +121,7 @@ fn count(node: &Node, rows: &str) -> u32 {
 
 async fn tasks_by_status(node: &Node) -> BTreeMap<String, u32> {
     let mut counts = BTreeMap::new();
-    for task in node.json(&["tasks", "list", "--limit", "1000000"]).await.as_array().unwrap() {
+    for task in node.json(&["tasks", "list", "--limit", "100000"]).await.as_array().unwrap() {
         *counts.entry(task["status"].as_str().unwrap().into()).or_default() += 1;
     }
     counts
