@@ -11,6 +11,7 @@ const SKILLS: usize = 1000;
 pub(crate) async fn run() {
     let model = ModelServer::start().await;
     let mut node = Node::new("desk", model.config()).await;
+    let bundled = node.json(&["skills", "list"]).await.as_array().unwrap().len();
     let about = "Reads, checks and files the reports of one harbour. Use it when a report is late, \
                  when its figures do not add up, or when the harbour master asks for a summary.";
     for number in 0..SKILLS {
@@ -19,7 +20,7 @@ pub(crate) async fn run() {
         node.put(&format!("skills/skill-{number}/SKILL.md"), format!("---\n{head}\n---\n{body}"));
     }
     let start = Instant::now();
-    assert_eq!(node.json(&["skills", "list"]).await.as_array().unwrap().len(), SKILLS + 3);
+    assert_eq!(node.json(&["skills", "list"]).await.as_array().unwrap().len(), bundled + SKILLS);
     println!("`skills list` with {SKILLS} skills: {:.0?}", start.elapsed());
 
     node.boot().await;
