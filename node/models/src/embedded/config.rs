@@ -51,6 +51,7 @@ pub(super) fn read_bert<T: DeserializeOwned>(folder: &Path) -> Result<T, Refusal
     serde_json::from_value(config).map_err(|error| broken(CONFIG, error))
 }
 
+#[cfg(feature = "speech")]
 pub(super) fn read_whisper<T: DeserializeOwned>(folder: &Path) -> Result<T, Refusal> {
     let config: Value = read_json(folder, CONFIG)?;
     require(
