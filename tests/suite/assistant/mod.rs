@@ -60,7 +60,7 @@ async fn approved(node: &Node, name: &str, arguments: Value) -> String {
     decided(node, "approve", None, json!([[[name, arguments]]])).await
 }
 
-async fn set(node: &Node, key: &str, value: Value) {
+pub(crate) async fn set(node: &Node, key: &str, value: Value) {
     node.ok(&["config", "set", key, &value.to_string()]).await;
 }
 

@@ -14,6 +14,7 @@ use crate::{
             dovecot::{Dovecot, letter},
             script,
         },
+        set,
     },
     channels::servers::telegram::Telegram,
     flows::Restaurant,
@@ -64,10 +65,6 @@ fn rows(database: &Path) -> BTreeMap<String, u32> {
 
 async fn fills(node: &Node, table: &str) {
     until(&format!("{table} has a row"), async || rows(&node.path("hansa.db"))[table] > 0).await;
-}
-
-async fn set(node: &Node, key: &str, value: Value) {
-    node.ok(&["config", "set", key, &value.to_string()]).await;
 }
 
 /// Trades both ways, with a paid model and with one that is not what it says.
