@@ -30,7 +30,7 @@ impl Attempts {
     /// Counts an attempt, or says how long it must wait.
     pub(crate) fn admit(&mut self, name: &str, from: IpAddr, now: Instant) -> Result<(), Duration> {
         if self.0.len() >= MAX_COUNTED {
-            self.0.retain(|_, rate| !rate.is_idle(now));
+            self.make_room(now);
         }
         let [address, account] = subjects(name, from);
         self.count(address, MAX_PER_ADDRESS, now)?;
@@ -47,10 +47,15 @@ impl Attempts {
         self.0.remove(&Subject::Account(Hash::of(name)));
     }
 
-    fn count(&mut self, subject: Subject, most: u32, now: Instant) -> Result<(), Duration> {
-        if self.0.len() >= MAX_COUNTED && !self.0.contains_key(&subject) {
-            return Err(WINDOW / most);
+    /// Drops the counts that would lapse first, so a flood neither locks out others nor clears a high count.
+    fn make_room(&mut self, mut horizon: Instant) {
+        while self.0.len() > MAX_COUNTED / 2 {
+            self.0.retain(|_, rate| !rate.is_idle(horizon));
+            horizon += WINDOW / MAX_PER_ADDRESS;
         }
+    }
+
+    fn count(&mut self, subject: Subject, most: u32, now: Instant) -> Result<(), Duration> {
         self.0.entry(subject).or_insert_with(|| Rate::within(most, WINDOW)).admit(now)
     }
 
@@ -84,6 +89,19 @@ mod tests {
         let within = |n| IpAddr::from([0x2001, 0xdb8, 0, 0, 0, 0, 0, n]);
         let admitted = (0..50).filter(|n| attempts.admit(&n.to_string(), within(*n), now).is_ok());
         assert_eq!(admitted.count(), 30);
+    }
+
+    #[test]
+    fn a_flood_from_many_addresses_locks_out_nobody_else_and_frees_no_account() {
+        let mut attempts = Attempts::default();
+        let now = Instant::now();
+        let from = |n: u32| IpAddr::from(n.to_be_bytes());
+        while attempts.admit("guessed at", from(0), now).is_ok() {}
+        for n in 1..30_000 {
+            assert_eq!(attempts.admit(&n.to_string(), from(n), now), Ok(()));
+        }
+        assert!(attempts.0.len() <= MAX_COUNTED + 1);
+        assert!(attempts.admit("guessed at", from(30_000), now).is_err());
     }
 
     #[test]
