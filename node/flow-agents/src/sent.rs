@@ -19,6 +19,8 @@ use crate::{Capabilities, Conversation, StampedEvent, TurnOutput, task_model::Ta
 
 const IDLE: Duration = Duration::from_mins(30);
 const MAX_SESSIONS: usize = 64;
+/// So that one key cannot shut out the others.
+const MAX_PER_CALLER: usize = MAX_SESSIONS / 2;
 /// Of a session's variables and mocks together.
 const MAX_FIXTURE_BYTES: usize = 256 << 10;
 
@@ -140,14 +142,18 @@ impl SentSessions {
     fn add(&self, id: &str, session: Session) -> Result<()> {
         let mut sessions = self.sessions.lock();
         sessions.retain(|_, it| session.used_at.duration_since(it.used_at) < IDLE);
+        let open = sessions.values().filter(|it| !it.has_ended());
+        if open.filter(|it| it.principal == session.principal).count() >= MAX_PER_CALLER {
+            return Err(Error::refused(format!(
+                "you have {MAX_PER_CALLER} sessions open, which is the limit; end one"
+            )));
+        }
         if sessions.len() >= MAX_SESSIONS {
-            sessions.retain(|_, it| {
-                !it.running.try_lock().is_ok_and(|it| it.conversation.state().has_ended())
-            });
+            sessions.retain(|_, it| !it.has_ended());
         }
         if sessions.len() >= MAX_SESSIONS {
             return Err(Error::refused(format!(
-                "{MAX_SESSIONS} sessions are open, which is the limit; end one"
+                "{MAX_SESSIONS} sessions are open, which is the limit; try again later"
             )));
         }
         sessions.insert(id.into(), session);
@@ -165,6 +171,12 @@ impl SentSessions {
         let session = sessions.get_mut(id).filter(|it| it.principal == asker.grant().principal)?;
         session.used_at = now;
         Some(session.running.clone())
+    }
+}
+
+impl Session {
+    fn has_ended(&self) -> bool {
+        self.running.try_lock().is_ok_and(|it| it.conversation.state().has_ended())
     }
 }
 

@@ -64,3 +64,20 @@ async fn a_sent_spec_runs_and_reaches_only_the_capabilities_that_are_opened_to_i
         (400, &json!("entry_flow_id: there is no flow b"))
     );
 }
+
+#[tokio::test]
+async fn one_caller_cannot_take_every_session() {
+    let restaurant = Restaurant::start().await;
+    let node = Node::start("desk", restaurant.model()).await;
+    let agent = json!({ "$schema": "UX4://agent/v0", "id": "t", "entry_flow_id": "a" });
+    let new = json!({ "spec": { "agent": agent, "flows": [{ "id": "a", "type": "happy" }] } });
+    let open = async |key: &str| {
+        let request = node.bare(Method::POST, "/api/chat/session").bearer_auth(key);
+        request.json(&new).send().await.unwrap().status().as_u16()
+    };
+    let key = node.key(&["editor", "--scope", "agents"]).await;
+    for _ in 0..32 {
+        assert_eq!(open(&key).await, 200);
+    }
+    assert_eq!((open(&key).await, open(node.token()).await), (409, 200));
+}
