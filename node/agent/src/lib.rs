@@ -13,6 +13,7 @@ mod disk;
 mod guard;
 pub mod history;
 mod identity;
+mod locks;
 pub mod memory;
 mod outside_tools;
 mod oversight;
@@ -40,6 +41,7 @@ pub use guard::{Exposure, Safety, Screen, ScreenAction};
 use hansa_api::Cause;
 use hansa_protocol::Trust;
 pub use identity::Identity;
+pub use locks::Locks;
 pub use outside_tools::{OutsideCall, OutsideTools};
 pub use oversight::{Alarm, AuditFilter, Oversight, SCHEMA as AUDIT_SCHEMA};
 pub use permissions::Permissions;
@@ -47,6 +49,7 @@ pub use secrets::Redactor;
 pub use sessions::{
     FactKeeper, SCHEMA as SESSIONS_SCHEMA, Said, Session, SessionKey, SessionStore, SessionSummary,
 };
+pub use text::one_line;
 pub use tool::{Concurrency, Risk, Tool};
 pub use tool_rules::{ToolRules, ToolSettings};
 pub use toolbox::Toolbox;

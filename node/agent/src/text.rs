@@ -10,13 +10,17 @@ pub(crate) fn clip(text: &str, bytes: usize) -> String {
     format!("{head}\n[{} bytes left out]\n{tail}", middle.len())
 }
 
-/// `text` on one line, of at most `chars` characters.
-pub(crate) fn one_line(text: &str, chars: usize) -> String {
-    let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    if line.chars().count() <= chars {
-        return line;
+/// `text` in at most `chars` characters, none of which could start another line of a list, a log or a header.
+pub fn one_line(text: &str, chars: usize) -> String {
+    let words =
+        text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|it| !it.is_empty());
+    let mut letters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let mut line: String = letters.by_ref().take(chars).collect();
+    if letters.next().is_some() {
+        line.pop();
+        line.push('…');
     }
-    line.chars().take(chars.saturating_sub(1)).chain(['…']).collect()
+    line
 }
 
 /// Whether `name` is `pattern`, or starts as a `pattern` that ends in `*` does. Letter case and

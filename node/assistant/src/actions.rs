@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context as _, Result, bail, ensure};
 use hansa_agent::{Exposure, Tool};
 use hansa_api::{Ask, Job, Schedule};
+use hansa_federation::now;
 use hansa_host::integrations::{Integration, TurnInfo};
 use hansa_protocol::Principal;
 use jiff::{Timestamp, civil::DateTime};
@@ -12,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    context::{Context, now, tool},
+    context::{Context, tool},
     outputs::Output,
     text::given,
 };

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
-use hansa_agent::{Risk, Tool, Workplace};
+use hansa_agent::{Risk, Tool, Workplace, one_line};
 use hansa_host::integrations::{Integration, TurnInfo};
 use hansa_models::Json;
 use parking_lot::Mutex;
@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     actions::usual_output,
     context::{Context, tool},
-    text::one_line,
 };
 
 const START: &str = "background_start";

@@ -1,19 +1,14 @@
 //! What every part works with: its host, its entries, and the rules on where it may connect.
 
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, anyhow};
 use futures::{TryFutureExt, future::join_all};
-use hansa_agent::{Tool, Web};
+use hansa_agent::{Locks, Tool, Web, one_line};
 use hansa_api::{Check, Health};
 use hansa_automation::Automation;
 use hansa_host::Host;
 use hansa_models::Content;
-use hansa_protocol::Timestamp;
 use rusqlite::Connection;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -23,7 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::{
     entries::{self, Entry, key_of},
-    text::{given, one_line},
+    text::given,
 };
 
 /// The error of rustls when a server answers in plain text.
@@ -36,7 +31,7 @@ pub(crate) struct Context {
     pub(crate) host: Host,
     pub(crate) automation: Automation,
     /// Held while a login is renewed, since a refresh token may work only once.
-    pub(crate) renewing: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) renewing: Arc<Locks<String>>,
 }
 
 impl Context {
@@ -213,8 +208,4 @@ pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
-}
-
-pub(crate) fn now() -> Timestamp {
-    SystemTime::now().into()
 }

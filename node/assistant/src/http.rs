@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Error, Result, anyhow, bail, ensure};
-use hansa_agent::{Web, start_of_body};
+use hansa_agent::{Web, one_line, start_of_body};
 use hansa_models::root_cause;
 use reqwest::{Method, RequestBuilder, Response, Url};
-
-use crate::text::one_line;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 const SHOWN_ERROR_BYTES: usize = 2000;

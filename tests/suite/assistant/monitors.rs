@@ -9,6 +9,7 @@ use axum::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
+use tokio::net::TcpListener;
 
 use super::{comes_to_hold, host, set};
 use crate::{
@@ -101,4 +102,18 @@ async fn only_the_chosen_part_of_a_page_counts() {
     assert_eq!(node.ok(&["monitor", "check", "bike"]).await.trim(), "+ Price: 15 €\n- Price: 20 €");
     until("a task has started", async || model.calls() == 1).await;
     assert_holds(&prompts(&model)[0], &["+ Price: 15 €"]);
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_answer_holds_up_no_other_monitor() {
+    let silent = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let site = Site::start("text/html", "<p>Open</p>".into()).await;
+    let (_model, node) = host(json!({ "web": { "allow": ["127.0.0.1"] } })).await;
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    set(&node, "monitors.silent", json!({ "url": url })).await;
+    let _unanswered = silent.accept().await.unwrap();
+    node.ok(&["monitor", "add", "shop", &site.url]).await;
+    let all = node.json(&["monitor", "list"]).await;
+    // Its own look has not run out of time yet.
+    assert!(all[0]["name"] == "silent" && all[0]["problem"].is_null(), "{all}");
 }

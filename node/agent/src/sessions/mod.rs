@@ -5,11 +5,6 @@
 
 mod list;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-};
-
 use futures::future::BoxFuture;
 use hansa_api::Cause;
 use hansa_models::Message;
@@ -18,9 +13,9 @@ use hansa_store::{Database, Json, Schema, StoreError};
 pub use list::SessionSummary;
 use rusqlite::{Connection, OptionalExtension};
 use serde::{Deserialize, Serialize};
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::sync::OwnedMutexGuard;
 
-use crate::clock;
+use crate::{clock, locks::Locks};
 
 /// The tables of sessions.
 pub const SCHEMA: Schema = Schema {
@@ -102,7 +97,7 @@ pub(crate) struct Stored {
 /// All sessions of a host.
 pub struct SessionStore {
     pub(crate) db: Database,
-    busy: parking_lot::Mutex<HashMap<SessionKey, Weak<Mutex<()>>>>,
+    busy: Locks<SessionKey>,
 }
 
 /// A session that nobody else can change until this is dropped.
@@ -124,22 +119,14 @@ impl SessionStore {
 
     /// Waits until no other turn is running in the session.
     pub async fn enter(&self, key: SessionKey) -> Session {
-        let _turn = self.lock_of(&key).lock_owned().await;
+        let _turn = self.busy.of(key.clone()).lock_owned().await;
         Session { db: self.db.clone(), key, fact_keeper: None, _turn }
     }
 
     /// `None` while a turn is running in the session.
     pub fn try_enter(&self, key: SessionKey) -> Option<Session> {
-        let _turn = self.lock_of(&key).try_lock_owned().ok()?;
+        let _turn = self.busy.of(key.clone()).try_lock_owned().ok()?;
         Some(Session { db: self.db.clone(), key, fact_keeper: None, _turn })
-    }
-
-    fn lock_of(&self, key: &SessionKey) -> Arc<Mutex<()>> {
-        let mut busy = self.busy.lock();
-        busy.retain(|_, lock| lock.strong_count() > 0);
-        let lock = busy.get(key).and_then(Weak::upgrade).unwrap_or_default();
-        busy.insert(key.clone(), Arc::downgrade(&lock));
-        lock
     }
 
     /// The messages of a session's newest `blocks`, oldest first, whether summarised or not.

@@ -3,6 +3,7 @@
 use std::{fmt::Write, time::Duration};
 
 use anyhow::{Result, bail};
+use hansa_agent::one_line;
 use hansa_models::Json;
 use reqwest::Url;
 use serde::Deserialize;
@@ -10,7 +11,6 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::chromium::Chromium;
-use crate::text::one_line;
 
 const SCRIPT: &str = include_str!("page.js");
 /// A long page is read in parts of this size.

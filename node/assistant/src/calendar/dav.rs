@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use hansa_agent::Web;
+use hansa_agent::{Web, one_line};
 use reqwest::{
     Method, Response, StatusCode, Url,
     header::{self, HeaderName},
@@ -20,7 +20,6 @@ use crate::{
     entries::key_of,
     http,
     oauth::Credential,
-    text::one_line,
 };
 
 pub(super) const MAX_BYTES: usize = 32 << 20;

@@ -1,6 +1,7 @@
 //! Changes to an event, a task or a contact. No I/O.
 
 use anyhow::{Context as _, Result, bail, ensure};
+use hansa_agent::one_line;
 use jiff::{SignedDuration, Timestamp, civil::DateTime, tz::TimeZone};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,7 +12,7 @@ use super::{
     repeats::{read_rule, series_in},
     times::{Moment, TimeForm, Zones, definition},
 };
-use crate::text::{given, one_line};
+use crate::text::given;
 
 const USUAL_LENGTH: SignedDuration = SignedDuration::from_hours(1);
 /// How far ahead a repeating event's zone is written out.

@@ -7,7 +7,8 @@ use std::{
 };
 
 use anyhow::{Context as _, Result, ensure};
-use hansa_agent::{Concurrency, Tool};
+use hansa_agent::{Concurrency, Tool, one_line};
+use hansa_federation::now;
 use hansa_protocol::Trust;
 use jiff::{SignedDuration, Timestamp, civil::Date, tz::TimeZone};
 use schemars::JsonSchema;
@@ -21,8 +22,8 @@ use super::{
     times::{TimeForm, Zones},
 };
 use crate::{
-    context::{Context, blocking, now, tool},
-    text::{given, one_line},
+    context::{Context, blocking, tool},
+    text::given,
 };
 
 pub(super) const EVENTS: &str = "calendar_events";

@@ -2,6 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 use hansa_agent::Tool;
+use hansa_federation::now;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -12,7 +13,7 @@ use super::{
     store::Opened,
 };
 use crate::{
-    context::{Context, blocking, now, tool},
+    context::{Context, blocking, tool},
     text::given,
 };
 

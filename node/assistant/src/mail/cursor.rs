@@ -1,9 +1,10 @@
 //! How far a mailbox has been read, and which of its messages have been handled.
 
 use anyhow::Result;
+use hansa_federation::now;
 use rusqlite::OptionalExtension;
 
-use crate::context::{Context, now};
+use crate::context::Context;
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// A handled message is known again for this long.

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use anyhow::{Context as _, Error, Result, anyhow, bail, ensure};
 use async_imap::imap_proto::{AttributeValue, MailboxDatum, NameAttribute, Response, ResponseCode};
+use hansa_agent::one_line;
 use jiff::{Timestamp, fmt::strtime};
 
 use super::{folder_names, message::Message, session::Session};
-use crate::{context::blocking, text::one_line};
+use crate::context::blocking;
 
 /// Attachments of 25 MB take 34 MB in a message.
 const MAX_MESSAGE_BYTES: u32 = 48 << 20;

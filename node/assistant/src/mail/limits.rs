@@ -1,8 +1,9 @@
 //! How often each address has been written to today.
 
 use anyhow::Result;
+use hansa_federation::now;
 
-use crate::context::{Context, now};
+use crate::context::Context;
 
 /// Counts one message to each of `addresses`, or to none if any has reached its limit, which stands beside it.
 pub(super) async fn take(

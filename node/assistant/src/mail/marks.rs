@@ -2,9 +2,10 @@
 //! random, so that a stranger cannot use one to pass the rules by.
 
 use anyhow::Result;
+use hansa_federation::now;
 
 use super::message::Message;
-use crate::context::{Context, now};
+use crate::context::Context;
 
 pub(super) const HEADER: &str = "x-hansa-automatic";
 const KEPT_MS: u64 = 30 * 24 * 60 * 60 * 1000;

@@ -1,13 +1,13 @@
 //! A message as people send it, made into text.
 
 use anyhow::{Context as _, Result, ensure};
-use hansa_agent::html_text;
+use hansa_agent::{html_text, one_line};
 use hansa_protocol::Hash;
 use jiff::{Timestamp, tz::TimeZone};
 use mail_parser::{Address, Header, MessageParser, MessagePart, MimeHeaders, PartType};
 use serde_json::{Value, json};
 
-use crate::text::{one_line, start_of};
+use crate::text::start_of;
 
 /// The parser recurses for each message within a message.
 const MAX_PARTS: usize = 500;

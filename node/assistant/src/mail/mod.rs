@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(crate) use account::Account;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
-use hansa_agent::Tool;
+use hansa_agent::{Tool, one_line};
 use hansa_api::{Check, Error};
 use hansa_host::integrations::{Integration, TurnInfo};
 use sending::Letter;
@@ -29,7 +29,7 @@ pub(crate) use sending::parse_mailboxes;
 use session::Session;
 use tokio::sync::watch;
 
-use crate::{context::Context, entries::Entry, text::one_line};
+use crate::{context::Context, entries::Entry};
 
 pub(crate) const TOOLS: &[&str] = &[
     reading_tools::LIST,

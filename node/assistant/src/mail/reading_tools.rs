@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Error, Result, ensure};
 use data_encoding::BASE64;
-use hansa_agent::{Concurrency, Tool, Workplace, attachment::image_type};
+use hansa_agent::{Concurrency, Tool, Workplace, attachment::image_type, one_line};
 use hansa_models::Part;
 use hansa_protocol::Trust;
 use jiff::{civil::Date, tz::TimeZone};
@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     context::{Context, blocking, tool},
-    text::{given, one_line},
+    text::given,
 };
 
 pub(super) const LIST: &str = "mail_list";

@@ -1,8 +1,10 @@
 //! Which rule a new message starts, and the reply that its sender may get.
 
 use anyhow::{Result, ensure};
+use hansa_agent::one_line;
 use hansa_api::Error;
 use hansa_automation::Occurrence;
+use hansa_federation::now;
 use hansa_store::Json;
 use rusqlite::OptionalExtension;
 
@@ -13,10 +15,7 @@ use super::{
     senders::{authenticated, is_automatic},
     sending::{self, Letter},
 };
-use crate::{
-    context::{Context, now},
-    text::one_line,
-};
+use crate::context::Context;
 
 /// The prefix of the output that sends a reply. `check_destination` refuses it, so no user or model can name it.
 pub(super) const REPLY: &str = "reply:";

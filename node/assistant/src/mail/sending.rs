@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use hansa_agent::one_line;
 use lettre::{
     message::{
         Attachment, Mailbox, Mailboxes, MultiPart, SinglePart,
@@ -26,7 +27,6 @@ use super::{
 use crate::{
     context::{Context, blocking},
     oauth::Credential,
-    text::one_line,
 };
 
 const MAX_RECIPIENTS: usize = 50;

@@ -10,6 +10,7 @@ use async_imap::{
     Authenticator, Client,
     imap_proto::{Capability, MailboxDatum, RequestId, Response, Status},
 };
+use hansa_agent::one_line;
 use rustls_platform_verifier::ConfigVerifierExt;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite},
@@ -22,7 +23,6 @@ use super::account::{Account, Security, Server};
 use crate::{
     context::{Context, blocking},
     oauth::Credential,
-    text::one_line,
 };
 
 const OPENING_PATIENCE: Duration = Duration::from_secs(30);

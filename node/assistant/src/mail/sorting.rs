@@ -4,10 +4,11 @@
 use std::{path::Path, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
-use hansa_agent::{Agent, Workspace};
+use hansa_agent::{Agent, Workspace, one_line};
 use hansa_api::{ErrorKind, RunStatus};
 use hansa_automation::Occurrence;
 use hansa_config::Action;
+use hansa_federation::now;
 use hansa_protocol::Trust;
 use rusqlite::OptionalExtension;
 use serde_json::json;
@@ -19,10 +20,7 @@ use super::{
     message::Message,
     session::Session,
 };
-use crate::{
-    context::{Context, now},
-    text::{one_line, start_of},
-};
+use crate::{context::Context, text::start_of};
 
 const PROMPT: &str = "Choose the folder for a mail. On the first line write one of these, and nothing else:\n\
     {{ folders }}\nKEEP\n\nKEEP leaves it where it is. On the second line say why, in a few words.\n\n\

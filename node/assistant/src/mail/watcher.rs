@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use hansa_federation::now;
 use tokio::{
     sync::watch,
     time::{Instant, sleep},
@@ -18,7 +19,7 @@ use super::{
     marks, rules,
     session::Session,
 };
-use crate::context::{Context, now};
+use crate::context::Context;
 
 /// Routers forget a quiet connection long before the 29 minutes that IMAP allows.
 const IDLE_FOR: Duration = Duration::from_secs(4 * 60);

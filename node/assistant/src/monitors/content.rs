@@ -2,12 +2,12 @@
 
 use anyhow::{Context as _, Error, Result, bail, ensure};
 use feed_rs::model::{Entry, Text};
-use hansa_agent::{decode_body, html_text};
+use hansa_agent::{decode_body, html_text, one_line};
 use hansa_protocol::Hash;
 use lol_html::{RewriteStrSettings, element, end_tag, html_content::ContentType, rewrite_str};
 use reqwest::{Response, Url, header::CONTENT_TYPE};
 
-use crate::{context::blocking, http, text::one_line};
+use crate::{context::blocking, http};
 
 const MAX_BYTES: usize = 16 << 20;
 const SUMMARY_CHARS: usize = 400;

@@ -10,7 +10,9 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Context as _, Error, Result};
 use async_trait::async_trait;
 use content::Content;
+use hansa_agent::Locks;
 use hansa_api::Check;
+use hansa_federation::now;
 use hansa_host::integrations::Integration;
 use hansa_protocol::{Hash, Timestamp};
 use reqwest::{
@@ -22,17 +24,15 @@ use serde::{Deserialize, Serialize};
 pub(crate) use settings::Monitor;
 use state::State;
 use tokio::{
-    sync::Mutex,
+    sync::Semaphore,
     time::{sleep, timeout},
 };
 
-use crate::{
-    context::{Context, now},
-    http,
-    text::start_of,
-};
+use crate::{context::Context, http, text::start_of};
 
 const MAX_CHANGE_BYTES: usize = 16 << 10;
+/// Each may hold a large page.
+const LOOKS_AT_ONCE: usize = 4;
 /// Timers stand still while the machine sleeps, so the wall clock is read this often.
 const CLOCK_POLL: Duration = Duration::from_secs(60);
 
@@ -56,8 +56,9 @@ pub struct MonitorReport {
 /// The monitors of one home.
 pub struct Monitors {
     cx: Context,
-    /// One look at a time, so that none reports a change that another has.
-    looking: Mutex<()>,
+    /// One look at a time for each, so that no change is reported twice.
+    looking: Locks<String>,
+    room: Semaphore,
 }
 
 /// What a server has sent.
@@ -69,7 +70,8 @@ struct Download {
 
 impl Monitors {
     pub(crate) fn start(cx: &Context) -> Arc<Self> {
-        let monitors = Arc::new(Self { cx: cx.clone(), looking: Mutex::default() });
+        let room = Semaphore::new(LOOKS_AT_ONCE);
+        let monitors = Arc::new(Self { cx: cx.clone(), looking: Locks::default(), room });
         let own = monitors.clone();
         cx.for_each_entry(move |name, monitor| own.clone().keep_watching(name, monitor));
         cx.for_each_removed::<Monitor, _>("SELECT name FROM monitors", state::forget);
@@ -98,7 +100,7 @@ impl Monitors {
         monitor: &Monitor,
         period: Duration,
     ) -> Result<Duration> {
-        let _looking = self.looking.lock().await;
+        let _looking = self.looking.of(name.into()).lock_owned().await;
         // A look that lies in the future was made by a wrong clock.
         let last = State::load(&self.cx, name, monitor).await?.checked_at.filter(|at| *at <= now());
         let rest = last.map_or(Duration::ZERO, |at| at.plus(period).since(now()));
@@ -125,7 +127,7 @@ impl Monitors {
             .cx
             .entry(name)
             .map_err(|why| hansa_api::Error::not_found(self.cx.describe(&why)))?;
-        let _looking = self.looking.lock().await;
+        let _looking = self.looking.of(name.into()).lock_owned().await;
         let change = self.look(name, &monitor).await.ok().flatten();
         Ok(self.report(name.into(), change).await)
     }
@@ -152,6 +154,7 @@ impl Monitors {
 
     /// After a failure the earlier content stays, so the next look still finds the change.
     async fn look(&self, name: &str, monitor: &Monitor) -> Result<Option<String>> {
+        let _room = self.room.acquire().await?;
         let mut state = State::load(&self.cx, name, monitor).await?;
         state.checked_at = Some(now());
         let outcome = self.compare(name, monitor, state.clone()).await;

@@ -1,16 +1,14 @@
 //! What a monitor has seen, as it is stored.
 
 use anyhow::Result;
+use hansa_federation::now;
 use hansa_protocol::{Hash, Timestamp};
 use hansa_store::Json;
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
 use super::{Monitor, changes::Seen};
-use crate::{
-    context::{Context, now},
-    text::start_of,
-};
+use crate::{context::Context, text::start_of};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 /// The most changes of one monitor that are kept for a briefing.

@@ -3,7 +3,9 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
+use hansa_agent::one_line;
 use hansa_api::Error;
+use hansa_federation::now;
 use hansa_protocol::Timestamp;
 use oauth2::{
     AuthUrl, AuthorizationCode, CsrfToken, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, Scope,
@@ -16,10 +18,7 @@ use super::{
     discovery::mcp_client,
     tokens::{Issuer, TokenStore, Transport, explain},
 };
-use crate::{
-    context::{Context, now},
-    text::one_line,
-};
+use crate::context::Context;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 

@@ -84,7 +84,7 @@ impl SignIn {
         if let Some(password) = &self.password {
             return Ok(Credential::Password(password.clone()));
         }
-        let _renewing = cx.renewing.lock().await;
+        let _renewing = cx.renewing.of(key.into()).lock_owned().await;
         let token_store = TokenStore::new(cx.host.home(), key, audience);
         token_store.access_token(&cx.servers()).await.map(Credential::Token)
     }

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Error, Result, anyhow};
 use futures::{FutureExt, future::BoxFuture};
 use hansa_agent::Web;
 use hansa_config::Home;
+use hansa_federation::now;
 use hansa_protocol::{Hash, Timestamp};
 use oauth2::{
     AsyncHttpClient, AuthType, ClientId, ClientSecret, EndpointNotSet, EndpointSet, HttpRequest,
@@ -14,10 +15,7 @@ use oauth2::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    context::{blocking, now},
-    http,
-};
+use crate::{context::blocking, http};
 
 /// A token is renewed this long before its end, or half way if it lasts less than twice that.
 const MARGIN: Duration = Duration::from_secs(120);

@@ -4,8 +4,9 @@ use std::{io::Write, path::Path};
 
 use anyhow::{Context as _, Result};
 use hansa_agent::Workspace;
+use hansa_federation::now;
 
-use crate::context::{Context, blocking, now};
+use crate::context::{Context, blocking};
 
 /// Without `text`, it only opens the file.
 pub(super) async fn append(cx: &Context, path: &str, text: Option<&str>) -> Result<()> {

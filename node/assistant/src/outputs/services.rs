@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context as _, Error, Result, ensure};
 use hansa_automation::sign;
+use hansa_federation::now;
 use reqwest::{
     Method, RequestBuilder, StatusCode, Url,
     header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
@@ -11,10 +12,7 @@ use reqwest::{
 use serde_json::json;
 use tokio::{net::TcpStream, time::sleep};
 
-use crate::{
-    context::{Context, now},
-    http,
-};
+use crate::{context::Context, http};
 
 /// ntfy makes an attachment of a longer message, or refuses it.
 const NTFY_BYTES: usize = 4000;

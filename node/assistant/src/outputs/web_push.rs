@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use data_encoding::BASE64URL_NOPAD;
 use futures::future::join_all;
 use hansa_api::Error;
+use hansa_federation::now;
 use hansa_protocol::Timestamp;
 use hansa_store::Json;
 use p256::{
@@ -20,7 +21,7 @@ use web_push_native::WebPushBuilder;
 
 use super::services::parts;
 use crate::{
-    context::{Context, blocking, now},
+    context::{Context, blocking},
     http,
 };
 

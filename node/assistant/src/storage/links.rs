@@ -4,11 +4,12 @@ use std::{path::Path, time::Duration};
 
 use anyhow::{Context as _, Result, ensure};
 use hansa_config::{Config, Home};
+use hansa_federation::now;
 use reqwest::Body;
 use rusty_s3::S3Action;
 
 use super::bucket::{Bucket, BucketEntry, stream};
-use crate::{context::now, entries::Entry};
+use crate::entries::Entry;
 
 /// S3 signs for no longer.
 const LONGEST: Duration = Duration::from_secs(7 * 24 * 60 * 60);

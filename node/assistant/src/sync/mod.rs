@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use hansa_agent::one_line;
 use hansa_api::{Check, NewMemory};
 use hansa_config::{Config, Home};
 use hansa_config_schema::section;
@@ -20,7 +21,6 @@ use crate::{
     context::{Context, blocking},
     entries::Entry,
     storage::Bucket,
-    text::one_line,
 };
 
 section! {
