@@ -62,6 +62,8 @@ pub struct SentSessions {
 struct Session {
     principal: Principal,
     used_at: Instant,
+    /// Kept outside of `running`, so that looking at it stands in the way of no turn.
+    has_ended: bool,
     running: Arc<tokio::sync::Mutex<Running>>,
 }
 
@@ -106,11 +108,12 @@ impl SentSessions {
             model,
         };
         let running = Arc::new(tokio::sync::Mutex::new(running));
-        self.add(&id, Session { principal, used_at: Instant::now(), running: running.clone() })?;
+        let used_at = Instant::now();
+        self.add(&id, Session { principal, used_at, has_ended: false, running: running.clone() })?;
         let mut running = running.lock().await;
         if spec.initiates() {
-            return running
-                .take_turn(&id, None)
+            return self
+                .advance(&mut running, &id, None)
                 .await
                 .inspect_err(|_| drop(self.sessions.lock().remove(&id)));
         }
@@ -131,7 +134,7 @@ impl SentSessions {
         if running.conversation.state().has_ended() {
             return Err(Error::refused("that session has ended"));
         }
-        running.take_turn(id, Some(text)).await
+        self.advance(&mut running, id, Some(text)).await
     }
 
     /// Closes it, if it is open.
@@ -139,17 +142,30 @@ impl SentSessions {
         self.sessions.lock().retain(|own, it| own != id || it.principal != asker.grant().principal);
     }
 
+    async fn advance(
+        &self,
+        running: &mut Running,
+        id: &str,
+        heard: Option<&str>,
+    ) -> Result<SentReply> {
+        let reply = running.take_turn(id, heard).await;
+        if let Some(session) = self.sessions.lock().get_mut(id) {
+            session.has_ended = running.conversation.state().has_ended();
+        }
+        reply
+    }
+
     fn add(&self, id: &str, session: Session) -> Result<()> {
         let mut sessions = self.sessions.lock();
         sessions.retain(|_, it| session.used_at.duration_since(it.used_at) < IDLE);
-        let open = sessions.values().filter(|it| !it.has_ended());
+        let open = sessions.values().filter(|it| !it.has_ended);
         if open.filter(|it| it.principal == session.principal).count() >= MAX_PER_CALLER {
             return Err(Error::refused(format!(
                 "you have {MAX_PER_CALLER} sessions open, which is the limit; end one"
             )));
         }
         if sessions.len() >= MAX_SESSIONS {
-            sessions.retain(|_, it| !it.has_ended());
+            sessions.retain(|_, it| !it.has_ended);
         }
         if sessions.len() >= MAX_SESSIONS {
             return Err(Error::refused(format!(
@@ -171,12 +187,6 @@ impl SentSessions {
         let session = sessions.get_mut(id).filter(|it| it.principal == asker.grant().principal)?;
         session.used_at = now;
         Some(session.running.clone())
-    }
-}
-
-impl Session {
-    fn has_ended(&self) -> bool {
-        self.running.try_lock().is_ok_and(|it| it.conversation.state().has_ended())
     }
 }
 

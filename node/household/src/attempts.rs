@@ -47,7 +47,7 @@ impl Attempts {
         self.0.remove(&Subject::Account(Hash::of(name)));
     }
 
-    /// Drops the counts that would lapse first, so a flood neither locks out others nor clears a high count.
+    /// Drops the lowest counts first, so that a flood does not easily clear an account that is guessed at.
     fn make_room(&mut self, mut horizon: Instant) {
         while self.0.len() > MAX_COUNTED / 2 {
             self.0.retain(|_, rate| !rate.is_idle(horizon));

@@ -93,6 +93,10 @@ impl Monitors {
         }
     }
 
+    async fn turn_to_look(&self, name: &str) -> impl Send {
+        (self.looking.of(name.into()).lock_owned().await, self.room.acquire().await)
+    }
+
     /// Returns how long it is until the next look.
     async fn look_if_due(
         &self,
@@ -100,7 +104,7 @@ impl Monitors {
         monitor: &Monitor,
         period: Duration,
     ) -> Result<Duration> {
-        let _looking = self.looking.of(name.into()).lock_owned().await;
+        let _turn = self.turn_to_look(name).await;
         // A look that lies in the future was made by a wrong clock.
         let last = State::load(&self.cx, name, monitor).await?.checked_at.filter(|at| *at <= now());
         let rest = last.map_or(Duration::ZERO, |at| at.plus(period).since(now()));
@@ -127,7 +131,7 @@ impl Monitors {
             .cx
             .entry(name)
             .map_err(|why| hansa_api::Error::not_found(self.cx.describe(&why)))?;
-        let _looking = self.looking.of(name.into()).lock_owned().await;
+        let _turn = self.turn_to_look(name).await;
         let change = self.look(name, &monitor).await.ok().flatten();
         Ok(self.report(name.into(), change).await)
     }
@@ -154,7 +158,6 @@ impl Monitors {
 
     /// After a failure the earlier content stays, so the next look still finds the change.
     async fn look(&self, name: &str, monitor: &Monitor) -> Result<Option<String>> {
-        let _room = self.room.acquire().await?;
         let mut state = State::load(&self.cx, name, monitor).await?;
         state.checked_at = Some(now());
         let outcome = self.compare(name, monitor, state.clone()).await;
