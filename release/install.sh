@@ -15,7 +15,9 @@ fetch() {
   esac || fail "$1 cannot be had from $release"
 }
 
-[ $# -ge 1 ] || fail "name the URL or the folder of a release"
+case ${1:--} in
+  -*) fail "usage: install.sh RELEASE [FOLDER], where RELEASE is the URL or the folder that holds SHA256SUMS" ;;
+esac
 release=$1
 folder=${2:-$HOME/.local/bin}
 case "$(uname -s) $(uname -m)" in
@@ -25,9 +27,12 @@ case "$(uname -s) $(uname -m)" in
 esac
 
 # Within the folder, so that the last step is a rename, which a running host does not mind.
-mkdir -p "$folder"
+mkdir -p -- "$folder"
+folder=$(CDPATH='' cd -- "$folder" && pwd)
+[ ! -d "$folder/hansa" ] || fail "$folder/hansa is a folder; name another place for the program"
 stage=$(mktemp -d "$folder/.hansa.XXXXXX")
 trap 'rm -rf "$stage"' EXIT
+trap 'exit 1' HUP INT TERM
 fetch SHA256SUMS
 fetch "$archive"
 (cd "$stage" && grep -F " $archive" SHA256SUMS | sha256sum --check --status) ||
@@ -37,7 +42,8 @@ version=$("$stage/hansa/hansa" --version) || fail "the program does not run on t
 mv -f "$stage/hansa/hansa" "$folder/hansa"
 
 echo "installed $version as $folder/hansa"
-case ":$PATH:" in
-  *":$folder:"*) ;;
-  *) echo "add $folder to your PATH" >&2 ;;
-esac
+if ! found=$(command -v hansa); then
+  echo "add $folder to your PATH" >&2
+elif ! cmp -s "$found" "$folder/hansa"; then
+  echo "the command hansa still runs $found; remove that, or put $folder before it in your PATH" >&2
+fi

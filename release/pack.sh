@@ -17,6 +17,10 @@ glibc=$(grep -aoE 'GLIBC_2\.[0-9]+' "$program" | sort -uV | tail -1)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 mkdir -p "$out"
+# An archive's name has no version, so one of an older release would be listed as part of this one.
+for package in "$out"/hansa_*.deb; do
+  [[ ! -e $package || $package == */hansa_"$version"_* ]] || { echo "pack.sh: $out holds another release; empty it" >&2 && exit 1; }
+done
 
 install -D "$program" "$stage/hansa/hansa"
 install -m 644 "$source/LICENSE" "$source/README.md" "$stage/hansa"

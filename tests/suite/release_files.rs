@@ -2,18 +2,30 @@
 #![cfg(all(target_os = "linux", target_env = "gnu"))]
 
 use std::{
-    fs,
+    env, fs,
     path::Path,
     process::{Command, Output},
 };
 
 use axum::{Router, extract, http::StatusCode, routing::get};
 
-use crate::support::{assert_holds, has, node::text, serve};
+use crate::support::{
+    assert_holds, has,
+    node::{HANSA, text},
+    serve,
+};
 
 fn script(name: &str, arguments: &[&str]) -> Output {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("release").join(name);
-    Command::new(script).args(arguments).env("no_proxy", "127.0.0.1").output().unwrap()
+    // Another `hansa` comes first, as after an earlier `cargo install`.
+    let path =
+        format!("{}:{}", Path::new(HANSA).parent().unwrap().display(), env::var("PATH").unwrap());
+    Command::new(script)
+        .args(arguments)
+        .env("no_proxy", "127.0.0.1")
+        .env("PATH", path)
+        .output()
+        .unwrap()
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -23,7 +35,7 @@ async fn a_packed_release_is_installed_unless_its_checksum_differs() {
     }
     let folder = tempfile::tempdir().unwrap();
     let [out, bin] = ["out", "my bin"].map(|name| folder.path().join(name).display().to_string());
-    let target = format!("{}-unknown-linux-gnu", std::env::consts::ARCH);
+    let target = format!("{}-unknown-linux-gnu", env::consts::ARCH);
     let packed = script("pack.sh", &["/bin/true", &target, &out]);
     assert!(packed.status.success(), "{}", text(&packed.stderr));
     let sums = fs::read_to_string(format!("{out}/SHA256SUMS")).unwrap();
@@ -40,7 +52,9 @@ async fn a_packed_release_is_installed_unless_its_checksum_differs() {
         fs::read(format!("{served}/{name}")).map_err(|_| StatusCode::NOT_FOUND)
     };
     let url = serve(Router::new().route("/{name}", get(file))).await;
-    assert_holds(&text(&script("install.sh", &[&url, &bin]).stdout), &["installed"]);
+    let installed = script("install.sh", &[&url, &bin]);
+    assert_holds(&text(&installed.stdout), &["installed"]);
+    assert_holds(&text(&installed.stderr), &["still runs", HANSA]);
 
     fs::write(format!("{out}/hansa-{target}.tar.gz"), "changed").unwrap();
     assert_holds(
@@ -53,4 +67,10 @@ async fn a_packed_release_is_installed_unless_its_checksum_differs() {
     );
     assert_eq!(fs::read(format!("{bin}/hansa")).unwrap(), fs::read("/bin/true").unwrap());
     assert_eq!(fs::read_dir(bin).unwrap().count(), 1);
+
+    fs::write(format!("{out}/hansa_0.0.1_arm64.deb"), "").unwrap();
+    assert_holds(
+        &text(&script("pack.sh", &["/bin/true", &target, &out]).stderr),
+        &["another release"],
+    );
 }
