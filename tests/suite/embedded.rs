@@ -6,9 +6,12 @@ use hansa_models::{Caller, Capacity, ChatRequest, Embedded, Message, Model};
 use hansa_protocol::{Event, Finish, Usage};
 use serde_json::{Value, json};
 
-use crate::support::{
-    books_agree,
-    node::{HANSA, Node, text},
+use crate::{
+    gateway::{CHAT, post, said},
+    support::{
+        assert_holds, books_agree,
+        node::{HANSA, Node, text},
+    },
 };
 
 pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -16,6 +19,12 @@ pub(crate) const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 pub(crate) fn config(id: &str) -> Value {
     let models = json!({ "smol": { "id": id, "maxTokens": 24 } });
     json!({ "models": { "local": { "provider": "embedded", "models": models } } })
+}
+
+/// It asks the model and no agent, whose prompt holds the time of day: that sways so small a model.
+pub(crate) async fn capital_of(country: &str, node: &Node) -> Value {
+    let question = format!("What is the capital of {country}?");
+    post(node, CHAT, &said("local/smol", &question)).await.1
 }
 
 #[tokio::test]
@@ -28,9 +37,8 @@ async fn a_peer_answers_with_the_embedded_model_which_loads_only_then() {
     // Its own memory, since the pages of a debug program can alone pass this.
     let is_loaded = || cfg!(target_os = "linux").then(|| provider.memory("RssAnon") > 100 << 20);
     assert_ne!(is_loaded(), Some(true));
-    let question = json!({ "text": "What is the capital of France?" });
-    let task = client.ask(question.clone()).await;
-    assert!(task["text"].as_str().unwrap().contains("Paris"), "{task}");
+    let task = client.ask(json!({ "text": "Hello" })).await;
+    assert_eq!(task["status"], "done", "{task}");
     assert_ne!(is_loaded(), Some(false));
     assert_eq!((&task["ran_on"], &task["usage"]["estimated"]), (&json!("gpu"), &json!(false)));
     let tokens = |field: &str| task["usage"][field].as_u64().unwrap();
@@ -38,9 +46,9 @@ async fn a_peer_answers_with_the_embedded_model_which_loads_only_then() {
     assert_eq!(books_agree(&client, &provider).await, (cost, 0));
 
     // Each of these starts from the cache that the one before left.
-    let other = client.ask(json!({ "text": "What is the capital of Italy?" })).await;
-    assert!(other["text"].as_str().unwrap().contains("Rome"), "{other}");
-    assert!(client.ask(question).await["text"].as_str().unwrap().contains("Paris"));
+    for (country, capital) in [("France", "Paris"), ("Italy", "Rome"), ("France", "Paris")] {
+        assert_holds(&capital_of(country, &client).await["choices"].to_string(), &[capital]);
+    }
     let story = async |seed: u32| {
         let sampling = json!({ "temperature": 1.5, "seed": seed });
         client.ask(json!({ "text": "Tell a story.", "sampling": sampling, "max_tokens": 8 })).await

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    embedded::{MODEL, config},
+    embedded::{MODEL, capital_of, config},
     support::{assert_holds, merged, node::Node, serve},
 };
 
@@ -94,11 +94,10 @@ async fn a_model_saved_by_transformers_5_answers_as_the_original_does() {
     edit(&folder.path().join("tokenizer_config.json"), json!({ "chat_template": null }));
     fs::write(folder.path().join("chat_template.jinja"), TEMPLATE).unwrap();
 
-    let question = json!({ "text": "What is the capital of France?" });
-    let original = Node::start("desk", config(MODEL)).await.ask(question.clone()).await;
-    let saved = downloading(folder.path(), config("test/model")).await.ask(question.clone()).await;
-    assert_holds(&saved.to_string(), &["Paris"]);
-    assert_eq!(saved["text"], original["text"]);
+    let original = capital_of("France", &Node::start("desk", config(MODEL)).await).await;
+    let saved = capital_of("France", &downloading(folder.path(), config("test/model")).await).await;
+    assert_holds(&saved["choices"].to_string(), &["Paris"]);
+    assert_eq!(saved["choices"], original["choices"]);
     assert_eq!(saved["usage"], original["usage"]);
 
     let model = Embedded::new(folder.path().display().to_string(), CAPACITY);
