@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::{
     agents::desk,
     support::{
-        agent_pair, assert_holds, books_agree, each, has,
+        agent_pair, assert_holds, books_agree, each,
         model::{COST, ModelServer, calls},
         node::Node,
         pair, until,
@@ -168,15 +168,16 @@ async fn a_key_does_not_get_its_budget_back() {
     assert_eq!(client.json(&["key", "list"]).await[0]["spent_micro"], COST);
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn old_tasks_go_only_once_keep_days_is_set() {
-    if !has("faketime") {
-        return;
-    }
+    use crate::wrong_clock;
+
     let (_model, mut node) = desk(json!({})).await;
+    wrong_clock::install(&mut node);
     for (days_ago, prompt) in [(10, MARKER), (2, "recent"), (0, "today")] {
         node.stop().await;
-        node.wrapper = vec!["faketime".into(), "-f".into(), format!("-{days_ago}d")];
+        wrong_clock::shift(&node, -24 * days_ago);
         node.boot().await;
         node.ok(&["ask", prompt]).await;
     }
@@ -187,7 +188,7 @@ async fn old_tasks_go_only_once_keep_days_is_set() {
     assert_eq!(prompts().await, json!(["today", "recent"]));
 
     node.stop().await;
-    node.wrapper = vec!["faketime".into(), "-f".into(), "+400d".into()];
+    wrong_clock::shift(&node, 400 * 24);
     node.boot().await;
     until("it is applied", async || node.ok(&["logs"]).await.contains("days_behind=399")).await;
     assert_eq!(each(&node.json(&["tasks", "list"]).await, "prompt"), json!(["today", "recent"]));

@@ -8,12 +8,11 @@ use std::{
 
 use hansa::Timestamp;
 use serde_json::{Value, json};
-use tokio::process::Command;
 
 use crate::support::{
-    assert_holds, books_agree, has,
+    assert_holds, books_agree,
     model::{COST, ModelServer},
-    node::{Node, text},
+    node::Node,
     pair, until,
 };
 
@@ -96,27 +95,14 @@ async fn a_task_that_ends_on_a_full_disk_is_stored_once_there_is_room() {
     );
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn schedules_go_on_after_a_clock_that_was_ahead_is_put_right() {
-    if !has("faketime") {
-        return;
-    }
-    let library =
-        Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
-    let library = text(&library.await.unwrap().stdout).trim().to_owned();
+    use crate::wrong_clock;
+
     let model = ModelServer::start().await;
     let mut node = Node::new("desk", model.config()).await;
-    let set_clock = |node: &Node, offset: &str| {
-        node.put("clock.new", offset);
-        fs::rename(node.path("clock.new"), node.path("clock")).unwrap();
-    };
-    set_clock(&node, "+0");
-    node.env = vec![
-        ("LD_PRELOAD", library),
-        ("FAKETIME_TIMESTAMP_FILE", node.path("clock").display().to_string()),
-        ("FAKETIME_NO_CACHE", "1".into()),
-        ("FAKETIME_DONT_FAKE_MONOTONIC", "1".into()),
-    ];
+    wrong_clock::install(&mut node);
     node.boot().await;
     node.ok(&["schedule", "add", "tick", "hello", "--cron", "* * * * * *"]).await;
     let is_due_by = async |node: &Node, seconds_from_now| {
@@ -124,13 +110,13 @@ async fn schedules_go_on_after_a_clock_that_was_ahead_is_put_right() {
         let limit = SystemTime::now() + Duration::from_secs(seconds_from_now);
         next.as_str().unwrap().parse::<Timestamp>().unwrap() <= limit.into()
     };
-    for (offset, is_stopped) in [("+30d", false), ("+1h", false), ("+30d", true)] {
-        set_clock(&node, offset);
+    for (hours, is_stopped) in [(30 * 24, false), (1, false), (30 * 24, true)] {
+        wrong_clock::shift(&node, hours);
         until("the schedule follows the wrong clock", async || !is_due_by(&node, 60).await).await;
         if is_stopped {
             node.stop().await;
         }
-        set_clock(&node, "+0");
+        wrong_clock::shift(&node, 0);
         if is_stopped {
             node.boot().await;
         }

@@ -98,3 +98,5 @@ mod untrusted;
 mod users;
 mod waiting;
 mod web;
+#[cfg(target_os = "linux")]
+mod wrong_clock;
