@@ -13,6 +13,7 @@ use std::{
 
 use axum::{Json, Router, routing::post};
 use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -271,17 +272,14 @@ async fn a_launch_ends_as_its_program_does_and_leaves_no_key() {
     laptop.env = vec![("PATH", path_with_stand_in(laptop.home(), script))];
     assert_eq!(laptop.run(&["launch", "codex"]).await.status.code(), Some(7));
     let keys = async || each(&laptop.json(&["key", "list"]).await, "name");
-    for (signal, keys_left) in [("-TERM", 0), ("-KILL", 1)] {
+    for (signal, keys_left) in [(Signal::TERM, 0), (Signal::KILL, 1)] {
         let mut launch = laptop.command(&["launch", "codex", "--", "wait"]).spawn().unwrap();
         let pid = || fs::read_to_string(laptop.path("codex.pid")).unwrap_or_default();
         until("the program runs", async || !pid().is_empty()).await;
-        let program = Some(pid().trim().to_owned()).filter(|_| signal == "-KILL");
-        let mut kill = Command::new("kill");
-        kill.args([signal, &launch.id().unwrap().to_string()])
-            .args(program)
-            .status()
-            .await
-            .unwrap();
+        let program = Some(pid().trim().parse().unwrap()).filter(|_| signal == Signal::KILL);
+        for id in launch.id().into_iter().chain(program) {
+            kill_process(Pid::from_raw(id.try_into().unwrap()).unwrap(), signal).unwrap();
+        }
         assert!(!launch.wait().await.unwrap().success());
         assert_eq!(keys().await.as_array().unwrap().len(), keys_left);
         fs::remove_file(laptop.path("codex.pid")).unwrap();

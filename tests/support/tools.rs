@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use super::{has, node::text};
+use super::{has, lacks, node::text};
 
 /// The `bin` folder of a Python environment that holds `packages`.
 pub(crate) async fn python(name: &str, packages: &[&str]) -> Option<PathBuf> {
@@ -16,7 +16,12 @@ pub(crate) async fn python(name: &str, packages: &[&str]) -> Option<PathBuf> {
         pip.args(["install", "--quiet"]).args(packages);
         vec![venv, pip]
     };
-    has("python3").then_some(())?;
+    // Debian and Ubuntu pack this part of Python apart.
+    let venv = Command::new("python3").args(["-c", "import ensurepip"]).output();
+    if !venv.is_ok_and(|it| it.status.success()) {
+        lacks("python3 with venv");
+        return None;
+    }
     Some(installed(name, packages, install).await.join("bin"))
 }
 
